@@ -1,0 +1,107 @@
+//! The one error type. Its kind says whose fault it is.
+
+use std::fmt;
+
+/// A result with kfuse's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose fault an [`Error`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The graph is malformed, or its types or shapes clash.
+    InvalidGraph,
+    /// The tensors or sizes of a call do not fit the graph.
+    InvalidInput,
+    /// A gather met an index outside its axis.
+    IndexOutOfRange,
+    /// The graph is valid, but the device cannot run it.
+    Unsupported,
+    /// The machine has no OpenCL device at all.
+    NoDevice,
+    /// The device that was asked for is not there, or its driver failed.
+    Device,
+    /// A file could not be read or written, or is malformed.
+    File,
+    /// A bug in kfuse.
+    Internal,
+}
+
+/// A place in a graph's text, or in the Rust source that built the graph.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The file, where it is known.
+    pub file: Option<String>,
+    /// The line, from 1.
+    pub line: usize,
+    /// The column in characters, from 1.
+    pub column: usize,
+}
+
+/// What went wrong, in a message that names the cause.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    location: Option<Location>,
+}
+
+impl Error {
+    /// An error with no location.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error(Box::new(Details { kind, message: message.into(), location: None }))
+    }
+
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message, without the location.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Where in the graph the fault is, if it is in one place.
+    pub fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
+    }
+
+    pub(crate) fn graph(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::InvalidGraph, message)
+    }
+
+    pub(crate) fn input(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn at(mut self, location: Location) -> Error {
+        self.0.location = Some(location);
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Location { file, line, column }) = self.location() {
+            match file {
+                Some(file) => write!(f, "{file}:{line}:{column}: ")?,
+                None => write!(f, "line {line}, column {column}: ")?,
+            }
+        }
+        f.write_str(self.message())
+    }
+}
+
+// `unwrap` and `main` show this form, so it keeps the message readable.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}

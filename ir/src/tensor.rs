@@ -1,0 +1,171 @@
+//! Dense row-major tensors in host memory.
+
+use std::fmt;
+
+use crate::{DType, Element, Error, Result};
+
+/// A dense row-major tensor that owns its elements.
+#[derive(Clone)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    // Words, so that the bytes are aligned for every element type.
+    words: Vec<u64>,
+    bytes: usize,
+}
+
+/// A dense row-major tensor that borrows its elements.
+#[derive(Clone)]
+pub struct TensorView<'a> {
+    dtype: DType,
+    shape: Vec<usize>,
+    bytes: &'a [u8],
+}
+
+fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
+    if shape.contains(&0) {
+        return Ok(0);
+    }
+    let product = (shape.iter()).try_fold(dtype.bytes(), |total, &n| total.checked_mul(n));
+    product.ok_or_else(|| Error::input(format!("{dtype}{shape:?} is too large to address")))
+}
+
+impl Tensor {
+    /// A copy of `elements` with the given shape.
+    pub fn new<T: Element>(shape: &[usize], elements: &[T]) -> Result<Tensor> {
+        TensorView::new(shape, elements)?.to_tensor()
+    }
+
+    /// A tensor of zeros. Fails where memory is short.
+    pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Tensor> {
+        let bytes = byte_count(dtype, shape)?;
+        let words = bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(8)).map_err(|()| {
+            Error::input(format!("out of memory: {dtype}{shape:?} needs {bytes} bytes"))
+        })?;
+        let shape = shape.to_vec();
+        Ok(Tensor { dtype, shape, words, bytes })
+    }
+
+    /// A tensor whose bytes, in the machine's byte order, are written by `fill`.
+    /// For `bool`, any byte other than 0 is true.
+    pub fn from_bytes_with(
+        dtype: DType,
+        shape: &[usize],
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Tensor> {
+        let mut tensor = Tensor::zeros(dtype, shape)?;
+        fill(tensor.bytes_mut())?;
+        if dtype == DType::Bool {
+            tensor.bytes_mut().iter_mut().for_each(|b| *b = u8::from(*b != 0));
+        }
+        Ok(tensor)
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.bytes / self.dtype.bytes()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.bytes == 0
+    }
+
+    /// The elements' bytes, in the machine's byte order.
+    pub fn as_bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.bytes]
+    }
+
+    /// The elements. Fails if `T` is not their type.
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        self.expect(T::DTYPE)?;
+        Ok(bytemuck::checked::cast_slice(self.as_bytes()))
+    }
+
+    /// The elements, to change. Fails if `T` is not their type.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
+        self.expect(T::DTYPE)?;
+        Ok(bytemuck::checked::cast_slice_mut(self.bytes_mut()))
+    }
+
+    /// Borrows the tensor.
+    pub fn view(&self) -> TensorView<'_> {
+        TensorView { dtype: self.dtype, shape: self.shape.clone(), bytes: self.as_bytes() }
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+    }
+
+    fn expect(&self, dtype: DType) -> Result<()> {
+        match self.dtype == dtype {
+            true => Ok(()),
+            false => Err(Error::input(format!("the tensor holds {}, not {dtype}", self.dtype))),
+        }
+    }
+}
+
+impl<'a> TensorView<'a> {
+    /// Borrows `elements` as a tensor of the given shape.
+    pub fn new<T: Element>(shape: &[usize], elements: &'a [T]) -> Result<TensorView<'a>> {
+        let (needed, bytes) = (byte_count(T::DTYPE, shape)?, bytemuck::cast_slice(elements));
+        if needed != bytes.len() {
+            return Err(Error::input(format!(
+                "shape {shape:?} holds {} elements, but {} were given",
+                needed / size_of::<T>(),
+                elements.len()
+            )));
+        }
+        Ok(TensorView { dtype: T::DTYPE, shape: shape.to_vec(), bytes })
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The elements' bytes, in the machine's byte order.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
+    /// Copies the elements. Fails where memory is short.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        let mut tensor = Tensor::zeros(self.dtype, &self.shape)?;
+        tensor.bytes_mut().copy_from_slice(self.bytes);
+        Ok(tensor)
+    }
+}
+
+impl<'a> From<&'a Tensor> for TensorView<'a> {
+    fn from(tensor: &'a Tensor) -> Self {
+        tensor.view()
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.view().fmt(f)
+    }
+}
+
+impl fmt::Debug for TensorView<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape)
+    }
+}
