@@ -27,12 +27,10 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// A place in a graph's text, or in the Rust source that built the graph.
+/// A place in a graph's text.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Location {
-    /// The file, where it is known.
-    pub file: Option<String>,
     /// The line, from 1.
     pub line: usize,
     /// The column in characters, from 1.
@@ -87,11 +85,8 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(Location { file, line, column }) = self.location() {
-            match file {
-                Some(file) => write!(f, "{file}:{line}:{column}: ")?,
-                None => write!(f, "line {line}, column {column}: ")?,
-            }
+        if let Some(Location { line, column }) = self.location() {
+            write!(f, "line {line}, column {column}: ")?;
         }
         f.write_str(self.message())
     }

@@ -1,13 +1,33 @@
 //! The language of kfuse: types, graphs, their text form and their meaning.
 //! Knows nothing about OpenCL or files.
+//!
+//! Use it through the `kfuse` crate, which exports the part that is stable. The modules are open
+//! for the compiler's sake, and change with it.
 #![forbid(unsafe_code)]
 
+pub mod bind;
+mod build;
+mod dim;
 mod dtype;
 mod error;
+pub mod graph;
+pub mod interpret;
 pub mod math;
+mod name;
+pub mod op;
+pub mod scalar;
+mod suggest;
 mod tensor;
+mod text;
+mod validity;
 
+pub use bind::{Inputs, Outputs};
+pub use build::elementwise::ELEMENTWISE;
+pub use build::{Axes, Builder, Operand, PadMode, Subscript, Value, keepdims};
+pub use dim::{Dim, IntoShape, MAX_ELEMENTS};
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Location, Result};
+pub use graph::{Graph, Port};
 pub use half::{bf16, f16};
+pub use interpret::interpret;
 pub use tensor::{Tensor, TensorView};

@@ -1,0 +1,81 @@
+//! Turns a draft into a graph: drops dead nodes, and numbers the rest in one canonical order.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use super::Builder;
+use crate::graph::{Body, Graph, Node, NodeId};
+use crate::op::{Op, View};
+use crate::{Dim, Error, Result};
+
+impl Builder {
+    /// The graph, or the first fault that was met in building it.
+    pub fn finish(&self) -> Result<Graph> {
+        let draft = self.0.borrow();
+        if let Some(error) = &draft.error {
+            return Err(error.clone());
+        }
+        let old = &draft.body;
+        if old.outputs.is_empty() {
+            return Err(Error::graph("the graph has no output"));
+        }
+        let mut body = Body { inputs: old.inputs.clone(), outputs: old.outputs.clone(), ..Body::default() };
+        let mut moved = SecondaryMap::<NodeId, Option<NodeId>>::new();
+        let wanted = draft.input_nodes.iter().chain(&old.results).rev();
+        let mut stack: Vec<(NodeId, bool)> = wanted.map(|&id| (id, false)).collect();
+        while let Some((id, ready)) = stack.pop() {
+            let node = &old.nodes[id];
+            if moved[id].is_some() {
+                continue;
+            } else if !ready {
+                stack.push((id, true));
+                stack.extend(node.args.iter().rev().map(|&arg| (arg, false)));
+                continue;
+            }
+            let args = node.args.iter().filter_map(|&arg| moved[arg]).collect();
+            let new = body.nodes.push(Node { args, ..node.clone() });
+            body.labels[new] = old.labels[id].clone();
+            moved[id] = Some(new);
+        }
+        body.results = old.results.iter().filter_map(|&id| moved[id]).collect();
+        body.conditional = conditional(&body);
+
+        let mut sizes: BTreeSet<String> = old.sizes.iter().cloned().collect();
+        for dim in body.conditional.iter().flat_map(|&id| dims(&body.nodes[id])) {
+            dim.for_each_size(&mut |name| _ = sizes.insert(name.to_owned()));
+        }
+        for size in &sizes {
+            crate::name::check(size)?;
+            if [false, true].iter().any(|&output| draft.declared.contains(&(size.clone(), output))) {
+                return Err(Error::graph(format!("`{size}` names both a size and a tensor")));
+            }
+        }
+        body.sizes = sizes.into_iter().collect();
+        Ok(Graph(Arc::new(body)))
+    }
+}
+
+/// The dimensions in a node's shape and in its operation.
+pub(super) fn dims(node: &Node) -> impl Iterator<Item = &Dim> {
+    let parameters = match &node.op {
+        Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => [Some(a), None],
+        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => [Some(a), Some(b)],
+        _ => [None, None],
+    };
+    node.shape.iter().chain(parameters.into_iter().flatten())
+}
+
+/// One node of each form that involves a named size, so that a call on a deep graph checks few.
+fn conditional(body: &Body) -> Vec<NodeId> {
+    let mut seen = FxHashSet::default();
+    let forms = body.nodes.iter().filter(|(_, node)| {
+        let from = node.args.first().map(|&arg| &body.nodes[arg].shape);
+        let named = dims(node).chain(from.into_iter().flat_map(|s| s.iter())).any(|d| d.as_constant().is_none());
+        let detail = (!matches!(node.op, Op::Map(_) | Op::Input(_))).then_some((&node.op, from));
+        named && seen.insert((&node.shape, detail))
+    });
+    forms.map(|(id, _)| id).collect()
+}

@@ -1,0 +1,188 @@
+//! Subscripts and gathers.
+
+use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
+
+use super::elementwise::{Takes, broadcast_shapes};
+use super::{Value, position};
+use crate::dim::MAX_ELEMENTS;
+use crate::op::{Gather, Op, View};
+use crate::{Dim, Error, Result};
+
+/// One entry between the brackets of `x[...]`. Numbers, Rust's ranges and values convert to it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Subscript<'g> {
+    /// One position, which removes the axis.
+    Index(Dim),
+    /// `start:stop:step`.
+    #[allow(missing_docs)]
+    Slice { start: Option<Dim>, stop: Option<Dim>, step: i64 },
+    /// The positions in an integer tensor.
+    Take(Value<'g>),
+    /// `None`: a new axis of length 1.
+    NewAxis,
+    /// `...`: all the axes that the other entries leave.
+    Ellipsis,
+}
+
+impl Subscript<'_> {
+    pub(crate) fn slice(start: Option<Dim>, stop: Option<Dim>, step: i64) -> Self {
+        Subscript::Slice { start, stop, step }
+    }
+}
+
+macro_rules! subscripts {
+    ($($from:ty, $x:pat => $make:expr;)*) => {$(
+        impl<'g> From<$from> for Subscript<'g> {
+            fn from($x: $from) -> Self {
+                $make
+            }
+        }
+    )*};
+}
+
+subscripts! {
+    i64, index => Subscript::Index(index.into());
+    Value<'g>, indices => Subscript::Take(indices);
+    RangeFull, _ => Subscript::slice(None, None, 1);
+    Range<i64>, range => Subscript::slice(Some(range.start.into()), Some(range.end.into()), 1);
+    RangeFrom<i64>, range => Subscript::slice(Some(range.start.into()), None, 1);
+    RangeTo<i64>, range => Subscript::slice(None, Some(range.end.into()), 1);
+}
+
+impl<'g> Value<'g> {
+    /// NumPy's `x[a, b, ...]`, with at most one tensor among the subscripts.
+    pub fn at(self, subscripts: impl IntoIterator<Item = impl Into<Subscript<'g>>>) -> Value<'g> {
+        self.attempt(|| {
+            let subscripts: Vec<Subscript> = subscripts.into_iter().map(Into::into).collect();
+            let count = |test: fn(&Subscript) -> bool| subscripts.iter().filter(|s| test(s)).count();
+            let named = count(|s| !matches!(s, Subscript::NewAxis | Subscript::Ellipsis));
+            let takes = count(|s| matches!(s, Subscript::Take(_)));
+            if named > self.rank() {
+                return Err(Error::graph(format!("{named} subscripts are too many for {self}")));
+            } else if count(|s| matches!(s, Subscript::Ellipsis)) > 1 {
+                return Err(Error::graph("a subscript can hold only one `...`"));
+            }
+            // NumPy moves the tensor's axes to the front if a slice parts it from a number.
+            let runs = subscripts.split(|s| !matches!(s, Subscript::Index(_) | Subscript::Take(_)));
+            if takes > 1 || (takes == 1 && runs.filter(|run| !run.is_empty()).count() > 1) {
+                return Err(Error::graph(
+                    "a subscript can hold one tensor, and numbers only next to it; index in two steps, or use take_along_axis",
+                ));
+            }
+            let (mut x, mut axis, mut shape, mut take) = (self, 0, Vec::new(), None);
+            for subscript in subscripts {
+                match subscript {
+                    Subscript::NewAxis => shape.push(1.into()),
+                    Subscript::Ellipsis => {
+                        let skipped = self.rank() - named;
+                        shape.extend_from_slice(&x.dims()[axis..axis + skipped]);
+                        axis += skipped;
+                    }
+                    Subscript::Index(index) => (x, axis) = (x.pick(axis, index)?, axis + 1),
+                    Subscript::Slice { start, stop, step } => {
+                        x = x.slice_axis(axis, start, stop, step)?;
+                        shape.push(x.dims()[axis].clone());
+                        axis += 1;
+                    }
+                    Subscript::Take(indices) => {
+                        take = Some((indices, shape.len() as i64));
+                        shape.push(x.dims()[axis].clone());
+                        axis += 1;
+                    }
+                }
+            }
+            shape.extend_from_slice(&x.dims()[axis..]);
+            let x = x.reshape(shape);
+            Ok(take.map_or(x, |(indices, axis)| x.take(indices, axis)))
+        })
+    }
+
+    /// Subscripts one axis, and leaves the others whole.
+    pub fn slice(self, axis: i64, subscript: impl Into<Subscript<'g>>) -> Value<'g> {
+        self.attempt(|| {
+            let whole = (0..self.axis("slice", axis)?).map(|_| Subscript::from(..));
+            Ok(self.at(whole.chain([subscript.into()])))
+        })
+    }
+
+    fn pick(self, axis: usize, index: Dim) -> Result<Value<'g>> {
+        let length = self.dims()[axis].clone();
+        let outside = || Error::graph(format!("index {index} is out of range for axis {axis} of {self}"));
+        if let (Some(index), Some(length)) = (index.as_constant(), length.as_constant()) {
+            position(index, length as usize).ok_or_else(outside)?;
+        }
+        let start = if index.is_negative() { &index + &length } else { index.clone() };
+        if start.is_negative() || !index.is_tame() {
+            return Err(outside());
+        }
+        self.sliced(axis, start.clone(), start + 1, 1)
+    }
+
+    fn slice_axis(self, axis: usize, start: Option<Dim>, stop: Option<Dim>, step: i64) -> Result<Value<'g>> {
+        if step == 0 {
+            return Err(Error::graph("a slice's step cannot be 0"));
+        }
+        let (step, length) = (step.clamp(-MAX_ELEMENTS, MAX_ELEMENTS), self.dims()[axis].clone());
+        let (low, high) = if step > 0 { (Dim::from(0), length.clone()) } else { ((-1).into(), &length - 1) };
+        // A bound moves inside the axis only where that is right for every size.
+        let place = |bound: Dim| {
+            let far = bound.as_constant().filter(|n| n.unsigned_abs() >= MAX_ELEMENTS as u64);
+            let bound = if bound.is_negative() { bound + &length } else { bound };
+            if far.is_some_and(|n| n < 0) || (&bound - &low).is_negative() {
+                low.clone()
+            } else if far.is_some() || (&high - &bound).is_negative() {
+                high.clone()
+            } else {
+                bound
+            }
+        };
+        let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
+        let (start, stop) = (start.map_or(first.clone(), place), stop.map_or(last.clone(), place));
+        let span = (&stop - &start) * step.signum();
+        match span.is(0) || span.is_negative() {
+            true => self.sliced(axis, 0.into(), 0.into(), 1),
+            false => self.sliced(axis, start, stop, step),
+        }
+    }
+
+    fn sliced(self, axis: usize, start: Dim, stop: Dim, step: i64) -> Result<Value<'g>> {
+        let mut shape = self.shape();
+        if start.is(0) && step == 1 && stop == shape[axis] {
+            return Ok(self);
+        }
+        shape[axis] = ((&stop - &start) * step.signum()).ceil_div(step.abs());
+        self.view(View::Slice { axis, start, stop, step }, shape)
+    }
+
+    /// The elements at `indices` along an axis, whose place the indices' axes take.
+    pub fn take(self, indices: Value<'g>, axis: i64) -> Value<'g> {
+        self.gather(Gather::Take, indices, axis, |axis| {
+            let mut shape = self.shape();
+            shape.splice(axis..=axis, indices.shape());
+            Some(shape)
+        })
+    }
+
+    /// For each position of `indices`, the element that it names along an axis.
+    pub fn take_along_axis(self, indices: Value<'g>, axis: i64) -> Value<'g> {
+        self.gather(Gather::Along, indices, axis, |axis| {
+            let mut shape = self.shape();
+            shape[axis] = 1.into();
+            let shape = broadcast_shapes(&shape.into(), &indices.dims())?;
+            (indices.rank() == self.rank()).then(|| shape.to_vec())
+        })
+    }
+
+    fn gather(self, gather: Gather, indices: Value<'g>, axis: i64, shape: impl FnOnce(usize) -> Option<Vec<Dim>>) -> Value<'g> {
+        self.attempt(|| {
+            let name = Op::Gather(gather, 0).name();
+            let (indices, axis) = (self.builder.alone(indices.into())?, self.axis(name, axis)?);
+            Takes::Integers.check(&format!("the index of {name}"), indices)?;
+            let shape = shape(axis).ok_or_else(|| {
+                Error::graph(format!("{name}: {self} and {indices} must have one rank, and broadcast on every axis but {axis}"))
+            })?;
+            self.builder.add(Op::Gather(gather, axis), &[self, indices], self.dtype(), shape)
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! Builds graphs, inferring types and shapes. The first fault is kept, later operations do
+//! nothing, and [`Builder::finish`] reports it; so operators need no `?`.
+
+mod create;
+pub(crate) mod elementwise;
+mod finish;
+mod index;
+mod neural;
+mod operand;
+mod operators;
+mod reduce;
+mod shape;
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use cranelift_entity::EntityRef;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use index::Subscript;
+pub use operand::Operand;
+pub(crate) use operand::{Kind, Literal};
+pub use reduce::{Axes, keepdims};
+pub use shape::PadMode;
+
+use crate::graph::{Body, Label, Node, NodeId, Port};
+use crate::op::Op;
+use crate::scalar::Scalar;
+use crate::validity::problem;
+use crate::{DType, Dim, Error, IntoShape, Result};
+
+/// The most axes that a tensor may have.
+pub const MAX_RANK: usize = 16;
+
+/// Builds a [`Graph`](crate::Graph) from [`Value`]s.
+pub struct Builder(RefCell<Draft>);
+
+#[derive(Default)]
+struct Draft {
+    body: Body,
+    /// Equal nodes are made once, which removes common subexpressions.
+    known: FxHashMap<Node, NodeId>,
+    input_nodes: Vec<NodeId>,
+    /// Each declared name, and whether it is an output's.
+    declared: FxHashSet<(String, bool)>,
+    /// The nodes before this one have their labels.
+    labelled: usize,
+    error: Option<Error>,
+}
+
+/// A tensor in a graph that is being built.
+///
+/// Its methods are the functions of the graph language, with the same meaning. A fault, such as
+/// shapes that do not broadcast, is reported by [`Builder::finish`].
+#[derive(Clone, Copy)]
+pub struct Value<'g> {
+    builder: &'g Builder,
+    id: NodeId,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Builder::new()
+    }
+}
+
+impl Builder {
+    /// An empty graph.
+    pub fn new() -> Builder {
+        let builder = Builder(RefCell::default());
+        // The first node stands in for the result of every operation after a fault.
+        builder.scalar(Scalar::from_int(DType::F32, 0));
+        builder
+    }
+
+    /// Declares an input.
+    pub fn input(&self, name: &str, dtype: DType, shape: impl IntoShape) -> Value<'_> {
+        self.ranged_input(name, dtype, shape.into_shape(), None)
+    }
+
+    pub(crate) fn ranged_input(&self, name: &str, dtype: DType, shape: Vec<Dim>, range: Option<(f64, f64)>) -> Value<'_> {
+        self.attempt(|| {
+            self.declare(name, false)?;
+            let position = self.0.borrow().input_nodes.len();
+            let value = self.add(Op::Input(position), &[], dtype, shape)?.named(name);
+            let port = Port { name: name.to_owned(), dtype, shape: value.dims(), range };
+            let mut draft = self.0.borrow_mut();
+            draft.body.inputs.push(port);
+            draft.input_nodes.push(value.id);
+            Ok(value)
+        })
+    }
+
+    /// Declares an output.
+    pub fn output<'g>(&'g self, name: &str, value: impl Into<Operand<'g>>) {
+        self.attempt(|| {
+            self.declare(name, true)?;
+            let value = self.alone(value.into())?.named(name);
+            let port = Port { name: name.to_owned(), dtype: value.dtype(), shape: value.dims(), range: None };
+            let mut draft = self.0.borrow_mut();
+            draft.body.outputs.push(port);
+            draft.body.results.push(value.id);
+            Ok(value)
+        });
+    }
+
+    pub(crate) fn declare_size(&self, name: &str) {
+        self.0.borrow_mut().body.sizes.push(name.to_owned());
+    }
+
+    fn declare(&self, name: &str, output: bool) -> Result<()> {
+        crate::name::check(name)?;
+        match self.0.borrow_mut().declared.insert((name.to_owned(), output)) {
+            true => Ok(()),
+            false => {
+                let role = if output { "output" } else { "input" };
+                Err(Error::graph(format!("{role} `{name}` is declared twice")))
+            }
+        }
+    }
+
+    /// Takes the pending fault, after which building can go on.
+    pub(crate) fn take_error(&self) -> Option<Error> {
+        self.0.borrow_mut().error.take()
+    }
+
+    /// Runs one operation unless an earlier one failed, and keeps its fault.
+    pub(crate) fn attempt<'g>(&'g self, operation: impl FnOnce() -> Result<Value<'g>>) -> Value<'g> {
+        if self.0.borrow().error.is_none() {
+            match operation() {
+                Ok(value) => return value,
+                Err(error) => _ = self.0.borrow_mut().error.get_or_insert(error),
+            }
+        }
+        Value { builder: self, id: NodeId::new(0) }
+    }
+
+    fn add<'g>(&'g self, op: Op, args: &[Value<'g>], dtype: DType, shape: impl Into<Arc<[Dim]>>) -> Result<Value<'g>> {
+        let node = Node { op, args: args.iter().map(|arg| arg.id).collect(), dtype, shape: shape.into() };
+        let draft = &mut *self.0.borrow_mut();
+        if let Some(&id) = draft.known.get(&node) {
+            return Ok(Value { builder: self, id });
+        }
+        let fault = if node.shape.len() > MAX_RANK {
+            Some(format!("has {} axes, and the limit is {MAX_RANK}", node.shape.len()))
+        } else if !finish::dims(&node).all(Dim::is_tame) {
+            Some("has a dimension that is too large or too complicated".into())
+        } else {
+            problem(&node, &draft.body.nodes, &Dim::as_constant)
+        };
+        if let Some(fault) = fault {
+            return Err(Error::graph(format!("{} {fault}", node.op.name())));
+        }
+        let id = draft.body.nodes.push(node.clone());
+        draft.known.insert(node, id);
+        Ok(Value { builder: self, id })
+    }
+
+    pub(crate) fn scalar(&self, value: Scalar) -> Value<'_> {
+        self.attempt(|| self.add(Op::Constant(value.canonical()), &[], value.dtype(), []))
+    }
+}
+
+impl<'g> Value<'g> {
+    /// The type of its elements.
+    pub fn dtype(self) -> DType {
+        self.read(|node| node.dtype)
+    }
+
+    /// Its dimensions.
+    pub fn shape(self) -> Vec<Dim> {
+        self.dims().to_vec()
+    }
+
+    /// The number of its axes.
+    pub fn rank(self) -> usize {
+        self.read(|node| node.shape.len())
+    }
+
+    /// Names it for errors, explanations and kernels. A value keeps its first name.
+    pub fn named(self, name: &str) -> Value<'g> {
+        let draft = &mut *self.builder.0.borrow_mut();
+        let name: Arc<str> = name.into();
+        for step in draft.labelled..=self.id.index() {
+            draft.body.labels[NodeId::new(step)] = Some(Label { name: name.clone(), exact: false });
+        }
+        draft.labelled = draft.labelled.max(self.id.index() + 1);
+        let label = &mut draft.body.labels[self.id];
+        if !label.as_ref().is_some_and(|label| label.exact) {
+            *label = Some(Label { name, exact: true });
+        }
+        self
+    }
+
+    fn read<T>(self, look: impl FnOnce(&Node) -> T) -> T {
+        look(&self.builder.0.borrow().body.nodes[self.id])
+    }
+
+    pub(crate) fn dims(self) -> Arc<[Dim]> {
+        self.read(|node| node.shape.clone())
+    }
+
+    pub(crate) fn as_scalar(self) -> Option<Scalar> {
+        self.read(|node| if let Op::Constant(value) = node.op { Some(value) } else { None })
+    }
+
+    /// A constant of this value's type.
+    fn number(self, value: f64) -> Value<'g> {
+        self.builder.scalar(Scalar::from_float(self.dtype(), value))
+    }
+
+    /// The axis that a possibly negative number means.
+    fn axis(self, function: &str, axis: i64) -> Result<usize> {
+        position(axis, self.rank()).ok_or_else(|| Error::graph(format!("{function}: {self} has no axis {axis}")))
+    }
+
+    fn attempt(self, operation: impl FnOnce() -> Result<Value<'g>>) -> Value<'g> {
+        self.builder.attempt(operation)
+    }
+
+    /// The user's name for exactly this value.
+    fn name(self) -> Option<Arc<str>> {
+        let label = self.builder.0.borrow().body.labels[self.id].clone();
+        label.filter(|label| label.exact).map(|label| label.name)
+    }
+}
+
+/// The place among `count` that a possibly negative number means.
+fn position(number: i64, count: usize) -> Option<usize> {
+    let count = count as i64;
+    (-count..count).contains(&number).then(|| number.rem_euclid(count) as usize)
+}
+
+/// Its name if it has one, its type and its shape, as errors show it.
+impl std::fmt::Display for Value<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.name() {
+            Some(name) => write!(f, "`{name}` ({}{:?})", self.dtype(), self.dims()),
+            None => write!(f, "{}{:?}", self.dtype(), self.dims()),
+        }
+    }
+}
+
+impl std::fmt::Debug for Value<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,168 @@
+//! Operands: tensors, and literals that take the type of the tensor beside them.
+
+use std::sync::Arc;
+
+use super::{Builder, Value};
+use crate::op::{Array, Op};
+use crate::scalar::Scalar;
+use crate::{DType, Dim, Error, IntoShape, Result, Tensor};
+
+/// A [`Value`], or a number, truth value or [`Dim`] that takes the type of the value beside it.
+#[derive(Clone, Debug)]
+pub struct Operand<'g>(pub(crate) Kind<'g>);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind<'g> {
+    Value(Value<'g>),
+    Literal(Literal),
+    Size(Dim),
+    /// A shape, and its elements in row-major order.
+    List(Vec<usize>, Vec<Literal>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Literal {
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+}
+
+impl Literal {
+    /// The value in `dtype`, as `astype` would give it.
+    fn cast(self, dtype: DType) -> Scalar {
+        match self {
+            Literal::Bool(value) => Scalar::from_int(dtype, value.into()),
+            Literal::Int(value) => Scalar::from_int(dtype, value),
+            Literal::Float(value) => Scalar::from_float(dtype, value).canonical(),
+        }
+    }
+
+    /// Refuses to stand beside a tensor whose type cannot hold it.
+    fn check(self, dtype: DType) -> Result<()> {
+        let (text, fault, mend) = match self {
+            Literal::Bool(value) if dtype != DType::Bool => {
+                return Err(Error::graph(format!("`{value}` is not a number of type {dtype}; write {}", u8::from(value))));
+            }
+            Literal::Int(value) if dtype == DType::Bool => (value.to_string(), "is not a", "i32"),
+            Literal::Int(value) if dtype.is_integer() && self.cast(dtype).int() != value => {
+                (value.to_string(), "does not fit in", if dtype.bytes() < 8 { "i64" } else { "f64" })
+            }
+            Literal::Float(value) if !dtype.is_float() => (format!("{value:?}"), "is a fraction, and meets", "f32"),
+            _ => return Ok(()),
+        };
+        Err(Error::graph(format!("{text} {fault} {dtype}; convert the tensor first, with astype(x, {mend})")))
+    }
+
+    fn default_type(self) -> DType {
+        match self {
+            Literal::Bool(_) => DType::Bool,
+            Literal::Int(_) => DType::I64,
+            Literal::Float(_) => DType::F32,
+        }
+    }
+}
+
+impl<'g> Operand<'g> {
+    fn literals(&self) -> &[Literal] {
+        match &self.0 {
+            Kind::Value(_) => &[],
+            Kind::Literal(literal) => std::slice::from_ref(literal),
+            Kind::Size(_) => &[Literal::Int(0)],
+            Kind::List(_, literals) => literals,
+        }
+    }
+}
+
+impl Builder {
+    /// A tensor of the given type from a number or a size; a value is converted.
+    pub fn constant<'g>(&'g self, value: impl Into<Operand<'g>>, dtype: DType) -> Value<'g> {
+        self.attempt(|| match value.into().0 {
+            Kind::Value(value) if std::ptr::eq(value.builder, self) => Ok(value.astype(dtype)),
+            Kind::Value(value) => Err(Error::graph(format!("{value} belongs to another builder"))),
+            Kind::Literal(literal) => Ok(self.scalar(literal.cast(dtype))),
+            Kind::Size(dim) => Ok(self.add(Op::Size(dim), &[], DType::I64, [])?.astype(dtype)),
+            Kind::List(shape, literals) => {
+                let mut tensor = Tensor::zeros(dtype, &shape)?;
+                literals.iter().enumerate().for_each(|(i, literal)| literal.cast(dtype).write(&mut tensor, i));
+                Ok(self.array(tensor))
+            }
+        })
+    }
+
+    /// A constant tensor with the given elements.
+    pub fn array(&self, mut tensor: Tensor) -> Value<'_> {
+        let (dtype, shape) = (tensor.dtype(), tensor.shape().into_shape());
+        for i in 0..tensor.len() {
+            Scalar::read(dtype, tensor.as_bytes(), i).canonical().write(&mut tensor, i);
+        }
+        if shape.is_empty() {
+            self.scalar(Scalar::read(dtype, tensor.as_bytes(), 0))
+        } else if tensor.is_empty() {
+            self.full(shape, 0, dtype)
+        } else {
+            self.attempt(|| self.add(Op::Array(Array(Arc::new(tensor))), &[], dtype, shape))
+        }
+    }
+
+    /// The operand as a tensor, with nothing beside it.
+    pub(crate) fn alone<'g>(&'g self, operand: Operand<'g>) -> Result<Value<'g>> {
+        Ok(self.promote("asarray", vec![operand], false)?[0])
+    }
+
+    /// The operands as tensors of one type. With `fractions`, whole numbers alone make `f32`.
+    pub(crate) fn promote<'g>(&'g self, function: &str, operands: Vec<Operand<'g>>, fractions: bool) -> Result<Vec<Value<'g>>> {
+        let mut values = operands.iter().filter_map(|operand| match operand.0 {
+            Kind::Value(value) => Some(value),
+            _ => None,
+        });
+        let literals = operands.iter().flat_map(Operand::literals);
+        let dtype = match values.next() {
+            Some(first) => values.try_fold(first.dtype(), |dtype, next| {
+                dtype.promote(next.dtype()).ok_or_else(|| clash(function, first, next))
+            })?,
+            None => match literals.clone().map(|literal| literal.default_type()).max() {
+                Some(DType::I64) if fractions => DType::F32,
+                found => found.unwrap_or(DType::F32),
+            },
+        };
+        for literal in literals {
+            literal.check(dtype).map_err(|error| Error::graph(format!("{function}: {}", error.message())))?;
+        }
+        Ok(operands.into_iter().map(|operand| self.constant(operand, dtype)).collect())
+    }
+}
+
+fn clash(function: &str, a: Value, b: Value) -> Error {
+    let rank = |value: &Value| (value.dtype().is_float(), value.dtype().is_integer(), value.dtype().is_signed());
+    let (lesser, greater) = if rank(&a) < rank(&b) { (a, b) } else { (b, a) };
+    let (name, target) = (lesser.name().unwrap_or("x".into()), greater.dtype());
+    Error::graph(format!("{function}: {a} and {b} have no common type; convert one, as in astype({name}, {target})"))
+}
+
+impl<'g> From<Value<'g>> for Operand<'g> {
+    fn from(value: Value<'g>) -> Self {
+        Operand(Kind::Value(value))
+    }
+}
+
+impl From<Dim> for Operand<'_> {
+    fn from(dim: Dim) -> Self {
+        dim.as_constant().map_or(Operand(Kind::Size(dim)), Operand::from)
+    }
+}
+
+macro_rules! literals {
+    ($($variant:ident: $($rust:ty),*;)*) => {$($(
+        impl From<$rust> for Operand<'_> {
+            fn from(value: $rust) -> Self {
+                Operand(Kind::Literal(Literal::$variant(value.into())))
+            }
+        }
+    )*)*};
+}
+
+literals! {
+    Bool: bool;
+    Int: i8, i16, i32, i64, u8, u16, u32, u64;
+    Float: f32, f64;
+}

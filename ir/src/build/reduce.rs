@@ -1,0 +1,201 @@
+//! Reductions and scans.
+
+use std::ops::RangeFull;
+
+use super::elementwise::Takes;
+use super::Value;
+use crate::op::{Op, Reduce, Reducer};
+use crate::{DType, Dim, Error, Result};
+
+/// The axes of an operation: one number, an array of numbers, or `..` for all.
+/// Negative numbers count from the end.
+#[derive(Clone, Debug)]
+pub struct Axes {
+    numbers: Option<Vec<i64>>,
+    keep: bool,
+}
+
+/// These axes, to be left in a reduction's result with length 1.
+pub fn keepdims(axes: impl Into<Axes>) -> Axes {
+    axes.into().keep()
+}
+
+impl Axes {
+    pub(crate) fn keep(self) -> Axes {
+        Axes { keep: true, ..self }
+    }
+
+    pub(crate) fn of(numbers: Option<Vec<i64>>, keep: bool) -> Axes {
+        Axes { numbers, keep }
+    }
+
+    /// The axes of `value` that are meant, in the order given.
+    pub(super) fn resolve(&self, function: &str, value: Value) -> Result<Vec<usize>> {
+        let Some(numbers) = &self.numbers else { return Ok((0..value.rank()).collect()) };
+        let mut axes = Vec::new();
+        for &number in numbers {
+            let axis = value.axis(function, number)?;
+            if axes.contains(&axis) {
+                return Err(Error::graph(format!("{function}: axis {axis} is named twice")));
+            }
+            axes.push(axis);
+        }
+        Ok(axes)
+    }
+}
+
+impl From<i64> for Axes {
+    fn from(axis: i64) -> Axes {
+        [axis].into()
+    }
+}
+
+impl From<&[i64]> for Axes {
+    fn from(axes: &[i64]) -> Axes {
+        Axes::of(Some(axes.to_vec()), false)
+    }
+}
+
+impl<const N: usize> From<[i64; N]> for Axes {
+    fn from(axes: [i64; N]) -> Axes {
+        axes[..].into()
+    }
+}
+
+impl From<RangeFull> for Axes {
+    fn from(_: RangeFull) -> Axes {
+        Axes::of(None, false)
+    }
+}
+
+impl<'g> Value<'g> {
+    /// The sum. Narrow integers and bools widen to 64 bits.
+    pub fn sum(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.accumulated(|x| x.reduce(Reducer::Sum, axes.into(), false))
+    }
+
+    /// The product. Narrow integers and bools widen to 64 bits.
+    pub fn prod(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.accumulated(|x| x.reduce(Reducer::Prod, axes.into(), false))
+    }
+
+    /// The greatest element, or NaN if there is one.
+    pub fn max(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.reduce(Reducer::Max, axes.into(), true)
+    }
+
+    /// The least element, or NaN if there is one.
+    pub fn min(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.reduce(Reducer::Min, axes.into(), true)
+    }
+
+    /// The position of the first NaN, or else of the first maximum, among the reduced elements
+    /// in row-major order.
+    pub fn argmax(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.reduce(Reducer::ArgMax, axes.into(), true)
+    }
+
+    /// As [`argmax`](Value::argmax), for the minimum.
+    pub fn argmin(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.reduce(Reducer::ArgMin, axes.into(), true)
+    }
+
+    /// Whether any element is not zero.
+    pub fn any(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.astype(DType::Bool).max_or_lowest(axes.into())
+    }
+
+    /// Whether no element is zero.
+    pub fn all(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.astype(DType::Bool).reduce(Reducer::Min, axes.into(), false)
+    }
+
+    /// The sum divided by the count.
+    pub fn mean(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.statistic("mean", axes.into(), |x, axes, count| x.sum(axes) / count)
+    }
+
+    /// The sum of squared distances from the mean, divided by the count less `correction`.
+    pub fn var(self, axes: impl Into<Axes>, correction: f64) -> Value<'g> {
+        self.statistic("var", axes.into(), |x, axes, count| x.variance(axes, count, correction))
+    }
+
+    /// The square root of [`var`](Value::var).
+    pub fn std(self, axes: impl Into<Axes>, correction: f64) -> Value<'g> {
+        self.statistic("std", axes.into(), |x, axes, count| x.variance(axes, count, correction).sqrt())
+    }
+
+    /// `log(sum(exp(x)))`, without overflow.
+    pub fn logsumexp(self, axes: impl Into<Axes>) -> Value<'g> {
+        self.statistic("logsumexp", axes.into(), |x, axes, _| {
+            let top = x.max_or_lowest(axes.clone().keep());
+            let shift = top.isfinite().select(top, 0);
+            let total = (x - shift).exp().sum(axes);
+            total.log() + shift.reshape(total.shape())
+        })
+    }
+
+    /// Running sums along an axis.
+    pub fn cumulative_sum(self, axis: i64) -> Value<'g> {
+        self.accumulated(|x| x.scan(Reducer::Sum, axis))
+    }
+
+    /// Running products along an axis.
+    pub fn cumulative_prod(self, axis: i64) -> Value<'g> {
+        self.accumulated(|x| x.scan(Reducer::Prod, axis))
+    }
+
+    pub(super) fn max_or_lowest(self, axes: Axes) -> Value<'g> {
+        self.reduce(Reducer::Max, axes, false)
+    }
+
+    pub(crate) fn reduce(self, reducer: Reducer, axes: Axes, needs_elements: bool) -> Value<'g> {
+        self.attempt(|| {
+            let (keepdims, mut axes) = (axes.keep, axes.resolve(reducer.name(), self)?);
+            axes.sort_unstable();
+            if axes.is_empty() {
+                return Ok(if reducer.is_arg() { self.builder.full(self.shape(), 0, DType::I64) } else { self });
+            }
+            let dims = self.shape().into_iter().enumerate();
+            let shape = dims.filter_map(|(axis, dim)| if axes.contains(&axis) { keepdims.then(|| 1.into()) } else { Some(dim) });
+            let shape: Vec<Dim> = shape.collect();
+            let operand = if reducer.is_arg() && self.dtype() == DType::Bool { self.astype(DType::U8) } else { self };
+            let dtype = if reducer.is_arg() { DType::I64 } else { self.dtype() };
+            self.builder.add(Op::Reduce(Reduce { reducer, axes, keepdims, needs_elements }), &[operand], dtype, shape)
+        })
+    }
+
+    fn scan(self, reducer: Reducer, axis: i64) -> Value<'g> {
+        self.attempt(|| {
+            let axis = self.axis(Op::Scan(reducer, 0).name(), axis)?;
+            self.builder.add(Op::Scan(reducer, axis), &[self], self.dtype(), self.dims())
+        })
+    }
+
+    /// Applies `compute` in the type that sums and products accumulate in.
+    fn accumulated(self, compute: impl FnOnce(Value<'g>) -> Value<'g>) -> Value<'g> {
+        match self.dtype() {
+            dtype if dtype.is_float() => self.widened(compute),
+            dtype if dtype.is_unsigned() => compute(self.astype(DType::U64)),
+            _ => compute(self.astype(DType::I64)),
+        }
+    }
+
+    /// Applies `compute` to the floats, widened, and to the number of reduced elements.
+    fn statistic(self, function: &str, axes: Axes, compute: impl FnOnce(Value<'g>, Axes, Dim) -> Value<'g>) -> Value<'g> {
+        self.attempt(|| {
+            Takes::Floats.check(function, self)?;
+            let shape = self.dims();
+            let count = Dim::product(axes.resolve(function, self)?.iter().map(|&axis| &shape[axis]));
+            Ok(self.widened(|x| compute(x, axes, count)))
+        })
+    }
+
+    fn variance(self, axes: Axes, count: Dim, correction: f64) -> Value<'g> {
+        let squares = (self - self.mean(axes.clone().keep())).square().sum(axes);
+        match correction == 0.0 {
+            true => squares / count,
+            false => squares / (self.builder.constant(count, self.dtype()) - self.number(correction)).maximum(0),
+        }
+    }
+}

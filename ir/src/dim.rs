@@ -1,0 +1,393 @@
+//! Dimensions: integer polynomials over named sizes, in one canonical form so that equal
+//! dimensions compare equal.
+
+use std::fmt;
+use std::ops::{Add, Mul, Neg, Sub};
+use std::sync::Arc;
+
+/// The most elements that a tensor may have. Index arithmetic then stays far inside 64 bits.
+pub const MAX_ELEMENTS: i64 = 1 << 48;
+
+/// The length of an axis: a number, a named size, or an expression over them such as `n - 2`.
+#[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Dim {
+    terms: Option<Arc<[Term]>>,
+    constant: i64,
+}
+
+/// A sorted product of factors, and its coefficient.
+type Term = (Vec<Factor>, i64);
+
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Factor {
+    Size(Arc<str>),
+    /// A dimension divided by a number above 1, rounded down.
+    Floor(Dim, i64),
+}
+
+impl Dim {
+    /// The value, if it depends on no named size.
+    pub fn as_constant(&self) -> Option<i64> {
+        self.terms.is_none().then_some(self.constant)
+    }
+
+    fn terms(&self) -> &[Term] {
+        self.terms.as_deref().unwrap_or_default()
+    }
+
+    fn all_terms(&self) -> impl Iterator<Item = (&[Factor], i64)> + Clone {
+        let constant = (self.constant != 0).then_some((&[][..], self.constant));
+        self.terms().iter().map(|(factors, k)| (&factors[..], *k)).chain(constant)
+    }
+
+    fn from_terms(mut terms: Vec<Term>) -> Dim {
+        terms.sort();
+        terms.dedup_by(|next, kept| {
+            let same = next.0 == kept.0;
+            if same {
+                kept.1 = kept.1.saturating_add(next.1);
+            }
+            same
+        });
+        let constant = terms.first().filter(|t| t.0.is_empty()).map_or(0, |t| t.1);
+        terms.retain(|(factors, k)| !factors.is_empty() && *k != 0);
+        Dim { terms: (!terms.is_empty()).then(|| terms.into()), constant }
+    }
+
+    fn of(factor: Factor) -> Dim {
+        Dim::from_terms(vec![(vec![factor], 1)])
+    }
+}
+
+/// The algebra that the compiler needs. Not part of kfuse's public surface.
+#[doc(hidden)]
+impl Dim {
+    pub fn is(&self, value: i64) -> bool {
+        self.as_constant() == Some(value)
+    }
+
+    pub fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
+        dims.into_iter().fold(Dim::from(1), |total, dim| &total * dim)
+    }
+
+    /// The quotient by a positive number, rounded down.
+    pub fn floor_div(&self, by: i64) -> Dim {
+        let (whole, rest) = self.div_rem(&Dim::from(by));
+        match rest.terms() {
+            [] => whole,
+            [(factors, 1)] if matches!(&factors[..], [Factor::Floor(..)]) => {
+                let Factor::Floor(inner, first) = &factors[0] else { unreachable!() };
+                let shifted = inner + &Dim::from(rest.constant.saturating_mul(*first));
+                whole + shifted.floor_div(first.saturating_mul(by))
+            }
+            _ => whole + Dim::of(Factor::Floor(rest, by)),
+        }
+    }
+
+    /// The quotient by a positive number, rounded up.
+    pub fn ceil_div(&self, by: i64) -> Dim {
+        (self + &Dim::from(by - 1)).floor_div(by)
+    }
+
+    /// `(q, r)` with `self = q * by + r`, moving as much into `q` as long division does.
+    pub fn div_rem(&self, by: &Dim) -> (Dim, Dim) {
+        if let (Some(a), Some(b @ 1..)) = (self.as_constant(), by.as_constant()) {
+            return (a.div_euclid(b).into(), a.rem_euclid(b).into());
+        }
+        let (mut quotient, mut rest) = (Dim::default(), self.clone());
+        let leading = by.all_terms().max_by_key(|(factors, _)| (factors.len(), *factors));
+        let Some((lead, scale)) = leading else { return (quotient, rest) };
+        let divide = |(factors, k): (&[Factor], i64)| {
+            let mut left = factors.to_vec();
+            for factor in lead {
+                left.remove(left.iter().position(|f| f == factor)?);
+            }
+            let k = k.checked_div_euclid(scale).filter(|k| *k != 0)?;
+            Some(Dim::from_terms(vec![(left, k)]))
+        };
+        for _ in 0..256 {
+            let Some(step) = rest.all_terms().find_map(divide) else { break };
+            rest = &rest - &(&step * by);
+            quotient = quotient + step;
+        }
+        (quotient, rest)
+    }
+
+    /// The quotient, if it is exact for every value of the sizes.
+    pub fn exact_div(&self, by: &Dim) -> Option<Dim> {
+        let (quotient, rest) = self.div_rem(by);
+        (rest.is(0) && !by.is(0)).then_some(quotient)
+    }
+
+    /// Replaces each named size.
+    pub fn substitute(&self, size: &dyn Fn(&str) -> Dim) -> Dim {
+        let factor = |f: &Factor| match f {
+            Factor::Size(name) => size(name),
+            Factor::Floor(dim, by) => dim.substitute(size).floor_div(*by),
+        };
+        self.terms().iter().fold(self.constant.into(), |sum: Dim, (factors, k)| {
+            sum + factors.iter().fold(Dim::from(*k), |product, f| product * factor(f))
+        })
+    }
+
+    /// The value for the given sizes. Overflow saturates.
+    pub fn eval(&self, size: &dyn Fn(&str) -> i64) -> i64 {
+        self.range(&|name| (size(name), size(name))).0
+    }
+
+    /// Bounds on the value, given bounds on the sizes. Overflow saturates.
+    pub fn range(&self, size: &dyn Fn(&str) -> (i64, i64)) -> (i64, i64) {
+        let mut total = (self.constant, self.constant);
+        for (factors, k) in self.terms() {
+            let (low, high) = factors.iter().fold((*k, *k), |(a, b), factor| {
+                let (c, d) = match factor {
+                    Factor::Size(name) => size(name),
+                    Factor::Floor(dim, by) => {
+                        let (low, high) = dim.range(size);
+                        (low.div_euclid(*by), high.div_euclid(*by))
+                    }
+                };
+                let corners = [(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| x.saturating_mul(y));
+                corners.iter().fold((i64::MAX, i64::MIN), |r, &x| (r.0.min(x), r.1.max(x)))
+            });
+            total = (total.0.saturating_add(low), total.1.saturating_add(high));
+        }
+        total
+    }
+
+    /// Calls `visit` with each named size, perhaps more than once.
+    pub fn for_each_size(&self, visit: &mut dyn FnMut(&str)) {
+        for factor in self.terms().iter().flat_map(|(factors, _)| factors) {
+            match factor {
+                Factor::Size(name) => visit(name),
+                Factor::Floor(dim, _) => dim.for_each_size(visit),
+            }
+        }
+    }
+
+    /// Whether no coefficient is positive and one is negative, as in `-1` or `-n`.
+    pub fn is_negative(&self) -> bool {
+        !self.is(0) && self.all_terms().all(|(_, k)| k < 0)
+    }
+
+    /// Whether a rounding division hides the exact value.
+    pub fn is_rounded(&self) -> bool {
+        self.terms().iter().flat_map(|t| &t.0).any(|f| matches!(f, Factor::Floor(..)))
+    }
+
+    /// Whether it is small enough, in value and in form, to compute with.
+    pub fn is_tame(&self) -> bool {
+        self.complexity() <= 256
+    }
+
+    fn complexity(&self) -> usize {
+        const WILD: usize = 1 << 20;
+        let number = |k: i64| if k.unsigned_abs() <= MAX_ELEMENTS as u64 { 1 } else { WILD };
+        let factor = |f: &Factor| match f {
+            Factor::Size(_) => 1,
+            Factor::Floor(dim, by) => dim.complexity() + number(*by),
+        };
+        self.all_terms().map(|(fs, k)| number(k) + fs.iter().map(factor).sum::<usize>()).sum()
+    }
+
+    /// Writes it as a sum of products, with the caller's spelling of sizes and of division.
+    pub fn spell(&self, size: &dyn Fn(&str) -> String, floor: &dyn Fn(&str, i64) -> String) -> String {
+        let mut text = String::new();
+        for (factors, k) in self.all_terms() {
+            text += match (text.is_empty(), k < 0) {
+                (true, false) => "",
+                (true, true) => "-",
+                (false, false) => " + ",
+                (false, true) => " - ",
+            };
+            let scale = (k.unsigned_abs() != 1 || factors.is_empty()).then(|| k.unsigned_abs().to_string());
+            let spelled = factors.iter().map(|f| match f {
+                Factor::Size(name) => size(name),
+                Factor::Floor(dim, by) => floor(&dim.spell(size, floor), *by),
+            });
+            text += &scale.into_iter().chain(spelled).collect::<Vec<_>>().join(" * ");
+        }
+        if text.is_empty() { "0".into() } else { text }
+    }
+}
+
+impl From<i64> for Dim {
+    fn from(constant: i64) -> Dim {
+        Dim { terms: None, constant }
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(constant: i32) -> Dim {
+        i64::from(constant).into()
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(constant: usize) -> Dim {
+        i64::try_from(constant).unwrap_or(i64::MAX).into()
+    }
+}
+
+/// The size with this name.
+impl From<&str> for Dim {
+    fn from(name: &str) -> Dim {
+        Dim::of(Factor::Size(name.into()))
+    }
+}
+
+impl From<&Dim> for Dim {
+    fn from(dim: &Dim) -> Dim {
+        dim.clone()
+    }
+}
+
+impl Add for &Dim {
+    type Output = Dim;
+    fn add(self, other: &Dim) -> Dim {
+        if self.terms.is_none() || other.terms.is_none() {
+            let terms = self.terms.clone().or_else(|| other.terms.clone());
+            return Dim { terms, constant: self.constant.saturating_add(other.constant) };
+        }
+        let terms = self.all_terms().chain(other.all_terms());
+        Dim::from_terms(terms.map(|(factors, k)| (factors.to_vec(), k)).collect())
+    }
+}
+
+impl Mul for &Dim {
+    type Output = Dim;
+    fn mul(self, other: &Dim) -> Dim {
+        match (self.as_constant(), other.as_constant()) {
+            (Some(a), Some(b)) => return a.saturating_mul(b).into(),
+            (Some(1), _) => return other.clone(),
+            (_, Some(1)) => return self.clone(),
+            _ => {}
+        }
+        let pairs = self.all_terms().flat_map(|a| other.all_terms().map(move |b| (a, b)));
+        let terms = pairs.map(|(a, b)| {
+            let mut factors = [a.0, b.0].concat();
+            factors.sort();
+            (factors, a.1.saturating_mul(b.1))
+        });
+        Dim::from_terms(terms.collect())
+    }
+}
+
+impl Sub for &Dim {
+    type Output = Dim;
+    fn sub(self, other: &Dim) -> Dim {
+        self + &-other
+    }
+}
+
+impl Neg for &Dim {
+    type Output = Dim;
+    fn neg(self) -> Dim {
+        self * &Dim::from(-1)
+    }
+}
+
+macro_rules! owned_operators {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<T: Into<Dim>> $operator<T> for Dim {
+            type Output = Dim;
+            fn $method(self, other: T) -> Dim {
+                $operator::$method(&self, &other.into())
+            }
+        }
+
+        impl $operator<i64> for &Dim {
+            type Output = Dim;
+            fn $method(self, other: i64) -> Dim {
+                $operator::$method(self, &Dim::from(other))
+            }
+        }
+    )*};
+}
+
+owned_operators!(Add add, Sub sub, Mul mul);
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let floor = |dim: &str, by| match dim.contains(' ') {
+            true => format!("(({dim}) // {by})"),
+            false => format!("({dim} // {by})"),
+        };
+        f.pad(&self.spell(&str::to_owned, &floor))
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A shape: an array or slice of numbers or names, or a tuple that mixes them, as `("n", 768)`.
+pub trait IntoShape {
+    /// The dimensions, outermost first.
+    fn into_shape(self) -> Vec<Dim>;
+}
+
+impl<T: Into<Dim>, const N: usize> IntoShape for [T; N] {
+    fn into_shape(self) -> Vec<Dim> {
+        self.into_iter().map(Into::into).collect()
+    }
+}
+
+impl<T: Into<Dim> + Clone> IntoShape for &[T] {
+    fn into_shape(self) -> Vec<Dim> {
+        self.to_vec().into_shape()
+    }
+}
+
+impl<T: Into<Dim>> IntoShape for Vec<T> {
+    fn into_shape(self) -> Vec<Dim> {
+        self.into_iter().map(Into::into).collect()
+    }
+}
+
+macro_rules! tuple_shapes {
+    ($(($($field:tt $kind:ident)*))*) => {$(
+        impl<$($kind: Into<Dim>),*> IntoShape for ($($kind,)*) {
+            fn into_shape(self) -> Vec<Dim> {
+                vec![$(self.$field.into()),*]
+            }
+        }
+    )*};
+}
+
+tuple_shapes! {
+    () (0 A) (0 A 1 B) (0 A 1 B 2 C) (0 A 1 B 2 C 3 D) (0 A 1 B 2 C 3 D 4 E)
+    (0 A 1 B 2 C 3 D 4 E 5 F)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_polynomials_are_equal() {
+        let n = Dim::from("n");
+        assert_eq!((&n - 2) * (&n + 2), &n * &n - 4);
+        assert_eq!((&n * 8 + 3).floor_div(4), &n * 2);
+        assert_eq!(n.floor_div(2).floor_div(3), n.floor_div(6));
+        assert_eq!((&n * 3 - 1).to_string(), "3 * n - 1");
+    }
+
+    #[test]
+    fn division_is_exact_or_refused() {
+        let (n, t) = (Dim::from("n"), Dim::from("t"));
+        assert_eq!(((&n - 2) * (&t + 1) * 6).exact_div(&(&n - 2)), Some((&t + 1) * 6));
+        assert_eq!((&n * 6).exact_div(&4.into()), None);
+        assert_eq!(n.exact_div(&t), None);
+    }
+
+    #[test]
+    fn rounding_division_agrees_with_numbers() {
+        for (n, by) in (0..40).flat_map(|n| (1..7).map(move |by| (n, by))) {
+            let dim = (Dim::from("n") * 5 - 7).floor_div(by).ceil_div(3);
+            assert_eq!(dim.eval(&|_| n), ((5 * n - 7).div_euclid(by) + 2).div_euclid(3));
+        }
+    }
+}

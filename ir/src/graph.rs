@@ -1,0 +1,128 @@
+//! A finished graph. Only the builder makes one, so every graph is valid.
+
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+
+use crate::op::Op;
+use crate::{DType, Dim};
+
+/// A node of a graph. Operands come before their users.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct NodeId(u32);
+entity_impl!(NodeId, "t");
+
+/// One operation with its operands and the type and shape of its result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Node {
+    pub op: Op,
+    pub args: Vec<NodeId>,
+    pub dtype: DType,
+    pub shape: Arc<[Dim]>,
+}
+
+/// What the user calls a node.
+#[derive(Clone, Debug)]
+pub struct Label {
+    /// The user's name.
+    pub name: Arc<str>,
+    /// Whether the node is the named value itself, and not a step on the way to it.
+    pub exact: bool,
+}
+
+/// An input or output of a graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Port {
+    pub(crate) name: String,
+    pub(crate) dtype: DType,
+    pub(crate) shape: Arc<[Dim]>,
+    pub(crate) range: Option<(f64, f64)>,
+}
+
+impl Port {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Its dimensions.
+    pub fn shape(&self) -> &[Dim] {
+        &self.shape
+    }
+
+    /// The range that made-up values of an input keep to, from its trailing `# in LOW..HIGH`.
+    pub fn range(&self) -> Option<(f64, f64)> {
+        self.range
+    }
+}
+
+/// The inside of a graph.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    /// Inputs first, then the other live nodes in the order that the outputs need them.
+    pub nodes: PrimaryMap<NodeId, Node>,
+    /// The users' names of the nodes.
+    pub labels: SecondaryMap<NodeId, Option<Label>>,
+    /// The node of each output.
+    pub results: Vec<NodeId>,
+    pub(crate) inputs: Vec<Port>,
+    pub(crate) outputs: Vec<Port>,
+    pub(crate) sizes: Vec<String>,
+    /// One node of each form whose validity depends on the sizes.
+    pub(crate) conditional: Vec<NodeId>,
+}
+
+/// A valid graph of tensor operations. Cloning it is cheap.
+///
+/// Make one with a [`Builder`](crate::Builder) or with [`Graph::parse`]. It displays in the
+/// language that it is parsed from. Two graphs are equal when they differ at most in the names
+/// of intermediate values.
+#[derive(Clone)]
+pub struct Graph(pub(crate) Arc<Body>);
+
+impl Graph {
+    /// The inputs, in the order of their declaration.
+    pub fn inputs(&self) -> &[Port] {
+        &self.0.inputs
+    }
+
+    /// The outputs, in the order of their declaration.
+    pub fn outputs(&self) -> &[Port] {
+        &self.0.outputs
+    }
+
+    /// The named sizes, in alphabetical order.
+    pub fn sizes(&self) -> &[String] {
+        &self.0.sizes
+    }
+}
+
+impl Body {
+    /// The inside of `graph`.
+    pub fn of(graph: &Graph) -> &Body {
+        &graph.0
+    }
+
+    /// A node as errors name it, such as "take in `y`".
+    pub fn describe(&self, id: NodeId) -> String {
+        let op = self.nodes[id].op.name();
+        match &self.labels[id] {
+            Some(label) => format!("{op} in `{}`", label.name),
+            None => op.to_owned(),
+        }
+    }
+}
+
+impl PartialEq for Graph {
+    fn eq(&self, other: &Graph) -> bool {
+        let (a, b) = (&self.0, &other.0);
+        (&a.nodes, &a.results, &a.inputs, &a.outputs, &a.sizes)
+            == (&b.nodes, &b.results, &b.inputs, &b.outputs, &b.sizes)
+    }
+}

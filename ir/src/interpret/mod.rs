@@ -1,0 +1,127 @@
+//! The meaning of a graph: one operation at a time, one element at a time, with nothing fused.
+
+mod fold;
+mod map;
+mod view;
+
+use cranelift_entity::SecondaryMap;
+
+pub use map::apply;
+
+use crate::bind::{Inputs, Outputs, Sizes, bind, out_of_range};
+use crate::graph::{Body, Graph, NodeId};
+use crate::op::{Gather, Op};
+use crate::scalar::Scalar;
+use crate::{DType, Result, Tensor, TensorView};
+
+/// Runs `graph` on the host with no fusion and no OpenCL. Compiled programs give the same bits.
+pub fn interpret<'a>(graph: &Graph, inputs: impl Into<Inputs<TensorView<'a>>>) -> Result<Outputs> {
+    let (inputs, sizes) = bind(graph, inputs.into())?;
+    let body = Body::of(graph);
+    let mut uses = SecondaryMap::<NodeId, usize>::new();
+    for &id in body.nodes.values().flat_map(|node| &node.args).chain(&body.results) {
+        uses[id] += 1;
+    }
+    let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
+    for (id, node) in body.nodes.iter().skip(inputs.len()) {
+        let args: Vec<_> = node.args.iter().map(|&arg| value(body, &inputs, &values, arg)).collect();
+        values[id] = Some(evaluate(body, id, &args, &sizes)?);
+        for &arg in &node.args {
+            uses[arg] -= 1;
+            if uses[arg] == 0 {
+                values[arg] = None;
+            }
+        }
+    }
+    let results = graph.outputs().iter().zip(&body.results).map(|(port, &id)| {
+        uses[id] -= 1;
+        let tensor = match values[id].take_if(|_| uses[id] == 0) {
+            Some(tensor) => tensor,
+            None => value(body, &inputs, &values, id).to_tensor()?,
+        };
+        Ok((port.name().to_owned(), tensor))
+    });
+    results.collect()
+}
+
+fn value<'a>(
+    body: &Body,
+    inputs: &[TensorView<'a>],
+    values: &'a SecondaryMap<NodeId, Option<Tensor>>,
+    id: NodeId,
+) -> TensorView<'a> {
+    match body.nodes[id].op {
+        Op::Input(position) => inputs[position].clone(),
+        _ => values[id].as_ref().expect("a value lives until its last use").view(),
+    }
+}
+
+fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Result<Tensor> {
+    let node = &body.nodes[id];
+    let (dtype, shape) = (node.dtype, &sizes.shape(&node.shape)[..]);
+    match &node.op {
+        Op::Input(_) => unreachable!("inputs are given, not computed"),
+        Op::Constant(value) => tabulate(dtype, shape, |_| Ok(*value)),
+        Op::Array(array) => array.0.view().to_tensor(),
+        Op::Size(dim) => tabulate(dtype, shape, |_| Ok(Scalar::from_int(dtype, sizes.eval(dim).into()))),
+        Op::Arange => tabulate(dtype, shape, |at| Ok(Scalar::from_int(dtype, at[0] as i128))),
+        Op::Map(op) => tabulate(dtype, shape, |at| {
+            let mut operands = [Scalar::from(false); 3];
+            for (operand, arg) in operands.iter_mut().zip(args) {
+                *operand = element(arg, at);
+            }
+            Ok(apply(*op, dtype, &operands[..args.len()]))
+        }),
+        Op::View(view) => view::rearrange(view, &args[0], shape, sizes),
+        Op::Concat(axis) => view::concat(args, *axis, shape),
+        Op::Gather(gather, axis) => {
+            let (source, indices, axis) = (&args[0], &args[1], *axis);
+            let length = source.shape()[axis] as i128;
+            let mut from = Vec::new();
+            tabulate(dtype, shape, |at| {
+                let (chooser, after) = match gather {
+                    Gather::Take => at[axis..].split_at(indices.shape().len()),
+                    Gather::Along => (at, &at[axis + 1..]),
+                };
+                let index = element(indices, chooser).int();
+                if !(-length..length).contains(&index) {
+                    return Err(out_of_range(&body.describe(id), index, length as i64));
+                }
+                from.clear();
+                from.extend(at[..axis].iter().chain([&(index.rem_euclid(length) as usize)]).chain(after));
+                Ok(element(source, &from))
+            })
+        }
+        Op::Reduce(reduce) => fold::reduce(reduce, &args[0], dtype, shape),
+        Op::Scan(reducer, axis) => fold::scan(*reducer, &args[0], *axis),
+    }
+}
+
+/// The tensor with `element(at)` at each position, visited in row-major order.
+fn tabulate(
+    dtype: DType,
+    shape: &[usize],
+    mut element: impl FnMut(&[usize]) -> Result<Scalar>,
+) -> Result<Tensor> {
+    let mut tensor = Tensor::zeros(dtype, shape)?;
+    let mut at = vec![0; shape.len()];
+    for offset in 0..tensor.len() {
+        element(&at)?.write(&mut tensor, offset);
+        for (i, &length) in at.iter_mut().zip(shape).rev() {
+            *i += 1;
+            if *i < length {
+                break;
+            }
+            *i = 0;
+        }
+    }
+    Ok(tensor)
+}
+
+/// The element at a position, with broadcasting.
+#[inline]
+fn element(tensor: &TensorView, at: &[usize]) -> Scalar {
+    let axes = tensor.shape().iter().zip(&at[at.len() - tensor.shape().len()..]);
+    let offset = axes.fold(0, |offset, (&length, &i)| if length == 1 { offset } else { offset * length + i });
+    Scalar::read(tensor.dtype(), tensor.as_bytes(), offset)
+}

@@ -1,0 +1,277 @@
+//! The primitive operations. Everything else in the language is composed from these.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use crate::math::Function;
+use crate::scalar::Scalar;
+use crate::{DType, Dim, Tensor};
+
+/// Reduced elements are summed in blocks of this many.
+pub const BLOCK: usize = 1024;
+/// Within a block, element `i` goes to lane `i % LANES`.
+pub const LANES: usize = 64;
+/// A scan builds a tree over groups of this many elements.
+pub const SCAN_GROUP: usize = 16;
+
+/// What a node computes. Its type and shape are the node's own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The graph's input with this position.
+    Input(usize),
+    /// A scalar.
+    Constant(Scalar),
+    /// An array literal.
+    Array(Array),
+    /// A dimension as an `i64` scalar.
+    Size(Dim),
+    /// 0, 1, 2, ... in `i64`.
+    Arange,
+    /// An elementwise operation on operands that broadcast.
+    Map(MapOp),
+    /// Each element is one of the operand's.
+    View(View),
+    /// The operands, end to end along an axis.
+    Concat(usize),
+    /// Elements of the first operand, chosen along an axis by the second.
+    Gather(Gather, usize),
+    /// Many elements to one.
+    Reduce(Reduce),
+    /// Running sums or products along an axis.
+    Scan(Reducer, usize),
+}
+
+/// A rearrangement of one operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum View {
+    Reshape,
+    Broadcast,
+    /// Axis `i` of the result is axis `self[i]` of the operand.
+    Transpose(Vec<usize>),
+    /// `start` and `stop` count from the front, and a backward slice may stop at -1.
+    Slice { axis: usize, start: Dim, stop: Dim, step: i64 },
+    Pad { axis: usize, before: Dim, after: Dim, fill: Fill },
+    Roll { axis: usize, shift: Dim },
+}
+
+/// Where padding copies from. Padding with a constant is a concatenation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Fill {
+    Edge,
+    Reflect,
+    Wrap,
+}
+
+/// How indices choose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Gather {
+    /// The indices' axes replace the axis.
+    Take,
+    /// The indices have the operand's rank, and broadcast with its other axes.
+    Along,
+}
+
+/// A reduction over a sorted, non-empty set of axes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Reduce {
+    pub reducer: Reducer,
+    pub axes: Vec<usize>,
+    pub keepdims: bool,
+    /// Whether reducing nothing is an error.
+    pub needs_elements: bool,
+}
+
+/// How elements combine. Sums and products take 64-bit integers, `f32` and `f64`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Reducer {
+    Sum,
+    Prod,
+    Max,
+    Min,
+    ArgMax,
+    ArgMin,
+}
+
+macro_rules! map_ops {
+    ($($variant:ident $name:literal $symbol:expr,)*) => {
+        /// An elementwise operation. Operands have one type, but for the condition of `Where`.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[allow(missing_docs)]
+        pub enum MapOp {
+            $($variant,)*
+            Math(Function),
+        }
+
+        impl MapOp {
+            /// Every operation.
+            pub fn all() -> impl Iterator<Item = MapOp> {
+                [$(MapOp::$variant),*].into_iter().chain(Function::ALL.iter().map(|&f| MapOp::Math(f)))
+            }
+
+            /// The function's name in the language.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(MapOp::$variant => $name,)*
+                    MapOp::Math(function) => function.name(),
+                }
+            }
+
+            /// The operator that spells it, if one does.
+            pub fn symbol(self) -> Option<&'static str> {
+                match self {
+                    $(MapOp::$variant => $symbol,)*
+                    MapOp::Math(_) => None,
+                }
+            }
+        }
+    };
+}
+
+map_ops! {
+    Cast "astype" None,
+    Bitcast "bitcast" None,
+    Neg "negative" Some("-"),
+    Not "bitwise_invert" Some("~"),
+    Abs "abs" None,
+    Sqrt "sqrt" None,
+    Floor "floor" None,
+    Ceil "ceil" None,
+    Trunc "trunc" None,
+    Round "round" None,
+    Add "add" Some("+"),
+    Sub "subtract" Some("-"),
+    Mul "multiply" Some("*"),
+    Div "divide" Some("/"),
+    IntDiv "floor_divide" Some("//"),
+    IntRem "remainder" Some("%"),
+    IntPow "pow" None,
+    Fmod "fmod" None,
+    Max "maximum" None,
+    Min "minimum" None,
+    And "bitwise_and" Some("&"),
+    Or "bitwise_or" Some("|"),
+    Xor "bitwise_xor" Some("^"),
+    Shl "bitwise_left_shift" Some("<<"),
+    Shr "bitwise_right_shift" Some(">>"),
+    Eq "equal" Some("=="),
+    Ne "not_equal" Some("!="),
+    Lt "less" Some("<"),
+    Le "less_equal" Some("<="),
+    Gt "greater" Some(">"),
+    Ge "greater_equal" Some(">="),
+    Where "where" None,
+    Fma "fma" None,
+}
+
+impl MapOp {
+    /// Whether it compares two operands.
+    pub fn is_comparison(self) -> bool {
+        matches!(self, MapOp::Eq | MapOp::Ne | MapOp::Lt | MapOp::Le | MapOp::Gt | MapOp::Ge)
+    }
+}
+
+impl Reducer {
+    /// The function's name in the language.
+    pub fn name(self) -> &'static str {
+        match self {
+            Reducer::Sum => "sum",
+            Reducer::Prod => "prod",
+            Reducer::Max => "max",
+            Reducer::Min => "min",
+            Reducer::ArgMax => "argmax",
+            Reducer::ArgMin => "argmin",
+        }
+    }
+
+    /// The operation that combines two values.
+    pub fn combine(self) -> MapOp {
+        match self {
+            Reducer::Sum => MapOp::Add,
+            Reducer::Prod => MapOp::Mul,
+            Reducer::Max | Reducer::ArgMax => MapOp::Max,
+            Reducer::Min | Reducer::ArgMin => MapOp::Min,
+        }
+    }
+
+    /// The value that changes nothing when it is combined with another.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        match self {
+            Reducer::Sum => Scalar::from_float(dtype, -0.0),
+            Reducer::Prod => Scalar::from_int(dtype, 1),
+            Reducer::Max | Reducer::ArgMax => Scalar::lowest(dtype),
+            Reducer::Min | Reducer::ArgMin => Scalar::highest(dtype),
+        }
+    }
+
+    /// The result of reducing nothing.
+    pub fn of_nothing(self, dtype: DType) -> Scalar {
+        if self == Reducer::Sum { Scalar::from_int(dtype, 0) } else { self.identity(dtype) }
+    }
+
+    /// Whether the result is a position.
+    pub fn is_arg(self) -> bool {
+        matches!(self, Reducer::ArgMax | Reducer::ArgMin)
+    }
+
+    /// Whether the result depends on the order of combining.
+    pub fn is_ordered(self, dtype: DType) -> bool {
+        matches!(self, Reducer::Sum | Reducer::Prod) && dtype.is_float()
+    }
+}
+
+impl Fill {
+    /// The mode's name in the language.
+    pub fn name(self) -> &'static str {
+        match self {
+            Fill::Edge => "edge",
+            Fill::Reflect => "reflect",
+            Fill::Wrap => "wrap",
+        }
+    }
+}
+
+impl Op {
+    /// The function's name in the language.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Op::Input(_) => "input",
+            Op::Constant(_) | Op::Array(_) | Op::Size(_) => "asarray",
+            Op::Arange => "arange",
+            Op::Map(op) => op.name(),
+            Op::View(View::Reshape) => "reshape",
+            Op::View(View::Broadcast) => "broadcast_to",
+            Op::View(View::Transpose(_)) => "permute_dims",
+            Op::View(View::Slice { .. }) => "slice",
+            Op::View(View::Pad { .. }) => "pad",
+            Op::View(View::Roll { .. }) => "roll",
+            Op::Concat(_) => "concat",
+            Op::Gather(Gather::Take, _) => "take",
+            Op::Gather(Gather::Along, _) => "take_along_axis",
+            Op::Reduce(reduce) => reduce.reducer.name(),
+            Op::Scan(Reducer::Prod, _) => "cumulative_prod",
+            Op::Scan(..) => "cumulative_sum",
+        }
+    }
+}
+
+/// The elements of an array literal, compared by their bits.
+#[derive(Clone, Debug)]
+pub struct Array(pub Arc<Tensor>);
+
+impl PartialEq for Array {
+    fn eq(&self, other: &Array) -> bool {
+        self.0.as_bytes() == other.0.as_bytes()
+    }
+}
+
+impl Eq for Array {}
+
+impl Hash for Array {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_bytes().hash(state);
+    }
+}

@@ -1,0 +1,85 @@
+//! Matches a call's arguments to a function's parameters, by position and then by name.
+
+use super::item::Item;
+use crate::{Axes, Builder, Error, Result, Value};
+
+pub(super) struct Arguments<'a, 'g> {
+    pub builder: &'g Builder,
+    pub function: &'a str,
+    positional: std::vec::IntoIter<Item<'g>>,
+    named: Vec<(&'a str, Item<'g>)>,
+}
+
+impl<'a, 'g> Arguments<'a, 'g> {
+    pub fn new(builder: &'g Builder, function: &'a str, positional: Vec<Item<'g>>, named: Vec<(&'a str, Item<'g>)>) -> Self {
+        Arguments { builder, function, positional: positional.into_iter(), named }
+    }
+
+    /// A parameter that can only be given by name. `keys` holds its spellings, with spaces between.
+    pub fn keyword<T>(&mut self, keys: &str, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<Option<T>> {
+        let place = self.named.iter().position(|(key, _)| keys.split(' ').any(|known| known == *key));
+        let item = place.map(|place| self.named.remove(place).1);
+        self.read(keys, item, read)
+    }
+
+    /// The next parameter. `None` counts as leaving it out.
+    pub fn optional<T>(&mut self, keys: &str, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<Option<T>> {
+        match self.positional.next() {
+            Some(item) => self.read(keys, Some(item), read),
+            None => self.keyword(keys, read),
+        }
+    }
+
+    pub fn required<T>(&mut self, keys: &str, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<T> {
+        let found = self.optional(keys, read)?;
+        found.ok_or_else(|| Error::graph(format!("{} needs its argument `{}`", self.function, first(keys))))
+    }
+
+    fn read<T>(&self, keys: &str, item: Option<Item<'g>>, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<Option<T>> {
+        let result = item.filter(|item| !matches!(item, Item::None)).map(|item| read(&item)).transpose();
+        result.map_err(|error| Error::graph(format!("{}, argument `{}`: {}", self.function, first(keys), error.message())))
+    }
+
+    /// Reads an item as a tensor.
+    pub fn as_tensor(&self) -> impl Fn(&Item<'g>) -> Result<Value<'g>> + use<'g> {
+        let builder = self.builder;
+        move |item| builder.alone(item.operand()?)
+    }
+
+    pub fn tensor(&mut self, keys: &str) -> Result<Value<'g>> {
+        self.required(keys, self.as_tensor())
+    }
+
+    /// A tensor for a function of floats, so that whole numbers alone make `f32`.
+    pub fn floats(&mut self) -> Result<Value<'g>> {
+        let operand = self.required("x", Item::operand)?;
+        Ok(self.builder.promote(self.function, vec![operand], true)?[0])
+    }
+
+    pub fn axis_list(&mut self) -> Result<Option<Vec<i64>>> {
+        self.optional("axis axes", |item| item.each(Item::int))
+    }
+
+    /// The `axis` and `keepdims` of a reduction.
+    pub fn reduced(&mut self) -> Result<Axes> {
+        Ok(Axes::of(self.axis_list()?, self.keyword("keepdims", Item::flag)?.unwrap_or(false)))
+    }
+
+    /// The `axis` of a function that works along the last unless told otherwise.
+    pub fn last_axis(&mut self) -> Result<Axes> {
+        Ok(Axes::of(self.axis_list()?.or(Some(vec![-1])), false))
+    }
+
+    /// Refuses the arguments that no parameter took.
+    pub fn finish(self) -> Result<()> {
+        match (self.positional.len(), self.named.first()) {
+            (0, None) => Ok(()),
+            (0, Some((key, _))) => Err(Error::graph(format!("{} has no argument `{key}`, or has it twice", self.function))),
+            (extra, _) => Err(Error::graph(format!("{} was given {extra} more arguments than it takes by position", self.function))),
+        }
+    }
+}
+
+fn first(keys: &str) -> &str {
+    keys.split(' ').next().unwrap_or(keys)
+}

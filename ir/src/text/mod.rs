@@ -1,0 +1,9 @@
+//! The `.kf` language: parsing it into a graph, and printing a graph in it.
+
+mod arguments;
+mod calls;
+mod expression;
+mod item;
+mod lex;
+mod parse;
+mod print;

@@ -1,0 +1,222 @@
+//! Parses statements, building the graph as it goes.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::item::Item;
+use super::lex::{Token, lex, located};
+use crate::suggest::did_you_mean;
+use crate::{Builder, DType, Error, Graph, Result, name};
+
+pub(super) struct Parser<'a, 'g> {
+    text: &'a str,
+    tokens: Vec<(Token<'a>, usize)>,
+    next: usize,
+    pub builder: &'g Builder,
+    pub scope: FxHashMap<&'a str, Item<'g>>,
+    sizes: FxHashSet<&'a str>,
+    /// Inside an input's brackets, a new name declares a size.
+    pub declaring: bool,
+    pub nesting: usize,
+}
+
+impl Graph {
+    /// Reads a graph in the `.kf` language. An error says at which line and column.
+    pub fn parse(text: &str) -> Result<Graph> {
+        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+        let builder = Builder::new();
+        let mut parser = Parser {
+            text,
+            tokens: lex(text)?,
+            next: 0,
+            builder: &builder,
+            scope: FxHashMap::default(),
+            sizes: FxHashSet::default(),
+            declaring: false,
+            nesting: 0,
+        };
+        while parser.peek(0) != Token::Finish {
+            parser.statement()?;
+        }
+        builder.finish()
+    }
+}
+
+impl std::str::FromStr for Graph {
+    type Err = Error;
+    fn from_str(text: &str) -> Result<Graph> {
+        Graph::parse(text)
+    }
+}
+
+impl<'a, 'g> Parser<'a, 'g> {
+    pub fn peek(&self, ahead: usize) -> Token<'a> {
+        self.tokens.get(self.next + ahead).map_or(Token::Finish, |token| token.0)
+    }
+
+    /// The byte offset of the next token.
+    pub fn here(&self) -> usize {
+        self.tokens.get(self.next).map_or(self.text.len(), |token| token.1)
+    }
+
+    pub fn advance(&mut self) -> Token<'a> {
+        self.next += 1;
+        self.tokens.get(self.next - 1).map_or(Token::Finish, |token| token.0)
+    }
+
+    pub fn eat(&mut self, symbol: &'static str) -> bool {
+        let found = self.peek(0) == Token::Symbol(symbol);
+        self.next += usize::from(found);
+        found
+    }
+
+    pub fn expect(&mut self, symbol: &'static str) -> Result<()> {
+        if self.eat(symbol) { Ok(()) } else { self.unexpected(&format!("`{symbol}`")) }
+    }
+
+    pub fn unexpected<T>(&self, wanted: &str) -> Result<T> {
+        let hint = match self.peek(0) {
+            Token::Name("and" | "or" | "not") => "; on tensors, write `&`, `|` and `~`",
+            Token::Name("if") => "; write where(condition, a, b)",
+            Token::Symbol("@") => "; matrix products are unsupported",
+            _ => "",
+        };
+        self.fail(self.here(), format!("expected {wanted}, found {}{hint}", self.peek(0)))
+    }
+
+    pub fn fail<T>(&self, offset: usize, message: String) -> Result<T> {
+        self.at(offset, Err(Error::graph(message)))
+    }
+
+    /// Places the builder's fault, or else the result's, at `offset`.
+    pub fn at<T>(&self, offset: usize, result: Result<T>) -> Result<T> {
+        let result = self.builder.take_error().map_or(result, Err);
+        result.map_err(|error| located(self.text, offset, error))
+    }
+
+    fn statement(&mut self) -> Result<()> {
+        match (self.peek(0), self.peek(1)) {
+            (Token::End(_), _) => {}
+            (Token::Name(keyword @ ("input" | "output" | "size")), Token::Name(_)) => {
+                self.advance();
+                match keyword {
+                    "input" => self.input()?,
+                    "output" => self.output()?,
+                    _ => {
+                        let (size, offset) = self.target()?;
+                        self.declare_size(size, offset)?;
+                    }
+                }
+            }
+            (Token::Name(_), _) => _ = self.assignment()?,
+            _ => return self.unexpected("`input`, `output` or an assignment"),
+        }
+        match self.peek(0) {
+            Token::End(_) => _ = self.advance(),
+            _ => return self.unexpected("the end of the line"),
+        }
+        Ok(())
+    }
+
+    /// A name that is about to be given a meaning.
+    fn target(&mut self) -> Result<(&'a str, usize)> {
+        let offset = self.here();
+        let Token::Name(target) = self.peek(0) else { return self.unexpected("a name") };
+        self.advance();
+        self.at(offset, name::check(target))?;
+        match self.sizes.contains(target) {
+            true => self.fail(offset, format!("`{target}` is already the name of a size")),
+            false => Ok((target, offset)),
+        }
+    }
+
+    pub fn declare_size(&mut self, size: &'a str, offset: usize) -> Result<Item<'g>> {
+        self.at(offset, name::check(size))?;
+        let item = Item::Size(size.into());
+        if self.scope.insert(size, item.clone()).is_some() {
+            return self.fail(offset, format!("`{size}` already has a meaning, and cannot name a size"));
+        }
+        self.sizes.insert(size);
+        self.builder.declare_size(size);
+        Ok(item)
+    }
+
+    fn input(&mut self) -> Result<()> {
+        let (input, offset) = self.target()?;
+        self.expect(":")?;
+        let Token::Name(word) = self.peek(0) else { return self.unexpected("a type such as f32") };
+        let Some(dtype) = DType::from_name(word) else {
+            let hint = did_you_mean(word, DType::ALL.iter().flat_map(|t| [t.name(), t.numpy_name()]));
+            return self.fail(self.here(), format!("`{word}` is not a type{hint}"));
+        };
+        self.advance();
+        self.expect("[")?;
+        self.declaring = true;
+        let shape = self.separated("]", |parser| {
+            let (offset, item) = (parser.here(), parser.expression()?);
+            parser.at(offset, item.dim())
+        })?;
+        self.declaring = false;
+        if self.sizes.contains(input) {
+            return self.fail(offset, format!("`{input}` names both a size and a tensor"));
+        }
+        let range = if let Token::End(comment) = self.peek(0) { range(comment) } else { None };
+        if let Some((low, high)) = range.filter(|(low, high)| !(low <= high && (high - low).is_finite())) {
+            return self.fail(offset, format!("the range {low}..{high} of `{input}` must be finite, and must not fall"));
+        }
+        let value = self.builder.ranged_input(input, dtype, shape, range);
+        self.scope.insert(input, Item::Value(value));
+        self.at(offset, Ok(()))
+    }
+
+    fn output(&mut self) -> Result<()> {
+        let offset = self.here();
+        let (output, item) = match (self.peek(0), self.peek(1)) {
+            (Token::Name(output), Token::End(_)) => (output, self.expression()?),
+            _ => self.assignment()?,
+        };
+        self.at(offset, item.operand().map(|operand| self.builder.output(output, operand)))
+    }
+
+    fn assignment(&mut self) -> Result<(&'a str, Item<'g>)> {
+        let (target, offset) = self.target()?;
+        let operator = self.here();
+        let item = match self.peek(0) {
+            Token::Symbol(symbol) if symbol.ends_with('=') && !["<=", ">=", "==", "!="].contains(&symbol) => {
+                self.advance();
+                let right = self.expression()?;
+                match &symbol[..symbol.len() - 1] {
+                    "" => right,
+                    symbol => {
+                        let left = self.lookup(target, offset)?;
+                        self.binary(symbol, operator, &left, &right)?
+                    }
+                }
+            }
+            _ => return self.unexpected("`=`"),
+        };
+        if let Item::Value(value) = item {
+            value.named(target);
+        }
+        self.scope.insert(target, item.clone());
+        Ok((target, item))
+    }
+
+    /// Items with commas between them, up to and including `close`.
+    pub fn separated<T>(&mut self, close: &'static str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            items.push(item(self)?);
+            if !self.eat(",") && self.peek(0) != Token::Symbol(close) {
+                return self.unexpected(&format!("`,` or `{close}`"));
+            }
+        }
+        Ok(items)
+    }
+}
+
+/// The bounds in a comment of the form `# in LOW..HIGH`.
+fn range(comment: &str) -> Option<(f64, f64)> {
+    let (low, high) = comment.strip_prefix('#')?.trim_start().strip_prefix("in")?.split_once("..")?;
+    let high = high.split_whitespace().next()?.trim_end_matches([',', ';', ':']);
+    Some((low.trim().parse().ok()?, high.parse().ok()?))
+}
