@@ -1,0 +1,217 @@
+//! Built kernels on disk. No OpenCL.
+//!
+//! An entry is one file, `KEY.kfbin`: a BLAKE3 checksum of the key and the payload, then the
+//! payload. It appears by rename, so processes share a folder without locks. Whatever is wrong with
+//! an entry makes it a miss, since a driver may crash on a damaged binary.
+
+use std::env;
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use etcetera::BaseStrategy;
+use kfuse_ir::{Error, ErrorKind, Result};
+
+/// Part of every key: change it when the layout of an entry changes.
+const FORMAT: &str = "kfuse cache format 1";
+const ENTRY_SUFFIX: &str = ".kfbin";
+const PARTIAL_SUFFIX: &str = ".kfpart";
+const MAX_BYTES: u64 = 256 << 20;
+/// A partial file this old was left by a process that died.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// A folder of built kernels, which spares later processes the build.
+///
+/// It holds at most 256 MiB, dropping the entries that were used longest ago. Any number of
+/// processes may share it. One that is damaged or cannot be written only costs time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cache {
+    dir: PathBuf,
+    max_bytes: u64,
+}
+
+/// How much a [`Cache`] holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheUsage {
+    /// The number of entries.
+    pub entries: usize,
+    /// Their total size.
+    pub bytes: u64,
+}
+
+/// The name of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Key(blake3::Hash);
+
+impl Key {
+    pub(super) fn new(parts: &[&str]) -> Key {
+        let mut hasher = blake3::Hasher::new_derive_key(FORMAT);
+        for part in parts {
+            // The length keeps "ab", "c" apart from "a", "bc".
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
+        }
+        Key(hasher.finalize())
+    }
+
+    fn checksum(&self, payload: &[u8]) -> blake3::Hash {
+        blake3::keyed_hash(self.0.as_bytes(), payload)
+    }
+}
+
+/// A file in the folder that the cache wrote.
+struct OwnFile {
+    path: PathBuf,
+    bytes: u64,
+    used: SystemTime,
+    is_partial: bool,
+}
+
+impl Cache {
+    /// The cache in `dir`, which is created when it is first written to.
+    pub fn at(dir: impl Into<PathBuf>) -> Cache {
+        Cache { dir: dir.into(), max_bytes: MAX_BYTES }
+    }
+
+    /// The user's cache: `KFUSE_CACHE_DIR`, or else `kfuse` in the platform's folder for caches
+    /// (on Linux, `$XDG_CACHE_HOME` or `~/.cache`). `None` for a user with no home.
+    pub fn user() -> Option<Cache> {
+        if let Some(dir) = env::var_os("KFUSE_CACHE_DIR").filter(|dir| !dir.is_empty()) {
+            return Some(Cache::at(dir));
+        }
+        let folders = etcetera::base_strategy::choose_native_strategy().ok()?;
+        Some(Cache::at(folders.cache_dir().join("kfuse")))
+    }
+
+    /// The folder.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// What it holds now.
+    pub fn usage(&self) -> Result<CacheUsage> {
+        Ok(usage_of(&self.own_files().map_err(|cause| self.error("read", cause))?))
+    }
+
+    /// Removes every entry, and returns what they came to. Other files in the folder stay.
+    pub fn clear(&self) -> Result<CacheUsage> {
+        let files = self.own_files().map_err(|cause| self.error("read", cause))?;
+        for file in &files {
+            remove(&file.path).map_err(|cause| self.error("clear", cause))?;
+        }
+        Ok(usage_of(&files))
+    }
+
+    /// The payload that was stored under `key`, if it is there and intact.
+    pub(super) fn load(&self, key: &Key) -> Option<Vec<u8>> {
+        let mut file = File::open(self.path(key)).ok()?;
+        let metadata = file.metadata().ok()?;
+        if metadata.len() > self.max_bytes || !is_private(&metadata) {
+            return None;
+        }
+        let (mut checksum, mut payload) = ([0; blake3::OUT_LEN], Vec::new());
+        file.read_exact(&mut checksum).ok()?;
+        file.read_to_end(&mut payload).ok()?;
+        // Marks it as used, for eviction. A read-only cache still serves.
+        let _ = file.set_modified(SystemTime::now());
+        (key.checksum(&payload) == checksum).then_some(payload)
+    }
+
+    /// Stores `payload` under `key`, replacing what was there.
+    pub(super) fn store(&self, key: &Key, payload: &[u8]) -> io::Result<()> {
+        if (blake3::OUT_LEN + payload.len()) as u64 > self.max_bytes {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        let mut folder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        folder.recursive(true).create(&self.dir)?;
+        let mut file = tempfile::Builder::new()
+            .prefix(&format!("{}.", key.0))
+            .suffix(PARTIAL_SUFFIX)
+            .tempfile_in(&self.dir)?;
+        // There is no need to sync: the checksum catches what a power cut leaves.
+        file.write_all(key.checksum(payload).as_bytes())?;
+        file.write_all(payload)?;
+        file.persist(self.path(key))?;
+        self.evict()
+    }
+
+    pub(super) fn path(&self, key: &Key) -> PathBuf {
+        self.dir.join(format!("{}{ENTRY_SUFFIX}", key.0))
+    }
+
+    fn evict(&self) -> io::Result<()> {
+        let mut files = self.own_files()?;
+        files.sort_by_key(|file| file.used);
+        let mut bytes = usage_of(&files).bytes;
+        for file in files {
+            if file.is_partial {
+                if file.used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
+                    remove(&file.path)?;
+                }
+            } else if bytes > self.max_bytes {
+                remove(&file.path)?;
+                bytes -= file.bytes;
+            }
+        }
+        Ok(())
+    }
+
+    fn own_files(&self) -> io::Result<Vec<OwnFile>> {
+        let listing = match fs::read_dir(&self.dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing?,
+        };
+        listing.filter_map(|entry| entry.map(own_file).transpose()).collect()
+    }
+
+    fn error(&self, action: &str, cause: io::Error) -> Error {
+        let message = format!("cannot {action} the cache in {}: {cause}", self.dir.display());
+        Error::new(ErrorKind::File, message)
+    }
+}
+
+/// `None` for someone else's file, and for one that has gone since it was listed.
+fn own_file(entry: fs::DirEntry) -> Option<OwnFile> {
+    let name = entry.file_name();
+    let (key, rest) = name.to_str()?.split_at_checked(2 * blake3::OUT_LEN)?;
+    let is_partial = rest.ends_with(PARTIAL_SUFFIX);
+    if blake3::Hash::from_hex(key).is_err() || !(is_partial || rest == ENTRY_SUFFIX) {
+        return None;
+    }
+    let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
+    let used = metadata.modified().ok()?;
+    Some(OwnFile { path: entry.path(), bytes: metadata.len(), used, is_partial })
+}
+
+fn usage_of(files: &[OwnFile]) -> CacheUsage {
+    let entries = files.iter().filter(|file| !file.is_partial);
+    CacheUsage { entries: entries.clone().count(), bytes: entries.map(|file| file.bytes).sum() }
+}
+
+/// Another process may have removed it first.
+fn remove(path: &Path) -> io::Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+/// An entry is machine code that this process will run, so nobody else may have written it.
+#[cfg(unix)]
+fn is_private(metadata: &Metadata) -> bool {
+    use std::os::unix::fs::MetadataExt;
+    // SAFETY: `geteuid` takes nothing and cannot fail.
+    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+}
+
+/// The user's folder for caches is private by its access list.
+#[cfg(not(unix))]
+fn is_private(_: &Metadata) -> bool {
+    true
+}
+
+#[cfg(test)]
+mod tests;

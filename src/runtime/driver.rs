@@ -1,0 +1,164 @@
+//! What every call into an OpenCL driver needs: permission to make it, a readable error when it
+//! fails, and a handle that is released without panicking.
+//!
+//! `ocl::core`'s wrappers panic on a vendor's own status codes, and its handles panic when a
+//! release fails; both follow a fault on a GPU. So the wrappers only set things up, and whatever
+//! can meet such a fault goes through `ocl::core::ffi`.
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+use std::process;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use kfuse_ir::{Error, ErrorKind};
+use num_traits::FromPrimitive;
+use ocl::core::{self, Status, ffi};
+
+/// `CL_PLATFORM_NOT_FOUND_KHR`.
+pub const NO_PLATFORM: i32 = -1001;
+
+/// Why a call into the driver did not succeed.
+#[derive(Debug)]
+pub enum Fault {
+    /// The named function returned this status.
+    Status(&'static str, i32),
+    /// Anything else, in words.
+    Other(String),
+}
+
+impl Fault {
+    /// Whether freeing memory and trying again might help.
+    pub fn is_out_of_memory(&self) -> bool {
+        use ffi::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, CL_OUT_OF_RESOURCES};
+        matches!(
+            self,
+            Fault::Status(
+                _,
+                CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY | CL_OUT_OF_RESOURCES
+            )
+        )
+    }
+
+    /// The error of having failed to do `action`.
+    pub fn during(self, action: impl std::fmt::Display) -> Error {
+        let cause = match self {
+            Fault::Status(call, code) => match Status::from_i32(code) {
+                Some(status) => format!("{call} returned {status:?}"),
+                None => format!("{call} returned status {code}"),
+            },
+            Fault::Other(cause) => cause,
+        };
+        Error::new(ErrorKind::Device, format!("cannot {action}: {cause}"))
+    }
+}
+
+impl From<core::Error> for Fault {
+    fn from(error: core::Error) -> Fault {
+        // An error with a status would print as a banner of many lines.
+        match error.api_status() {
+            Some(status) => Fault::Status("the driver", status as i32),
+            None => Fault::Other(error.to_string()),
+        }
+    }
+}
+
+/// Turns the status that `call` returned into a result.
+pub fn check(call: &'static str, status: i32) -> Result<(), Fault> {
+    if status == ffi::CL_SUCCESS { Ok(()) } else { Err(Fault::Status(call, status)) }
+}
+
+/// Locks `mutex`. Nothing that the runtime guards is left half-changed by a panic.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+static ONE_AT_A_TIME: AtomicBool = AtomicBool::new(false);
+
+/// From now on, lets one thread at a time into the drivers. For a driver that is not thread-safe.
+pub fn serialize_calls() {
+    ONE_AT_A_TIME.store(true, Ordering::SeqCst);
+}
+
+/// Permission to call the driver. Not reentrant: end it before dropping a [`Handle`].
+pub struct Permit {
+    _turn: Option<MutexGuard<'static, ()>>,
+}
+
+/// Waits for a turn where the driver needs that. Refuses in a child of `fork`, which has none of
+/// the driver's threads and would wait for them for ever.
+pub fn enter() -> Result<Permit, Fault> {
+    static TURN: Mutex<()> = Mutex::new(());
+    static OWNER: OnceLock<u32> = OnceLock::new();
+    let process = process::id();
+    if *OWNER.get_or_init(|| process) != process {
+        let cause = "this process was forked from one that had already used OpenCL; \
+            start it with exec (in Python, the `spawn` start method), or fork earlier";
+        return Err(Fault::Other(cause.to_owned()));
+    }
+    Ok(Permit { _turn: ONE_AT_A_TIME.load(Ordering::SeqCst).then(|| lock(&TURN)) })
+}
+
+/// A reference-counted OpenCL object.
+pub trait Object {
+    /// Gives up the reference, ignoring failure.
+    ///
+    /// # Safety
+    /// The object must not be used or dropped afterwards.
+    unsafe fn release(&self);
+}
+
+macro_rules! objects {
+    ($($type:ident $release:ident,)*) => {$(
+        impl Object for core::$type {
+            unsafe fn release(&self) {
+                // SAFETY: `self` owns a reference, which the caller promises is given up once.
+                unsafe { ffi::$release(self.as_ptr()) };
+            }
+        }
+    )*};
+}
+
+objects! {
+    Kernel clReleaseKernel,
+    Mem clReleaseMemObject,
+    Program clReleaseProgram,
+}
+
+/// Owns an OpenCL object, and releases it with a [`Permit`].
+pub struct Handle<T: Object>(ManuallyDrop<T>);
+
+impl<T: Object> Handle<T> {
+    pub fn new(object: T) -> Handle<T> {
+        Handle(ManuallyDrop::new(object))
+    }
+}
+
+impl<T: Object> Deref for Handle<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Object> Drop for Handle<T> {
+    fn drop(&mut self) {
+        if let Ok(_permit) = enter() {
+            // SAFETY: this is the last use, and `ManuallyDrop` keeps `T` from releasing it again.
+            unsafe { self.0.release() };
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statuses_are_named_where_they_are_standard() {
+        let message = |status| check("clFinish", status).unwrap_err().during("wait").to_string();
+        assert_eq!(message(-5), "cannot wait: clFinish returned CL_OUT_OF_RESOURCES");
+        assert_eq!(message(-7777), "cannot wait: clFinish returned status -7777");
+    }
+}

@@ -1,0 +1,134 @@
+//! Opens the OpenCL loader at run time, so that a program starts on a machine without one.
+//!
+//! `ocl` expects the linker to supply the `cl*` functions. They are defined here, and each
+//! forwards to the loader's function of the same name. A function that the runtime starts to use
+//! shows up as a link error until it is added to the list.
+
+use std::ffi::{c_char, c_void};
+use std::ptr;
+use std::sync::LazyLock;
+
+use libloading::Library;
+
+use super::driver::NO_PLATFORM;
+
+const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
+    &["OpenCL.dll"]
+} else if cfg!(target_os = "macos") {
+    &["/System/Library/Frameworks/OpenCL.framework/OpenCL"]
+} else {
+    &["libOpenCL.so.1", "libOpenCL.so"]
+};
+
+static LIBRARY: LazyLock<Option<Library>> = LazyLock::new(|| {
+    // SAFETY: this runs the loader's initialisers, just as linking it would. It is never unloaded.
+    LIBRARY_NAMES.iter().find_map(|&name| unsafe { Library::new(name) }.ok())
+});
+
+/// Any handle, pointer or callback: they are all passed alike.
+type Ptr = *mut c_void;
+
+/// A function either returns its status, or returns a handle and stores its status.
+macro_rules! missing {
+    () => {
+        NO_PLATFORM
+    };
+    ($status:ident) => {{
+        // SAFETY: OpenCL's contract is that the status pointer is null or writable.
+        if let Some(status) = unsafe { $status.as_mut() } {
+            *status = NO_PLATFORM;
+        }
+        ptr::null_mut()
+    }};
+}
+
+macro_rules! forward {
+    ($($name:ident($($arg:ident: $type:ty),* $(; $status:ident)?) -> $result:ty;)*) => {$(
+        // SAFETY: `build.rs` keeps the real library out of the link, so the name is not taken.
+        #[unsafe(no_mangle)]
+        unsafe extern "system" fn $name($($arg: $type,)* $($status: *mut i32)?) -> $result {
+            static REAL: LazyLock<
+                Option<unsafe extern "system" fn($($arg: $type,)* $($status: *mut i32)?) -> $result>,
+            > = LazyLock::new(|| {
+                // SAFETY: the signature is the one in the OpenCL 1.2 headers.
+                unsafe { LIBRARY.as_ref()?.get(stringify!($name)) }.ok().map(|symbol| *symbol)
+            });
+            match *REAL {
+                // SAFETY: the caller upholds the contract of the function that it named.
+                Some(real) => unsafe { real($($arg,)* $($status)?) },
+                None => missing!($($status)?),
+            }
+        }
+    )*};
+}
+
+forward! {
+    clGetPlatformIDs(capacity: u32, platforms: Ptr, count: Ptr) -> i32;
+    clGetPlatformInfo(platform: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clGetDeviceIDs(platform: Ptr, kinds: u64, capacity: u32, devices: Ptr, count: Ptr) -> i32;
+    clGetDeviceInfo(device: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+
+    clCreateContext(properties: Ptr, count: u32, devices: Ptr, notify: Ptr, data: Ptr; status) -> Ptr;
+    clGetContextInfo(context: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clRetainContext(context: Ptr) -> i32;
+    clReleaseContext(context: Ptr) -> i32;
+    clCreateCommandQueue(context: Ptr, device: Ptr, properties: u64; status) -> Ptr;
+    clReleaseCommandQueue(queue: Ptr) -> i32;
+    clFinish(queue: Ptr) -> i32;
+
+    clCreateBuffer(context: Ptr, flags: u64, size: usize, host: Ptr; status) -> Ptr;
+    clSetMemObjectDestructorCallback(buffer: Ptr, notify: Ptr, data: Ptr) -> i32;
+    clReleaseMemObject(buffer: Ptr) -> i32;
+    clEnqueueReadBuffer(queue: Ptr, buffer: Ptr, blocking: u32, offset: usize, size: usize,
+        host: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+    clEnqueueWriteBuffer(queue: Ptr, buffer: Ptr, blocking: u32, offset: usize, size: usize,
+        host: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+
+    clCreateProgramWithSource(context: Ptr, count: u32, strings: Ptr, lengths: Ptr; status) -> Ptr;
+    clCreateProgramWithBinary(context: Ptr, count: u32, devices: Ptr, lengths: Ptr, binaries: Ptr,
+        statuses: Ptr; status) -> Ptr;
+    clBuildProgram(program: Ptr, count: u32, devices: Ptr, options: *const c_char, notify: Ptr,
+        data: Ptr) -> i32;
+    clGetProgramInfo(program: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clGetProgramBuildInfo(program: Ptr, device: Ptr, name: u32, capacity: usize, value: Ptr,
+        size: Ptr) -> i32;
+    clReleaseProgram(program: Ptr) -> i32;
+
+    clCreateKernel(program: Ptr, name: *const c_char; status) -> Ptr;
+    clSetKernelArg(kernel: Ptr, index: u32, size: usize, value: Ptr) -> i32;
+    clEnqueueNDRangeKernel(queue: Ptr, kernel: Ptr, dimensions: u32, offset: Ptr, global: Ptr,
+        local: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+    clReleaseKernel(kernel: Ptr) -> i32;
+}
+
+/// Microsoft's linker resolves even the references of code that it then discards.
+#[cfg(windows)]
+mod unused {
+    macro_rules! refuse {
+        ($($name:ident)*) => {$(
+            // SAFETY: as for the forwarded functions.
+            #[unsafe(no_mangle)]
+            extern "system" fn $name() -> ! {
+                panic!("kfuse's `loader` feature does not forward {}", stringify!($name))
+            }
+        )*};
+    }
+
+    refuse! {
+        clCompileProgram clCreateContextFromType clCreateFromGLBuffer clCreateFromGLRenderbuffer
+        clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D clCreateImage
+        clCreateKernelsInProgram clCreateSampler clCreateSubBuffer clCreateUserEvent
+        clEnqueueAcquireGLObjects clEnqueueBarrierWithWaitList clEnqueueCopyBuffer
+        clEnqueueCopyBufferRect clEnqueueCopyBufferToImage clEnqueueCopyImage
+        clEnqueueCopyImageToBuffer clEnqueueFillBuffer clEnqueueFillImage clEnqueueMapBuffer
+        clEnqueueMapImage clEnqueueMarkerWithWaitList clEnqueueMigrateMemObjects
+        clEnqueueReadBufferRect clEnqueueReadImage clEnqueueReleaseGLObjects clEnqueueTask
+        clEnqueueUnmapMemObject clEnqueueWriteBufferRect clEnqueueWriteImage clFlush
+        clGetCommandQueueInfo clGetEventInfo clGetEventProfilingInfo
+        clGetExtensionFunctionAddressForPlatform clGetImageInfo clGetKernelArgInfo clGetKernelInfo
+        clGetKernelWorkGroupInfo clGetMemObjectInfo clGetSamplerInfo clGetSupportedImageFormats
+        clLinkProgram clReleaseDevice clReleaseEvent clReleaseSampler clRetainCommandQueue
+        clRetainDevice clRetainEvent clRetainKernel clRetainMemObject
+        clRetainProgram clRetainSampler clSetEventCallback clSetUserEventStatus clWaitForEvents
+    }
+}

@@ -1,0 +1,219 @@
+//! Builds OpenCL C for a device, through the cache, and launches its kernels.
+
+use std::ffi::CString;
+use std::sync::Mutex;
+use std::{fmt, ptr};
+
+use kfuse_ir::{Error, ErrorKind, Result};
+use ocl::core::{self, Kernel, Program, ProgramBuildInfo, ProgramInfo, ProgramInfoResult, ffi};
+
+use super::cache::Key;
+use super::driver::{self, Fault, Handle, check, lock};
+use super::queue::Queue;
+use super::{Buffer, Cache, Device, DeviceInfo};
+
+/// An argument of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Arg<'a> {
+    /// A `__global` pointer.
+    Buffer(&'a Buffer),
+    /// A `long`.
+    Long(i64),
+}
+
+/// Built kernels. Any number of threads may launch them at once.
+pub(crate) struct Module {
+    device: Device,
+    /// A kernel holds its arguments, so it is locked from setting them to enqueueing.
+    kernels: Vec<(String, Mutex<Handle<Kernel>>)>,
+    program: Handle<Program>,
+    was_cached: bool,
+    /// Where the binary goes, until it has been stored.
+    unsaved: Mutex<Option<(Cache, Key)>>,
+}
+
+impl Device {
+    /// Builds `source`, or loads its binary from `cache`. Kernels are numbered as in
+    /// `kernel_names`. The source is trusted: its kernels must stay within their buffers.
+    pub(crate) fn build(
+        &self,
+        source: &str,
+        kernel_names: &[String],
+        cache: Option<&Cache>,
+    ) -> Result<Module> {
+        let options = option_sets(self.info());
+        let entry = cache.map(|cache| (cache.clone(), key(self.info(), &options, source)));
+        if let Some(binary) = entry.as_ref().and_then(|(cache, key)| cache.load(key))
+            && let Ok(module) = self.build_code(Code::Binary(&binary), &options, kernel_names)
+        {
+            return Ok(module);
+        }
+        let name = &self.info().name;
+        match self.build_code(Code::Source(source), &options, kernel_names) {
+            Ok(module) => Ok(Module { unsaved: Mutex::new(entry), ..module }),
+            Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
+            Err(Failure::Rejected(log)) => Err(Error::new(
+                ErrorKind::Internal,
+                format!(
+                    "{name} rejected a generated kernel, which is a bug in kfuse\n\n\
+                    build log:\n{log}\n\nsource:\n{source}"
+                ),
+            )),
+        }
+    }
+
+    fn build_code(
+        &self,
+        code: Code,
+        options: &[String],
+        names: &[String],
+    ) -> Result<Module, Failure> {
+        let mut program = compile(self.queue(), code, &options[0]);
+        for fallback in &options[1..] {
+            program = program.or_else(|_| compile(self.queue(), code, fallback));
+        }
+        let program = program?;
+        let kernels = names.iter().map(|name| {
+            let _permit = driver::enter()?;
+            match core::create_kernel(&program, name).map_err(Fault::from) {
+                Ok(kernel) => Ok((name.clone(), Mutex::new(Handle::new(kernel)))),
+                Err(Fault::Status(_, ffi::CL_INVALID_KERNEL_NAME)) => {
+                    Err(Failure::Rejected(format!("there is no kernel `{name}`")))
+                }
+                Err(fault) => Err(fault.into()),
+            }
+        });
+        Ok(Module {
+            device: self.clone(),
+            kernels: kernels.collect::<Result<_, _>>()?,
+            program,
+            was_cached: matches!(code, Code::Binary(_)),
+            unsaved: Mutex::new(None),
+        })
+    }
+}
+
+impl Module {
+    /// Enqueues `global` work-items in groups of `local`, without waiting or allocating.
+    /// With no work-items it does nothing.
+    pub(crate) fn launch(
+        &self,
+        kernel: usize,
+        args: &[Arg],
+        global: usize,
+        local: usize,
+    ) -> Result<()> {
+        let (name, kernel) = &self.kernels[kernel];
+        for arg in args {
+            if let Arg::Buffer(buffer) = arg {
+                self.device.check_buffer(buffer, 0)?;
+            }
+        }
+        if global == 0 {
+            return Ok(());
+        }
+        let launch = |queue: &Queue| queue.launch(&lock(kernel), args, global, local);
+        self.device.with_queue(launch).map_err(|fault| {
+            let device = &self.device.info().name;
+            fault.during(format_args!("launch {name} ({global} in groups of {local}) on {device}"))
+        })
+    }
+
+    /// Stores the binary in the cache, the first time only, and only if it was built from source.
+    /// Call it after a finished run: PoCL compiles a kernel at its first launch, and leaves out of
+    /// the binary whatever it compiles after being asked for one.
+    pub(crate) fn persist(&self) {
+        let unsaved = lock(&self.unsaved).take();
+        if let Some((cache, key)) = unsaved
+            && let Some(binary) = self.binary()
+        {
+            // A full or read-only disk costs the next process time, and nothing else.
+            let _ = cache.store(&key, &binary);
+        }
+    }
+
+    /// Whether it was loaded from the cache rather than built from source.
+    pub(crate) fn was_cached(&self) -> bool {
+        self.was_cached
+    }
+
+    fn binary(&self) -> Option<Vec<u8>> {
+        let _permit = driver::enter().ok()?;
+        match core::get_program_info(&self.program, ProgramInfo::Binaries) {
+            Ok(ProgramInfoResult::Binaries(all)) => all.into_iter().find(|one| !one.is_empty()),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} kernels on {:?}", self.kernels.len(), self.device)
+    }
+}
+
+/// The build options to try, best first. Never empty.
+pub(super) fn option_sets(device: &DeviceInfo) -> Vec<String> {
+    // Without `-w`, PoCL prints a count of its warnings.
+    let mut plain = "-w -cl-std=CL1.2".to_owned();
+    if device.is_oclgrind() {
+        // It runs optimised vector code wrongly.
+        plain += " -cl-opt-disable";
+    }
+    let exact = format!("{plain} -cl-fp32-correctly-rounded-divide-sqrt");
+    // Some drivers honour that option without advertising it; the others refuse it.
+    if device.has_exact_division { vec![exact] } else { vec![exact, plain] }
+}
+
+/// Everything that a binary depends on.
+pub(super) fn key(device: &DeviceInfo, options: &[String], source: &str) -> Key {
+    let DeviceInfo { name, platform, driver, versions, .. } = device;
+    // Virtual machines give one name to processors with different instruction sets.
+    let (width, options) = (device.vector_width.to_string(), options.join("\n"));
+    Key::new(&[name, platform, driver, &versions[0], &versions[1], &width, &options, source])
+}
+
+#[derive(Clone, Copy)]
+enum Code<'a> {
+    Source(&'a str),
+    Binary(&'a [u8]),
+}
+
+enum Failure {
+    /// The code is at fault, and this is the build log.
+    Rejected(String),
+    Driver(Fault),
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Failure {
+        Failure::Driver(fault)
+    }
+}
+
+fn compile(queue: &Queue, code: Code, options: &str) -> Result<Handle<Program>, Failure> {
+    let c_string = |text| CString::new(text).map_err(|error| Failure::Rejected(error.to_string()));
+    let options = c_string(options)?;
+    let program = {
+        let _permit = driver::enter()?;
+        let (context, device) = (&queue.context, queue.device);
+        let program = match code {
+            Code::Source(source) => core::create_program_with_source(context, &[c_string(source)?]),
+            Code::Binary(binary) => core::create_program_with_binary(context, &[device], &[binary]),
+        };
+        Handle::new(program.map_err(Fault::from)?)
+    };
+    let _permit = driver::enter()?;
+    // `ocl`'s wrapper reports success for a failed build with an empty log.
+    // SAFETY: the options are a C string, and with no callback the call returns when it is done.
+    let status = unsafe {
+        let device = queue.device.as_raw();
+        ffi::clBuildProgram(program.as_ptr(), 1, &device, options.as_ptr(), None, ptr::null_mut())
+    };
+    if status == ffi::CL_BUILD_PROGRAM_FAILURE {
+        let log = core::get_program_build_info(&program, queue.device, ProgramBuildInfo::BuildLog);
+        return Err(Failure::Rejected(log.map(|log| log.to_string()).unwrap_or_default()));
+    }
+    check("clBuildProgram", status)?;
+    Ok(program)
+}
