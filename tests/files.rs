@@ -1,0 +1,245 @@
+//! `.npy` and `.npz` files: NumPy's own, damaged ones, and how an output replaces an old one.
+#![cfg(feature = "files")]
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use kfuse::files::{read_npy, read_npz, write_atomically, write_npy, write_npz};
+use kfuse::{DType, ErrorKind, Result, Tensor};
+use tempfile::{NamedTempFile, tempdir};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/numpy").join(name)
+}
+
+/// 0, 1, 2, ... in row-major order.
+fn count(shape: &[usize]) -> Tensor {
+    Tensor::new(shape, &(0..shape.iter().product::<usize>() as i32).collect::<Vec<_>>()).unwrap()
+}
+
+fn parts(tensor: &Tensor) -> (DType, &[usize], &[u8]) {
+    (tensor.dtype(), tensor.shape(), tensor.as_bytes())
+}
+
+fn file_of(bytes: &[u8]) -> NamedTempFile {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(bytes).unwrap();
+    file
+}
+
+fn with_header(text: &str) -> Vec<u8> {
+    [b"\x93NUMPY\x01\x00", &(text.len() as u16).to_le_bytes()[..], text.as_bytes()].concat()
+}
+
+#[track_caller]
+fn expect_error<T: std::fmt::Debug>(result: Result<T>, path: &Path, cause: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::File);
+    let message = error.message();
+    assert!(message.contains(path.to_str().unwrap()) && message.contains(cause), "{message}");
+    assert!(!message.contains('\n'), "{message}");
+}
+
+#[test]
+fn every_type_is_read() {
+    let tensors = read_npz(fixture("types.npz")).unwrap();
+    assert_eq!(tensors.len(), DType::ALL.len());
+    for (name, tensor) in &tensors {
+        assert_eq!((tensor.dtype().numpy_name(), tensor.shape()), (name.as_str(), &[2, 3][..]));
+        let five: u64 = match tensor.dtype() {
+            DType::Bool => 1,
+            DType::F16 => 0x4500,
+            DType::BF16 => 0x40a0,
+            DType::F32 => 5f32.to_bits().into(),
+            DType::F64 => 5f64.to_bits(),
+            _ => 5,
+        };
+        let size = tensor.dtype().bytes();
+        assert_eq!(tensor.as_bytes()[5 * size..], five.to_le_bytes()[..size], "{name}");
+    }
+    let rearranged = read_npz(fixture("big_fortran_types.npz")).unwrap();
+    assert_eq!(rearranged.len(), 12);
+    for ((_, tensor), (_, plain)) in rearranged.iter().zip(&tensors) {
+        assert_eq!(parts(tensor), parts(plain));
+    }
+}
+
+#[test]
+fn every_layout_and_version_is_read() {
+    let shapes = [&[][..], &[3, 0], &[33, 35], &[2, 3, 1, 4, 5], &[2, 3], &[2, 3, 4]];
+    let tensors = read_npz(fixture("layouts.npz")).unwrap();
+    assert_eq!(tensors.len(), shapes.len());
+    for ((name, tensor), shape) in tensors.iter().zip(shapes) {
+        assert_eq!(parts(tensor), parts(&count(shape)), "{name}");
+    }
+    for version in 1..=3 {
+        let tensor = read_npy(fixture(&format!("version_{version}.npy"))).unwrap();
+        assert_eq!(parts(&tensor), parts(&count(&[2, 3])));
+    }
+}
+
+#[test]
+fn a_written_file_is_numpys_byte_for_byte() {
+    let file = NamedTempFile::new().unwrap();
+    write_npy(file.path(), count(&[2, 3]).view()).unwrap();
+    assert_eq!(fs::read(file.path()).unwrap(), fs::read(fixture("version_1.npy")).unwrap());
+}
+
+#[test]
+fn written_archives_are_read_back() {
+    let mut tensors = read_npz(fixture("types.npz")).unwrap();
+    tensors.extend(read_npz(fixture("layouts.npz")).unwrap());
+    tensors.push(("größe/0.npy".to_owned(), count(&[7])));
+    let dir = tempdir().unwrap();
+    let path = dir.path().join("with spaces.npz");
+    for tensors in [&tensors[..], &[]] {
+        write_npz(&path, tensors.iter().map(|(name, t)| (name.as_str(), t.view()))).unwrap();
+        let back = read_npz(&path).unwrap();
+        assert!(
+            back.iter().map(|(n, t)| (n, parts(t))).eq(tensors.iter().map(|(n, t)| (n, parts(t))))
+        );
+    }
+}
+
+#[test]
+fn unsupported_and_mistaken_files_say_what_they_are() {
+    for (name, cause) in [
+        ("objects.npy", "Python objects"),
+        ("complex.npy", "complex numbers"),
+        ("strings.npy", "strings (`<U1`)"),
+        ("structured.npy", "structured array"),
+        ("types.npz", "it is a .npz archive"),
+        ("generate.py", "not a .npy file"),
+        ("absent.npy", "os error 2"),
+    ] {
+        expect_error(read_npy(fixture(name)), &fixture(name), cause);
+    }
+    let path = fixture("version_1.npy");
+    expect_error(read_npz(&path), &path, "not a complete .npz archive");
+}
+
+#[test]
+fn lying_headers_are_refused() {
+    let shaped = |shape: &str| {
+        with_header(&format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}"))
+    };
+    for (bytes, cause) in [
+        (shaped("(1000000, 1000000)"), "cut short"),
+        ([shaped("(1,)"), vec![0; 5]].concat(), "left over"),
+        (shaped("(4294967296, 4294967296)"), "impossible length"),
+        (shaped("(0, 4294967296, 4294967296)"), "impossible length"),
+        (shaped("(-1,)"), "impossible length"),
+        (shaped(&format!("({})", "1,".repeat(65))), "65 axes"),
+        (shaped(&"(".repeat(5000)), "bad header"),
+        (with_header("{'descr': '<f4'"), "bad header"),
+        (with_header("{'descr': '<f4'}"), "missing key"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "4294967295 bytes long"),
+        (b"\x93NUMPY\x04\x00".to_vec(), "version 4.0"),
+    ] {
+        let file = file_of(&bytes);
+        expect_error(read_npy(file.path()), file.path(), cause);
+    }
+}
+
+#[test]
+fn every_truncation_is_an_error() {
+    let npy = fs::read(fixture("version_2.npy")).unwrap();
+    for length in 0..npy.len() {
+        let file = file_of(&npy[..length]);
+        expect_error(read_npy(file.path()), file.path(), "");
+    }
+    let npz = fs::read(fixture("big_fortran_types.npz")).unwrap();
+    for length in 0..npz.len() {
+        let file = file_of(&npz[..length]);
+        expect_error(read_npz(file.path()), file.path(), "");
+    }
+}
+
+#[test]
+fn a_damaged_archive_never_gives_other_elements() {
+    let (file, original) = (NamedTempFile::new().unwrap(), count(&[2, 3]));
+    write_npz(file.path(), [("x", original.view())]).unwrap();
+    let intact = fs::read(file.path()).unwrap();
+    for bit in 0..8 * intact.len() {
+        let mut damaged = intact.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        let file = file_of(&damaged);
+        match read_npz(file.path()) {
+            Ok(tensors) => assert!(tensors.iter().all(|(_, t)| parts(t) == parts(&original))),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::File),
+        }
+    }
+}
+
+#[test]
+fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+    let dir = tempdir().unwrap();
+    let (path, x) = (dir.path().join("out.npz"), count(&[2]));
+    fs::write(&path, "old").unwrap();
+    let result = write_atomically(&path, |file| {
+        file.write_all(b"half")?;
+        Err(io::Error::other("interrupted"))
+    });
+    expect_error(result, &path, "interrupted");
+    expect_error(write_npz(&path, [("x", x.view()), ("x", x.view())]), &path, "named `x`");
+    assert_eq!(fs::read(&path).unwrap(), b"old");
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+    for path in [dir.path(), &dir.path().join("absent/out.npy")] {
+        expect_error(write_npy(path, &x), path, "os error");
+    }
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+    use std::{process, thread};
+
+    use super::*;
+
+    #[test]
+    fn permissions_are_ordinary_and_then_kept() {
+        let dir = tempdir().unwrap();
+        let (ordinary, path) = (dir.path().join("ordinary"), dir.path().join("out.npy"));
+        let mode = |path: &Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+        fs::write(&ordinary, "").unwrap();
+        write_npy(&path, &count(&[2])).unwrap();
+        assert_eq!(mode(&path), mode(&ordinary));
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o640)).unwrap();
+        write_npy(&path, &count(&[2])).unwrap();
+        assert_eq!(mode(&path), 0o640);
+    }
+
+    #[test]
+    fn links_are_followed_whether_or_not_their_target_exists() {
+        let dir = tempdir().unwrap();
+        let link = dir.path().join("link.npy");
+        symlink("real.npy", &link).unwrap();
+        for length in [2, 3] {
+            write_npy(&link, &count(&[length])).unwrap();
+            assert!(link.is_symlink());
+            assert_eq!(read_npy(dir.path().join("real.npy")).unwrap().shape(), [length]);
+        }
+    }
+
+    #[test]
+    fn pipes_are_used_and_not_replaced() {
+        let dir = tempdir().unwrap();
+        let (pipe, x) = (dir.path().join("pipe"), count(&[300, 300]));
+        assert!(process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        thread::scope(|scope| {
+            scope.spawn(|| write_npy(&pipe, &x).unwrap());
+            assert!(parts(&read_npy(&pipe).unwrap()) == parts(&x));
+        });
+        thread::scope(|scope| {
+            scope.spawn(|| write_npz(&pipe, [("x", x.view())]).unwrap());
+            let copy = file_of(&fs::read(&pipe).unwrap());
+            assert!(parts(&read_npz(copy.path()).unwrap()[0].1) == parts(&x));
+        });
+        thread::scope(|scope| {
+            scope.spawn(|| drop(fs::File::open(&pipe)));
+            expect_error(write_npz(&pipe, [("x", x.view())]), &pipe, "Broken pipe");
+        });
+        assert!(fs::metadata(&pipe).unwrap().file_type().is_fifo());
+    }
+}
