@@ -304,6 +304,10 @@ fn huge_pages_are_unmapped_with_their_buffer() {
         let buffer = huge_pages::create_buffer(device.queue(), 32 << 20).unwrap();
         device.queue().write(&buffer, &[1; 64]).unwrap();
     }
-    // A leak would be 3.2 GiB. The driver's threads map some memory of their own.
-    assert!(mapped_pages() < before + (2 << 30) / 4096);
+    // A leak would be 3.2 GiB. Intel's runtime destroys buffers later, on a thread of its own.
+    let is_freed = |_| {
+        thread::sleep(std::time::Duration::from_millis(10));
+        mapped_pages() < before + (2 << 30) / 4096
+    };
+    assert!((0..3000).any(is_freed));
 }
