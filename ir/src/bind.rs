@@ -3,8 +3,8 @@
 use std::ops::Index;
 
 use crate::graph::{Body, Graph};
-use crate::validity::problem;
 use crate::suggest::did_you_mean;
+use crate::validity::problem;
 use crate::{DType, Dim, Error, ErrorKind, Result, Tensor, TensorView};
 
 /// The tensors of one call by name, and the sizes that no tensor's shape gives.
@@ -138,7 +138,9 @@ impl Sizes {
         let sizes = Sizes { graph: graph.clone(), values };
         let body = Body::of(graph);
         for &id in &body.conditional {
-            if let Some(problem) = problem(&body.nodes[id], &body.nodes, &|dim| Some(sizes.eval(dim))) {
+            if let Some(problem) =
+                problem(&body.nodes[id], &body.nodes, &|dim| Some(sizes.eval(dim)))
+            {
                 return Err(Error::input(format!("with {sizes}, {} {problem}", body.describe(id))));
             }
         }
@@ -170,7 +172,9 @@ impl Sizes {
             return Err(Error::input(format!("input `{name}` has shape {shape:?}, not {dims:?}")));
         }
         let axes = present.clone().flat_map(|(port, shape)| port.shape.iter().zip(shape));
-        while let Some((slot, value)) = axes.clone().find_map(|(d, &n)| solve_one(graph, &known, d, n)) {
+        while let Some((slot, value)) =
+            axes.clone().find_map(|(d, &n)| solve_one(graph, &known, d, n))
+        {
             known[slot] = Some(value);
         }
         let values = graph.sizes().iter().zip(known).map(|(name, value)| {
@@ -184,7 +188,9 @@ impl Sizes {
                 let (name, dims) = (&port.name, &port.shape);
                 let named = dims.iter().any(|dim| dim.as_constant().is_none());
                 let with = if named { format!(" with {sizes}") } else { String::new() };
-                return Err(Error::input(format!("input `{name}` has shape {shape:?}, not {dims:?}{with}")));
+                return Err(Error::input(format!(
+                    "input `{name}` has shape {shape:?}, not {dims:?}{with}"
+                )));
             }
         }
         Sizes::new(graph, sizes.values)
@@ -203,14 +209,22 @@ fn position(graph: &Graph, size: &str) -> Option<usize> {
 }
 
 /// The one unknown size of `dim`, if `dim` is linear in it, and the value that comes nearest.
-fn solve_one(graph: &Graph, known: &[Option<i64>], dim: &Dim, length: usize) -> Option<(usize, i64)> {
+fn solve_one(
+    graph: &Graph,
+    known: &[Option<i64>],
+    dim: &Dim,
+    length: usize,
+) -> Option<(usize, i64)> {
     let value = |name: &str| known[position(graph, name)?];
     let mut unknown = None;
-    dim.for_each_size(&mut |name| unknown = unknown.or(value(name).map_or(position(graph, name), |_| None)));
+    dim.for_each_size(&mut |name| {
+        unknown = unknown.or(value(name).map_or(position(graph, name), |_| None))
+    });
     let slot = unknown?;
     let rest = dim.substitute(&|name| value(name).map_or_else(|| name.into(), Dim::from));
     let (slope, offset) = rest.div_rem(&graph.sizes()[slot].as_str().into());
-    let solution = (length as i64).checked_sub(offset.as_constant()?)?.checked_div(slope.as_constant()?)?;
+    let solution =
+        (length as i64).checked_sub(offset.as_constant()?)?.checked_div(slope.as_constant()?)?;
     Some((slot, solution.max(0)))
 }
 
@@ -243,7 +257,8 @@ pub fn arrange<T: Typed>(graph: &Graph, tensors: Vec<(String, T)>) -> Result<Vec
 pub fn bind<T: Typed>(graph: &Graph, inputs: Inputs<T>) -> Result<(Vec<T>, Sizes)> {
     let slots = arrange(graph, inputs.tensors)?;
     let absent = graph.inputs().iter().zip(&slots).filter(|(_, slot)| slot.is_none());
-    let missing: Vec<_> = absent.map(|(p, _)| format!("`{}` ({}{:?})", p.name, p.dtype, p.shape)).collect();
+    let missing: Vec<_> =
+        absent.map(|(p, _)| format!("`{}` ({}{:?})", p.name, p.dtype, p.shape)).collect();
     if !missing.is_empty() {
         return Err(Error::input(format!("missing input {}", missing.join(", "))));
     }

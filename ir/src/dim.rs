@@ -191,7 +191,11 @@ impl Dim {
     }
 
     /// Writes it as a sum of products, with the caller's spelling of sizes and of division.
-    pub fn spell(&self, size: &dyn Fn(&str) -> String, floor: &dyn Fn(&str, i64) -> String) -> String {
+    pub fn spell(
+        &self,
+        size: &dyn Fn(&str) -> String,
+        floor: &dyn Fn(&str, i64) -> String,
+    ) -> String {
         let mut text = String::new();
         for (factors, k) in self.all_terms() {
             text += match (text.is_empty(), k < 0) {
@@ -200,7 +204,8 @@ impl Dim {
                 (false, false) => " + ",
                 (false, true) => " - ",
             };
-            let scale = (k.unsigned_abs() != 1 || factors.is_empty()).then(|| k.unsigned_abs().to_string());
+            let scale =
+                (k.unsigned_abs() != 1 || factors.is_empty()).then(|| k.unsigned_abs().to_string());
             let spelled = factors.iter().map(|f| match f {
                 Factor::Size(name) => size(name),
                 Factor::Floor(dim, by) => floor(&dim.spell(size, floor), *by),

@@ -11,10 +11,13 @@ pub(crate) fn continues(c: char) -> bool {
 }
 
 pub(crate) fn check(name: &str) -> Result<()> {
-    const RESERVED: &[&str] = &["true", "false", "True", "False", "None", "inf", "nan", "and", "or", "not", "if", "else"];
+    const RESERVED: &[&str] =
+        &["true", "false", "True", "False", "None", "inf", "nan", "and", "or", "not", "if", "else"];
     if !name.starts_with(starts) || !name.chars().all(continues) {
         let name = name.escape_debug();
-        Err(Error::graph(format!("`{name}` is not a name: use letters, digits and `_`, and no digit first")))
+        Err(Error::graph(format!(
+            "`{name}` is not a name: use letters, digits and `_`, and no digit first"
+        )))
     } else if RESERVED.contains(&name) || DType::from_name(name).is_some() {
         Err(Error::graph(format!("`{name}` is a word of the language, and cannot be a name")))
     } else {

@@ -50,9 +50,22 @@ pub enum View {
     /// Axis `i` of the result is axis `self[i]` of the operand.
     Transpose(Vec<usize>),
     /// `start` and `stop` count from the front, and a backward slice may stop at -1.
-    Slice { axis: usize, start: Dim, stop: Dim, step: i64 },
-    Pad { axis: usize, before: Dim, after: Dim, fill: Fill },
-    Roll { axis: usize, shift: Dim },
+    Slice {
+        axis: usize,
+        start: Dim,
+        stop: Dim,
+        step: i64,
+    },
+    Pad {
+        axis: usize,
+        before: Dim,
+        after: Dim,
+        fill: Fill,
+    },
+    Roll {
+        axis: usize,
+        shift: Dim,
+    },
 }
 
 /// Where padding copies from. Padding with a constant is a concatenation.

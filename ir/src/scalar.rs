@@ -89,7 +89,8 @@ impl Scalar {
     #[inline]
     pub fn read(dtype: DType, bytes: &[u8], index: usize) -> Scalar {
         fn at<T: bytemuck::Pod + Into<u64>>(bytes: &[u8], index: usize) -> u64 {
-            bytemuck::pod_read_unaligned::<T>(&bytes[index * size_of::<T>()..][..size_of::<T>()]).into()
+            bytemuck::pod_read_unaligned::<T>(&bytes[index * size_of::<T>()..][..size_of::<T>()])
+                .into()
         }
         let bits = match dtype.bytes() {
             1 => at::<u8>(bytes, index),

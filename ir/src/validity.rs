@@ -19,18 +19,22 @@ pub(crate) fn problem(
     if let Some(dim) = shape.iter().find(|dim| negative(dim)) {
         return Some(format!("has an axis of negative length, {dim}"));
     }
-    if shape.iter().filter_map(value).fold(1, |n: i64, dim| n.saturating_mul(dim.max(1))) > MAX_ELEMENTS {
+    if shape.iter().filter_map(value).fold(1, |n: i64, dim| n.saturating_mul(dim.max(1)))
+        > MAX_ELEMENTS
+    {
         return Some(format!("has shape {shape:?}, which is beyond the limit of 2^48 elements"));
     }
     let from = &nodes[*node.args.first()?].shape;
-    let count = |dims: &[Dim]| dims.iter().try_fold(1, |n: i64, dim| Some(n.saturating_mul(value(dim)?)));
+    let count =
+        |dims: &[Dim]| dims.iter().try_fold(1, |n: i64, dim| Some(n.saturating_mul(value(dim)?)));
     let empty = |axis: &usize| value(&from[*axis]) == Some(0);
     match &node.op {
         Op::View(View::Reshape) if count(from)? != count(shape)? => {
             Some(format!("cannot make {from:?} into {shape:?}"))
         }
         Op::View(View::Slice { axis, start, step, .. }) => {
-            let (length, taken, first) = (value(&from[*axis])?, value(&shape[*axis])?, value(start)?);
+            let (length, taken, first) =
+                (value(&from[*axis])?, value(&shape[*axis])?, value(start)?);
             let ends = [first, first.saturating_add((taken - 1).saturating_mul(*step))];
             let end = ends.into_iter().find(|end| taken > 0 && !(0..length).contains(end))?;
             Some(format!("reads index {end} of an axis of length {length}"))

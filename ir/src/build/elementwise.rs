@@ -57,7 +57,9 @@ impl Takes {
             Takes::Bools => ("bools", DType::Bool),
         };
         let name = value.name().unwrap_or("x".into());
-        Err(Error::graph(format!("{function} takes {family}, not {value}; convert it with astype({name}, {mend})")))
+        Err(Error::graph(format!(
+            "{function} takes {family}, not {value}; convert it with astype({name}, {mend})"
+        )))
     }
 }
 
@@ -98,7 +100,7 @@ functions! {
     negative(x): Numbers => map(MapOp::Neg, &[x]);
     abs "absolute" "fabs" (x): Numbers => if x.dtype().is_unsigned() { x } else { map(MapOp::Abs, &[x]) };
     /// Both zeros give +0, and NaN gives NaN.
-    sign(x): Numbers => sign(x);
+    sign(x): Numbers => signum(x);
     square(x): Numbers => x * x;
     reciprocal(x): Floats => 1 / x;
     sqrt(x): Floats => map(MapOp::Sqrt, &[x]);
@@ -188,7 +190,11 @@ functions! {
 }
 
 impl Builder {
-    pub(crate) fn call<'g>(&'g self, function: &Elementwise, operands: Vec<Operand<'g>>) -> Value<'g> {
+    pub(crate) fn call<'g>(
+        &'g self,
+        function: &Elementwise,
+        operands: Vec<Operand<'g>>,
+    ) -> Value<'g> {
         self.attempt(|| {
             let name = function.names[0];
             let values = self.promote(name, operands, function.takes == Takes::Floats)?;
@@ -246,7 +252,9 @@ pub(super) fn broadcast(function: &str, values: &[Value]) -> Result<Arc<[Dim]>> 
     let mut shape = values[0].dims();
     for (i, value) in values.iter().enumerate().skip(1) {
         shape = broadcast_shapes(&shape, &value.dims()).ok_or_else(|| {
-            let mut earlier = values[..i].iter().filter(|other| broadcast_shapes(&other.dims(), &value.dims()).is_none());
+            let mut earlier = values[..i]
+                .iter()
+                .filter(|other| broadcast_shapes(&other.dims(), &value.dims()).is_none());
             let other = earlier.next().unwrap_or(&values[0]);
             Error::graph(format!("{function}: the shapes of {other} and {value} do not broadcast"))
         })?;
@@ -284,7 +292,7 @@ fn whole(op: MapOp, x: Value) -> Value {
     if x.dtype().is_float() { map(op, &[x]) } else { x }
 }
 
-fn sign(x: Value) -> Value {
+fn signum(x: Value) -> Value {
     match x.dtype().is_unsigned() {
         true => x.minimum(1),
         false => x.greater(0).select(1, x.less(0).select(-1, x.abs())),

@@ -22,7 +22,8 @@ impl Builder {
         if old.outputs.is_empty() {
             return Err(Error::graph("the graph has no output"));
         }
-        let mut body = Body { inputs: old.inputs.clone(), outputs: old.outputs.clone(), ..Body::default() };
+        let mut body =
+            Body { inputs: old.inputs.clone(), outputs: old.outputs.clone(), ..Body::default() };
         let mut moved = SecondaryMap::<NodeId, Option<NodeId>>::new();
         let wanted = draft.input_nodes.iter().chain(&old.results).rev();
         let mut stack: Vec<(NodeId, bool)> = wanted.map(|&id| (id, false)).collect();
@@ -49,7 +50,8 @@ impl Builder {
         }
         for size in &sizes {
             crate::name::check(size)?;
-            if [false, true].iter().any(|&output| draft.declared.contains(&(size.clone(), output))) {
+            if [false, true].iter().any(|&output| draft.declared.contains(&(size.clone(), output)))
+            {
                 return Err(Error::graph(format!("`{size}` names both a size and a tensor")));
             }
         }
@@ -62,7 +64,9 @@ impl Builder {
 pub(super) fn dims(node: &Node) -> impl Iterator<Item = &Dim> {
     let parameters = match &node.op {
         Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => [Some(a), None],
-        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => [Some(a), Some(b)],
+        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => {
+            [Some(a), Some(b)]
+        }
         _ => [None, None],
     };
     node.shape.iter().chain(parameters.into_iter().flatten())
@@ -73,7 +77,9 @@ fn conditional(body: &Body) -> Vec<NodeId> {
     let mut seen = FxHashSet::default();
     let forms = body.nodes.iter().filter(|(_, node)| {
         let from = node.args.first().map(|&arg| &body.nodes[arg].shape);
-        let named = dims(node).chain(from.into_iter().flat_map(|s| s.iter())).any(|d| d.as_constant().is_none());
+        let named = dims(node)
+            .chain(from.into_iter().flat_map(|s| s.iter()))
+            .any(|d| d.as_constant().is_none());
         let detail = (!matches!(node.op, Op::Map(_) | Op::Input(_))).then_some((&node.op, from));
         named && seen.insert((&node.shape, detail))
     });

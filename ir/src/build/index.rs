@@ -108,7 +108,8 @@ impl<'g> Value<'g> {
 
     fn pick(self, axis: usize, index: Dim) -> Result<Value<'g>> {
         let length = self.dims()[axis].clone();
-        let outside = || Error::graph(format!("index {index} is out of range for axis {axis} of {self}"));
+        let outside =
+            || Error::graph(format!("index {index} is out of range for axis {axis} of {self}"));
         if let (Some(index), Some(length)) = (index.as_constant(), length.as_constant()) {
             position(index, length as usize).ok_or_else(outside)?;
         }
@@ -119,12 +120,19 @@ impl<'g> Value<'g> {
         self.sliced(axis, start.clone(), start + 1, 1)
     }
 
-    fn slice_axis(self, axis: usize, start: Option<Dim>, stop: Option<Dim>, step: i64) -> Result<Value<'g>> {
+    fn slice_axis(
+        self,
+        axis: usize,
+        start: Option<Dim>,
+        stop: Option<Dim>,
+        step: i64,
+    ) -> Result<Value<'g>> {
         if step == 0 {
             return Err(Error::graph("a slice's step cannot be 0"));
         }
         let (step, length) = (step.clamp(-MAX_ELEMENTS, MAX_ELEMENTS), self.dims()[axis].clone());
-        let (low, high) = if step > 0 { (Dim::from(0), length.clone()) } else { ((-1).into(), &length - 1) };
+        let (low, high) =
+            if step > 0 { (Dim::from(0), length.clone()) } else { ((-1).into(), &length - 1) };
         // A bound moves inside the axis only where that is right for every size.
         let place = |bound: Dim| {
             let far = bound.as_constant().filter(|n| n.unsigned_abs() >= MAX_ELEMENTS as u64);
@@ -174,7 +182,13 @@ impl<'g> Value<'g> {
         })
     }
 
-    fn gather(self, gather: Gather, indices: Value<'g>, axis: i64, shape: impl FnOnce(usize) -> Option<Vec<Dim>>) -> Value<'g> {
+    fn gather(
+        self,
+        gather: Gather,
+        indices: Value<'g>,
+        axis: i64,
+        shape: impl FnOnce(usize) -> Option<Vec<Dim>>,
+    ) -> Value<'g> {
         self.attempt(|| {
             let name = Op::Gather(gather, 0).name();
             let (indices, axis) = (self.builder.alone(indices.into())?, self.axis(name, axis)?);

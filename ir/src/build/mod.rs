@@ -78,7 +78,13 @@ impl Builder {
         self.ranged_input(name, dtype, shape.into_shape(), None)
     }
 
-    pub(crate) fn ranged_input(&self, name: &str, dtype: DType, shape: Vec<Dim>, range: Option<(f64, f64)>) -> Value<'_> {
+    pub(crate) fn ranged_input(
+        &self,
+        name: &str,
+        dtype: DType,
+        shape: Vec<Dim>,
+        range: Option<(f64, f64)>,
+    ) -> Value<'_> {
         self.attempt(|| {
             self.declare(name, false)?;
             let position = self.0.borrow().input_nodes.len();
@@ -96,7 +102,12 @@ impl Builder {
         self.attempt(|| {
             self.declare(name, true)?;
             let value = self.alone(value.into())?.named(name);
-            let port = Port { name: name.to_owned(), dtype: value.dtype(), shape: value.dims(), range: None };
+            let port = Port {
+                name: name.to_owned(),
+                dtype: value.dtype(),
+                shape: value.dims(),
+                range: None,
+            };
             let mut draft = self.0.borrow_mut();
             draft.body.outputs.push(port);
             draft.body.results.push(value.id);
@@ -125,7 +136,10 @@ impl Builder {
     }
 
     /// Runs one operation unless an earlier one failed, and keeps its fault.
-    pub(crate) fn attempt<'g>(&'g self, operation: impl FnOnce() -> Result<Value<'g>>) -> Value<'g> {
+    pub(crate) fn attempt<'g>(
+        &'g self,
+        operation: impl FnOnce() -> Result<Value<'g>>,
+    ) -> Value<'g> {
         if self.0.borrow().error.is_none() {
             match operation() {
                 Ok(value) => return value,
@@ -135,8 +149,15 @@ impl Builder {
         Value { builder: self, id: NodeId::new(0) }
     }
 
-    fn add<'g>(&'g self, op: Op, args: &[Value<'g>], dtype: DType, shape: impl Into<Arc<[Dim]>>) -> Result<Value<'g>> {
-        let node = Node { op, args: args.iter().map(|arg| arg.id).collect(), dtype, shape: shape.into() };
+    fn add<'g>(
+        &'g self,
+        op: Op,
+        args: &[Value<'g>],
+        dtype: DType,
+        shape: impl Into<Arc<[Dim]>>,
+    ) -> Result<Value<'g>> {
+        let node =
+            Node { op, args: args.iter().map(|arg| arg.id).collect(), dtype, shape: shape.into() };
         let draft = &mut *self.0.borrow_mut();
         if let Some(&id) = draft.known.get(&node) {
             return Ok(Value { builder: self, id });
@@ -211,7 +232,8 @@ impl<'g> Value<'g> {
 
     /// The axis that a possibly negative number means.
     fn axis(self, function: &str, axis: i64) -> Result<usize> {
-        position(axis, self.rank()).ok_or_else(|| Error::graph(format!("{function}: {self} has no axis {axis}")))
+        position(axis, self.rank())
+            .ok_or_else(|| Error::graph(format!("{function}: {self} has no axis {axis}")))
     }
 
     fn attempt(self, operation: impl FnOnce() -> Result<Value<'g>>) -> Value<'g> {

@@ -34,7 +34,12 @@ pub(super) fn softplus(x: Value) -> Value {
 
 impl<'g> Value<'g> {
     /// Applies `compute` to the floats, widened, with the reduced axes to be kept.
-    fn normalise(self, function: &str, axes: Axes, compute: impl FnOnce(Value<'g>, Axes) -> Value<'g>) -> Value<'g> {
+    fn normalise(
+        self,
+        function: &str,
+        axes: Axes,
+        compute: impl FnOnce(Value<'g>, Axes) -> Value<'g>,
+    ) -> Value<'g> {
         self.attempt(|| {
             Takes::Floats.check(function, self)?;
             axes.resolve(function, self)?;
@@ -59,7 +64,13 @@ impl<'g> Value<'g> {
     }
 
     /// `(x - mean) / sqrt(var + eps) * weight + bias` over the axes.
-    pub fn layer_norm(self, weight: Option<Value<'g>>, bias: Option<Value<'g>>, axes: impl Into<Axes>, eps: f64) -> Value<'g> {
+    pub fn layer_norm(
+        self,
+        weight: Option<Value<'g>>,
+        bias: Option<Value<'g>>,
+        axes: impl Into<Axes>,
+        eps: f64,
+    ) -> Value<'g> {
         self.normalise("layer_norm", axes.into(), |x, axes| {
             let centred = x - x.mean(axes.clone());
             centred.unit_power(axes, eps).affine(weight, bias)
@@ -68,7 +79,9 @@ impl<'g> Value<'g> {
 
     /// `x / sqrt(mean(x * x) + eps) * weight` over the axes.
     pub fn rms_norm(self, weight: Option<Value<'g>>, axes: impl Into<Axes>, eps: f64) -> Value<'g> {
-        self.normalise("rms_norm", axes.into(), |x, axes| x.unit_power(axes, eps).affine(weight, None))
+        self.normalise("rms_norm", axes.into(), |x, axes| {
+            x.unit_power(axes, eps).affine(weight, None)
+        })
     }
 
     fn unit_power(self, axes: Axes, eps: f64) -> Value<'g> {

@@ -41,16 +41,25 @@ impl Literal {
     fn check(self, dtype: DType) -> Result<()> {
         let (text, fault, mend) = match self {
             Literal::Bool(value) if dtype != DType::Bool => {
-                return Err(Error::graph(format!("`{value}` is not a number of type {dtype}; write {}", u8::from(value))));
+                return Err(Error::graph(format!(
+                    "`{value}` is not a number of type {dtype}; write {}",
+                    u8::from(value)
+                )));
             }
             Literal::Int(value) if dtype == DType::Bool => (value.to_string(), "is not a", "i32"),
-            Literal::Int(value) if dtype.is_integer() && self.cast(dtype).int() != value => {
-                (value.to_string(), "does not fit in", if dtype.bytes() < 8 { "i64" } else { "f64" })
+            Literal::Int(value) if dtype.is_integer() && self.cast(dtype).int() != value => (
+                value.to_string(),
+                "does not fit in",
+                if dtype.bytes() < 8 { "i64" } else { "f64" },
+            ),
+            Literal::Float(value) if !dtype.is_float() => {
+                (format!("{value:?}"), "is a fraction, and meets", "f32")
             }
-            Literal::Float(value) if !dtype.is_float() => (format!("{value:?}"), "is a fraction, and meets", "f32"),
             _ => return Ok(()),
         };
-        Err(Error::graph(format!("{text} {fault} {dtype}; convert the tensor first, with astype(x, {mend})")))
+        Err(Error::graph(format!(
+            "{text} {fault} {dtype}; convert the tensor first, with astype(x, {mend})"
+        )))
     }
 
     fn default_type(self) -> DType {
@@ -83,7 +92,10 @@ impl Builder {
             Kind::Size(dim) => Ok(self.add(Op::Size(dim), &[], DType::I64, [])?.astype(dtype)),
             Kind::List(shape, literals) => {
                 let mut tensor = Tensor::zeros(dtype, &shape)?;
-                literals.iter().enumerate().for_each(|(i, literal)| literal.cast(dtype).write(&mut tensor, i));
+                literals
+                    .iter()
+                    .enumerate()
+                    .for_each(|(i, literal)| literal.cast(dtype).write(&mut tensor, i));
                 Ok(self.array(tensor))
             }
         })
@@ -110,7 +122,12 @@ impl Builder {
     }
 
     /// The operands as tensors of one type. With `fractions`, whole numbers alone make `f32`.
-    pub(crate) fn promote<'g>(&'g self, function: &str, operands: Vec<Operand<'g>>, fractions: bool) -> Result<Vec<Value<'g>>> {
+    pub(crate) fn promote<'g>(
+        &'g self,
+        function: &str,
+        operands: Vec<Operand<'g>>,
+        fractions: bool,
+    ) -> Result<Vec<Value<'g>>> {
         let mut values = operands.iter().filter_map(|operand| match operand.0 {
             Kind::Value(value) => Some(value),
             _ => None,
@@ -126,17 +143,23 @@ impl Builder {
             },
         };
         for literal in literals {
-            literal.check(dtype).map_err(|error| Error::graph(format!("{function}: {}", error.message())))?;
+            literal
+                .check(dtype)
+                .map_err(|error| Error::graph(format!("{function}: {}", error.message())))?;
         }
         Ok(operands.into_iter().map(|operand| self.constant(operand, dtype)).collect())
     }
 }
 
 fn clash(function: &str, a: Value, b: Value) -> Error {
-    let rank = |value: &Value| (value.dtype().is_float(), value.dtype().is_integer(), value.dtype().is_signed());
+    let rank = |value: &Value| {
+        (value.dtype().is_float(), value.dtype().is_integer(), value.dtype().is_signed())
+    };
     let (lesser, greater) = if rank(&a) < rank(&b) { (a, b) } else { (b, a) };
     let (name, target) = (lesser.name().unwrap_or("x".into()), greater.dtype());
-    Error::graph(format!("{function}: {a} and {b} have no common type; convert one, as in astype({name}, {target})"))
+    Error::graph(format!(
+        "{function}: {a} and {b} have no common type; convert one, as in astype({name}, {target})"
+    ))
 }
 
 impl<'g> From<Value<'g>> for Operand<'g> {

@@ -2,8 +2,8 @@
 
 use std::ops::RangeFull;
 
-use super::elementwise::Takes;
 use super::Value;
+use super::elementwise::Takes;
 use crate::op::{Op, Reduce, Reducer};
 use crate::{DType, Dim, Error, Result};
 
@@ -122,7 +122,9 @@ impl<'g> Value<'g> {
 
     /// The square root of [`var`](Value::var).
     pub fn std(self, axes: impl Into<Axes>, correction: f64) -> Value<'g> {
-        self.statistic("std", axes.into(), |x, axes, count| x.variance(axes, count, correction).sqrt())
+        self.statistic("std", axes.into(), |x, axes, count| {
+            x.variance(axes, count, correction).sqrt()
+        })
     }
 
     /// `log(sum(exp(x)))`, without overflow.
@@ -154,14 +156,29 @@ impl<'g> Value<'g> {
             let (keepdims, mut axes) = (axes.keep, axes.resolve(reducer.name(), self)?);
             axes.sort_unstable();
             if axes.is_empty() {
-                return Ok(if reducer.is_arg() { self.builder.full(self.shape(), 0, DType::I64) } else { self });
+                return Ok(if reducer.is_arg() {
+                    self.builder.full(self.shape(), 0, DType::I64)
+                } else {
+                    self
+                });
             }
             let dims = self.shape().into_iter().enumerate();
-            let shape = dims.filter_map(|(axis, dim)| if axes.contains(&axis) { keepdims.then(|| 1.into()) } else { Some(dim) });
+            let shape = dims.filter_map(|(axis, dim)| {
+                if axes.contains(&axis) { keepdims.then(|| 1.into()) } else { Some(dim) }
+            });
             let shape: Vec<Dim> = shape.collect();
-            let operand = if reducer.is_arg() && self.dtype() == DType::Bool { self.astype(DType::U8) } else { self };
+            let operand = if reducer.is_arg() && self.dtype() == DType::Bool {
+                self.astype(DType::U8)
+            } else {
+                self
+            };
             let dtype = if reducer.is_arg() { DType::I64 } else { self.dtype() };
-            self.builder.add(Op::Reduce(Reduce { reducer, axes, keepdims, needs_elements }), &[operand], dtype, shape)
+            self.builder.add(
+                Op::Reduce(Reduce { reducer, axes, keepdims, needs_elements }),
+                &[operand],
+                dtype,
+                shape,
+            )
         })
     }
 
@@ -182,11 +199,17 @@ impl<'g> Value<'g> {
     }
 
     /// Applies `compute` to the floats, widened, and to the number of reduced elements.
-    fn statistic(self, function: &str, axes: Axes, compute: impl FnOnce(Value<'g>, Axes, Dim) -> Value<'g>) -> Value<'g> {
+    fn statistic(
+        self,
+        function: &str,
+        axes: Axes,
+        compute: impl FnOnce(Value<'g>, Axes, Dim) -> Value<'g>,
+    ) -> Value<'g> {
         self.attempt(|| {
             Takes::Floats.check(function, self)?;
             let shape = self.dims();
-            let count = Dim::product(axes.resolve(function, self)?.iter().map(|&axis| &shape[axis]));
+            let count =
+                Dim::product(axes.resolve(function, self)?.iter().map(|&axis| &shape[axis]));
             Ok(self.widened(|x| compute(x, axes, count)))
         })
     }
@@ -195,7 +218,11 @@ impl<'g> Value<'g> {
         let squares = (self - self.mean(axes.clone().keep())).square().sum(axes);
         match correction == 0.0 {
             true => squares / count,
-            false => squares / (self.builder.constant(count, self.dtype()) - self.number(correction)).maximum(0),
+            false => {
+                squares
+                    / (self.builder.constant(count, self.dtype()) - self.number(correction))
+                        .maximum(0)
+            }
         }
     }
 }

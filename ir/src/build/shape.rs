@@ -32,8 +32,10 @@ impl<'g> Value<'g> {
             if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
                 shape[free] = 1.into();
                 let rest = checked_product(&shape)?;
-                let rounded = || rest.as_constant().filter(|&by| by > 0).map(|by| count.floor_div(by));
-                shape[free] = count.exact_div(&rest).or_else(rounded).ok_or_else(|| Error::graph(&asked))?;
+                let rounded =
+                    || rest.as_constant().filter(|&by| by > 0).map(|by| count.floor_div(by));
+                shape[free] =
+                    count.exact_div(&rest).or_else(rounded).ok_or_else(|| Error::graph(&asked))?;
             }
             // Where a division was rounded, only a call's sizes can tell whether the counts agree.
             let difference = checked_product(&shape)? - count;
@@ -53,7 +55,9 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             let (axes, dims) = (axes.into().resolve("permute_dims", self)?, self.dims());
             if axes.len() != dims.len() {
-                return Err(Error::graph(format!("permute_dims needs each axis of {self} once, not {axes:?}")));
+                return Err(Error::graph(format!(
+                    "permute_dims needs each axis of {self} once, not {axes:?}"
+                )));
             }
             let shape = axes.iter().map(|&axis| dims[axis].clone()).collect();
             if axes.is_sorted() { Ok(self) } else { self.view(View::Transpose(axes), shape) }
@@ -95,7 +99,9 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             let mut shape = self.shape();
             let place = position(axis, shape.len() + 1);
-            let place = place.ok_or_else(|| Error::graph(format!("{self} has no place for a new axis {axis}")))?;
+            let place = place.ok_or_else(|| {
+                Error::graph(format!("{self} has no place for a new axis {axis}"))
+            })?;
             shape.insert(place, 1.into());
             Ok(self.reshape(shape))
         })
@@ -106,9 +112,16 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             let (axes, dims) = (axes.into().resolve("squeeze", self)?, self.dims());
             if let Some(axis) = axes.iter().find(|&&axis| !dims[axis].is(1)) {
-                return Err(Error::graph(format!("squeeze: axis {axis} of {self} does not have length 1")));
+                return Err(Error::graph(format!(
+                    "squeeze: axis {axis} of {self} does not have length 1"
+                )));
             }
-            Ok(self.reshape((0..dims.len()).filter(|axis| !axes.contains(axis)).map(|axis| &dims[axis]).collect::<Vec<_>>()))
+            Ok(self.reshape(
+                (0..dims.len())
+                    .filter(|axis| !axes.contains(axis))
+                    .map(|axis| &dims[axis])
+                    .collect::<Vec<_>>(),
+            ))
         })
     }
 
@@ -116,22 +129,36 @@ impl<'g> Value<'g> {
     pub fn flip(self, axes: impl Into<Axes>) -> Value<'g> {
         self.attempt(|| {
             let axes = axes.into().resolve("flip", self)?;
-            let step = |axis| Subscript::slice(None, None, if axes.contains(&axis) { -1 } else { 1 });
+            let step =
+                |axis| Subscript::slice(None, None, if axes.contains(&axis) { -1 } else { 1 });
             Ok(self.at((0..self.rank()).map(step)))
         })
     }
 
     /// Moves elements `shift` places on along an axis, those at the end coming round to the front.
     pub fn roll(self, shift: impl Into<Dim>, axis: i64) -> Value<'g> {
-        self.attempt(|| self.view(View::Roll { axis: self.axis("roll", axis)?, shift: shift.into() }, self.shape()))
+        self.attempt(|| {
+            self.view(
+                View::Roll { axis: self.axis("roll", axis)?, shift: shift.into() },
+                self.shape(),
+            )
+        })
     }
 
     /// Adds elements before and after along an axis.
-    pub fn pad(self, axis: i64, before: impl Into<Dim>, after: impl Into<Dim>, mode: PadMode<'g>) -> Value<'g> {
+    pub fn pad(
+        self,
+        axis: i64,
+        before: impl Into<Dim>,
+        after: impl Into<Dim>,
+        mode: PadMode<'g>,
+    ) -> Value<'g> {
         self.attempt(|| {
             let (axis, before, after) = (self.axis("pad", axis)?, before.into(), after.into());
             if before.is_negative() || after.is_negative() {
-                return Err(Error::graph(format!("pad takes no negative width, and has ({before}, {after})")));
+                return Err(Error::graph(format!(
+                    "pad takes no negative width, and has ({before}, {after})"
+                )));
             } else if before.is(0) && after.is(0) {
                 return Ok(self);
             }
@@ -146,8 +173,11 @@ impl<'g> Value<'g> {
                 PadMode::Wrap => Fill::Wrap,
                 PadMode::Constant(value) => {
                     let both = self.builder.promote("pad", vec![self.into(), value], false)?;
-                    let side = |width: Dim| (!width.is(0)).then(|| both[1].broadcast_to(with_length(width)));
-                    let parts: Vec<_> = [side(before), Some(both[0]), side(after)].into_iter().flatten().collect();
+                    let side = |width: Dim| {
+                        (!width.is(0)).then(|| both[1].broadcast_to(with_length(width)))
+                    };
+                    let parts: Vec<_> =
+                        [side(before), Some(both[0]), side(after)].into_iter().flatten().collect();
                     return Ok(self.builder.concat(&parts, axis as i64));
                 }
             };
@@ -175,7 +205,9 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             let axis = self.axis(function, axis)?;
             if count.is_negative() {
-                return Err(Error::graph(format!("{function} takes no negative count, and has {count}")));
+                return Err(Error::graph(format!(
+                    "{function} takes no negative count, and has {count}"
+                )));
             } else if count.is(1) {
                 return Ok(self);
             }
@@ -208,6 +240,7 @@ impl<'g> Value<'g> {
 }
 
 fn checked_product(dims: &[Dim]) -> Result<Dim> {
-    let product = dims.iter().try_fold(Dim::from(1), |total, dim| Some(total * dim).filter(Dim::is_tame));
+    let product =
+        dims.iter().try_fold(Dim::from(1), |total, dim| Some(total * dim).filter(Dim::is_tame));
     product.ok_or_else(|| Error::graph(format!("shape {dims:?} is too large or too complicated")))
 }

@@ -5,7 +5,12 @@ use crate::op::{BLOCK, LANES, MapOp, Reduce, Reducer, SCAN_GROUP};
 use crate::scalar::Scalar;
 use crate::{DType, Result, Tensor, TensorView};
 
-pub(super) fn reduce(reduce: &Reduce, x: &TensorView, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+pub(super) fn reduce(
+    reduce: &Reduce,
+    x: &TensorView,
+    dtype: DType,
+    shape: &[usize],
+) -> Result<Tensor> {
     let mut result = Tensor::zeros(dtype, shape)?;
     let reducer = reduce.reducer;
     for (index, row) in offsets(x.shape(), |axis| !reduce.axes.contains(&axis)).enumerate() {

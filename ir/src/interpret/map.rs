@@ -14,7 +14,8 @@ pub fn apply(op: MapOp, dtype: DType, args: &[Scalar]) -> Scalar {
     // f64 result again gives what rounding the exact result would.
     let float = |f: fn(f64, f64) -> f64| Scalar::from_float(dtype, f(a.float(), b.float()));
     let int = |f: &dyn Fn(i128, i128) -> i128| Scalar::from_bits(dtype, f(a.int(), b.int()) as u64);
-    let number = |on_floats, on_ints| if dtype.is_float() { float(on_floats) } else { int(on_ints) };
+    let number =
+        |on_floats, on_ints| if dtype.is_float() { float(on_floats) } else { int(on_ints) };
     let order = || match a.dtype().is_float() {
         true => a.float().partial_cmp(&b.float()),
         false => Some(a.int().cmp(&b.int())),
@@ -60,7 +61,11 @@ pub fn apply(op: MapOp, dtype: DType, args: &[Scalar]) -> Scalar {
 }
 
 /// Computes in f64 for f64, and in f32 for the narrower types.
-fn natively(args: &[Scalar], single: impl Fn(&[f32]) -> f32, double: impl Fn(&[f64]) -> f64) -> Scalar {
+fn natively(
+    args: &[Scalar],
+    single: impl Fn(&[f32]) -> f32,
+    double: impl Fn(&[f64]) -> f64,
+) -> Scalar {
     let values: [f64; 3] = std::array::from_fn(|i| args.get(i).map_or(0.0, |arg| arg.float()));
     match args[0].dtype() {
         DType::F64 => Scalar::from_float(DType::F64, double(&values[..args.len()])),

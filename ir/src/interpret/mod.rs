@@ -24,7 +24,8 @@ pub fn interpret<'a>(graph: &Graph, inputs: impl Into<Inputs<TensorView<'a>>>) -
     }
     let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
     for (id, node) in body.nodes.iter().skip(inputs.len()) {
-        let args: Vec<_> = node.args.iter().map(|&arg| value(body, &inputs, &values, arg)).collect();
+        let args: Vec<_> =
+            node.args.iter().map(|&arg| value(body, &inputs, &values, arg)).collect();
         values[id] = Some(evaluate(body, id, &args, &sizes)?);
         for &arg in &node.args {
             uses[arg] -= 1;
@@ -63,7 +64,9 @@ fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Resu
         Op::Input(_) => unreachable!("inputs are given, not computed"),
         Op::Constant(value) => tabulate(dtype, shape, |_| Ok(*value)),
         Op::Array(array) => array.0.view().to_tensor(),
-        Op::Size(dim) => tabulate(dtype, shape, |_| Ok(Scalar::from_int(dtype, sizes.eval(dim).into()))),
+        Op::Size(dim) => {
+            tabulate(dtype, shape, |_| Ok(Scalar::from_int(dtype, sizes.eval(dim).into())))
+        }
         Op::Arange => tabulate(dtype, shape, |at| Ok(Scalar::from_int(dtype, at[0] as i128))),
         Op::Map(op) => tabulate(dtype, shape, |at| {
             let mut operands = [Scalar::from(false); 3];
@@ -88,7 +91,9 @@ fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Resu
                     return Err(out_of_range(&body.describe(id), index, length as i64));
                 }
                 from.clear();
-                from.extend(at[..axis].iter().chain([&(index.rem_euclid(length) as usize)]).chain(after));
+                from.extend(
+                    at[..axis].iter().chain([&(index.rem_euclid(length) as usize)]).chain(after),
+                );
                 Ok(element(source, &from))
             })
         }
@@ -122,6 +127,7 @@ fn tabulate(
 #[inline]
 fn element(tensor: &TensorView, at: &[usize]) -> Scalar {
     let axes = tensor.shape().iter().zip(&at[at.len() - tensor.shape().len()..]);
-    let offset = axes.fold(0, |offset, (&length, &i)| if length == 1 { offset } else { offset * length + i });
+    let offset = axes
+        .fold(0, |offset, (&length, &i)| if length == 1 { offset } else { offset * length + i });
     Scalar::read(tensor.dtype(), tensor.as_bytes(), offset)
 }

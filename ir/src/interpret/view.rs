@@ -5,7 +5,12 @@ use crate::bind::Sizes;
 use crate::op::{Fill, View};
 use crate::{Result, Tensor, TensorView};
 
-pub(super) fn rearrange(view: &View, x: &TensorView, shape: &[usize], sizes: &Sizes) -> Result<Tensor> {
+pub(super) fn rearrange(
+    view: &View,
+    x: &TensorView,
+    shape: &[usize],
+    sizes: &Sizes,
+) -> Result<Tensor> {
     let along = |axis: usize, source: &dyn Fn(i64, i64) -> i64| {
         let mut from = vec![0; shape.len()];
         tabulate(x.dtype(), shape, |at| {

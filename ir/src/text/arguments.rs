@@ -11,33 +11,66 @@ pub(super) struct Arguments<'a, 'g> {
 }
 
 impl<'a, 'g> Arguments<'a, 'g> {
-    pub fn new(builder: &'g Builder, function: &'a str, positional: Vec<Item<'g>>, named: Vec<(&'a str, Item<'g>)>) -> Self {
+    pub fn new(
+        builder: &'g Builder,
+        function: &'a str,
+        positional: Vec<Item<'g>>,
+        named: Vec<(&'a str, Item<'g>)>,
+    ) -> Self {
         Arguments { builder, function, positional: positional.into_iter(), named }
     }
 
     /// A parameter that can only be given by name. `keys` holds its spellings, with spaces between.
-    pub fn keyword<T>(&mut self, keys: &str, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<Option<T>> {
-        let place = self.named.iter().position(|(key, _)| keys.split(' ').any(|known| known == *key));
+    pub fn keyword<T>(
+        &mut self,
+        keys: &str,
+        read: impl FnOnce(&Item<'g>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let place =
+            self.named.iter().position(|(key, _)| keys.split(' ').any(|known| known == *key));
         let item = place.map(|place| self.named.remove(place).1);
         self.read(keys, item, read)
     }
 
     /// The next parameter. `None` counts as leaving it out.
-    pub fn optional<T>(&mut self, keys: &str, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<Option<T>> {
+    pub fn optional<T>(
+        &mut self,
+        keys: &str,
+        read: impl FnOnce(&Item<'g>) -> Result<T>,
+    ) -> Result<Option<T>> {
         match self.positional.next() {
             Some(item) => self.read(keys, Some(item), read),
             None => self.keyword(keys, read),
         }
     }
 
-    pub fn required<T>(&mut self, keys: &str, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<T> {
+    pub fn required<T>(
+        &mut self,
+        keys: &str,
+        read: impl FnOnce(&Item<'g>) -> Result<T>,
+    ) -> Result<T> {
         let found = self.optional(keys, read)?;
-        found.ok_or_else(|| Error::graph(format!("{} needs its argument `{}`", self.function, first(keys))))
+        found.ok_or_else(|| {
+            Error::graph(format!("{} needs its argument `{}`", self.function, first(keys)))
+        })
     }
 
-    fn read<T>(&self, keys: &str, item: Option<Item<'g>>, read: impl FnOnce(&Item<'g>) -> Result<T>) -> Result<Option<T>> {
-        let result = item.filter(|item| !matches!(item, Item::None)).map(|item| read(&item)).transpose();
-        result.map_err(|error| Error::graph(format!("{}, argument `{}`: {}", self.function, first(keys), error.message())))
+    fn read<T>(
+        &self,
+        keys: &str,
+        item: Option<Item<'g>>,
+        read: impl FnOnce(&Item<'g>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let result =
+            item.filter(|item| !matches!(item, Item::None)).map(|item| read(&item)).transpose();
+        result.map_err(|error| {
+            Error::graph(format!(
+                "{}, argument `{}`: {}",
+                self.function,
+                first(keys),
+                error.message()
+            ))
+        })
     }
 
     /// Reads an item as a tensor.
@@ -74,8 +107,14 @@ impl<'a, 'g> Arguments<'a, 'g> {
     pub fn finish(self) -> Result<()> {
         match (self.positional.len(), self.named.first()) {
             (0, None) => Ok(()),
-            (0, Some((key, _))) => Err(Error::graph(format!("{} has no argument `{key}`, or has it twice", self.function))),
-            (extra, _) => Err(Error::graph(format!("{} was given {extra} more arguments than it takes by position", self.function))),
+            (0, Some((key, _))) => Err(Error::graph(format!(
+                "{} has no argument `{key}`, or has it twice",
+                self.function
+            ))),
+            (extra, _) => Err(Error::graph(format!(
+                "{} was given {extra} more arguments than it takes by position",
+                self.function
+            ))),
         }
     }
 }

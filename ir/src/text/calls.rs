@@ -12,8 +12,13 @@ type Definition = for<'g> fn(&mut Arguments<'_, 'g>) -> Result<Value<'g>>;
 
 /// Each function's spellings, with spaces between. These go before the elementwise table.
 const FUNCTIONS: &[(&str, Definition)] = &[
-    ("where", |a| Ok(a.tensor("condition")?.select(a.required("x", Item::operand)?, a.required("y", Item::operand)?))),
-    ("astype", |a| Ok(a.builder.constant(a.required("x", Item::operand)?, a.required("dtype", Item::dtype)?))),
+    ("where", |a| {
+        Ok(a.tensor("condition")?
+            .select(a.required("x", Item::operand)?, a.required("y", Item::operand)?))
+    }),
+    ("astype", |a| {
+        Ok(a.builder.constant(a.required("x", Item::operand)?, a.required("dtype", Item::dtype)?))
+    }),
     ("bitcast", |a| Ok(a.tensor("x")?.bitcast(a.required("dtype", Item::dtype)?))),
     ("clip", clip),
     ("sum", |a| typed(a, |a, x| Ok(x.sum(a.reduced()?)))),
@@ -30,10 +35,19 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("std", |a| Ok(a.floats()?.std(a.reduced()?, correction(a)?))),
     ("logsumexp", |a| Ok(a.floats()?.logsumexp(a.reduced()?))),
     ("cumulative_sum cumsum", |a| typed(a, |a, x| along(a, x, |x, axis| x.cumulative_sum(axis)))),
-    ("cumulative_prod cumprod", |a| typed(a, |a, x| along(a, x, |x, axis| x.cumulative_prod(axis)))),
+    ("cumulative_prod cumprod", |a| {
+        typed(a, |a, x| along(a, x, |x, axis| x.cumulative_prod(axis)))
+    }),
     ("softmax", |a| Ok(a.floats()?.softmax(a.last_axis()?))),
     ("log_softmax", |a| Ok(a.floats()?.log_softmax(a.last_axis()?))),
-    ("layer_norm", |a| Ok(a.floats()?.layer_norm(factor(a, "weight")?, factor(a, "bias")?, a.last_axis()?, eps(a)?))),
+    ("layer_norm", |a| {
+        Ok(a.floats()?.layer_norm(
+            factor(a, "weight")?,
+            factor(a, "bias")?,
+            a.last_axis()?,
+            eps(a)?,
+        ))
+    }),
     ("rms_norm", |a| Ok(a.floats()?.rms_norm(factor(a, "weight")?, a.last_axis()?, eps(a)?))),
     ("reshape", |a| Ok(a.tensor("x")?.reshape(shape(a)?))),
     ("ravel flatten", |a| Ok(a.tensor("x")?.reshape([-1]))),
@@ -42,30 +56,46 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         Ok(a.axis_list()?.map_or_else(|| reversed(x), |axes| x.permute_dims(&axes[..])))
     }),
     ("matrix_transpose", |a| Ok(a.tensor("x")?.swapaxes(-1, -2))),
-    ("swapaxes", |a| Ok(a.tensor("x")?.swapaxes(a.required("axis1", Item::int)?, a.required("axis2", Item::int)?))),
-    ("moveaxis", |a| Ok(a.tensor("x")?.moveaxis(a.required("source", Item::int)?, a.required("destination", Item::int)?))),
+    ("swapaxes", |a| {
+        Ok(a.tensor("x")?
+            .swapaxes(a.required("axis1", Item::int)?, a.required("axis2", Item::int)?))
+    }),
+    ("moveaxis", |a| {
+        Ok(a.tensor("x")?
+            .moveaxis(a.required("source", Item::int)?, a.required("destination", Item::int)?))
+    }),
     ("broadcast_to", |a| Ok(a.tensor("x")?.broadcast_to(shape(a)?))),
-    ("expand_dims", |a| Ok(a.tensor("x")?.expand_dims(a.optional("axis", Item::int)?.unwrap_or(0)))),
+    ("expand_dims", |a| {
+        Ok(a.tensor("x")?.expand_dims(a.optional("axis", Item::int)?.unwrap_or(0)))
+    }),
     ("squeeze", |a| {
         let x = a.tensor("x")?;
-        let ones = || (0..).zip(x.shape()).filter(|(_, dim)| dim.is(1)).map(|(axis, _)| axis).collect();
+        let ones =
+            || (0..).zip(x.shape()).filter(|(_, dim)| dim.is(1)).map(|(axis, _)| axis).collect();
         Ok(x.squeeze(&a.axis_list()?.unwrap_or_else(ones)[..]))
     }),
     ("flip", |a| Ok(a.tensor("x")?.flip(Axes::of(a.axis_list()?, false)))),
     ("roll", roll),
     ("pad", pad),
-    ("tile", |a| Ok(a.tensor("x")?.tile(a.required("repetitions reps", |item| item.each(Item::dim))?))),
+    ("tile", |a| {
+        Ok(a.tensor("x")?.tile(a.required("repetitions reps", |item| item.each(Item::dim))?))
+    }),
     ("repeat", |a| {
         let (x, count) = (a.tensor("x")?, a.required("repeats", Item::dim)?);
         along(a, x, |x, axis| x.repeat(count, axis))
     }),
-    ("concat concatenate", |a| Ok(a.builder.concat(&parts(a)?, a.optional("axis", Item::int)?.unwrap_or(0)))),
+    ("concat concatenate", |a| {
+        Ok(a.builder.concat(&parts(a)?, a.optional("axis", Item::int)?.unwrap_or(0)))
+    }),
     ("stack", |a| Ok(a.builder.stack(&parts(a)?, a.optional("axis", Item::int)?.unwrap_or(0)))),
     ("take", |a| {
         let (x, indices) = (a.tensor("x")?, a.tensor("indices")?);
         along(a, x, |x, axis| x.take(indices, axis))
     }),
-    ("take_along_axis", |a| Ok(a.tensor("x")?.take_along_axis(a.tensor("indices")?, a.optional("axis", Item::int)?.unwrap_or(-1)))),
+    ("take_along_axis", |a| {
+        Ok(a.tensor("x")?
+            .take_along_axis(a.tensor("indices")?, a.optional("axis", Item::int)?.unwrap_or(-1)))
+    }),
     ("tril", |a| Ok(a.tensor("x")?.tril(a.optional("k", Item::dim)?.unwrap_or_default()))),
     ("triu", |a| Ok(a.tensor("x")?.triu(a.optional("k", Item::dim)?.unwrap_or_default()))),
     ("asarray array", |a| {
@@ -77,8 +107,12 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         let (shape, value) = (shape(a)?, a.required("fill_value", Item::operand)?);
         Ok(made(a, value)?.broadcast_to(shape))
     }),
-    ("zeros", |a| Ok(a.builder.full(shape(a)?, 0, a.optional("dtype", Item::dtype)?.unwrap_or(DType::F32)))),
-    ("ones", |a| Ok(a.builder.full(shape(a)?, 1, a.optional("dtype", Item::dtype)?.unwrap_or(DType::F32)))),
+    ("zeros", |a| {
+        Ok(a.builder.full(shape(a)?, 0, a.optional("dtype", Item::dtype)?.unwrap_or(DType::F32)))
+    }),
+    ("ones", |a| {
+        Ok(a.builder.full(shape(a)?, 1, a.optional("dtype", Item::dtype)?.unwrap_or(DType::F32)))
+    }),
     ("zeros_like", |a| like(a, |_| Ok(0.into()))),
     ("ones_like", |a| like(a, |_| Ok(1.into()))),
     ("full_like", |a| like(a, |a| a.required("fill_value", Item::operand))),
@@ -86,17 +120,27 @@ const FUNCTIONS: &[(&str, Definition)] = &[
 
 pub(super) fn call<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
     let name = arguments.function;
-    let value = if let Some(function) = ELEMENTWISE.iter().find(|f| f.names.contains(&name) && name != "clip") {
+    let value = if let Some(function) =
+        ELEMENTWISE.iter().find(|f| f.names.contains(&name) && name != "clip")
+    {
         let keys = &["x x1", "y x2", "z"][..function.arity];
-        let operands = keys.iter().map(|keys| arguments.required(keys, Item::operand)).collect::<Result<_>>()?;
+        let operands = keys
+            .iter()
+            .map(|keys| arguments.required(keys, Item::operand))
+            .collect::<Result<_>>()?;
         arguments.builder.call(function, operands)
-    } else if let Some((_, define)) = FUNCTIONS.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
+    } else if let Some((_, define)) =
+        FUNCTIONS.iter().find(|(names, _)| names.split(' ').any(|known| known == name))
+    {
         define(&mut arguments)?
     } else if let Some(dtype) = DType::from_name(name) {
         arguments.builder.constant(arguments.required("x", Item::operand)?, dtype)
     } else {
         let elementwise = ELEMENTWISE.iter().flat_map(|function| function.names).copied();
-        let hint = did_you_mean(name, elementwise.chain(FUNCTIONS.iter().flat_map(|(names, _)| names.split(' '))));
+        let hint = did_you_mean(
+            name,
+            elementwise.chain(FUNCTIONS.iter().flat_map(|(names, _)| names.split(' '))),
+        );
         return Err(Error::graph(format!("there is no function `{name}`{hint}")));
     };
     arguments.finish()?;
@@ -104,7 +148,9 @@ pub(super) fn call<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
 }
 
 pub(super) fn attribute<'g>(item: &Item<'g>, name: &str) -> Result<Item<'g>> {
-    let &Item::Value(x) = item else { return item.unexpected(&format!("a tensor before `.{name}`")) };
+    let &Item::Value(x) = item else {
+        return item.unexpected(&format!("a tensor before `.{name}`"));
+    };
     match name {
         "T" => Ok(Item::Value(reversed(x))),
         "mT" => Ok(Item::Value(x.swapaxes(-1, -2))),
@@ -112,7 +158,9 @@ pub(super) fn attribute<'g>(item: &Item<'g>, name: &str) -> Result<Item<'g>> {
         "size" => Ok(Item::from_dim(x.reshape([-1]).dims().first().cloned().unwrap_or_default())),
         "ndim" => Ok(Item::from_dim(x.rank().into())),
         "dtype" => Ok(Item::Type(x.dtype())),
-        _ => Err(Error::graph(format!("a tensor has `T`, `mT`, `shape`, `size`, `ndim` and `dtype`, but no `{name}`"))),
+        _ => Err(Error::graph(format!(
+            "a tensor has `T`, `mT`, `shape`, `size`, `ndim` and `dtype`, but no `{name}`"
+        ))),
     }
 }
 
@@ -146,7 +194,11 @@ fn parts<'g>(a: &mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>> {
 }
 
 /// With no `axis`, works on the flattened tensor, as NumPy does.
-fn along<'g>(a: &mut Arguments<'_, 'g>, x: Value<'g>, work: impl FnOnce(Value<'g>, i64) -> Value<'g>) -> Result<Value<'g>> {
+fn along<'g>(
+    a: &mut Arguments<'_, 'g>,
+    x: Value<'g>,
+    work: impl FnOnce(Value<'g>, i64) -> Value<'g>,
+) -> Result<Value<'g>> {
     Ok(match a.optional("axis", Item::int)? {
         Some(axis) => work(x, axis),
         None => work(x.reshape([-1]), 0),
@@ -154,7 +206,10 @@ fn along<'g>(a: &mut Arguments<'_, 'g>, x: Value<'g>, work: impl FnOnce(Value<'g
 }
 
 /// With a `dtype`, converts the operand to it, and the result too.
-fn typed<'g>(a: &mut Arguments<'_, 'g>, work: impl FnOnce(&mut Arguments<'_, 'g>, Value<'g>) -> Result<Value<'g>>) -> Result<Value<'g>> {
+fn typed<'g>(
+    a: &mut Arguments<'_, 'g>,
+    work: impl FnOnce(&mut Arguments<'_, 'g>, Value<'g>) -> Result<Value<'g>>,
+) -> Result<Value<'g>> {
     let (x, dtype) = (a.tensor("x")?, a.keyword("dtype", Item::dtype)?);
     let convert = |x: Value<'g>| dtype.map_or(x, |dtype| x.astype(dtype));
     work(a, convert(x)).map(convert)
@@ -167,23 +222,30 @@ fn made<'g>(a: &mut Arguments<'_, 'g>, operand: Operand<'g>) -> Result<Value<'g>
     }
 }
 
-fn like<'g>(a: &mut Arguments<'_, 'g>, value: impl FnOnce(&mut Arguments<'_, 'g>) -> Result<Operand<'g>>) -> Result<Value<'g>> {
+fn like<'g>(
+    a: &mut Arguments<'_, 'g>,
+    value: impl FnOnce(&mut Arguments<'_, 'g>) -> Result<Operand<'g>>,
+) -> Result<Value<'g>> {
     let x = a.tensor("x")?;
     Ok(a.builder.full(x.shape(), value(a)?, a.optional("dtype", Item::dtype)?.unwrap_or(x.dtype())))
 }
 
 fn clip<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let x = a.required("x", Item::operand)?;
-    let (low, high) = (a.optional("min a_min", Item::operand)?, a.optional("max a_max", Item::operand)?);
+    let (low, high) =
+        (a.optional("min a_min", Item::operand)?, a.optional("max a_max", Item::operand)?);
     let (has_low, has_high) = (low.is_some(), high.is_some());
-    let values = a.builder.promote("clip", [Some(x), low, high].into_iter().flatten().collect(), false)?;
+    let values =
+        a.builder.promote("clip", [Some(x), low, high].into_iter().flatten().collect(), false)?;
     let raised = if has_low { values[0].maximum(values[1]) } else { values[0] };
     Ok(if has_high { raised.minimum(values[values.len() - 1]) } else { raised })
 }
 
 fn extreme<'g>(a: &mut Arguments<'_, 'g>, reducer: Reducer) -> Result<Value<'g>> {
     let (x, axes) = (a.tensor("x")?, a.reduced()?);
-    let Some(initial) = a.keyword("initial", Item::operand)? else { return Ok(x.reduce(reducer, axes, true)) };
+    let Some(initial) = a.keyword("initial", Item::operand)? else {
+        return Ok(x.reduce(reducer, axes, true));
+    };
     let both = a.builder.promote(a.function, vec![x.into(), initial], false)?;
     let result = both[0].reduce(reducer, axes, false);
     Ok(match reducer {
@@ -197,9 +259,10 @@ fn roll<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let (x, shifts) = (a.tensor("x")?, a.required("shift", |item| item.each(Item::dim))?);
     match (&shifts[..], a.axis_list()?) {
         ([shift], None) => Ok(x.reshape([-1]).roll(shift, 0).reshape(x.shape())),
-        (_, Some(axes)) if shifts.len() == 1 || shifts.len() == axes.len() => {
-            Ok(axes.iter().zip(shifts.iter().cycle()).fold(x, |x, (&axis, shift)| x.roll(shift, axis)))
-        }
+        (_, Some(axes)) if shifts.len() == 1 || shifts.len() == axes.len() => Ok(axes
+            .iter()
+            .zip(shifts.iter().cycle())
+            .fold(x, |x, (&axis, shift)| x.roll(shift, axis))),
         _ => Err(Error::graph("roll takes one shift, or one for each axis")),
     }
 }
@@ -207,11 +270,17 @@ fn roll<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
 fn pad<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let x = a.tensor("x")?;
     let widths = a.required("pad_width", |item| match item {
-        Item::List(list) if matches!(list.items.first(), Some(Item::List(_))) => item.each(|pair| pair.each(Item::dim)),
+        Item::List(list) if matches!(list.items.first(), Some(Item::List(_))) => {
+            item.each(|pair| pair.each(Item::dim))
+        }
         _ => Ok(vec![item.each(Item::dim)?]),
     })?;
-    if ![1, x.rank()].contains(&widths.len()) || widths.iter().any(|pair| !matches!(pair.len(), 1 | 2)) {
-        return Err(Error::graph(format!("pad takes a width, a pair of widths, or a pair for each axis of {x}")));
+    if ![1, x.rank()].contains(&widths.len())
+        || widths.iter().any(|pair| !matches!(pair.len(), 1 | 2))
+    {
+        return Err(Error::graph(format!(
+            "pad takes a width, a pair of widths, or a pair for each axis of {x}"
+        )));
     }
     let mode = a.optional("mode", |item| match item {
         Item::Text(text) if &**text == "constant" => Ok(None),
@@ -237,14 +306,21 @@ fn pad<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
 fn arange<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let int = |n| Item::Literal(Literal::Int(n));
     let first = a.required("start", |item| Ok(item.clone()))?;
-    let (start, stop) = a.optional("stop", |item| Ok(item.clone()))?.map_or((int(0), first.clone()), |stop| (first, stop));
+    let (start, stop) = a
+        .optional("stop", |item| Ok(item.clone()))?
+        .map_or((int(0), first.clone()), |stop| (first, stop));
     let step = a.optional("step", |item| item.float().map(|_| item.clone()))?.unwrap_or(int(1));
     if step.float()? == 0.0 {
         return Err(Error::graph("the step of arange cannot be 0"));
     }
     let (count, dtype) = match (start.dim(), stop.dim(), step.int()) {
-        (Ok(start), Ok(stop), Ok(step)) => (((stop - start) * step.signum()).ceil_div(step.abs()), DType::I64),
-        _ => (Dim::from(((stop.float()? - start.float()?) / step.float()?).ceil() as i64), DType::F32),
+        (Ok(start), Ok(stop), Ok(step)) => {
+            (((stop - start) * step.signum()).ceil_div(step.abs()), DType::I64)
+        }
+        _ => (
+            Dim::from(((stop.float()? - start.float()?) / step.float()?).ceil() as i64),
+            DType::F32,
+        ),
     };
     let wanted = a.optional("dtype", Item::dtype)?.unwrap_or(dtype);
     let mut value = a.builder.arange(if count.is_negative() { 0.into() } else { count });

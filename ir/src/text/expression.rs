@@ -1,10 +1,10 @@
 //! Parses expressions, with Python's precedence.
 
 use super::arguments::Arguments;
+use super::calls;
 use super::item::Item;
 use super::lex::Token;
 use super::parse::Parser;
-use super::calls;
 use crate::build::Literal;
 use crate::op::MapOp;
 use crate::suggest::did_you_mean;
@@ -14,8 +14,15 @@ use crate::{DType, Dim, Error, Result, Subscript};
 const MAX_NESTING: usize = 100;
 
 const COMPARISON: usize = 0;
-const LEVELS: &[&[&str]] =
-    &[&["<", "<=", ">", ">=", "==", "!="], &["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "//", "%"]];
+const LEVELS: &[&[&str]] = &[
+    &["<", "<=", ">", ">=", "==", "!="],
+    &["|"],
+    &["^"],
+    &["&"],
+    &["<<", ">>"],
+    &["+", "-"],
+    &["*", "/", "//", "%"],
+];
 
 impl<'a, 'g> Parser<'a, 'g> {
     pub fn expression(&mut self) -> Result<Item<'g>> {
@@ -31,7 +38,8 @@ impl<'a, 'g> Parser<'a, 'g> {
         {
             let offset = self.here();
             if level == COMPARISON && std::mem::replace(&mut compared, true) {
-                return self.fail(offset, "comparisons do not chain; write (a < b) & (b < c)".into());
+                return self
+                    .fail(offset, "comparisons do not chain; write (a < b) & (b < c)".into());
             }
             self.advance();
             let right = self.operators(level + 1)?;
@@ -40,14 +48,24 @@ impl<'a, 'g> Parser<'a, 'g> {
         Ok(left)
     }
 
-    pub fn binary(&self, symbol: &str, offset: usize, left: &Item<'g>, right: &Item<'g>) -> Result<Item<'g>> {
+    pub fn binary(
+        &self,
+        symbol: &str,
+        offset: usize,
+        left: &Item<'g>,
+        right: &Item<'g>,
+    ) -> Result<Item<'g>> {
         let result = left.arithmetic(symbol, right).unwrap_or_else(|| {
-            if let (Item::List(_), Item::List(_) | Item::Literal(_)) | (Item::Literal(_), Item::List(_)) = (left, right)
+            if let (Item::List(_), Item::List(_) | Item::Literal(_))
+            | (Item::Literal(_), Item::List(_)) = (left, right)
                 && matches!(symbol, "+" | "*")
             {
-                return Err(Error::graph(format!("`{symbol}` on a list is ambiguous; write asarray([...]) for a tensor")));
+                return Err(Error::graph(format!(
+                    "`{symbol}` on a list is ambiguous; write asarray([...]) for a tensor"
+                )));
             }
-            let op = MapOp::all().filter(|op| *op != MapOp::Neg).find(|op| op.symbol() == Some(symbol));
+            let op =
+                MapOp::all().filter(|op| *op != MapOp::Neg).find(|op| op.symbol() == Some(symbol));
             self.apply(op.map_or("pow", MapOp::name), vec![left.clone(), right.clone()])
         });
         self.at(offset, result)
@@ -61,14 +79,21 @@ impl<'a, 'g> Parser<'a, 'g> {
         let offset = self.here();
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
-            return self.fail(offset, format!("an expression may nest {MAX_NESTING} deep; name a part of it"));
+            return self.fail(
+                offset,
+                format!("an expression may nest {MAX_NESTING} deep; name a part of it"),
+            );
         }
         let item = match self.peek(0) {
             Token::Symbol(symbol @ ("-" | "+" | "~")) => {
                 self.advance();
                 let result = match (symbol, self.unary()?) {
-                    ("-", Item::Literal(Literal::Float(x))) => Ok(Item::Literal(Literal::Float(-x))),
-                    ("-", Item::Literal(Literal::Int(n))) => Ok(Item::Literal(Literal::Int(n.saturating_neg()))),
+                    ("-", Item::Literal(Literal::Float(x))) => {
+                        Ok(Item::Literal(Literal::Float(-x)))
+                    }
+                    ("-", Item::Literal(Literal::Int(n))) => {
+                        Ok(Item::Literal(Literal::Int(n.saturating_neg())))
+                    }
                     ("-", Item::Size(dim)) => Ok(Item::Size(-&dim)),
                     ("~", Item::Literal(Literal::Int(n))) => Ok(Item::Literal(Literal::Int(!n))),
                     ("+", item @ (Item::Literal(_) | Item::Size(_))) => Ok(item),
@@ -82,7 +107,9 @@ impl<'a, 'g> Parser<'a, 'g> {
                 let base = self.postfix()?;
                 let offset = self.here();
                 match self.eat("**") {
-                    true => self.unary().and_then(|exponent| self.binary("**", offset, &base, &exponent))?,
+                    true => self
+                        .unary()
+                        .and_then(|exponent| self.binary("**", offset, &base, &exponent))?,
                     false => base,
                 }
             }
@@ -114,9 +141,15 @@ impl<'a, 'g> Parser<'a, 'g> {
     fn subscripted(&self, item: &Item<'g>, subscripts: Vec<Subscript<'g>>) -> Result<Item<'g>> {
         match (item, &subscripts[..]) {
             (Item::List(list), [Subscript::Index(index)]) if let Some(i) = index.as_constant() => {
-                let place = usize::try_from(if i < 0 { i + list.items.len() as i64 } else { i }).ok();
+                let place =
+                    usize::try_from(if i < 0 { i + list.items.len() as i64 } else { i }).ok();
                 let found = place.and_then(|place| list.items.get(place)).cloned();
-                found.ok_or_else(|| Error::graph(format!("index {i} is out of range for a list of {}", list.items.len())))
+                found.ok_or_else(|| {
+                    Error::graph(format!(
+                        "index {i} is out of range for a list of {}",
+                        list.items.len()
+                    ))
+                })
             }
             _ => Ok(Item::Value(self.builder.alone(item.operand()?)?.at(subscripts))),
         }
@@ -131,11 +164,15 @@ impl<'a, 'g> Parser<'a, 'g> {
         while parts.len() < 3 && self.eat(":") {
             parts.push(self.bound()?);
         }
-        let given = |i: usize| parts.get(i).and_then(Option::as_ref).filter(|item| !matches!(item, Item::None));
+        let given = |i: usize| {
+            parts.get(i).and_then(Option::as_ref).filter(|item| !matches!(item, Item::None))
+        };
         let dim = |i: usize| -> Result<Option<Dim>> { given(i).map(Item::dim).transpose() };
         let subscript = || match &parts[..] {
             [Some(Item::None)] => Ok(Subscript::NewAxis),
-            [Some(item @ (Item::Value(_) | Item::List(_)))] => Ok(Subscript::Take(self.builder.alone(item.operand()?)?)),
+            [Some(item @ (Item::Value(_) | Item::List(_)))] => {
+                Ok(Subscript::Take(self.builder.alone(item.operand()?)?))
+            }
             [Some(item)] => Ok(Subscript::Index(item.dim()?)),
             [None] => Err(Error::graph("expected a subscript")),
             _ => Ok(Subscript::slice(dim(0)?, dim(1)?, given(2).map_or(Ok(1), Item::int)?)),
@@ -170,7 +207,11 @@ impl<'a, 'g> Parser<'a, 'g> {
                     comma |= parser.peek(0) == Token::Symbol(",");
                     item
                 })?;
-                if close == ")" && !comma && items.len() == 1 { Ok(items.remove(0)) } else { self.at(offset, Item::list(items)) }
+                if close == ")" && !comma && items.len() == 1 {
+                    Ok(items.remove(0))
+                } else {
+                    self.at(offset, Item::list(items))
+                }
             }
         }
     }
@@ -186,7 +227,9 @@ impl<'a, 'g> Parser<'a, 'g> {
             "nan" => Item::Literal(Literal::Float(f64::NAN)),
             "pi" => Item::Literal(Literal::Float(std::f64::consts::PI)),
             "None" | "newaxis" => Item::None,
-            "np" | "numpy" | "xp" => return self.fail(offset, format!("write functions without `{name}.`")),
+            "np" | "numpy" | "xp" => {
+                return self.fail(offset, format!("write functions without `{name}.`"));
+            }
             _ => {
                 let hint = did_you_mean(name, self.scope.keys().copied());
                 return self.fail(offset, format!("`{name}` is not defined{hint}"));
@@ -195,7 +238,12 @@ impl<'a, 'g> Parser<'a, 'g> {
     }
 
     /// A call, after its opening bracket. A method's receiver is its first argument.
-    fn call(&mut self, function: &str, offset: usize, receiver: Option<Item<'g>>) -> Result<Item<'g>> {
+    fn call(
+        &mut self,
+        function: &str,
+        offset: usize,
+        receiver: Option<Item<'g>>,
+    ) -> Result<Item<'g>> {
         let method = receiver.is_some();
         let (mut positional, mut named) = (Vec::from_iter(receiver), Vec::new());
         self.separated(")", |parser| {

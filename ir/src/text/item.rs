@@ -26,8 +26,11 @@ pub(super) struct List<'g> {
 
 impl<'g> Item<'g> {
     pub fn list(items: Vec<Item<'g>>) -> Result<Item<'g>> {
-        let inner = items.iter().filter_map(|item| if let Item::List(list) = item { Some(list) } else { None });
-        let (depth, weight) = inner.fold((1, items.len()), |(d, w), list| (d.max(list.depth + 1), w + list.weight));
+        let inner = items
+            .iter()
+            .filter_map(|item| if let Item::List(list) = item { Some(list) } else { None });
+        let (depth, weight) =
+            inner.fold((1, items.len()), |(d, w), list| (d.max(list.depth + 1), w + list.weight));
         if depth > MAX_RANK || weight > 1 << 24 {
             return Err(Error::graph(format!("a list may be {MAX_RANK} deep and hold 2^24 items")));
         }
@@ -86,7 +89,9 @@ impl<'g> Item<'g> {
 
     pub fn int(&self) -> Result<i64> {
         match self {
-            Item::Literal(Literal::Int(n)) => Ok((*n).clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64),
+            Item::Literal(Literal::Int(n)) => {
+                Ok((*n).clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64)
+            }
             _ => self.unexpected("a whole number"),
         }
     }
@@ -134,7 +139,8 @@ impl<'g> Item<'g> {
         if let (Item::Literal(Literal::Int(a)), Item::Literal(Literal::Int(b))) = (self, other) {
             let whole = whole_arithmetic(symbol, *a, *b);
             if let Some(result) = whole {
-                let overflow = || Error::graph(format!("{a} {symbol} {b} is too large for a whole number"));
+                let overflow =
+                    || Error::graph(format!("{a} {symbol} {b} is too large for a whole number"));
                 return Some(result.map(|n| Item::Literal(Literal::Int(n))).ok_or_else(overflow));
             }
         }
@@ -149,7 +155,8 @@ impl<'g> Item<'g> {
             };
             return Some(Ok(Item::Literal(Literal::Float(result))));
         }
-        let (a, b) = (self.dim().ok().filter(Dim::is_tame)?, other.dim().ok().filter(Dim::is_tame)?);
+        let (a, b) =
+            (self.dim().ok().filter(Dim::is_tame)?, other.dim().ok().filter(Dim::is_tame)?);
         let result = match (symbol, b.as_constant()) {
             ("+", _) => a + b,
             ("-", _) => a - b,
@@ -166,7 +173,13 @@ impl<'g> Item<'g> {
 
 /// `None` where the result is no whole number, and `Some(None)` where it overflows.
 fn whole_arithmetic(symbol: &str, a: i128, b: i128) -> Option<Option<i128>> {
-    let quotient = || if b == 0 { Some(0) } else { a.checked_mul(b.signum())?.checked_div_euclid(b.checked_abs()?) };
+    let quotient = || {
+        if b == 0 {
+            Some(0)
+        } else {
+            a.checked_mul(b.signum())?.checked_div_euclid(b.checked_abs()?)
+        }
+    };
     let power = |base: i128| base.checked_pow(b.try_into().ok()?);
     Some(match symbol {
         "+" => a.checked_add(b),

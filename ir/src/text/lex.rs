@@ -15,8 +15,9 @@ pub(super) enum Token<'a> {
 }
 
 const SYMBOLS: &[&str] = &[
-    "...", "**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+=", "-=", "*=", "/=", "%=",
-    "&=", "|=", "^=", "+", "-", "*", "/", "%", "&", "|", "^", "~", "<", ">", "=", "(", ")", "[", "]", ",", ":", ".", "@",
+    "...", "**=", "//=", "<<=", ">>=", "**", "//", "<<", ">>", "<=", ">=", "==", "!=", "+=", "-=",
+    "*=", "/=", "%=", "&=", "|=", "^=", "+", "-", "*", "/", "%", "&", "|", "^", "~", "<", ">", "=",
+    "(", ")", "[", "]", ",", ":", ".", "@",
 ];
 
 /// An error at a byte offset of the text.
@@ -34,7 +35,9 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
         let rest = &text[at..];
         let until = |stop: &dyn Fn(char) -> bool| &rest[..rest.find(stop).unwrap_or(rest.len())];
         let (token, length) = match c {
-            '\n' | '\r' | ';' if open.is_empty() => (Some(Token::End(std::mem::take(&mut comment))), 1),
+            '\n' | '\r' | ';' if open.is_empty() => {
+                (Some(Token::End(std::mem::take(&mut comment))), 1)
+            }
             _ if c.is_whitespace() => (None, c.len_utf8()),
             '#' => {
                 let line = until(&|c| c == '\n' || c == '\r');
@@ -43,15 +46,23 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
             }
             '\\' if rest[1..].starts_with("\r\n") => (None, 3),
             '\\' if rest[1..].starts_with(['\n', '\r']) => (None, 2),
-            '"' | '\'' => match rest[1..].find([c, '\n']).filter(|&end| rest[1 + end..].starts_with(c)) {
-                Some(end) => (Some(Token::Text(&rest[1..=end])), end + 2),
-                None => return fail(at, "this quote is never closed".into()),
-            },
-            _ if rest.strip_prefix('.').unwrap_or(rest).starts_with(|c: char| c.is_ascii_digit()) => {
+            '"' | '\'' => {
+                match rest[1..].find([c, '\n']).filter(|&end| rest[1 + end..].starts_with(c)) {
+                    Some(end) => (Some(Token::Text(&rest[1..=end])), end + 2),
+                    None => return fail(at, "this quote is never closed".into()),
+                }
+            }
+            _ if rest
+                .strip_prefix('.')
+                .unwrap_or(rest)
+                .starts_with(|c: char| c.is_ascii_digit()) =>
+            {
                 let word = number_text(rest);
                 match number(word) {
                     Some(literal) => (Some(Token::Number(literal)), word.len()),
-                    None => return fail(at, format!("`{word}` is not a number that kfuse can read")),
+                    None => {
+                        return fail(at, format!("`{word}` is not a number that kfuse can read"));
+                    }
                 }
             }
             _ if name::starts(c) => {
@@ -60,7 +71,12 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
             }
             _ => match SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
                 Some(symbol) => (Some(Token::Symbol(symbol)), symbol.len()),
-                None => return fail(at, format!("unexpected character `{}` (U+{:04X})", c.escape_debug(), c as u32)),
+                None => {
+                    return fail(
+                        at,
+                        format!("unexpected character `{}` (U+{:04X})", c.escape_debug(), c as u32),
+                    );
+                }
             },
         };
         match c {
@@ -80,7 +96,8 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
 
 fn number_text(text: &str) -> &str {
     let ends = |&(i, c): &(usize, char)| {
-        let exponent_sign = matches!(c, '+' | '-') && text[..i].ends_with(['e', 'E']) && !text.starts_with("0x");
+        let exponent_sign =
+            matches!(c, '+' | '-') && text[..i].ends_with(['e', 'E']) && !text.starts_with("0x");
         !(name::continues(c) || c == '.' || exponent_sign)
     };
     &text[..text.char_indices().find(ends).map_or(text.len(), |(i, _)| i)]
@@ -89,7 +106,9 @@ fn number_text(text: &str) -> &str {
 fn number(word: &str) -> Option<Literal> {
     let digits = word.replace('_', "");
     let radixes = [("0x", 16), ("0o", 8), ("0b", 2)];
-    if let Some((digits, radix)) = radixes.iter().find_map(|(prefix, r)| Some((digits.strip_prefix(prefix)?, *r))) {
+    if let Some((digits, radix)) =
+        radixes.iter().find_map(|(prefix, r)| Some((digits.strip_prefix(prefix)?, *r)))
+    {
         i128::from_str_radix(digits, radix).ok().map(Literal::Int)
     } else if digits.bytes().all(|byte| byte.is_ascii_digit()) {
         digits.parse().ok().map(Literal::Int)

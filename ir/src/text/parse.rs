@@ -133,7 +133,8 @@ impl<'a, 'g> Parser<'a, 'g> {
         self.at(offset, name::check(size))?;
         let item = Item::Size(size.into());
         if self.scope.insert(size, item.clone()).is_some() {
-            return self.fail(offset, format!("`{size}` already has a meaning, and cannot name a size"));
+            return self
+                .fail(offset, format!("`{size}` already has a meaning, and cannot name a size"));
         }
         self.sizes.insert(size);
         self.builder.declare_size(size);
@@ -145,7 +146,8 @@ impl<'a, 'g> Parser<'a, 'g> {
         self.expect(":")?;
         let Token::Name(word) = self.peek(0) else { return self.unexpected("a type such as f32") };
         let Some(dtype) = DType::from_name(word) else {
-            let hint = did_you_mean(word, DType::ALL.iter().flat_map(|t| [t.name(), t.numpy_name()]));
+            let hint =
+                did_you_mean(word, DType::ALL.iter().flat_map(|t| [t.name(), t.numpy_name()]));
             return self.fail(self.here(), format!("`{word}` is not a type{hint}"));
         };
         self.advance();
@@ -160,8 +162,13 @@ impl<'a, 'g> Parser<'a, 'g> {
             return self.fail(offset, format!("`{input}` names both a size and a tensor"));
         }
         let range = if let Token::End(comment) = self.peek(0) { range(comment) } else { None };
-        if let Some((low, high)) = range.filter(|(low, high)| !(low <= high && (high - low).is_finite())) {
-            return self.fail(offset, format!("the range {low}..{high} of `{input}` must be finite, and must not fall"));
+        if let Some((low, high)) =
+            range.filter(|(low, high)| !(low <= high && (high - low).is_finite()))
+        {
+            return self.fail(
+                offset,
+                format!("the range {low}..{high} of `{input}` must be finite, and must not fall"),
+            );
         }
         let value = self.builder.ranged_input(input, dtype, shape, range);
         self.scope.insert(input, Item::Value(value));
@@ -181,7 +188,9 @@ impl<'a, 'g> Parser<'a, 'g> {
         let (target, offset) = self.target()?;
         let operator = self.here();
         let item = match self.peek(0) {
-            Token::Symbol(symbol) if symbol.ends_with('=') && !["<=", ">=", "==", "!="].contains(&symbol) => {
+            Token::Symbol(symbol)
+                if symbol.ends_with('=') && !["<=", ">=", "==", "!="].contains(&symbol) =>
+            {
                 self.advance();
                 let right = self.expression()?;
                 match &symbol[..symbol.len() - 1] {
@@ -202,7 +211,11 @@ impl<'a, 'g> Parser<'a, 'g> {
     }
 
     /// Items with commas between them, up to and including `close`.
-    pub fn separated<T>(&mut self, close: &'static str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn separated<T>(
+        &mut self,
+        close: &'static str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             items.push(item(self)?);
@@ -216,7 +229,8 @@ impl<'a, 'g> Parser<'a, 'g> {
 
 /// The bounds in a comment of the form `# in LOW..HIGH`.
 fn range(comment: &str) -> Option<(f64, f64)> {
-    let (low, high) = comment.strip_prefix('#')?.trim_start().strip_prefix("in")?.split_once("..")?;
+    let (low, high) =
+        comment.strip_prefix('#')?.trim_start().strip_prefix("in")?.split_once("..")?;
     let high = high.split_whitespace().next()?.trim_end_matches([',', ';', ':']);
     Some((low.trim().parse().ok()?, high.parse().ok()?))
 }

@@ -16,9 +16,16 @@ const INLINE_WIDTH: usize = 48;
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let body = Body::of(self);
-        let mut printer = Printer { body, text: SecondaryMap::new(), taken: FxHashSet::default(), copies: FxHashMap::default() };
+        let mut printer = Printer {
+            body,
+            text: SecondaryMap::new(),
+            taken: FxHashSet::default(),
+            copies: FxHashMap::default(),
+        };
         printer.taken.extend(self.sizes().iter().cloned());
-        printer.taken.extend(self.inputs().iter().chain(self.outputs()).map(|port| port.name.clone()));
+        printer
+            .taken
+            .extend(self.inputs().iter().chain(self.outputs()).map(|port| port.name.clone()));
         declarations(self, f)?;
 
         let mut uses = SecondaryMap::<NodeId, usize>::new();
@@ -27,15 +34,21 @@ impl fmt::Display for Graph {
         let mut pending = self.outputs().iter().zip(&body.results).peekable();
         body.results.iter().for_each(|&id| uses[id] += 2);
         for (id, node) in body.nodes.iter() {
-            let label = body.labels[id].as_ref().filter(|label| label.exact && name::check(&label.name).is_ok());
+            let label = body.labels[id]
+                .as_ref()
+                .filter(|label| label.exact && name::check(&label.name).is_ok());
             let (expression, operator) = printer.expression(node);
             let is_input = matches!(node.op, Op::Input(_));
             printer.text[id] = if is_input && !outputs.contains(expression.as_str()) {
                 expression
-            } else if !is_input && let Some((port, _)) = pending.next_if(|(_, result)| **result == id) {
+            } else if !is_input
+                && let Some((port, _)) = pending.next_if(|(_, result)| **result == id)
+            {
                 writeln!(f, "output {} = {expression}", port.name)?;
                 port.name.clone()
-            } else if matches!(node.op, Op::Constant(_)) || (label.is_none() && uses[id] == 1 && expression.len() < INLINE_WIDTH) {
+            } else if matches!(node.op, Op::Constant(_))
+                || (label.is_none() && uses[id] == 1 && expression.len() < INLINE_WIDTH)
+            {
                 if operator { format!("({expression})") } else { expression }
             } else {
                 let name = printer.fresh(label.map_or("t", |label| &label.name));
@@ -128,7 +141,9 @@ impl Printer<'_> {
             Op::Gather(_, axis) | Op::Scan(_, axis) => format!("{name}({list}, axis={axis})"),
             Op::Reduce(reduce) => {
                 let keepdims = if reduce.keepdims { ", keepdims=true" } else { "" };
-                let initial = match !reduce.needs_elements && matches!(reduce.reducer, Reducer::Max | Reducer::Min) {
+                let initial = match !reduce.needs_elements
+                    && matches!(reduce.reducer, Reducer::Max | Reducer::Min)
+                {
                     true => format!(", initial={}", reduce.reducer.identity(dtype)),
                     false => String::new(),
                 };
@@ -139,7 +154,9 @@ impl Printer<'_> {
     }
 
     fn elementwise(&self, op: MapOp, node: &Node) -> (String, bool) {
-        let literal = |id: NodeId| if let Op::Constant(value) = self.body.nodes[id].op { Some(value) } else { None };
+        let literal = |id: NodeId| {
+            if let Op::Constant(value) = self.body.nodes[id].op { Some(value) } else { None }
+        };
         // A constant goes bare where a tensor beside it gives it its type.
         let promoted = usize::from(op == MapOp::Where);
         let typed = node.args[promoted..].iter().any(|&arg| literal(arg).is_none());
@@ -157,9 +174,11 @@ impl Printer<'_> {
 
 /// The elements of a tensor that has some, as nested lists.
 fn nested(tensor: &Tensor) -> String {
-    let elements = (0..tensor.len()).map(|i| Scalar::read(tensor.dtype(), tensor.as_bytes(), i).to_string());
-    let rows = tensor.shape().iter().rev().fold(elements.collect(), |items: Vec<String>, &length| {
-        items.chunks(length).map(|row| format!("[{}]", row.join(", "))).collect()
-    });
+    let elements =
+        (0..tensor.len()).map(|i| Scalar::read(tensor.dtype(), tensor.as_bytes(), i).to_string());
+    let rows =
+        tensor.shape().iter().rev().fold(elements.collect(), |items: Vec<String>, &length| {
+            items.chunks(length).map(|row| format!("[{}]", row.join(", "))).collect()
+        });
     rows.concat()
 }
