@@ -1,8 +1,49 @@
-//! A kernel fusion compiler for OpenCL.
+//! A kernel fusion compiler for OpenCL. It fuses a graph of elementwise operations, views,
+//! reductions and scans into few kernels, and **fusion never changes the answer**: compiled
+//! results equal those of [`interpret`] bit for bit.
+//!
+//! ```
+//! use kfuse::{Builder, DType, TensorView, keepdims};
+//! let g = Builder::new();
+//! let x = g.input("x", DType::F32, ("n", 2));
+//! let e = (x - x.max(keepdims(-1))).exp();
+//! g.output("y", e / e.sum(keepdims(-1)));
+//! let program = kfuse::compile(&g.finish()?)?;
+//! let out = program.run([("x", TensorView::new(&[1, 2], &[3.0f32, 3.0])?)])?;
+//! assert_eq!(out["y"].as_slice::<f32>()?, [0.5, 0.5]);
+//! # Ok::<(), kfuse::Error>(())
+//! ```
+//!
+//! - Make a [`Graph`] with a [`Builder`], or read one with [`Graph::parse`].
+//! - [`compile`] it, or use [`Program::new`] to choose the [`Device`] and the [`Options`].
+//! - [`Program::run`] takes slices; [`Program::run_on_device`] takes [`DeviceTensor`]s.
+//! - A [`Plan`] gives the OpenCL C and an [`Explanation`], with no device or driver.
+//!
+//! The library prints nothing. Its Cargo features, all on by default, are `cli` (the `kfuse`
+//! command), `files` (`.npy` and `.npz`) and `loader` (opens OpenCL at run time; turn it off in a
+//! host that links OpenCL itself).
 
+mod emit;
+mod explain;
 #[cfg(feature = "files")]
 pub mod files;
+mod fuse;
+mod index;
+mod kernel;
+mod machine;
+mod options;
+mod plan;
+mod program;
 mod runtime;
+mod schedule;
 
-pub use kfuse_ir::{DType, Element, Error, ErrorKind, Result, Tensor, TensorView};
+pub use explain::Explanation;
+pub use kfuse_ir::{
+    Axes, Builder, DType, Dim, Element, Error, ErrorKind, Graph, Inputs, IntoShape, Location,
+    Operand, Outputs, PadMode, Port, Result, Subscript, Tensor, TensorView, Value, bf16, f16,
+    interpret, keepdims,
+};
+pub use options::{Options, Target};
+pub use plan::Plan;
+pub use program::{Program, compile};
 pub use runtime::{Cache, CacheUsage, Device, DeviceInfo, DeviceKind, DeviceTensor};

@@ -36,6 +36,11 @@ impl Device {
 }
 
 impl DeviceTensor {
+    /// `buffer` holds at least the bytes of the shape.
+    pub(crate) fn new(dtype: DType, shape: Vec<usize>, buffer: Buffer) -> DeviceTensor {
+        DeviceTensor { dtype, shape, buffer }
+    }
+
     /// Copies the tensor to the host, once the work that computes it is done.
     pub fn to_host(&self) -> Result<Tensor> {
         Tensor::from_bytes_with(self.dtype, &self.shape, |bytes| {

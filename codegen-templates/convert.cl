@@ -1,0 +1,53 @@
+{# Conversions. The half loads and stores need no extension. #}
+
+{% component unpack_half(name, N, ...rest) %}
+KF_INLINE float{{ N }} {{ name }}(ushort{{ N }} bits) {
+    return vload_half{{ N }}(0, (private const half *)&bits);
+}
+{% endcomponent %}
+
+{% component pack_half(name, N, ...rest) %}
+KF_INLINE ushort{{ N }} {{ name }}(float{{ N }} x) {
+    ushort{{ N }} bits;
+    vstore_half{{ N }}_rte(x, 0, (private half *)&bits);
+    return bits;
+}
+{% endcomponent %}
+
+{% component pack_bfloat(name, N, U, ...rest) %}
+KF_INLINE ushort{{ N }} {{ name }}(float{{ N }} x) {
+    const {{ U }} bits = as_{{ U }}(x);
+    return convert_ushort{{ N }}(x != x ? ({{ U }})(0x7fc0u) : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16);
+}
+{% endcomponent %}
+
+{# Of the two floats around x, the odd one. Rounding that to 16 bits equals rounding x once. #}
+{% component round_to_odd(name, N, T, saturate, ...rest) %}
+KF_INLINE float{{ N }} {{ name }}({{ T }} x) {
+    const float{{ N }} near = convert_float{{ N }}(x);
+    const {{ T }} back = convert_{{ T }}{{ saturate }}(near);
+    const int{{ N }} beyond = convert_int{{ N }}(x < ({{ T }})(0) ? back < x : back > x) & 1;
+    const int{{ N }} inexact = convert_int{{ N }}(back != x) & 1;
+    return as_float{{ N }}((as_int{{ N }}(near) - beyond) | inexact);
+}
+{% endcomponent %}
+
+{# Drivers disagree on what a saturating conversion makes of NaN. #}
+{% component saturate(name, T, R, narrow, low, high, ...rest) %}
+KF_INLINE {{ R }} {{ name }}({{ T }} x) {
+    x = x == x ? x : ({{ T }})(0);
+{%- if narrow %}
+    x = x > {{ low }} ? x : ({{ T }})({{ low }});
+    x = x < {{ high }} ? x : ({{ T }})({{ high }});
+    return convert_{{ R }}(x);
+{%- else %}
+    return convert_{{ R }}_sat(x);
+{%- endif %}
+}
+{% endcomponent %}
+
+{% component float_bits(name, T, U, nan, raw, ...rest) %}
+KF_INLINE {{ U }} {{ name }}({{ T }} x) {
+    return x != x ? ({{ U }})({{ nan }}) : {{ raw }};
+}
+{% endcomponent %}

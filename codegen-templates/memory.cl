@@ -1,0 +1,88 @@
+{# Moving vectors of elements of type E, and the indices that place them. #}
+
+{# Lanes from `count` on repeat the last real one, so nothing past the end is read. #}
+{% component load(name, lanes, space, E, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, long stride, long count) {
+    return ({{ E }}{{ lanes }})(
+        from[0]
+{%- for lane in range(start=1, end=lanes) %},
+        from[(count > {{ lane }} ? {{ lane }} : count - 1) * stride]
+{%- endfor %});
+}
+{% endcomponent %}
+
+{% component store(name, lanes, space, E, ...rest) %}
+KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, long stride, long count) {
+{%- for lane in range(end=lanes) %}
+    if (count > {{ lane }}) to[{{ lane }} * stride] = x.s{{ "0123456789abcdef"[lane] }};
+{%- endfor %}
+}
+{% endcomponent %}
+
+{% component gather(name, lanes, space, E, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, long{{ lanes }} at) {
+    return ({{ E }}{{ lanes }})(from[at.s0]{% for lane in range(start=1, end=lanes) %}, from[at.s{{ "0123456789abcdef"[lane] }}]{% endfor %});
+}
+{% endcomponent %}
+
+{% component scatter(name, lanes, space, E, ...rest) %}
+KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, long{{ lanes }} at, long count) {
+{%- for lane in range(end=lanes) %}
+    if (count > {{ lane }}) to[at.s{{ "0123456789abcdef"[lane] }}] = x.s{{ "0123456789abcdef"[lane] }};
+{%- endfor %}
+}
+{% endcomponent %}
+
+{# The ordinary store is volatile, or the compiler merges the two and drops the hint. #}
+{% component stream(name, lanes, E, ...rest) %}
+KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, global {{ E }} *to, bool large) {
+    typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof({{ E }})))) unaligned;
+    if (large && (size_t)to % sizeof(x) == 0) KF_STREAM(x, (global {{ E }}{{ lanes }} *)to);
+    else *(volatile global unaligned *)to = x;
+}
+{% endcomponent %}
+
+{% component lane_numbers(name, lanes, T, ...rest) %}
+KF_INLINE {{ T }} {{ name }}(long count) {
+    return min(({{ T }})({{ range(end=lanes) | join(sep=", ") }}), ({{ T }})(count - 1));
+}
+{% endcomponent %}
+
+{% component floor_div(name, T, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, long by) {
+    by = by < 1 ? 1 : by;
+    return (x < 0 ? x - by + 1 : x) / by;
+}
+{% endcomponent %}
+
+{% component floor_mod(name, T, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, long by) {
+    by = by < 1 ? 1 : by;
+    const {{ T }} rest = x % by;
+    return rest < 0 ? rest + by : rest;
+}
+{% endcomponent %}
+
+{# The first bad index is reported as its site and its value. Position 0 is read in its place. #}
+{% component check(name, lanes, N, T, S, signed, ...rest) %}
+KF_INLINE long{{ N }} {{ name }}({{ T }} index, long length, long count, global long *fault, int site) {
+    long{{ N }} at = convert_long{{ N }}(index);
+{%- if signed %}
+    at += at < 0 ? (long{{ N }})(length) : (long{{ N }})(0);
+{%- endif %}
+    const long{{ N }} bad = as_ulong{{ N }}(at) >= (ulong{{ N }})(length);
+{%- if lanes == 1 %}
+    if (bad && atomic_cmpxchg((volatile global int *)fault, 0, site) == 0) fault[1] = index;
+{%- else %}
+    if (any(bad)) {
+        {{ S }} indices[{{ lanes }}];
+        long flags[{{ lanes }}];
+        vstore{{ N }}(index, 0, indices);
+        vstore{{ N }}(bad, 0, flags);
+        for (int lane = 0; lane < count; lane++)
+            if (flags[lane] && atomic_cmpxchg((volatile global int *)fault, 0, site) == 0) fault[1] = indices[lane];
+    }
+{%- endif %}
+    return bad ? (long{{ N }})(0) : at;
+}
+{% endcomponent %}

@@ -1,0 +1,156 @@
+{# Reductions, each a state with begin, feed and finish. With `along`, a vector holds `step`
+   consecutive elements of one row; without, each lane is a row of its own. `at` is the position of
+   the first element fed. #}
+
+{% component feed_some(name, lanes, T, S, I, identity, numbers, ordered) -%}
+KF_INLINE void {{ name }}_feed_some({{ name }} *state, {{ T }} x, long at, int count) {
+    x = ({{ I }})({{ numbers }}) < count ? x : {{ identity }};
+{%- if ordered %}
+    const int shift = at & {{ lanes - 1 }};
+    if (shift) {
+        {{ S }} moved[{{ 2 * lanes }}];
+        vstore{{ lanes }}({{ identity }}, 0, moved);
+        vstore{{ lanes }}(x, 0, moved + shift);
+        x = vload{{ lanes }}(0, moved);
+    }
+{%- endif %}
+    {{ name }}_feed(state, x, at);
+}
+{%- endcomponent %}
+
+{# The language's order: elements go to lanes in turn, a block's lanes fold by halves, and blocks
+   fold as adjacent pairs, for which a stack like a binary counter's digits is enough. #}
+{% component fold(name, lanes, T, S, I, combine, identity, along, step, ordered, slots, block, depth, halves, numbers, ...rest) %}
+{%- set R = S if along else T %}
+typedef struct {
+    {{ T }} slots[{{ slots }}];
+{%- if depth %}
+    {{ T }} stack[{{ depth }}];
+    int height;
+{%- endif %}
+} {{ name }};
+
+KF_INLINE {{ T }} {{ name }}_combine({{ T }} a, {{ T }} b) { return {{ combine }}; }
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+    for (int k = 0; k < {{ slots }}; k++) state->slots[k] = {{ identity }};
+{%- if depth %}
+    state->height = 0;
+{%- endif %}
+}
+
+KF_INLINE {{ T }} {{ name }}_block({{ name }} *state) {
+{%- for span in [32, 16, 8, 4, 2, 1] %}{% if span < slots %}
+    for (int k = 0; k < {{ span }}; k++) state->slots[k] = {{ name }}_combine(state->slots[k], state->slots[k + {{ span }}]);
+{%- endif %}{% endfor %}
+    {{ T }} total = state->slots[0];
+{%- for half in halves %}
+    total = {{ name }}_combine(total, total{{ half }});
+{%- endfor %}
+    return total;
+}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, ulong at) {
+{%- if depth %}
+    if (at % {{ block }} == 0 && at != 0) {
+        {{ T }} total = {{ name }}_block(state);
+        int height = state->height;
+        for (ulong blocks = at / {{ block }}; blocks % 2 == 0; blocks /= 2)
+            total = {{ name }}_combine(state->stack[--height], total);
+        {{ name }}_begin(state);
+        state->stack[height] = total;
+        state->height = height + 1;
+    }
+{%- endif %}
+    const uint slot = at / {{ step }} % {{ slots }};
+    state->slots[slot] = {{ name }}_combine(state->slots[slot], x);
+}
+{% if along %}
+{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={ordered} /> }}
+{% endif %}
+KF_INLINE {{ R }} {{ name }}_finish({{ name }} *state) {
+    {{ T }} total = {{ name }}_block(state);
+{%- if depth %}
+    while (state->height > 0) total = {{ name }}_combine(state->stack[--state->height], total);
+{%- endif %}
+    return total{% if along %}.s0{% endif %};
+}
+{% endcomponent %}
+
+{# The greatest or least float. Three integer extremes of the bits tell it, with NaN and the sign of
+   zero, and each costs one short instruction for a vector. #}
+{% component extreme(name, lanes, T, S, I, U, combine, identity, along, greatest, halves, numbers, infinity, minus_infinity, ...rest) %}
+typedef struct {
+    {{ I }} signed_max;
+    {{ U }} unsigned_max, unsigned_min;
+} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+    state->signed_max = as_{{ I }}({{ identity }});
+    state->unsigned_max = state->unsigned_min = as_{{ U }}({{ identity }});
+}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
+    state->signed_max = max(state->signed_max, as_{{ I }}(x));
+    state->unsigned_max = max(state->unsigned_max, as_{{ U }}(x));
+    state->unsigned_min = min(state->unsigned_min, as_{{ U }}(x));
+}
+{% if along %}
+{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={false} /> }}
+{% endif %}
+KF_INLINE {{ S if along else T }} {{ name }}_finish({{ name }} *state) {
+{%- if greatest %}
+    {{ T }} a = state->signed_max >= 0 ? as_{{ T }}(state->signed_max) : as_{{ T }}(state->unsigned_min), b;
+    a = state->unsigned_max > {{ minus_infinity }} ? ({{ T }})(NAN) : a;
+{%- else %}
+    {{ T }} a = as_{{ T }}(as_{{ I }}(state->unsigned_max) < 0 ? state->unsigned_max : state->unsigned_min), b;
+    a = state->signed_max > as_{{ I }}(({{ U }})({{ infinity }})) ? ({{ T }})(NAN) : a;
+{%- endif %}
+{%- for half in halves %}
+    b = a{{ half }};
+    a = {{ combine }};
+{%- endfor %}
+    return a{% if along %}.s0{% endif %};
+}
+{% endcomponent %}
+
+{# The position of the first NaN, or else of the first extreme. #}
+{% component position(name, lanes, N, T, S, I, P, identity, along, greatest, halves, numbers, ...rest) %}
+typedef struct {
+    {{ T }} best;
+    {{ P }} at;
+} {{ name }};
+
+KF_INLINE {{ I }} {{ name }}_beats({{ T }} x, {{ T }} best) {
+    return !(x {{ "<=" if greatest else ">=" }} best) && best == best;
+}
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+    state->best = {{ identity }};
+    state->at = ({{ P }})(0);
+}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
+    const {{ I }} wins = {{ name }}_beats(x, state->best);
+    state->best = wins ? x : state->best;
+    state->at = convert_{{ P }}(wins) ? ({{ P }})(at){% if along %} + ({{ P }})({{ numbers }}){% endif %} : state->at;
+}
+{% if along %}
+{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={false} /> }}
+{% endif %}
+KF_INLINE long{{ "" if along else N }} {{ name }}_finish({{ name }} *state) {
+{%- if along %}
+    {{ T }} best = state->best;
+    {{ P }} at = state->at;
+    {{ I }} wins;
+{%- for half in halves %}
+    wins = {{ name }}_beats(best{{ half }}, best) | (~{{ name }}_beats(best, best{{ half }}) & convert_{{ I }}(at{{ half }} < at));
+    best = wins ? best{{ half }} : best;
+    at = convert_{{ P }}(wins) ? at{{ half }} : at;
+{%- endfor %}
+    return at.s0;
+{%- else %}
+    return convert_long{{ N }}(state->at);
+{%- endif %}
+}
+{% endcomponent %}

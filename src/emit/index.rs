@@ -1,0 +1,127 @@
+//! Prints index expressions, in 64-bit integers.
+
+use kfuse_ir::{DType, Dim};
+
+use super::Printer;
+use crate::index::{Atom, Index, Var, VarSet};
+use crate::kernel::{Lanes, Type};
+
+impl Printer<'_> {
+    pub(super) fn var(&self, var: Var) -> String {
+        match var {
+            _ if var == self.kernel.share.first => "first".into(),
+            _ if var == self.kernel.share.last => "last".into(),
+            _ => format!("i{}", var.as_u32()),
+        }
+    }
+
+    /// The number of real lanes in a vector of `lanes`.
+    pub(super) fn count(&self, lanes: usize) -> String {
+        if self.partial { "count".into() } else { lanes.to_string() }
+    }
+
+    pub(super) fn dim(&mut self, dim: &Dim) -> String {
+        let size = |name: &str| {
+            self.sizes
+                .iter()
+                .find(|size| size.0 == name)
+                .map_or_else(String::new, |size| size.1.clone())
+        };
+        let divide = if dim.is_rounded() {
+            self.helpers.plain("floor_div", Type { dtype: DType::I64, lanes: 1 })
+        } else {
+            String::new()
+        };
+        dim.spell(&size, &|inner, by| format!("{divide}({inner}, {by})"))
+    }
+
+    pub(super) fn index(&mut self, index: &Index) -> String {
+        self.sum(index, VarSet::default(), 1)
+    }
+
+    /// The index as a `long`, or a vector of them, that binds as tightly as a name.
+    pub(super) fn lanes(&mut self, lanes: &Lanes) -> String {
+        self.typed(&lanes.index, lanes.varying, lanes.lanes)
+    }
+
+    fn typed(&mut self, index: &Index, varying: VarSet, lanes: usize) -> String {
+        let text = self.sum(index, varying, lanes);
+        match index.as_dim().and_then(Dim::as_constant) {
+            _ if lanes > 1 && (index.vars() & varying).is_empty() => {
+                format!("(long{lanes})({text})")
+            }
+            Some(0..) => format!("{text}L"),
+            Some(_) => format!("({text}L)"),
+            None if index.as_var().is_some() => text,
+            None => format!("({text})"),
+        }
+    }
+
+    fn sum(&mut self, index: &Index, varying: VarSet, lanes: usize) -> String {
+        let mut text = String::new();
+        let mut terms: Vec<(Option<&Atom>, &Dim)> =
+            index.terms().iter().map(|(atom, scale)| (Some(atom), scale)).collect();
+        terms.sort_by_key(|term| term.1.is_negative());
+        terms.extend(
+            (!index.constant().is(0) || terms.is_empty()).then_some((None, index.constant())),
+        );
+        for (atom, scale) in terms {
+            let magnitude = if scale.is_negative() { -scale } else { scale.clone() };
+            text += match (text.is_empty(), scale.is_negative()) {
+                (true, false) => "",
+                (true, true) => "-",
+                (false, false) => " + ",
+                (false, true) => " - ",
+            };
+            text += &match atom {
+                None if text.is_empty() => self.dim(&magnitude),
+                None => self.factor(&magnitude),
+                Some(atom) if magnitude.is(1) => self.atom(atom, varying, lanes),
+                Some(atom) => {
+                    format!("{} * {}", self.atom(atom, varying, lanes), self.factor(&magnitude))
+                }
+            };
+        }
+        text
+    }
+
+    fn factor(&mut self, dim: &Dim) -> String {
+        let text = self.dim(dim);
+        if text.contains([' ', '-']) { format!("({text})") } else { text }
+    }
+
+    fn atom(&mut self, atom: &Atom, varying: VarSet, lanes: usize) -> String {
+        let varies = atom.operands().iter().any(|operand| !(operand.vars() & varying).is_empty());
+        let of = Type { dtype: DType::I64, lanes: if varies { lanes } else { 1 } };
+        let operands: Vec<String> =
+            atom.operands().iter().map(|operand| self.typed(operand, varying, of.lanes)).collect();
+        match atom {
+            Atom::Var(var) if *var == self.kernel.lane => {
+                format!(
+                    "{}({})",
+                    self.helpers.plain("lane_numbers", Type { lanes, ..of }),
+                    self.count(lanes)
+                )
+            }
+            Atom::Var(var) => self.var(*var),
+            Atom::Min(_) => format!("min({})", operands.join(", ")),
+            Atom::Max(_) => format!("max({})", operands.join(", ")),
+            Atom::Div(x, by) | Atom::Mod(x, by) => {
+                let (symbol, helper) = if matches!(atom, Atom::Div(..)) {
+                    ('/', "floor_div")
+                } else {
+                    ('%', "floor_mod")
+                };
+                match self.kernel.space.is_natural(x) && self.kernel.space.is_positive(by) {
+                    true => format!("({} {symbol} {})", operands[0], self.factor(by)),
+                    false => format!(
+                        "{}({}, {})",
+                        self.helpers.plain(helper, of),
+                        operands[0],
+                        self.dim(by)
+                    ),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Prints kernels as OpenCL C 1.2. The templates own each skeleton; every decision is made here
+//! or before.
+
+mod convert;
+mod helpers;
+mod index;
+mod memory;
+mod operation;
+mod routine;
+mod state;
+mod statement;
+mod templates;
+mod types;
+
+use kfuse_ir::Result;
+use rustc_hash::FxHashMap;
+use tera::context;
+
+use helpers::Helpers;
+
+use crate::kernel::{Kernel, identifier};
+
+/// The source of one program, as its kernels are added.
+pub(crate) struct Emitter {
+    helpers: Helpers,
+    /// Each named size of the graph, and its parameter.
+    sizes: Vec<(String, String)>,
+    kernels: Vec<String>,
+    names: Vec<String>,
+    /// Unrolled loops repeat a few kernels many times, and each is built once.
+    known: FxHashMap<(String, Vec<String>), usize>,
+}
+
+/// What prints the statements of one kernel.
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    helpers: &'a mut Helpers,
+    sizes: &'a [(String, String)],
+    /// Whether the statements are those of a partial vector, where `count` is defined.
+    partial: bool,
+}
+
+impl Emitter {
+    pub fn new(sizes: &[String]) -> Emitter {
+        let parameter = |(number, size): (usize, &String)| match identifier(size) {
+            name if name == *size => (size.clone(), format!("{name}_size")),
+            name => (size.clone(), format!("{name}_size{number}")),
+        };
+        let sizes = sizes.iter().enumerate().map(parameter).collect();
+        Emitter {
+            helpers: Helpers::default(),
+            sizes,
+            kernels: Vec::new(),
+            names: Vec::new(),
+            known: FxHashMap::default(),
+        }
+    }
+
+    /// Adds a kernel that computes `what`, and returns its number among the program's kernels.
+    pub fn add(&mut self, kernel: &Kernel, what: &str) -> Result<usize> {
+        let mut printer =
+            Printer { kernel, helpers: &mut self.helpers, sizes: &self.sizes, partial: false };
+        let body = printer.body()?;
+        let mut parameters: Vec<String> = (kernel.buffers.iter())
+            .map(|buffer| {
+                let constant = if buffer.written { "" } else { "const " };
+                format!(
+                    "global {constant}{} *restrict {}",
+                    types::stored(buffer.dtype),
+                    buffer.name
+                )
+            })
+            .collect();
+        parameters.extend(kernel.checks.then(|| "global long *fault".to_owned()));
+        parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}")));
+        kernel.buffers.iter().for_each(|buffer| self.helpers.note(buffer.dtype));
+        let key = (body, parameters);
+        if let Some(&number) = self.known.get(&key) {
+            return Ok(number);
+        }
+        let (number, name) =
+            (self.names.len(), format!("k{}_{}", self.names.len(), identifier(what)));
+        self.kernels.push(templates::render(
+            "kernel",
+            &context! { name => &name, parameters => &key.1, code => &key.0 },
+        )?);
+        self.names.push(name);
+        self.known.insert(key, number);
+        Ok(number)
+    }
+
+    /// The source, the kernels' names, and whether the device needs f64.
+    pub fn finish(self) -> Result<(String, Vec<String>, bool)> {
+        let (helpers, doubles) = self.helpers.finish()?;
+        let source = templates::render(
+            "program",
+            &context! { doubles => &doubles, helpers => &helpers, kernels => &self.kernels },
+        )?;
+        Ok((source + "\n", self.names, doubles))
+    }
+}

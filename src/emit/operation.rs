@@ -1,0 +1,83 @@
+//! Each elementwise operation in OpenCL. Operands and results bind as tightly as a name does.
+
+use kfuse_ir::DType;
+use kfuse_ir::op::MapOp;
+
+use super::helpers::Helpers;
+use crate::kernel::Type;
+
+impl Helpers {
+    /// `from` is the type of the last operand. No operand is written twice.
+    pub fn operation(&mut self, op: MapOp, from: Type, to: Type, args: &[String]) -> String {
+        self.note(from.dtype);
+        self.note(to.dtype);
+        let (a, list, float) = (&args[0], args.join(", "), from.dtype.is_float());
+        let infix = || format!("{a} {} {}", op.symbol().unwrap_or_default(), args[args.len() - 1]);
+        match op {
+            MapOp::Cast => self.cast(from, to, a),
+            MapOp::Bitcast => self.bitcast(from, to, a),
+            MapOp::Where => to.choose(a, &args[1], &args[2]),
+            MapOp::Eq | MapOp::Ne | MapOp::Lt | MapOp::Le | MapOp::Gt | MapOp::Ge => {
+                format!("({})", from.truth(&infix()))
+            }
+            MapOp::And | MapOp::Or | MapOp::Xor => format!("({})", infix()),
+            MapOp::Not => to.wrap(&format!("(~{a})")),
+            MapOp::Neg if float => format!("(-{a})"),
+            MapOp::Abs if float => format!("fabs({a})"),
+            MapOp::Floor | MapOp::Ceil | MapOp::Trunc => format!("{}({a})", op.name()),
+            MapOp::Round => format!("{}({a})", self.float("round", from)),
+            MapOp::Max | MapOp::Min | MapOp::Fmod if float => {
+                format!("{}({list})", self.float(op.name(), from))
+            }
+            MapOp::Add | MapOp::Sub | MapOp::Mul | MapOp::Div if float => {
+                self.rounded(to, &format!("({})", infix()))
+            }
+            MapOp::Sqrt | MapOp::Fma => self.rounded(to, &format!("{}({list})", op.name())),
+            MapOp::Math(function) => {
+                let call = format!("{}({list})", self.routine(function, to));
+                self.rounded(to, &call)
+            }
+            // The greater of two bools has more bits set, and so is the lesser int.
+            MapOp::Max if to.dtype == DType::Bool => format!("({a} | {})", args[1]),
+            MapOp::Min if to.dtype == DType::Bool => format!("({a} & {})", args[1]),
+            MapOp::Neg
+            | MapOp::Abs
+            | MapOp::Add
+            | MapOp::Sub
+            | MapOp::Mul
+            | MapOp::Div
+            | MapOp::IntDiv
+            | MapOp::IntRem
+            | MapOp::IntPow
+            | MapOp::Fmod
+            | MapOp::Max
+            | MapOp::Min
+            | MapOp::Shl
+            | MapOp::Shr => {
+                format!("{}({list})", self.integer(op, to))
+            }
+        }
+    }
+
+    /// A helper whose result is exact, so that the 16-bit floats can share that of `f32`.
+    fn float(&mut self, component: &str, of: Type) -> String {
+        let of = if of.is_wide() { of } else { of.with(DType::F32) };
+        let scalar = (component == "fmod" && of.lanes > 1)
+            .then(|| self.float(component, Type { lanes: 1, ..of }));
+        self.define(component, format!("{component}_{}", of.tag()), of, |_, context| {
+            context.insert("scalar", &scalar.unwrap_or_default());
+            context.insert("digits", if of.is_wide() { &52 } else { &23 });
+            context.insert("f", if of.is_wide() { "" } else { "f" });
+        })
+    }
+
+    fn integer(&mut self, op: MapOp, of: Type) -> String {
+        self.define("integer", format!("{}_{}", op.name(), of.tag()), of, |_, context| {
+            context.insert("op", op.name());
+            context.insert("unary", &matches!(op, MapOp::Neg | MapOp::Abs));
+            context.insert("signed", &of.dtype.is_signed());
+            context.insert("bits", &(8 * of.dtype.bytes()));
+            context.insert("wrapped", &of.wrap("result"));
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! Defines the type and the functions of each kind of reduction and scan.
+
+use kfuse_ir::DType;
+use kfuse_ir::op::{BLOCK, LANES, Reducer, SCAN_GROUP};
+use kfuse_ir::scalar::Scalar;
+use tera::Context;
+
+use super::helpers::Helpers;
+use super::types::literal;
+use crate::kernel::{Form, StateKind};
+
+/// The swizzle that puts lane `source(i)` in each lane `i`.
+fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
+    (0..lanes).fold(".s".to_owned(), |text, lane| format!("{text}{:x}", source(lane)))
+}
+
+/// The powers of two from `first` up to, and not including, `end`.
+fn doublings(first: usize, end: usize) -> Vec<usize> {
+    std::iter::successors(Some(first), |n| Some(2 * n)).take_while(|&n| n < end).collect()
+}
+
+impl Helpers {
+    /// The name of the state's type. Its functions add `_begin`, `_feed` and `_finish` to it.
+    pub fn state(&mut self, kind: StateKind) -> String {
+        let StateKind { reducer, form, of, along, most } = kind;
+        let (ordered, step) = (reducer.is_ordered(of.dtype), if along { of.lanes } else { 1 });
+        let block = if form == Form::Pairs { 1 } else { BLOCK };
+        // Lanes that stay empty change nothing, so a short row needs fewer.
+        let slots = if ordered && form == Form::Reduce {
+            (most.min(LANES).next_power_of_two() / step).max(1)
+        } else {
+            1
+        };
+        let depth = if ordered && most > block { most.div_ceil(block).ilog2() + 1 } else { 0 };
+        let long_rows = most > i32::MAX as usize;
+        let (component, detail) = match form {
+            Form::Scan => ("scan", "_scan".to_owned()),
+            Form::Pairs => ("fold", format!("_pairs{depth}")),
+            Form::Reduce if reducer.is_arg() => {
+                ("position", if long_rows { "_long" } else { "" }.to_owned())
+            }
+            Form::Reduce if ordered => {
+                ("fold", format!("_slots{slots}_depth{depth}").replace("_depth0", ""))
+            }
+            Form::Reduce if of.dtype.is_float() => ("extreme", String::new()),
+            Form::Reduce => ("fold", String::new()),
+        };
+        let name =
+            format!("{}_{}{}{detail}", reducer.name(), of.tag(), if along { "_along" } else { "" });
+        self.define(component, name, of, |helpers, context| {
+            let combine = helpers.operation(reducer.combine(), of, of, &["a".into(), "b".into()]);
+            context.insert("combine", super::statement::bare(&combine));
+            context.insert("identity", &of.splat(reducer.identity(of.dtype)));
+            context.insert("along", &along);
+            context.insert("step", &step);
+            context.insert("ordered", &ordered);
+            context.insert("slots", &slots);
+            context.insert("block", &block);
+            context.insert("depth", &depth);
+            context.insert("greatest", &matches!(reducer, Reducer::Max | Reducer::ArgMax));
+            let halves =
+                doublings(1, step).into_iter().rev().map(|half| swizzle(step, |lane| lane ^ half));
+            context.insert("halves", &halves.collect::<Vec<_>>());
+            context.insert(
+                "numbers",
+                &(0..of.lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "),
+            );
+            context.insert("P", &if long_rows { of.with(DType::I64) } else { of.signed() }.spelt());
+            let float = if of.is_wide() { DType::F64 } else { DType::F32 };
+            context.insert(
+                "infinity",
+                &literal(Scalar::from_bits(of.unsigned().dtype, Scalar::highest(float).bits())),
+            );
+            context.insert(
+                "minus_infinity",
+                &literal(Scalar::from_bits(of.unsigned().dtype, Scalar::lowest(float).bits())),
+            );
+            scan_levels(context, step);
+        })
+    }
+}
+
+/// A scan's tree has some levels within a vector of `step` elements, and the rest between vectors.
+fn scan_levels(context: &mut Context, step: usize) {
+    let within = doublings(1, step).into_iter().map(|half| {
+        let upper = (0..step)
+            .map(|lane| if lane & half == 0 { "0" } else { "-1" })
+            .collect::<Vec<_>>()
+            .join(", ");
+        [upper, swizzle(step, |lane| lane / (2 * half) * 2 * half + half - 1)]
+    });
+    context.insert("within", &within.collect::<Vec<_>>());
+    context.insert("between", &doublings(step, SCAN_GROUP));
+    context.insert("group", &SCAN_GROUP);
+    context.insert("last", &if step > 1 { swizzle(step, |_| step - 1) } else { String::new() });
+}

@@ -1,0 +1,182 @@
+//! Prints statements and expressions.
+
+use kfuse_ir::op::MapOp;
+use kfuse_ir::{DType, Result};
+use tera::context;
+
+use super::types::{held, literal};
+use super::{Printer, templates};
+use crate::index::{Index, Var};
+use crate::kernel::{Count, Expr, Statement, Vectors};
+
+/// The text without the brackets that enclose all of it.
+pub(super) fn bare(mut text: &str) -> &str {
+    while let Some(inside) = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+        let mut depths = inside.bytes().scan(0, |depth, byte| {
+            *depth += i32::from(byte == b'(') - i32::from(byte == b')');
+            Some(*depth)
+        });
+        if depths.any(|depth| depth < 0) {
+            break;
+        }
+        text = inside;
+    }
+    text
+}
+
+impl Printer<'_> {
+    /// The kernel's statements, after those that find the work-item's share.
+    pub(super) fn body(&mut self) -> Result<String> {
+        let kernel = self.kernel;
+        let large = kernel.streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default();
+        let (points, code) = (self.dim(&kernel.share.points), self.block(&kernel.body, 0)?);
+        templates::render(
+            "share",
+            &context! { points => &points, grain => &kernel.share.grain, large => &large, code => &code },
+        )
+    }
+
+    /// The statements, each line but the first indented by `indent` levels.
+    fn block(&mut self, statements: &[Statement], indent: usize) -> Result<String> {
+        let lines = statements
+            .iter()
+            .map(|statement| self.statement(statement))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(lines.join("\n").replace('\n', &format!("\n{}", "    ".repeat(indent))))
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<String> {
+        Ok(match statement {
+            Statement::Let(name, expr) => {
+                format!("const {} {name} = {};", expr.of().spelt(), bare(&self.expr(expr)))
+            }
+            Statement::Array { name, dtype, length, initial } => {
+                self.helpers.note(*dtype);
+                let initial = initial.map(literal).unwrap_or_default();
+                templates::render(
+                    "array",
+                    &context! { name => name, S => held(*dtype), length => length, initial => &initial },
+                )?
+            }
+            Statement::Begin(state) => {
+                let (kind, name) = (self.helpers.state(state.kind), &state.name);
+                format!("{kind} {name};\n{kind}_begin(&{name});")
+            }
+            Statement::Feed { state, element, position, count } => {
+                let (kind, name, element) =
+                    (self.helpers.state(state.kind), &state.name, self.expr(element));
+                let (element, position) = (bare(&element), self.index(position));
+                match count {
+                    Count::All => format!("{kind}_feed(&{name}, {element}, {position});"),
+                    Count::Tail => {
+                        format!("{kind}_feed_some(&{name}, {element}, {position}, count);")
+                    }
+                    Count::First => format!("{kind}_feed_some(&{name}, {element}, {position}, 1);"),
+                }
+            }
+            Statement::Store { to, element, stream } => {
+                let element = self.expr(element);
+                self.store(to, &element, *stream)
+            }
+            Statement::Check { var, index, site } => {
+                let of = index.of();
+                let check = self.helpers.define(
+                    "check",
+                    format!("check_{}", of.tag()),
+                    of,
+                    |_, context| context.insert("signed", &of.dtype.is_signed()),
+                );
+                let (length, count) =
+                    (self.dim(self.kernel.space.extent(*var)), self.count(of.lanes));
+                let arguments = format!(
+                    "{}, {length}, {count}, fault, {}",
+                    bare(&self.expr(index)),
+                    site.as_u32() + 1
+                );
+                format!(
+                    "const {} {} = {check}({arguments});",
+                    of.with(DType::I64).spelt(),
+                    self.var(*var)
+                )
+            }
+            Statement::Prefetch(array, offset) => {
+                format!("KF_PREFETCH(&{array}[{}]);", self.index(offset))
+            }
+            Statement::Loop { var, start, end, unroll, body } => {
+                let mut context = self.header(*var, start, end);
+                context.insert("unroll", unroll);
+                context.insert("code", &self.block(body, 1)?);
+                templates::render("scalars", &context)?
+            }
+            Statement::Vectors(vectors) => self.vectors(vectors)?,
+        })
+    }
+
+    fn header(&mut self, var: Var, start: &Index, end: &Index) -> tera::Context {
+        context! { i => &self.var(var), start => &self.index(start), end => &self.index(end) }
+    }
+
+    fn vectors(&mut self, vectors: &Vectors) -> Result<String> {
+        let mut context = self.header(vectors.var, &vectors.start, &vectors.end);
+        let indent = 1 + usize::from(vectors.anchor.is_some());
+        context.insert("lanes", &vectors.lanes);
+        context.insert("whole", &self.block(&vectors.whole, indent)?);
+        self.partial = true;
+        context.insert(
+            "partial",
+            &self.block(vectors.partial.as_deref().unwrap_or_default(), indent)?,
+        );
+        self.partial = false;
+        match &vectors.anchor {
+            Some(anchor) => {
+                context.insert("anchor", &self.index(anchor));
+                templates::render("anchored_vectors", &context)
+            }
+            None => {
+                context.insert("trips", &self.index(&(vectors.end.clone() - &vectors.start)));
+                templates::render("vectors", &context)
+            }
+        }
+    }
+
+    /// The expression, binding as tightly as a name.
+    fn expr(&mut self, expr: &Expr) -> String {
+        self.helpers.note(expr.of().dtype);
+        match expr {
+            Expr::Constant(value) => literal(*value),
+            Expr::Name(name, _) => name.clone(),
+            Expr::Splat(scalar, _) => {
+                format!("({})({})", expr.of().spelt(), bare(&self.expr(scalar)))
+            }
+            Expr::Map(op, of, args) => {
+                // Arithmetic widens a scalar by itself, which reads better.
+                let widens = of.dtype.is_float()
+                    && matches!(op, MapOp::Add | MapOp::Sub | MapOp::Mul | MapOp::Div);
+                let texts = args.iter().map(|arg| match arg {
+                    Expr::Splat(scalar, _) if widens => self.expr(scalar),
+                    _ => self.expr(arg),
+                });
+                let texts: Vec<String> = texts.collect();
+                self.helpers.operation(*op, args[args.len() - 1].of(), *of, &texts)
+            }
+            Expr::Index(index) => self.lanes(index),
+            Expr::Negative(index) => format!(
+                "({})",
+                expr.of().with(DType::I64).truth(&format!("{} < 0", self.lanes(index)))
+            ),
+            Expr::Load(from) => self.load(from),
+            Expr::Finish(state) => {
+                format!("{}_finish(&{})", self.helpers.state(state.kind), state.name)
+            }
+            Expr::Scan(state, element, position) => {
+                let kind = self.helpers.state(state.kind);
+                format!(
+                    "{kind}_feed(&{}, {}, {})",
+                    state.name,
+                    bare(&self.expr(element)),
+                    self.index(position)
+                )
+            }
+        }
+    }
+}

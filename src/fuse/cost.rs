@@ -1,0 +1,216 @@
+//! Estimates. The unit is one simple operation on one element, with all cores and lanes busy.
+
+use std::hash::BuildHasher;
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::DType;
+use kfuse_ir::op::{BLOCK, MapOp, Op, View};
+use rustc_hash::FxBuildHasher;
+
+use super::Reason;
+use super::draft::Draft;
+use super::flow::{Flow, Step, ValueId};
+use crate::index::{Bounds, VarSet};
+use crate::machine::Machine;
+
+/// Moving one byte to or from memory.
+pub(super) const BYTE: f64 = 3.0;
+/// One more kernel launch.
+pub(super) const LAUNCH: f64 = 500_000.0;
+/// Operations per element that hide behind a kernel's memory traffic.
+const HIDDEN: f64 = 4.0;
+/// What a region spends on each point of its domain, at a guess.
+const POINT: f64 = 16.0;
+/// Values in flight beyond this many spill from registers, at this cost for each evaluation.
+const REGISTERS: usize = 32;
+const SPILL: f64 = 2.0;
+
+pub(crate) fn op_cost(op: MapOp, dtype: DType) -> f64 {
+    let plain = match op {
+        MapOp::Math(function) => function.cost().into(),
+        MapOp::Div | MapOp::Sqrt => 6.0,
+        MapOp::IntDiv | MapOp::IntRem | MapOp::IntPow | MapOp::Fmod => 60.0,
+        MapOp::Round | MapOp::Max | MapOp::Min if dtype.is_float() => 3.0,
+        _ => 1.0,
+    };
+    if dtype.bytes() == 8 { 2.0 * plain } else { plain }
+}
+
+/// What lies behind one element of a value. A shared operand counts toward each user in part.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Weight {
+    pub work: f64,
+    /// The bytes that computing it reads.
+    pub bytes: f64,
+    /// Whether it is a reduction's result, or follows from one element for element.
+    pub reduced: bool,
+    /// A bit for each large input behind it, modulo 64. Values that share one gain from one kernel.
+    pub sources: u64,
+    /// The rank and a hash of the axes that the nearest reduction behind it folds.
+    pub rows: Option<(usize, u64)>,
+}
+
+pub(super) fn weigh(flow: &Flow, bounds: &Bounds) -> SecondaryMap<ValueId, Weight> {
+    let mut users = SecondaryMap::<ValueId, f64>::new();
+    flow.values.values().flat_map(|value| &value.args).for_each(|&arg| users[arg] += 1.0);
+    let mut elements = SecondaryMap::<ValueId, f64>::new();
+    let mut weights = SecondaryMap::<ValueId, Weight>::new();
+    for (id, value) in flow.values.iter() {
+        elements[id] = bounds.elements(value.shape.iter());
+        let folds = !value.folded_axes().is_empty();
+        let largest = value.args.iter().map(|&arg| elements[arg]).fold(0.0, f64::max);
+        let mut weight = Weight::default();
+        for &arg in &value.args {
+            let (behind, ratio) = (weights[arg], elements[arg] / elements[id]);
+            let share = if folds { ratio } else { ratio.min(1.0) } / users[arg];
+            weight.work += behind.work * share + if folds { 2.0 * ratio } else { 0.0 };
+            weight.bytes += behind.bytes * share;
+            weight.reduced |= behind.reduced && ratio >= 1.0;
+            weight.sources |= if elements[arg] * 16.0 >= largest { behind.sources } else { 0 };
+            weight.rows = weight.rows.or(behind.rows);
+        }
+        let loaded = Weight {
+            work: 1.0,
+            bytes: value.dtype.bytes() as f64,
+            sources: weight.sources,
+            ..Weight::default()
+        };
+        weights[id] = match &value.step {
+            Step::Op(Op::Input(position)) => Weight { sources: 1 << (position % 64), ..loaded },
+            Step::Op(Op::Array(_)) | Step::Blocks { .. } => loaded,
+            Step::Op(Op::Map(op)) => {
+                Weight { work: weight.work + op_cost(*op, value.dtype), ..weight }
+            }
+            Step::Op(Op::View(View::Broadcast)) | Step::Op(Op::Gather(..)) => {
+                Weight { reduced: false, ..weight }
+            }
+            _ if folds => {
+                let rows = Some((
+                    flow[value.args[0]].shape.len(),
+                    FxBuildHasher.hash_one(value.folded_axes()),
+                ));
+                Weight { reduced: !matches!(value.step, Step::Op(Op::Scan(..))), rows, ..weight }
+            }
+            _ => weight,
+        };
+    }
+    weights
+}
+
+/// One way to compute an instance in a region.
+#[derive(Clone, Copy)]
+pub(super) struct Site {
+    pub evaluations: f64,
+    /// What the rest of the region loses by it.
+    pub penalty: f64,
+    /// What the penalty, or the evaluations beyond one, come from.
+    pub blame: Option<Reason>,
+    /// The loops that must become outermost.
+    pub leads: Option<VarSet>,
+    /// The loops that work-items may still share out.
+    pub shared: VarSet,
+}
+
+impl Draft {
+    /// How many times longer work takes when only these loops are shared out.
+    pub fn slowdown(&self, shared: VarSet, machine: &Machine) -> f64 {
+        (machine.cores as f64 / self.space().typical(shared)).max(1.0)
+    }
+
+    /// What the region loses if only these loops stay shared out.
+    pub fn narrowing(&self, shared: VarSet, machine: &Machine) -> f64 {
+        let slower = self.slowdown(shared, machine) - self.slowdown(self.shared, machine);
+        slower * POINT * self.space().typical((&self.order.domain).into())
+    }
+
+    /// How often something that needs these loops is evaluated, with the loops nested as they are.
+    fn evaluations(&self, inside: VarSet) -> f64 {
+        let plain = self.space().typical(inside);
+        match &self.nest.blocking {
+            Some(_) if inside.covers(self.shared) => plain,
+            Some(blocking) if blocking.classes.is_some() => {
+                self.space().typical(inside | self.shared)
+            }
+            Some(_) => plain + self.space().typical(self.shared | inside) / BLOCK as f64,
+            None => plain,
+        }
+    }
+
+    /// Where an ordinary instance lands: as far out as the present order lets it.
+    pub fn site(&self, needs: VarSet) -> Site {
+        let evaluations = self.evaluations(self.order.enclosing(needs));
+        let spills = self.pending.len() > REGISTERS;
+        Site {
+            evaluations,
+            penalty: if spills { SPILL * evaluations } else { 0.0 },
+            blame: None,
+            leads: None,
+            shared: self.shared,
+        }
+    }
+
+    /// The cheapest place for a whole pass, of `work` each time, that needs these loops.
+    pub fn row_site(&self, needs: VarSet, work: f64, machine: &Machine) -> Site {
+        let points = self.space().typical((&self.order.domain).into());
+        let mut sites = Vec::new();
+        for inside in [needs, self.order.enclosing(needs)] {
+            if !self.order.can_lead(inside) {
+                continue;
+            }
+            let evaluations = self.evaluations(inside);
+            let innermost = self.order.domain.last().is_some_and(|&var| inside.contains(var));
+            // Walking the domain against its layout is no loss if the pass must do that anyway.
+            let strided =
+                innermost && inside != self.order.enclosing(needs) && evaluations * work < points;
+            let (penalty, blame) = (
+                if strided { POINT * points } else { 0.0 },
+                (strided || inside != needs).then_some(Reason::LoopOrder),
+            );
+            let site =
+                Site { evaluations, penalty, blame, leads: Some(inside), shared: self.shared };
+            if self.nest.blocking.is_some() {
+                sites.push(site);
+                continue;
+            }
+            let shared = self.shared & inside;
+            let (slowdown, narrowing) =
+                (self.slowdown(shared, machine), self.narrowing(shared, machine));
+            let blame = if slowdown > 1.0 { blame.or(Some(Reason::Parallelism)) } else { blame };
+            sites.push(Site {
+                evaluations: evaluations * slowdown,
+                penalty: penalty + narrowing,
+                blame,
+                shared,
+                ..site
+            });
+            if narrowing > 0.0 {
+                // Or every work-item makes the pass for itself.
+                sites.push(Site {
+                    evaluations: evaluations + machine.work_items as f64,
+                    blame,
+                    ..site
+                });
+            }
+        }
+        let cost = |site: &Site| site.evaluations * work + site.penalty;
+        let pick =
+            machine.dice.roll(4).filter(|&i| sites.get(i).is_some_and(|site| cost(site) < 1e8));
+        pick.map_or_else(
+            || sites.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).copied(),
+            |i| Some(sites[i]),
+        )
+        .expect("the present order is possible")
+    }
+
+    pub fn settle(&mut self, site: &Site) {
+        if let Some(leads) = site.leads {
+            self.order.lead(leads);
+        }
+        self.shared = site.shared;
+    }
+}
+
+/// The cost of evaluating something `surplus` more times than it has elements.
+pub(super) fn recomputation(weight: &Weight, surplus: f64) -> f64 {
+    surplus.max(0.0) * (weight.work - if weight.reduced { 0.0 } else { HIDDEN }).max(0.0)
+}

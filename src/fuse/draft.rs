@@ -1,0 +1,131 @@
+//! A region while it is planned. It grows from its stored values toward their operands, so its
+//! newest instances are still pending: each will be computed here, or loaded.
+
+use std::rc::Rc;
+
+use cranelift_entity::PrimaryMap;
+use kfuse_ir::Dim;
+use rustc_hash::FxHashMap;
+
+use super::flow::{Flow, ValueId};
+use super::nest::{Inst, Instance, Nest, Operation};
+use super::order::{Order, replace};
+use crate::index::{Atom, Bounds, Index, Space, Var, VarSet};
+
+/// A position in a value: an index for each axis.
+pub(super) type At = Rc<[Index]>;
+
+pub(super) struct Draft {
+    /// Its instances are in no order yet. One that is pending, or a view, is a `First`.
+    pub nest: Nest,
+    pub order: Order,
+    pub positions: PrimaryMap<Inst, At>,
+    pub pending: FxHashMap<ValueId, Vec<Inst>>,
+    /// The buffers that it would take if every pending value were loaded.
+    pub buffers: usize,
+    /// A measure of how many passes its reductions make.
+    pub passes: usize,
+    /// A measure of the length of its code.
+    pub size: usize,
+    /// The inputs that its stored values come from; see [`Weight`](super::cost::Weight).
+    pub sources: u64,
+    /// The lengths that the reductions under its stored values fold, if there are any.
+    pub rows: Option<(usize, u64)>,
+    /// The domain's loops that work-items may share out.
+    pub shared: VarSet,
+}
+
+impl Draft {
+    /// A region whose domain has one loop for each length but 1. Returns those loops too.
+    pub fn new(bounds: Rc<Bounds>, lengths: &[Dim]) -> (Draft, Vec<Vec<Var>>) {
+        let mut space = Space::new(bounds);
+        let loops = super::order::fresh_loops(&mut space, lengths);
+        let domain = loops.concat();
+        let draft = Draft {
+            nest: Nest::new(space),
+            shared: (&domain).into(),
+            order: Order::new(domain),
+            positions: PrimaryMap::new(),
+            pending: FxHashMap::default(),
+            buffers: 0,
+            passes: 0,
+            size: 0,
+            sources: 0,
+            rows: None,
+        };
+        (draft, loops)
+    }
+
+    pub fn space(&self) -> &Space {
+        &self.nest.space
+    }
+
+    /// The position that loops make, a list of them for each axis.
+    pub fn position(&self, loops: &[Vec<Var>]) -> Vec<Index> {
+        loops.iter().map(|vars| self.space().position(vars)).collect()
+    }
+
+    /// The loops that an instance must be inside.
+    pub fn needs(&self, inst: Inst) -> VarSet {
+        self.order.needs(self.positions[inst].iter().map(Index::vars).collect())
+    }
+
+    /// The instance of `value` at a position, which is pending if it is new.
+    pub fn request(&mut self, flow: &Flow, value: ValueId, at: At) -> Inst {
+        let known = self.pending.entry(value).or_default();
+        if let Some(&inst) = known.iter().find(|&&inst| self.positions[inst] == at) {
+            return inst;
+        }
+        self.buffers += usize::from(known.is_empty() && !flow[value].is_generated());
+        let inst = self.nest.insts.push(Instance {
+            op: Operation::First,
+            args: Vec::new(),
+            dtype: flow[value].dtype,
+            value,
+        });
+        self.positions.push(at);
+        known.push(inst);
+        self.size += 1;
+        inst
+    }
+
+    /// A further instance on the way to `toward`.
+    pub fn helper(&mut self, toward: Inst, op: Operation, args: Vec<Inst>) -> Inst {
+        self.positions.push(Rc::default());
+        self.nest.insts.push(Instance { op, args, ..self.nest.insts[toward].clone() })
+    }
+
+    pub fn define(&mut self, inst: Inst, op: Operation, args: Vec<Inst>) {
+        (self.nest.insts[inst].op, self.nest.insts[inst].args) = (op, args);
+    }
+
+    /// Splits a loop so that dividing `offset` by `by` needs no division. Returns whether it did.
+    pub fn split_for(&mut self, offset: &Index, by: &Dim) -> bool {
+        let space = self.space();
+        let found = offset.terms().iter().find_map(|(atom, scale)| {
+            let Atom::Var(var) = *atom else { return None };
+            let inner = by.exact_div(&if scale.is_negative() { -scale } else { scale.clone() })?;
+            let outer = space.extent(var).exact_div(&inner)?;
+            let free = self.order.is_loop(var) && !self.nest.scanned.contains(var);
+            let proper = [&outer, &inner].iter().all(|part| !part.is(1) && space.is_positive(part));
+            (free && proper && space.count() < Space::CROWDED).then_some((var, outer, inner))
+        });
+        let Some((var, outer, inner)) = found else { return false };
+        let parts = [self.nest.space.var(outer), self.nest.space.var(inner)];
+        let value = self.space().position(&parts);
+        self.nest.substitute(var, &value);
+        self.nest.loop_lists().for_each(|list| replace(list, var, parts));
+        self.order.split(var, parts);
+        if self.shared.contains(var) {
+            self.shared = (self.shared - var) | &parts[..];
+        }
+        for at in self
+            .positions
+            .values_mut()
+            .filter(|at| at.iter().any(|index| index.vars().contains(var)))
+        {
+            *at = at.iter().map(|index| self.nest.space.substitute(index, var, &value)).collect();
+        }
+        true
+    }
+}

@@ -1,0 +1,208 @@
+//! A region: scalar operations at index expressions over loop variables. It says what a kernel
+//! computes and how its loops may nest. Vectors, storage and sharing out are the schedule's.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use kfuse_ir::op::{MapOp, Reducer};
+use kfuse_ir::scalar::Scalar;
+use kfuse_ir::{DType, Dim};
+use rustc_hash::FxHashMap;
+
+use super::ValueId;
+use crate::index::{Index, Space, Var, VarSet};
+
+/// An instance: one value of the flow at one index. In a [`Nest`], operands come first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Inst(u32);
+entity_impl!(Inst, "inst");
+
+/// After the operands that it names, an operation lists the `Check`s whose variables its index uses.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    Constant(Scalar),
+    /// An index as an `i64`.
+    Index(Index),
+    Load(ValueId, Index),
+    Map(MapOp),
+    /// The first operand where the index is negative, and the second elsewhere.
+    Choose(Index),
+    /// Sets the variable to the operand as a position within its extent, reporting one outside.
+    Check(Var),
+    /// The first operand, once the second has been evaluated.
+    First,
+    /// Reduces the operand over `vars`, in which it is element `position` of at most `count`.
+    Reduce {
+        reducer: Reducer,
+        pairs: bool,
+        vars: Vec<Var>,
+        position: Index,
+        count: Dim,
+    },
+    /// The operand's running result. The variable's loop must run whole, and in order.
+    Scan(Reducer, Var),
+    /// A private array that holds the operand at `position`, or with `combine` accumulates it there.
+    Fill {
+        vars: Vec<Var>,
+        position: Index,
+        length: usize,
+        combine: Option<Reducer>,
+    },
+    /// An element of the operand, which is a `Fill`.
+    Fetch(Index),
+}
+
+impl Operation {
+    pub fn index(&self) -> Option<&Index> {
+        match self {
+            Operation::Index(index)
+            | Operation::Load(_, index)
+            | Operation::Choose(index)
+            | Operation::Fetch(index) => Some(index),
+            Operation::Reduce { position, .. } | Operation::Fill { position, .. } => Some(position),
+            Operation::Constant(_)
+            | Operation::Map(_)
+            | Operation::Check(_)
+            | Operation::First
+            | Operation::Scan(..) => None,
+        }
+    }
+
+    pub fn map_index(&mut self, change: impl FnOnce(&Index) -> Index) {
+        match self {
+            Operation::Index(index)
+            | Operation::Load(_, index)
+            | Operation::Choose(index)
+            | Operation::Fetch(index) => *index = change(index),
+            Operation::Reduce { position, .. } | Operation::Fill { position, .. } => {
+                *position = change(position)
+            }
+            Operation::Constant(_)
+            | Operation::Map(_)
+            | Operation::Check(_)
+            | Operation::First
+            | Operation::Scan(..) => {}
+        }
+    }
+
+    /// The variables that it loops over, outermost first.
+    pub fn bound(&self) -> &[Var] {
+        match self {
+            Operation::Reduce { vars, .. } | Operation::Fill { vars, .. } => vars,
+            _ => &[],
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Instance {
+    pub op: Operation,
+    pub args: Vec<Inst>,
+    pub dtype: DType,
+    /// The value that it is an element of, or a step toward.
+    pub value: ValueId,
+}
+
+/// Writes every element of a value once, in loops over `vars`, outermost first.
+#[derive(Clone, Debug)]
+pub(crate) struct Store {
+    pub value: ValueId,
+    pub vars: Vec<Var>,
+    pub offset: Index,
+    pub inst: Inst,
+}
+
+/// Stores a [`Step::Blocks`](super::Step::Blocks) of `operand`.
+#[derive(Clone, Debug)]
+pub(crate) struct Partial {
+    pub value: ValueId,
+    pub reducer: Reducer,
+    pub operand: Inst,
+}
+
+/// How the partial reductions of a region divide its domain. The loops nest in this order.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Blocking {
+    pub kept: Vec<Var>,
+    pub reduced: Vec<Var>,
+    pub columns: Vec<Var>,
+    pub classes: Option<usize>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Nest {
+    pub space: Space,
+    pub insts: PrimaryMap<Inst, Instance>,
+    pub stores: Vec<Store>,
+    pub partials: Vec<Partial>,
+    pub blocking: Option<Blocking>,
+    /// The outermost loops of every store. Work-items may share out any prefix of them.
+    pub parallel: Vec<Var>,
+    /// The variables of scans.
+    pub scanned: VarSet,
+    /// The values that are computed here, in the flow's order.
+    pub members: Vec<ValueId>,
+    /// The bytes of the private arrays that it cannot do without.
+    pub private_bytes: usize,
+    /// Loops that cover only a part of their variable's extent: the start and the end.
+    pub windows: FxHashMap<Var, (Index, Index)>,
+}
+
+impl Nest {
+    pub fn new(space: Space) -> Nest {
+        Nest {
+            space,
+            insts: PrimaryMap::new(),
+            stores: Vec::new(),
+            partials: Vec::new(),
+            blocking: None,
+            parallel: Vec::new(),
+            scanned: VarSet::default(),
+            members: Vec::new(),
+            private_bytes: 0,
+            windows: FxHashMap::default(),
+        }
+    }
+
+    /// The values that it writes to memory.
+    pub fn stored(&self) -> impl Iterator<Item = ValueId> {
+        self.stores
+            .iter()
+            .map(|store| store.value)
+            .chain(self.partials.iter().map(|partial| partial.value))
+    }
+
+    /// The values that it reads from memory, each once.
+    pub fn loaded(&self) -> Vec<ValueId> {
+        let loads = self.insts.values().filter_map(|inst| {
+            if let Operation::Load(value, _) = inst.op { Some(value) } else { None }
+        });
+        let mut values: Vec<ValueId> = loads.collect();
+        values.sort_unstable();
+        values.dedup();
+        values
+    }
+
+    /// Puts `value` for `var` in every index.
+    pub fn substitute(&mut self, var: Var, value: &Index) {
+        let space = &self.space;
+        self.insts
+            .values_mut()
+            .for_each(|inst| inst.op.map_index(|index| space.substitute(index, var, value)));
+        self.stores
+            .iter_mut()
+            .for_each(|store| store.offset = space.substitute(&store.offset, var, value));
+    }
+
+    /// Every list of loops: those of stores, reductions and arrays, and the region's own.
+    pub fn loop_lists(&mut self) -> impl Iterator<Item = &mut Vec<Var>> {
+        let bound = self.insts.values_mut().filter_map(|inst| match &mut inst.op {
+            Operation::Reduce { vars, .. } | Operation::Fill { vars, .. } => Some(vars),
+            _ => None,
+        });
+        let blocking =
+            self.blocking.iter_mut().flat_map(|b| [&mut b.kept, &mut b.reduced, &mut b.columns]);
+        bound
+            .chain(self.stores.iter_mut().map(|store| &mut store.vars))
+            .chain(blocking)
+            .chain([&mut self.parallel])
+    }
+}

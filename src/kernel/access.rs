@@ -1,0 +1,55 @@
+//! Works out how an index moves across the lanes of a vector.
+
+use kfuse_ir::DType;
+
+use super::lower::Lowering;
+use super::{Access, Lanes, Pattern, Type};
+use crate::fuse::{Inst, ValueId};
+use crate::index::{Index, VarSet};
+
+impl Lowering<'_> {
+    pub fn lanes(&self, index: &Index) -> Lanes {
+        let Some(vector) = self.vector else {
+            return Lanes { index: index.clone(), varying: VarSet::default(), lanes: 1 };
+        };
+        let index =
+            self.space.substitute(index, vector.var, &(Index::from(vector.var) + self.lane));
+        let varying = index.vars() & (self.varying | self.lane);
+        Lanes { lanes: if varying.is_empty() { 1 } else { vector.lanes }, index, varying }
+    }
+
+    fn access(&self, array: &str, private: bool, dtype: DType, offset: &Index) -> Access {
+        let spread = self.lanes(offset);
+        let of = Type { dtype, lanes: spread.lanes };
+        let pattern = match spread.index.stride(self.lane) {
+            Some(stride) if VarSet::from(self.lane).covers(spread.varying) => {
+                Pattern::Strided(spread.index - Index::from(self.lane) * &stride, stride)
+            }
+            _ => Pattern::Scattered(spread),
+        };
+        Access {
+            array: array.to_owned(),
+            private,
+            of,
+            pattern,
+            partial: of.lanes > 1 && self.vector.is_some_and(|v| v.partial),
+        }
+    }
+
+    pub fn in_memory(&self, value: ValueId, offset: &Index) -> Access {
+        let buffer = self.buffer(value);
+        self.access(&buffer.name, false, buffer.dtype, offset)
+    }
+
+    pub fn in_array(&self, array: Inst, position: &Index) -> Access {
+        let (name, lanes) = &self.arrays[&array];
+        let dtype = self.schedule.nest.insts[array].dtype;
+        if *lanes == 1 {
+            return self.access(name, true, dtype, position);
+        }
+        // Each lane has a row of its own, and spare lanes have room too.
+        let access = self.access(name, true, dtype, &(position.clone() * *lanes + self.lane));
+        let own_lanes = matches!(&access.pattern, Pattern::Strided(_, stride) if stride.is(1));
+        Access { partial: access.partial && !own_lanes, ..access }
+    }
+}

@@ -1,0 +1,48 @@
+//! The plain facts about a device that planning goes by, and the source of random plans.
+
+use std::cell::Cell;
+
+/// What fusing and scheduling know of a device.
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
+    /// Elements in a vector; 1 for plain scalar code.
+    pub lanes: usize,
+    /// How many work-items make progress at once.
+    pub cores: usize,
+    /// The most work-items in a launch.
+    pub work_items: usize,
+    pub group_size: usize,
+    /// The most arguments of a kernel, at 8 bytes each.
+    pub arguments: usize,
+    pub allocation_bytes: usize,
+    /// The room for one work-item's arrays.
+    pub private_bytes: usize,
+    /// A kernel that moves at least this much stores past the cache.
+    pub streaming_bytes: Option<usize>,
+    /// Off, each operation is a kernel of its own.
+    pub fuse: bool,
+    pub dice: Dice,
+}
+
+/// Overrules choices at random, so that tests reach the legal plans that costs never pick.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Dice(Option<Cell<u64>>);
+
+impl Dice {
+    pub fn new(seed: Option<u64>) -> Dice {
+        Dice(seed.map(Cell::new))
+    }
+
+    /// A number below `sides`, if plans are to be random.
+    pub fn roll(&self, sides: usize) -> Option<usize> {
+        let state = self.0.as_ref()?;
+        state.set(state.get().wrapping_add(0x9e37_79b9_7f4a_7c15));
+        let mixed = (state.get() ^ state.get() >> 31).wrapping_mul(0xd6e8_feb8_6659_fd93);
+        Some((mixed >> 32) as usize % sides)
+    }
+
+    /// `wise`, but in random plans the opposite one time in `odds`.
+    pub fn choose(&self, wise: bool, odds: usize) -> bool {
+        wise != (self.roll(odds) == Some(0))
+    }
+}

@@ -1,0 +1,116 @@
+//! What is kept of a region and its schedule, to explain them and to size their launch.
+
+use kfuse_ir::Dim;
+use kfuse_ir::op::{Op, View};
+
+use crate::fuse::{Flow, Nest, Operation, Step, ValueId, op_cost};
+use crate::schedule::{Item, Schedule, walk};
+
+pub(crate) struct Summary {
+    pub members: Vec<ValueId>,
+    /// The names of the patterns of fusion that the region shows.
+    pub patterns: Vec<&'static str>,
+    /// The schedule in words, a clause for each choice.
+    pub schedule: Vec<String>,
+    /// For each load: its buffer, and the most elements that it can touch.
+    pub loads: Vec<(ValueId, Dim)>,
+}
+
+impl Summary {
+    pub fn of(flow: &Flow, nest: &Nest) -> Summary {
+        let members = || nest.members.iter().map(|&id| &flow[id]);
+        let count = |test: fn(&Step) -> bool| members().filter(|value| test(&value.step)).count();
+        let maps = count(|step| matches!(step, Step::Op(Op::Map(_))));
+        let reductions = count(|step| matches!(step, Step::Op(Op::Reduce(_)) | Step::Pairs { .. }));
+        let broadcasts = members().any(|value| match value.step {
+            Step::Op(Op::Map(_)) => value
+                .args
+                .iter()
+                .any(|&arg| flow[arg].shape != value.shape && !flow[arg].is_generated()),
+            _ => value.step == Step::Op(Op::View(View::Broadcast)),
+        });
+        let folds = members().any(|value| !value.folded_axes().is_empty());
+        let patterns = [
+            ("elementwise chain", maps > 0 && !folds),
+            ("reduction", reductions == 1 && maps == 0),
+            ("reduction with its neighbours", reductions == 1 && maps > 0),
+            ("several reductions", reductions > 1),
+            ("partial reduction", !nest.partials.is_empty()),
+            ("scan", count(|step| matches!(step, Step::Op(Op::Scan(..)))) > 0),
+            ("broadcasting", broadcasts),
+            ("views", count(|step| matches!(step, Step::Op(Op::View(_) | Op::Concat(_)))) > 0),
+            ("gather", count(|step| matches!(step, Step::Op(Op::Gather(..)))) > 0),
+            ("several outputs", nest.stored().count() > 1),
+        ];
+        let loads = nest.insts.values().filter_map(|inst| {
+            let Operation::Load(value, offset) = &inst.op else { return None };
+            let reach =
+                |vars: crate::index::VarSet| nest.space.volume(&vars.iter().collect::<Vec<_>>());
+            // A gather reads one element for each index, wherever that lies.
+            let gathered = inst.args.first().and_then(|_| {
+                nest.members.iter().find(|&&id| {
+                    matches!(flow[id].step, Step::Op(Op::Gather(..))) && flow[id].args[0] == *value
+                })
+            });
+            Some((
+                *value,
+                gathered.map_or_else(|| reach(offset.vars()), |&gather| flow[gather].count()),
+            ))
+        });
+        Summary {
+            members: nest.members.clone(),
+            patterns: patterns
+                .into_iter()
+                .filter(|pattern| pattern.1)
+                .map(|pattern| pattern.0)
+                .collect(),
+            schedule: Vec::new(),
+            loads: loads.collect(),
+        }
+    }
+
+    pub fn add_schedule(&mut self, schedule: &Schedule) {
+        let (mut along, mut across, mut arrays, mut prefetches) = (1, 1, 0, false);
+        walk(&schedule.body, &mut |item| match item {
+            Item::Loop(inner) if inner.body.iter().any(|item| matches!(item, Item::Loop(_))) => {
+                across = inner.lanes.max(across)
+            }
+            Item::Loop(inner) => along = inner.lanes.max(along),
+            Item::Begin(id) => {
+                arrays += usize::from(matches!(schedule.nest.insts[*id].op, Operation::Fill { .. }))
+            }
+            Item::Prefetch { .. } => prefetches = true,
+            _ => {}
+        });
+        let shared = schedule
+            .nest
+            .parallel
+            .iter()
+            .map(|&var| schedule.nest.space.extent(var))
+            .collect::<Vec<_>>();
+        let clauses = [
+            (!shared.is_empty(), format!("work-items share {shared:?}")),
+            (shared.is_empty(), "one work-item".into()),
+            (schedule.tiled, "tiles".into()),
+            (along > 1, format!("vectors of {along} along rows")),
+            (across > 1, format!("vectors of {across} across rows")),
+            (along.max(across) == 1, "scalar loops".into()),
+            (arrays > 0, format!("{arrays} private array{}", if arrays == 1 { "" } else { "s" })),
+            (prefetches, "next row prefetched".into()),
+            (schedule.streams.is_some(), "large stores pass the cache".into()),
+        ];
+        self.schedule =
+            clauses.into_iter().filter(|clause| clause.0).map(|clause| clause.1).collect();
+    }
+
+    /// A measure of the region's work, in bytes of plain copying.
+    pub fn effort(&self, flow: &Flow) -> Dim {
+        self.members.iter().map(|&id| &flow[id]).fold(Dim::default(), |sum, value| {
+            match value.step {
+                Step::Op(Op::Map(op)) => sum + value.count() * op_cost(op, value.dtype) as i64,
+                _ if value.folded_axes().is_empty() => sum + value.bytes(),
+                _ => sum + flow[value.args[0]].bytes(),
+            }
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Turns a region into loops: which are shared among work-items, which are vectors, and what is
+//! kept in private arrays. Goes by plain facts about the device, and knows nothing about OpenCL.
+
+mod blocks;
+mod merge;
+mod pieces;
+mod rows;
+mod share;
+mod tile;
+mod traffic;
+mod tree;
+mod vector;
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::Dim;
+
+use crate::fuse::{Flow, Inst, Nest, ValueId};
+use crate::index::{Index, Var, VarSet};
+use crate::machine::Machine;
+
+pub(crate) struct Schedule {
+    pub nest: Nest,
+    pub body: Vec<Item>,
+    /// The loop variables that each instance depends on.
+    pub free: SecondaryMap<Inst, VarSet>,
+    pub share: Share,
+    /// Stores marked `stream` pass the cache when this is at least 0.
+    pub streams: Option<Dim>,
+    pub tiled: bool,
+}
+
+/// Each work-item takes the points `first..last` of the shared loops, in row-major order.
+#[derive(Clone)]
+pub(crate) struct Share {
+    pub first: Var,
+    pub last: Var,
+    pub points: Dim,
+    /// Shares begin at multiples of this.
+    pub grain: usize,
+}
+
+#[derive(Clone)]
+pub(crate) enum Item {
+    Compute(Inst),
+    /// Sets up a reduction, a scan or an array.
+    Begin(Inst),
+    /// Gives an element to a reduction or an array.
+    Feed {
+        into: Inst,
+        inst: Inst,
+        position: Index,
+    },
+    /// A reduction has all its elements.
+    End(Inst),
+    Store {
+        value: ValueId,
+        inst: Inst,
+        offset: Index,
+        stream: bool,
+    },
+    Prefetch {
+        value: ValueId,
+        offset: Index,
+    },
+    Loop(Loop),
+}
+
+#[derive(Clone)]
+pub(crate) struct Loop {
+    pub var: Var,
+    pub start: Index,
+    pub end: Index,
+    /// How many iterations run as one vector. Loops inside a vector loop have 1.
+    pub lanes: usize,
+    /// The typical number of iterations.
+    pub trips: f64,
+    pub body: Vec<Item>,
+}
+
+pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedule {
+    merge::merge_loops(&mut nest);
+    blocks::expand_partials(&mut nest);
+    let tiled = tile::tile_transposes(&mut nest, machine);
+    let share = share::share_out(&mut nest, machine);
+    let (body, free) = tree::build(&mut nest, &share, machine);
+    let mut schedule = Schedule { nest, body, free, share, streams: None, tiled };
+    vector::vectorise(&mut schedule, machine);
+    traffic::ease(&mut schedule, flow, machine);
+    schedule
+}
+
+/// Calls `visit` with every item at every depth, outer ones first.
+pub(crate) fn walk<'a>(items: &'a [Item], visit: &mut impl FnMut(&'a Item)) {
+    for item in items {
+        visit(item);
+        if let Item::Loop(inner) = item {
+            walk(&inner.body, visit);
+        }
+    }
+}
+
+fn loops_mut(items: &mut [Item]) -> impl Iterator<Item = &mut Loop> {
+    items
+        .iter_mut()
+        .filter_map(|item| if let Item::Loop(inner) = item { Some(inner) } else { None })
+}
