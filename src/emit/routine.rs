@@ -18,7 +18,7 @@ pub fn name(function: Function, dtype: DType, lanes: usize) -> String {
     if lanes == 1 { scalar } else { format!("{scalar}x{lanes}") }
 }
 
-/// The definition of `function` on 1, 2, 4, 8 or 16 lanes of `F32` or `F64`.
+/// The definition of `function` on 1, 2, 4, 8 or 16 lanes of `F32` or `F64`. Panics on any other.
 pub fn define(function: Function, dtype: DType, lanes: usize) -> String {
     assert!(matches!(lanes, 1 | 2 | 4 | 8 | 16), "OpenCL has no vector of {lanes} lanes");
     let routine = function.routine(dtype);
@@ -32,7 +32,7 @@ pub fn define(function: Function, dtype: DType, lanes: usize) -> String {
     printer.steps(next..routine.steps.len());
     printer.line(format!("return {};", printer.terms[routine.result].text));
 
-    let real = printer.type_name(Kind::Real);
+    let real = printer.type_name(Kind::Real, lanes);
     let parameters: Vec<_> = function.parameters().iter().map(|p| format!("{real} {p}")).collect();
     let name = name(function, dtype, lanes);
     format!("KF_INLINE {real} {name}({}) {{\n{}}}\n", parameters.join(", "), printer.body)
@@ -87,23 +87,23 @@ impl<'a> Printer<'a> {
         self.body += &format!("{}{text}\n", "    ".repeat(self.depth));
     }
 
-    fn type_name(&self, kind: Kind) -> String {
+    fn type_name(&self, kind: Kind, lanes: usize) -> String {
         let scalar = match (kind, self.double) {
             (Kind::Real, false) => "float",
             (Kind::Real, true) => "double",
             (Kind::Word, false) => "uint",
             (Kind::Word, true) => "ulong",
             // Scalars of any width compare to an int.
-            (Kind::Mask, true) if self.lanes > 1 => "long",
+            (Kind::Mask, true) if lanes > 1 => "long",
             (Kind::Mask, _) => "int",
         };
-        if self.lanes == 1 { scalar.to_owned() } else { format!("{scalar}{}", self.lanes) }
+        if lanes == 1 { scalar.to_owned() } else { format!("{scalar}{lanes}") }
     }
 
-    fn declare(&mut self, kind: Kind, value: &str) -> Term {
+    fn declare(&mut self, kind: Kind, lanes: usize, value: &str) -> Term {
         let name = format!("v{}", self.variables);
         self.variables += 1;
-        self.line(format!("{} {name} = {value};", self.type_name(kind)));
+        self.line(format!("{} {name} = {value};", self.type_name(kind, lanes)));
         Term { text: name, form: Form::Atom }
     }
 
@@ -119,7 +119,7 @@ impl<'a> Printer<'a> {
                 if inline || step.operands.is_empty() || index == self.routine.result {
                     term
                 } else {
-                    self.declare(step.kind, &term.text)
+                    self.declare(step.kind, self.lanes, &term.text)
                 };
         }
     }
@@ -128,7 +128,7 @@ impl<'a> Printer<'a> {
         let steps = &self.routine.steps;
         for merge in path.merges.clone() {
             let fast = self.widened(steps[merge].operands[2]);
-            self.terms[merge] = self.declare(steps[merge].kind, &fast);
+            self.terms[merge] = self.declare(steps[merge].kind, self.lanes, &fast);
         }
         let any = self.any(path.mask);
         self.line(format!("if ({any}) {{"));
@@ -143,15 +143,14 @@ impl<'a> Printer<'a> {
         self.line("}".to_owned());
     }
 
-    /// Whether the mask holds in any lane. Folds by halves, as PoCL's `any` branches on each lane.
+    /// Whether the mask holds in any lane. Folds by halves, which is fast whatever the driver's `any` is.
     fn any(&mut self, mask: usize) -> String {
-        let lanes = self.lanes;
+        let mut lanes = self.lanes;
         let mut folded = self.operand(mask);
-        while self.lanes > 2 {
-            self.lanes /= 2;
-            folded = self.declare(Kind::Mask, &format!("{folded}.lo | {folded}.hi")).text;
+        while lanes > 2 {
+            lanes /= 2;
+            folded = self.declare(Kind::Mask, lanes, &format!("{folded}.lo | {folded}.hi")).text;
         }
-        self.lanes = lanes;
         if lanes == 1 { folded } else { format!("{folded}.lo | {folded}.hi") }
     }
 
@@ -165,7 +164,7 @@ impl<'a> Printer<'a> {
     fn widened(&self, index: usize) -> String {
         let Term { text, form } = &self.terms[index];
         if *form == Form::Literal && self.lanes > 1 {
-            format!("({})({text})", self.type_name(self.routine.steps[index].kind))
+            format!("({})({text})", self.type_name(self.routine.steps[index].kind, self.lanes))
         } else {
             text.clone()
         }
@@ -211,7 +210,7 @@ impl<'a> Printer<'a> {
             Op::Integer(Integer::Xor) => infix("^"),
             Op::Integer(Integer::Shl) => infix("<<"),
             Op::Integer(Integer::Shr) => infix(">>"),
-            Op::Bitcast => call(&format!("as_{}", self.type_name(step.kind))),
+            Op::Bitcast => call(&format!("as_{}", self.type_name(step.kind, self.lanes))),
             Op::Compare(Comparison::Less) => infix("<"),
             Op::Compare(Comparison::Equal) => infix("=="),
             Op::Not => prefix("!"),
@@ -244,5 +243,48 @@ fn real_literal(value: f64, double: bool) -> String {
         let digits = format!("1.{:013x}", bits & ((1 << 52) - 1));
         let digits = digits.trim_end_matches('0').trim_end_matches('.');
         format!("{sign}0x{digits}p{}{suffix}", (bits >> 52) as i64 - 1023)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_are_exact() {
+        assert_eq!(real_literal(-0.75, false), "-0.75f");
+        assert_eq!(real_literal(-0.0, true), "-0.0");
+        assert_eq!(real_literal(f64::from(0.1f32), false), "0x1.99999ap-4f");
+        assert_eq!(real_literal(0.1, true), "0x1.999999999999ap-4");
+        assert_eq!(real_literal(f64::MIN_POSITIVE, true), "0x1p-1022");
+        assert_eq!(real_literal(f64::NEG_INFINITY, false), "-INFINITY");
+    }
+
+    #[test]
+    fn a_definition_opens_with_its_name() {
+        let text = define(Function::Atan2, DType::F64, 4);
+        assert!(text.starts_with("KF_INLINE double4 atan2_f64x4(double4 y, double4 x) {\n"));
+        assert_eq!(name(Function::Exp, DType::F32, 1), "exp_f32");
+    }
+
+    #[test]
+    fn single_precision_needs_no_wider_type() {
+        for &function in Function::ALL {
+            for lanes in [1, 2, 4, 8, 16] {
+                let text = define(function, DType::F32, lanes);
+                assert!(!text.contains("double") && !text.contains("long"), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn only_huge_angles_branch() {
+        for &function in Function::ALL {
+            let periodic = matches!(function, Function::Sin | Function::Cos | Function::Tan);
+            for dtype in [DType::F32, DType::F64] {
+                let text = define(function, dtype, 8);
+                assert_eq!(text.matches("if (").count(), usize::from(periodic), "{text}");
+            }
+        }
     }
 }

@@ -23,11 +23,13 @@ fn small_arcsine<M: Machine>(a: Real<M>) -> (Mask<M>, Pair<M>) {
     (far, Pair::new(s.high, fma(s.high * z, z.polynomial(M::CONSTANTS.asin), s.low)))
 }
 
+#[inline(always)]
 pub fn asin<M: Machine>(x: Real<M>) -> Real<M> {
     let (far, angle) = small_arcsine(x.abs());
     turn(far.select(1.0, 0.0), far.select(-2.0, 1.0), angle).flip(x.sign())
 }
 
+#[inline(always)]
 pub fn acos<M: Machine>(x: Real<M>) -> Real<M> {
     let (far, angle) = small_arcsine(x.abs());
     let quarters = far.select(x.below(0.0).select(2.0, 0.0), 1.0);
@@ -41,9 +43,13 @@ fn small_arctangent<M: Machine>(ratio: Real<M>, rise: Real<M>, run: Real<M>) -> 
     // What the division lost, times the slope of atan. A run of zero or infinity loses nothing.
     let lost = fma(-ratio, run, rise) / run * fma(z, -0.5, 1.0);
     let lost = lost.is_number().select(lost, 0.0);
-    Pair::new(ratio, fma(ratio * z, z.polynomial(M::CONSTANTS.atan), lost))
+    let angle = Pair::new(ratio, fma(ratio * z, z.polynomial(M::CONSTANTS.atan), lost));
+    // C99 asks for π/4 itself on the diagonal, and the polynomial can be an ULP off it.
+    let [high, low, _] = M::CONSTANTS.half_pi;
+    Pair::select(ratio.equals(1.0), Pair::new(high / 2.0, low / 2.0), angle)
 }
 
+#[inline(always)]
 pub fn atan<M: Machine>(x: Real<M>) -> Real<M> {
     let a = x.abs();
     let steep = a.above(1.0);
@@ -52,6 +58,7 @@ pub fn atan<M: Machine>(x: Real<M>) -> Real<M> {
     turn(steep.select(1.0, 0.0), steep.select(-1.0, 1.0), angle).flip(x.sign())
 }
 
+#[inline(always)]
 pub fn atan2<M: Machine>(y: Real<M>, x: Real<M>) -> Real<M> {
     let (height, width) = (y.abs(), x.abs());
     let steep = height.above(width);

@@ -15,6 +15,7 @@ fn is_whole<M: Machine>(a: Real<M>) -> Mask<M> {
     a.above(M::INTEGRAL) | ((a + M::INTEGRAL) - M::INTEGRAL).equals(a)
 }
 
+#[inline(always)]
 pub fn pow<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
     let a = x.abs();
     // The exponential multiplies the logarithm's relative error by up to `exp_limit`.
@@ -31,6 +32,7 @@ pub fn pow<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
     one.select(1.0, complex.select(NAN, signed))
 }
 
+#[inline(always)]
 pub fn hypot<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
     let (x, y) = (x.abs(), y.abs());
     let swap = x.below(y);
@@ -48,6 +50,7 @@ pub fn hypot<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
 
 /// larger + ln(1 + e), where e = exp(smaller - larger). The two terms cancel when the result is
 /// near zero, so the second is computed with bits to spare.
+#[inline(always)]
 pub fn logaddexp<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
     let swap = x.below(y);
     let (larger, smaller) = (swap.select(y, x), swap.select(x, y));

@@ -1,6 +1,8 @@
 //! The exponentials. Each writes x as n ln(2) + r, takes e^r from a polynomial and scales it by
 //! 2^n. None has a slow path, since masked softmax rows are full of -inf.
 
+use std::f64::consts::LN_2;
+
 use super::machine::Machine;
 use super::pair::Pair;
 use super::value::{Real, fma, two_to};
@@ -12,6 +14,10 @@ pub struct Exponent<M: Machine>(Real<M>);
 impl<M: Machine> Exponent<M> {
     /// Leaves the sum of two exponent fields in the low bits.
     const OFFSET: f64 = M::ROUNDER + 2.0 * M::BIAS as f64;
+
+    /// The least n. Its factors are zeros, so applying it is not an underflow, which CPUs take
+    /// several times longer over.
+    const LEAST: f64 = -2.0 * M::BIAS as f64;
 
     /// The integer nearest to x / ln(2).
     #[inline(always)]
@@ -52,7 +58,7 @@ pub fn clamp<M: Machine>(x: Pair<M>) -> Pair<M> {
     Pair::new(x.high.at_least(-limit).at_most(limit), x.high.abs().below(limit).select(x.low, 0.0))
 }
 
-/// n and m such that e^x = 2^n m, for `x` within [`exp_limit`].
+/// n and m such that e^x = 2^n m, provided that n fits an [`Exponent`].
 #[inline(always)]
 pub fn exp_parts<M: Machine>(x: Real<M>) -> (Exponent<M>, Real<M>) {
     let [ln2_high, ln2_low] = M::CONSTANTS.ln2;
@@ -97,19 +103,22 @@ pub fn exp_precise<M: Machine>(x: Pair<M>) -> (Exponent<M>, Pair<M>) {
     (exponent, m.nudge(m.high * low))
 }
 
+#[inline(always)]
 pub fn exp<M: Machine>(x: Real<M>) -> Real<M> {
-    let (exponent, m) = exp_parts(x.at_least(-exp_limit::<M>()).at_most(exp_limit::<M>()));
+    let x = x.at_least(Exponent::<M>::LEAST * LN_2).at_most(exp_limit::<M>());
+    let (exponent, m) = exp_parts(x);
     exponent.apply(m)
 }
 
+#[inline(always)]
 pub fn exp2<M: Machine>(x: Real<M>) -> Real<M> {
-    let limit = (M::BIAS + M::FRACTION + 1) as f64;
-    let x = x.at_least(-limit).at_most(limit);
+    let x = x.at_least(Exponent::<M>::LEAST).at_most((M::BIAS + 1) as f64);
     let exponent = Exponent(x + Exponent::<M>::OFFSET);
     let r = x - exponent.value();
     exponent.apply(fma(r.polynomial(M::CONSTANTS.exp2), r, 1.0))
 }
 
+#[inline(always)]
 pub fn expm1<M: Machine>(x: Real<M>) -> Real<M> {
     let (exponent, r) = reduce(Pair::new(x.at_least(-40.0).at_most(M::pick(89.0, 710.0)), 0.0));
     // Half the result comes first, since 2^n alone can overflow where the result does not.

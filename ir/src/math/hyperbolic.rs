@@ -28,16 +28,19 @@ fn mean_of_exponentials<M: Machine>(a: Real<M>, sign: f64) -> Real<M> {
     exponent.apply(0.5 * (m.high + fma(lesser, sign, m.low)))
 }
 
+#[inline(always)]
 pub fn sinh<M: Machine>(x: Real<M>) -> Real<M> {
     let a = x.abs();
     let near = odd_series(a, M::CONSTANTS.sinh);
     a.below(1.0).select(near, mean_of_exponentials(a, -1.0)).flip(x.sign())
 }
 
+#[inline(always)]
 pub fn cosh<M: Machine>(x: Real<M>) -> Real<M> {
     mean_of_exponentials(x.abs(), 1.0)
 }
 
+#[inline(always)]
 pub fn tanh<M: Machine>(x: Real<M>) -> Real<M> {
     let a = x.abs();
     let (exponent, m) = exp_parts((a + a).at_most(40.0));
@@ -55,15 +58,18 @@ fn log_of_root_sum<M: Machine>(a: Real<M>, offset: f64) -> Real<M> {
     log_of_pair(Pair::select(huge, Pair::new(a, 0.0), sum), Some(huge.select(1.0, 0.0)))
 }
 
+#[inline(always)]
 pub fn asinh<M: Machine>(x: Real<M>) -> Real<M> {
     let a = x.abs();
     a.below(negligible::<M>()).select(a, log_of_root_sum(a, 1.0)).flip(x.sign())
 }
 
+#[inline(always)]
 pub fn acosh<M: Machine>(x: Real<M>) -> Real<M> {
     x.below(1.0).select(NAN, log_of_root_sum(x, -1.0))
 }
 
+#[inline(always)]
 pub fn atanh<M: Machine>(x: Real<M>) -> Real<M> {
     let a = x.abs();
     let ratio = Pair::ordered_sum(1.0, a) / Pair::ordered_sum(1.0, -a);

@@ -68,18 +68,21 @@ pub fn log_precise<M: Machine>(x: Real<M>) -> Pair<M> {
     log_series(k, Pair::new(f, 0.0) / Pair::ordered_sum(2.0, f))
 }
 
+#[inline(always)]
 pub fn log<M: Machine>(x: Real<M>) -> Real<M> {
     let [ln2_high, ln2_low] = M::CONSTANTS.ln2;
     let (k, f) = reduce(x);
     with_special_values(x, fma(k, ln2_high, f) + tail(f, k * ln2_low))
 }
 
+#[inline(always)]
 pub fn log2<M: Machine>(x: Real<M>) -> Real<M> {
     let (k, f) = reduce(x);
     let fraction = Pair::ordered_sum(f, tail(f, 0.0)) * Pair::constant(M::CONSTANTS.log2_e);
     with_special_values(x, fraction.added_to(k).round())
 }
 
+#[inline(always)]
 pub fn log10<M: Machine>(x: Real<M>) -> Real<M> {
     let (k, f) = reduce(x);
     let fraction = Pair::ordered_sum(f, tail(f, 0.0)) * Pair::constant(M::CONSTANTS.log10_e);
@@ -87,6 +90,7 @@ pub fn log10<M: Machine>(x: Real<M>) -> Real<M> {
     with_special_values(x, fraction.added_to(whole.high).nudge(whole.low).round())
 }
 
+#[inline(always)]
 pub fn log1p<M: Machine>(x: Real<M>) -> Real<M> {
     x.equals(0.0).select(x, log_of_pair(Pair::sum(x, 1.0), None))
 }

@@ -63,6 +63,20 @@ macro_rules! functions {
                     _ => panic!("{} takes {} arguments", self.name(), self.arity()),
                 }
             }
+
+            /// Chooses the function outside the loop, which can then be vectorised.
+            fn map<M: Machine>(self, arguments: &[&[M::Real]], results: &mut [M::Real]) {
+                assert!(arguments.iter().all(|argument| argument.len() == results.len()));
+                match (self, arguments) {
+                    $((Function::$variant, &[$($argument),*]) => {
+                        $(let $argument = &$argument[..results.len()];)*
+                        for (i, result) in results.iter_mut().enumerate() {
+                            *result = $module::$name::<M>($(Real($argument[i])),*).0;
+                        }
+                    })*
+                    _ => panic!("{} takes {} arguments", self.name(), self.arity()),
+                }
+            }
         }
     };
 }
@@ -112,7 +126,6 @@ impl Function {
     ///
     /// # Panics
     /// If the number of arguments is not [`Function::arity`].
-    #[inline]
     pub fn eval_f32(self, args: &[f32]) -> f32 {
         self.apply::<f32>(args)
     }
@@ -121,9 +134,21 @@ impl Function {
     ///
     /// # Panics
     /// If the number of arguments is not [`Function::arity`].
-    #[inline]
     pub fn eval_f64(self, args: &[f64]) -> f64 {
         self.apply::<f64>(args)
+    }
+
+    /// [`Function::eval_f32`] of each element, given a slice per argument.
+    ///
+    /// # Panics
+    /// If the number of slices is not [`Function::arity`], or one is not as long as `results`.
+    pub fn map_f32(self, args: &[&[f32]], results: &mut [f32]) {
+        self.map::<f32>(args, results);
+    }
+
+    /// As [`Function::map_f32`], in `f64`.
+    pub fn map_f64(self, args: &[&[f64]], results: &mut [f64]) {
+        self.map::<f64>(args, results);
     }
 
     /// The operations that `eval_f32` or `eval_f64` carries out.

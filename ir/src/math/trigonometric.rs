@@ -14,16 +14,19 @@ fn sine_in<M: Machine>(quadrant: Word<M>, Pair { high: r, low }: Pair<M>) -> Rea
     quadrant.has(1).select(cosine, sine).flip((quadrant & 2) << (M::WIDTH - 2))
 }
 
+#[inline(always)]
 pub fn sin<M: Machine>(x: Real<M>) -> Real<M> {
     let (quadrant, r) = reduce(x.abs());
     sine_in(quadrant, r).flip(x.sign())
 }
 
+#[inline(always)]
 pub fn cos<M: Machine>(x: Real<M>) -> Real<M> {
     let (quadrant, r) = reduce(x.abs());
     sine_in(quadrant + 1, r)
 }
 
+#[inline(always)]
 pub fn tan<M: Machine>(x: Real<M>) -> Real<M> {
     let (quadrant, Pair { high: r, low }) = reduce(x.abs());
     let square = Pair::product(r, r);

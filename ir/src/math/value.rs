@@ -95,9 +95,30 @@ impl<M: Machine> Real<M> {
     /// The polynomial with these coefficients, constant term first, by Horner's rule.
     #[inline(always)]
     pub fn polynomial(self, coefficients: &[f64]) -> Self {
-        let last = coefficients.len() - 1;
-        let mut sum = Real::from(coefficients[last]);
-        for &coefficient in coefficients[..last].iter().rev() {
+        let (&last, rest) = coefficients.split_last().expect("a polynomial has a term");
+        self.horner(rest, Real::from(last))
+    }
+
+    /// As [`Real::polynomial`], but the higher even and odd terms of a long one form two chains
+    /// that run side by side. It is less accurate where those terms are large and cancel.
+    #[inline(always)]
+    pub fn parallel_polynomial(self, coefficients: &[f64]) -> Self {
+        if coefficients.len() < 10 {
+            return self.polynomial(coefficients);
+        }
+        let (first, rest) = coefficients.split_at(2 + coefficients.len() % 2);
+        let (last, pairs) = rest.as_chunks::<2>().0.split_last().expect("four pairs or more");
+        let square = self * self;
+        let (mut even, mut odd) = (Real::from(last[0]), Real::from(last[1]));
+        for &[next_even, next_odd] in pairs.iter().rev() {
+            (even, odd) = (fma(even, square, next_even), fma(odd, square, next_odd));
+        }
+        self.horner(first, fma(odd, self, even))
+    }
+
+    #[inline(always)]
+    fn horner(self, lower: &[f64], mut sum: Self) -> Self {
+        for &coefficient in lower.iter().rev() {
             sum = fma(sum, self, coefficient);
         }
         sum
