@@ -10,6 +10,8 @@ mod build;
 mod dim;
 mod dtype;
 mod error;
+#[cfg(feature = "generate")]
+pub mod generate;
 pub mod graph;
 pub mod interpret;
 pub mod math;

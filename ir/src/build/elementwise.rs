@@ -262,7 +262,7 @@ pub(super) fn broadcast(function: &str, values: &[Value]) -> Result<Arc<[Dim]>> 
     Ok(shape)
 }
 
-pub(super) fn broadcast_shapes(a: &Arc<[Dim]>, b: &Arc<[Dim]>) -> Option<Arc<[Dim]>> {
+pub(crate) fn broadcast_shapes(a: &Arc<[Dim]>, b: &Arc<[Dim]>) -> Option<Arc<[Dim]>> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
     if long.ends_with(short) {
         return Some(long.clone());
