@@ -10,8 +10,11 @@ pub(super) fn sigmoid(x: Value) -> Value {
 }
 
 pub(super) fn silu(x: Value) -> Value {
+    // Where exp(x) would lose digits as a denormal, a factor of exp(-40) is taken out until last.
+    let deep = x.less(-80);
+    let (shift, factor) = (deep.select(x.number(40.0), 0), x.number(4.248354255291589e-18));
     // Far enough down that the result is 0, which keeps -inf from making NaN.
-    x.maximum(-1000) * sigmoid(x)
+    x.maximum(-1000) * sigmoid(x + shift) * deep.select(factor, 1)
 }
 
 pub(super) fn gelu(x: Value) -> Value {
