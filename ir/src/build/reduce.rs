@@ -4,6 +4,7 @@ use std::ops::RangeFull;
 
 use super::Value;
 use super::elementwise::Takes;
+use super::shape::checked_product;
 use crate::op::{Op, Reduce, Reducer};
 use crate::{DType, Dim, Error, Result};
 
@@ -208,8 +209,8 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             Takes::Floats.check(function, self)?;
             let shape = self.dims();
-            let count =
-                Dim::product(axes.resolve(function, self)?.iter().map(|&axis| &shape[axis]));
+            let reduced = axes.resolve(function, self)?.into_iter().map(|axis| shape[axis].clone());
+            let count = checked_product(&reduced.collect::<Vec<_>>())?;
             Ok(self.widened(|x| compute(x, axes, count)))
         })
     }

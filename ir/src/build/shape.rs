@@ -239,7 +239,7 @@ impl<'g> Value<'g> {
     }
 }
 
-fn checked_product(dims: &[Dim]) -> Result<Dim> {
+pub(super) fn checked_product(dims: &[Dim]) -> Result<Dim> {
     let product =
         dims.iter().try_fold(Dim::from(1), |total, dim| Some(total * dim).filter(Dim::is_tame));
     product.ok_or_else(|| Error::graph(format!("shape {dims:?} is too large or too complicated")))
