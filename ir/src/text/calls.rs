@@ -263,6 +263,9 @@ fn roll<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
             .iter()
             .zip(shifts.iter().cycle())
             .fold(x, |x, (&axis, shift)| x.roll(shift, axis))),
+        (_, Some(axes)) if axes.len() == 1 => {
+            Ok(shifts.iter().fold(x, |x, shift| x.roll(shift, axes[0])))
+        }
         _ => Err(Error::graph("roll takes one shift, or one for each axis")),
     }
 }
