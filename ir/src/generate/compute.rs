@@ -108,14 +108,8 @@ pub(super) fn function<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let function = &ELEMENTWISE[pool.dice.below(ELEMENTWISE.len())];
     pool.draw(function.names[0]);
     // A long chain ends up all NaN or all true, so fresh elements come in.
-    let x = match pool.dice.chance(if x.dtype() == DType::Bool { 70 } else { 25 }) {
-        true => {
-            let fresh = pool.input(pool.dtype(), x.shape());
-            x.astype(DType::Bool).select(fresh, pool.input(fresh.dtype(), x.shape()))
-        }
-        false => x,
-    };
-    let x = within(pool, x, function.takes);
+    let fresh = pool.dice.chance(if x.dtype() == DType::Bool { 70 } else { 25 });
+    let x = within(pool, if fresh { pool.instead_of(x) } else { x }, function.takes);
     let mut operands = vec![x];
     match function.arity {
         1 => {}

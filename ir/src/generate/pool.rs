@@ -46,7 +46,7 @@ impl<'g> Pool<'g> {
         let budget = match profile {
             Profile::Rows => 150_000,
             Profile::Vocabulary => dice.pick(&[40, 300, 300, 3000, 20_000]),
-            _ => dice.pick(&[40, 600, 5000, 5000, 30_000, 30_000, 150_000]),
+            _ => dice.pick(&[40, 600, 5000, 30_000, 30_000, 75_000, 150_000]),
         };
         let mut pool = Pool {
             builder,
@@ -113,9 +113,18 @@ impl<'g> Pool<'g> {
         self.values[index]
     }
 
+    /// A new input in place of the step's operand, which then counts as unused.
+    pub fn instead_of(&self, x: Value) -> Value<'g> {
+        self.pending.borrow_mut().0.clear();
+        self.input(self.dtype(), x.shape())
+    }
+
     /// An earlier value that passes a test.
     pub fn earlier(&self, test: impl Fn(Value<'g>) -> bool) -> Option<Value<'g>> {
-        let passing = (0..self.values.len()).filter(|&i| test(self.values[i]));
+        // Seldom the step's own operand, as `x - x` hides whatever is wrong with `x`.
+        let taken = if self.dice.chance(15) { Vec::new() } else { self.pending.borrow().0.clone() };
+        let passing =
+            (0..self.values.len()).filter(|i| !taken.contains(i) && test(self.values[*i]));
         self.dice.pick_any(passing).map(|index| self.using(index))
     }
 
@@ -181,9 +190,9 @@ impl<'g> Pool<'g> {
         if self.dice.chance(35) && self.eval(&size) <= room {
             return size;
         }
-        // The longer of two, or long axes would seldom meet a reduction.
-        let (a, b) = (self.length(room), self.length(room));
-        if self.dice.chance(50) { a.max(b).into() } else { a.into() }
+        // The longest of a few, or axes would seldom pass a block.
+        let tries = self.dice.pick(&[1, 1, 2, 6]);
+        (0..tries).map(|_| self.length(room)).fold(0, usize::max).into()
     }
 
     pub fn shape(&self) -> Vec<Dim> {
