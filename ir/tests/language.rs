@@ -1,0 +1,185 @@
+//! What expressions of the language mean, with their results written out.
+
+mod common;
+
+use common::{show, table};
+use kfuse_ir::{Builder, DType, Dim, Graph, Inputs, Tensor, interpret, keepdims};
+
+#[test]
+fn operators_and_statements_are_pythons() {
+    table(
+        "-i32(2) ** 2 => i32[] -4
+         i32(2) ** 3 ** 2 => i32[] 512
+         i32(7) - 2 - 1 => i32[] 4
+         i32(1) + 2 * 3 << 1 => i32[] 14
+         i32(6) & 3 | 8 ^ 1 => i32[] 11
+         i32(1) | 2 == 3 => bool[] true
+         ~i32(5) * 2 => i32[] -12
+         -7 // 2 => i64[] -4
+         -7 % 2 => i64[] 1
+         7 / 2 => f32[] 3.5
+         2 ** -1 => f32[] 0.5
+         0x10 + 0b11 + 1_000 => i64[] 1019
+         a = i32(1); a = a + 1; a *= 5; a => i32[] 10
+         arange(6).reshape(2, 3).T.sum(axis=1) => i64[3] 3 5 7
+         concatenate((arange(1), arange(2)), axis=0).astype(float32) => f32[3] 0.0 0.0 1.0",
+        show,
+    );
+    let continued = Graph::parse("input x: f32[]\r\noutput y = (x +  # more\n  1) \\\n  * 2\n");
+    assert_eq!(continued, Graph::parse("input x: f32[]; output y = (x + 1) * 2"));
+}
+
+#[test]
+fn types_promote_as_in_the_array_api() {
+    table(
+        "i8(1) + i32(1) => i32[] 2
+         u8(255) + i8(1) => i16[] 256
+         u32(1) + i32(-2) => i64[] -1
+         f16(1) + f32(1) => f32[] 2.0
+         bf16(1) + f64(1) => f64[] 2.0
+         i8(127) + 1 => i8[] -128
+         f16(2048) + 1 => f16[] 2048.0
+         f64(1) * 0.1 => f64[] 0.1
+         [1, 2.5] => f32[2] 1.0 2.5
+         sqrt(4) => f32[] 2.0
+         sum(asarray([127, 127], i8)) => i64[] 254
+         sum(asarray([255, 255], u8)) => u64[] 510
+         sum([true, true, false]) => i64[] 2
+         cumsum(asarray([2048, 1, 1], f16)) => f16[3] 2048.0 2048.0 2050.0
+         f32(1) / n => f32[] 0.2",
+        show,
+    );
+}
+
+#[test]
+fn elementwise_corners() {
+    table(
+        "asarray([7, -7, 7, 0]) // [2, 2, 0, 0] => i64[4] 3 -4 0 0
+         fmod([7, -7], [-2, 2]) => i64[2] 1 -1
+         asarray([5.5, -5.5, 4, -4, 1]) % [2, 2, -2, 2, -inf] => f32[5] 1.5 0.5 -0.0 0.0 -inf
+         f64(1) // 0.1 => f64[] 9.0
+         asarray([1.0, -0.0, -1]) // [0, 3, inf] => f32[3] inf -0.0 -1.0
+         pow([2, -1, 0, 3], [-1, -3, 0, 4]) => i64[4] 0 -1 1 81
+         i8(-64) >> [1, 8, -1] => i8[3] -32 -1 -1
+         u8(3) << [7, 8] => u8[2] 128 0
+         abs(i8(-128)) => i8[] -128
+         maximum([-0.0, 0.0], [0.0, -0.0]) => f32[2] 0.0 0.0
+         minimum([-0.0, 0.0], [0.0, -0.0]) => f32[2] -0.0 -0.0
+         sign([-0.0, nan, -3]) => f32[3] 0.0 nan -1.0
+         round([-0.5, 1.5, 2.5]) => f32[3] -0.0 2.0 2.0
+         nextafter([0, 1, inf, -0.0], [-1, 2, 0, 0.0]) => f32[4] -1e-45 1.0000001 3.4028235e38 0.0
+         copysign(1, [-0.0, -nan]) => f32[2] -1.0 1.0
+         bitcast(bitcast(u32(0xffc00001), f32), u32) => u32[] 2143289344
+         fma(f32(1 + 2 ** -12), 1 + 2 ** -12, -1) * 2 ** 24 => f32[] 8193.0
+         fma(f16(3), 683, 2 ** -24) => f16[] 2050.0
+         astype(f32([-1.9, 300, nan]), u8) => u8[3] 0 255 0
+         astype(i32([257, -1]), u8) => u8[2] 1 255
+         astype(f32([nan, -0.0]), bool) => bool[2] true false
+         astype(f64(2049 + 2 ** -30), f16) => f16[] 2050.0
+         astype(i64(2 ** 30 + 2 ** 22 + 1), bf16) == 2 ** 30 + 2 ** 23 => bool[] true",
+        show,
+    );
+}
+
+#[test]
+fn views_are_numpys() {
+    table(
+        r#"arange(6)[-2:] => i64[2] 4 5
+         arange(6)[4:-9:-2] => i64[3] 4 2 0
+         arange(6)[4:2] => i64[0]
+         arange(n)[1::2] => i64[2] 1 3
+         arange(n)[::-2] => i64[3] 4 2 0
+         arange(n)[n // 2:-1] => i64[2] 2 3
+         x = reshape(arange(6), [2, -1]); x[None, ..., -1] => i64[1, 2] 2 5
+         x = reshape(arange(6), [2, 3]); x[:, [[2], [-3]]] => i64[2, 2, 1] 2 0 5 3
+         take_along_axis([[1, 2], [3, 4]], [[1], [0]], axis=1) => i64[2, 1] 2 3
+         take([[1, 2], [3, 4]], [3, 0]) => i64[2] 4 1
+         pad(arange(3), (1, 2), constant_values=9) => i64[6] 9 0 1 2 9 9
+         pad(arange(3), 2, "edge") => i64[7] 0 0 0 1 2 2 2
+         pad(arange(3), (5, 3), "reflect") => i64[11] 1 0 1 2 1 0 1 2 1 0 1
+         pad(arange(3), (4, 1), "wrap") => i64[8] 2 0 1 2 0 1 2 0
+         pad([7], 2, "reflect") => i64[5] 7 7 7 7 7
+         roll(arange(n), -7) => i64[5] 2 3 4 0 1
+         roll(arange(4), (1, 2), axis=0) => i64[4] 1 2 3 0
+         roll([[1, 2], [3, 4]], 1) => i64[2, 2] 4 1 2 3
+         flip([[1, 2], [3, 4]], axis=0) => i64[2, 2] 3 4 1 2
+         tile([1, 2], [2, 2]) => i64[2, 4] 1 2 1 2 1 2 1 2
+         repeat([1, 2], 2) => i64[4] 1 1 2 2
+         stack([arange(2), -arange(2)], axis=-1) => i64[2, 2] 0 0 1 -1
+         tril([[1, 2, 3], [4, 5, 6]]) => i64[2, 3] 1 0 0 4 5 0
+         triu([[1, 2, 3], [4, 5, 6]], 1) => i64[2, 3] 0 2 3 0 0 6
+         arange(7, 0, -3) => i64[3] 7 4 1
+         arange(0, 1, 0.25) => f32[4] 0.0 0.25 0.5 0.75"#,
+        show,
+    );
+}
+
+#[test]
+fn reductions_over_any_axes() {
+    table(
+        "sum(reshape(arange(8), [2, 2, 2]), axis=(0, -1), keepdims=True) => i64[1, 2, 1] 10 18
+         sum(arange(2), axis=()) => i64[2] 0 1
+         sum([-0.0]) => f32[] -0.0
+         sum(zeros([0])) => f32[] 0.0
+         mean(zeros([0])) => f32[] nan
+         any(zeros([0])) | ~all(zeros([0])) => bool[] false
+         logsumexp(zeros([0])) => f32[] -inf
+         max([-0.0, 0.0, -0.0]) => f32[] 0.0
+         argmax([-0.0, 0.0]) => i64[] 0
+         argmin([[3, 1], [1, 0]]) => i64[] 3
+         argmax([false, true, true]) => i64[] 1
+         max([1, 2], initial=7) => i64[] 7
+         var([1, 2, 3, 6], ddof=2) => f32[] 7.0
+         std([1, 5]) => f32[] 2.0
+         cumprod([[1, 2], [3, 4]], axis=0) => i64[2, 2] 1 2 3 8
+         layer_norm([1, 5], asarray([2.0, 3]), 1, eps=0) => f32[2] -1.0 4.0
+         rms_norm([-2, 2], eps=0) => f32[2] -1.0 1.0",
+        show,
+    );
+}
+
+#[test]
+fn the_builder_and_the_parser_make_the_same_graph() {
+    let builder = Builder::new();
+    let x = builder.input("x", DType::F32, ("n", 8));
+    let e = (x - x.max(keepdims(-1))).exp();
+    builder.output("y", 2.0 * e.slice(0, 1..) / Dim::from("n"));
+    let text = "input x: f32[n, 8]\noutput y = 2 * exp(x - max(x, -1, keepdims=true))[1:] / n";
+    assert_eq!(builder.finish().unwrap(), Graph::parse(text).unwrap());
+}
+
+#[test]
+fn awkward_names_print_and_parse_back() {
+    for text in [
+        "input x: f32[2]; y = x + 1; output x = y * y; output z = y - 1",
+        "input x: f32[2]; old = x; output x = x + 1; output y = old",
+        "input x: f32[2]; output x",
+        "input input: f32[size]; exp = exp(input); t = exp * exp; output output = t + exp",
+        "input pi: f32[t]; output y = (pi + 1) * (pi + 1)",
+        "input größe: i32[2 * n + 1]  # in -3..4\noutput y = größe[n]",
+    ] {
+        let graph = Graph::parse(text).unwrap();
+        assert_eq!(Graph::parse(&graph.to_string()), Ok(graph));
+    }
+}
+
+#[test]
+fn sizes_are_solved_from_shapes() {
+    let graph = "input a: f32[n * m]; input b: f32[2 * n + 1]; output y = 10 * n + m";
+    let [a, b] = [12, 7].map(|length| Tensor::zeros(DType::F32, &[length]).unwrap());
+    let outputs = interpret(&graph.parse().unwrap(), [("a", &a), ("b", &b)]).unwrap();
+    assert_eq!(outputs["y"].as_slice::<i64>().unwrap(), [34]);
+}
+
+#[test]
+fn a_deep_graph_needs_little_stack() {
+    let deep = || {
+        let text = format!("y = f32(0)\n{}output y", "y = y + 1\n".repeat(100_000));
+        let graph = Graph::parse(&text).unwrap();
+        assert!(Graph::parse(&graph.to_string()).unwrap() == graph);
+        let outputs = interpret(&graph, Inputs::new()).unwrap();
+        assert_eq!(outputs["y"].as_slice::<f32>().unwrap(), [100_000.0]);
+        assert_eq!(show(&format!("i32(0){}", " + 1".repeat(100_000))), "i32[] 100000");
+    };
+    std::thread::Builder::new().stack_size(128 << 10).spawn(deep).unwrap().join().unwrap();
+}
