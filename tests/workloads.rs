@@ -1,0 +1,135 @@
+//! The example workloads equal the interpreter, fuse as far as they say, and need few builds.
+
+mod common;
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use common::{agree, device, element, options};
+use kfuse::{DType, Graph, Inputs, Plan, Port, Program, Target, Tensor, interpret};
+use kfuse_ir::generate::{Mix, tensor};
+use kfuse_ir::scalar::Scalar;
+
+/// The most elements in one input, which bounds the interpreter's time.
+const MOST: usize = 1_100_000;
+
+struct Workload {
+    name: String,
+    graph: Graph,
+    kernels: usize,
+}
+
+fn workloads() -> Vec<Workload> {
+    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/workloads"));
+    let read = |file: std::io::Result<fs::DirEntry>| {
+        let file = file.unwrap();
+        let text = fs::read_to_string(file.path()).unwrap();
+        let kernels = text.lines().find_map(|line| line.strip_prefix("# kernels: "));
+        Workload {
+            name: file.file_name().into_string().unwrap(),
+            graph: Graph::parse(&text).unwrap(),
+            kernels: kernels.expect("a `# kernels:` line").parse().unwrap(),
+        }
+    };
+    let all: Vec<Workload> = files.unwrap().map(read).collect();
+    assert!(all.len() >= 20);
+    all
+}
+
+fn shape(port: &Port, n: usize) -> Vec<usize> {
+    port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect()
+}
+
+/// Elements that keep to the input's range, if it has one.
+fn input(port: &Port, n: usize, seed: u64) -> Tensor {
+    let mut elements = tensor(port.dtype(), &shape(port, n), Mix::Ordinary, seed);
+    if let Some((low, high)) = port.range() {
+        let steps = tensor(DType::U32, elements.shape(), Mix::Between(0, u32::MAX.into()), seed);
+        for i in 0..elements.len() {
+            let value = low + (high - low) * element(&steps, i).float() / 2f64.powi(32);
+            Scalar::from_float(port.dtype(), value).write(&mut elements, i);
+        }
+    }
+    elements
+}
+
+/// Runs each workload at those of `sizes` that it can afford, and gives the most builds of any.
+fn compare_with_the_interpreter(target: Target, sizes: &[usize]) -> usize {
+    let (mut faults, mut builds) = (Vec::new(), 0);
+    for Workload { name, graph, .. } in workloads() {
+        let program = Program::new(&graph, device(), &options(target)).unwrap();
+        let fits = |n| graph.inputs().iter().all(|p| shape(p, n).iter().product::<usize>() <= MOST);
+        assert!(fits(sizes[0]), "{name} is too large to test");
+        for &n in sizes.iter().filter(|&&n| fits(n)) {
+            let ports = graph.inputs().iter().zip(0..);
+            let tensors: Vec<_> = ports.map(|(port, i)| (port.name(), input(port, n, i))).collect();
+            let inputs = || tensors.iter().map(|(name, t)| (name, t)).collect::<Inputs<_>>();
+            let expected = Ok(interpret(&graph, inputs()).unwrap());
+            let fault = agree(&program.run(inputs()), &expected).err();
+            faults.extend(fault.map(|fault| format!("{name}, n = {n}: {fault}")));
+        }
+        builds = builds.max(program.builds());
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    builds
+}
+
+#[test]
+fn each_equals_the_interpreter_in_several_classes_of_size() {
+    assert!(compare_with_the_interpreter(Target::Cpu, &[3, 4, 15, 19, 259, 9001]) <= 4);
+}
+
+#[test]
+fn each_equals_the_interpreter_when_scheduled_for_a_gpu() {
+    assert_eq!(compare_with_the_interpreter(Target::Gpu, &[19]), 1);
+}
+
+fn plan(graph: &Graph, sizes: &[(&str, usize)]) -> Plan {
+    Plan::new(graph, sizes, None, &options(Target::Cpu)).unwrap()
+}
+
+#[test]
+fn each_launches_no_more_kernels_than_it_says() {
+    let mut faults = Vec::new();
+    for Workload { name, graph, kernels } in workloads() {
+        for n in [1, 4, 100, 1000, 100_000] {
+            // One row has no interior, and is an error.
+            if name == "heat_step.kf" && n == 1 {
+                assert!(Plan::new(&graph, &[("n", n)], None, &options(Target::Cpu)).is_err());
+                continue;
+            }
+            let launches = plan(&graph, &[("n", n)]).launches();
+            if launches > kernels {
+                faults.push(format!("{name}, n = {n}: {launches} kernels, not {kernels}"));
+            }
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
+#[test]
+fn two_hundred_sizes_make_at_most_four_programs() {
+    for Workload { name, graph, .. } in workloads() {
+        let sizes = (3..103).chain((5..105).map(|i| i * i * i));
+        let sources: HashSet<String> =
+            sizes.map(|n| plan(&graph, &[("n", n)]).source().to_owned()).collect();
+        assert!(sources.len() <= 4, "{name} makes {} programs", sources.len());
+    }
+}
+
+#[test]
+fn a_softmax_over_a_growing_axis_makes_at_most_six_programs() {
+    let graph = Graph::parse("input x: f32[h, t]\noutput y = softmax(x)").unwrap();
+    let sources: HashSet<String> =
+        (1..=2048).map(|t| plan(&graph, &[("h", 12), ("t", t)]).source().to_owned()).collect();
+    assert!(sources.len() <= 6, "{} programs", sources.len());
+
+    let program = Program::new(&graph, device(), &options(Target::Cpu)).unwrap();
+    for t in (1..=70).chain([255, 256, 257, 1023, 1024, 1025, 2047, 2048]) {
+        let x = tensor(DType::F32, &[12, t], Mix::Ordinary, t as u64);
+        let result = agree(&program.run([("x", &x)]), &interpret(&graph, [("x", &x)]));
+        assert_eq!(result, Ok(()), "t = {t}");
+    }
+    assert!(program.builds() <= 6, "{} builds", program.builds());
+}
