@@ -15,6 +15,10 @@ pub enum Subscript<'g> {
     /// One position, which removes the axis.
     Index(Dim),
     /// `start:stop:step`.
+    ///
+    /// A bound counts from the end if it is written negative, as `-1` and `-n` are and `n - 2` is
+    /// not, whatever its value in a call. A bound is moved inside the axis only where that is
+    /// right for every size, so `x[:5]` is an error in a call whose named axis is shorter.
     #[allow(missing_docs)]
     Slice { start: Option<Dim>, stop: Option<Dim>, step: i64 },
     /// The positions in an integer tensor.
