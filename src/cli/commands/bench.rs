@@ -1,0 +1,141 @@
+//! `bench`: times a graph fused and unfused, and a plain copy of as many bytes as it must move.
+//! A time runs from the start of a call until the device has finished, with the data on the device.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use kfuse::{
+    DType, Device, DeviceTensor, ErrorKind, Graph, Inputs, Options, Plan, Program, Result, Tensor,
+};
+use serde::Serialize;
+
+use crate::args::Job;
+use crate::console::{bytes, print, print_json};
+use crate::inputs::Given;
+use crate::source::read_graph;
+use crate::{device, sizes};
+
+/// The first call builds, and the next ones settle the pool and the caches.
+const WARM_UP_CALLS: usize = 3;
+const MIN_CALLS: usize = 5;
+const MIN_TIME: Duration = Duration::from_millis(300);
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    fused: Measurement,
+    device: &'a str,
+    sizes: BTreeMap<&'a str, usize>,
+    unfused: Option<Measurement>,
+    unfused_error: Option<String>,
+    copy: Measurement,
+}
+
+#[derive(Serialize)]
+struct Measurement {
+    median_ms: f64,
+    calls: usize,
+    kernels: usize,
+    bytes: u64,
+    least_bytes: u64,
+    /// Of `least_bytes`, so that a plan gets no credit for traffic that it could have spared.
+    gb_per_s: f64,
+}
+
+/// Prints the three measurements as a table or as JSON.
+pub fn bench(job: &Job, json: bool) -> Result<()> {
+    let graph = read_graph(&job.graph)?;
+    let device = device::open(job.device.as_deref())?;
+    let call = Given::read(job, &graph)?.upload(sizes::LARGE, &device)?;
+    let sizes: Vec<_> = sizes::named(&graph, &call.sizes).collect();
+    // The fused graph goes first, before the others have disturbed the device's memory.
+    let fused = measure(&graph, &sizes, &call.inputs(), &device, &job.options())?;
+    let (unfused, unfused_error) =
+        match measure(&graph, &sizes, &call.inputs(), &device, &job.options().fuse(false)) {
+            Ok(measurement) => (Some(measurement), None),
+            // Its intermediates can outgrow a device that the fused graph fits.
+            Err(error) if error.kind() == ErrorKind::Device => (None, Some(error.to_string())),
+            Err(error) => return Err(error),
+        };
+    drop(call);
+    let copy = measure_copy(fused.least_bytes, &device, &job.options())?;
+    let (device, sizes) = (&device.info().name, sizes.into_iter().collect());
+    let report = Report { fused, device, sizes, unfused, unfused_error, copy };
+    if json { print_json(&report) } else { print(&report.table()) }
+}
+
+fn measure(
+    graph: &Graph,
+    sizes: &[(&str, usize)],
+    inputs: &Inputs<&DeviceTensor>,
+    device: &Device,
+    options: &Options,
+) -> Result<Measurement> {
+    let program = Program::new(graph, device, options)?;
+    let time_call = || -> Result<Duration> {
+        let (inputs, start) = (inputs.clone(), Instant::now());
+        let _outputs = program.run_on_device(inputs)?;
+        Ok(start.elapsed())
+    };
+    for _ in 0..WARM_UP_CALLS {
+        time_call()?;
+    }
+    let (mut times, start) = (Vec::new(), Instant::now());
+    while times.len() < MIN_CALLS || start.elapsed() < MIN_TIME {
+        times.push(time_call()?);
+    }
+    times.sort_unstable();
+    let calls = times.len();
+    // A coarse clock must not make the bandwidth infinite.
+    let nanoseconds = ((times[(calls - 1) / 2] + times[calls / 2]) / 2).as_nanos().max(1) as f64;
+    let plan = Plan::new(graph, sizes, Some(device.info()), options)?;
+    let explanation = plan.explain();
+    Ok(Measurement {
+        median_ms: nanoseconds / 1e6,
+        calls,
+        kernels: plan.launches(),
+        bytes: explanation.bytes(),
+        least_bytes: explanation.least_bytes(),
+        gb_per_s: explanation.least_bytes() as f64 / nanoseconds,
+    })
+}
+
+/// Times a kernel that reads half of `bytes` and writes the other half.
+fn measure_copy(bytes: u64, device: &Device, options: &Options) -> Result<Measurement> {
+    let graph = Graph::parse("input x: f32[n]\noutput y = x")?;
+    let half = (bytes / 2).min(device.info().max_allocation_bytes as u64);
+    let n = (half as usize / DType::F32.bytes()).max(1);
+    let x = device.upload(&Tensor::zeros(DType::F32, &[n])?)?;
+    measure(&graph, &[("n", n)], &[("x", &x)].into(), device, options)
+}
+
+impl Report<'_> {
+    fn table(&self) -> String {
+        let sizes: String = self.sizes.iter().map(|(name, n)| format!(", {name} = {n}")).collect();
+        let row = |name: &str, m: &Measurement| {
+            let (ms, kernels, moved, rate) = (m.median_ms, m.kernels, bytes(m.bytes), m.gb_per_s);
+            format!("{name:8}{ms:12.4}{kernels:9}{moved:>12}{rate:9.2}")
+        };
+        let (unfused, gain) = match &self.unfused {
+            Some(unfused) => {
+                let ratio = unfused.median_ms / self.fused.median_ms;
+                (row("unfused", unfused), format!("{ratio:.2} times the speed of unfused, and "))
+            }
+            None => {
+                let cause = self.unfused_error.as_deref().unwrap_or_default();
+                (format!("unfused   did not run: {cause}"), String::new())
+            }
+        };
+        let share = 100.0 * self.fused.gb_per_s / self.copy.gb_per_s;
+        let lines = [
+            format!("{}{sizes}", self.device),
+            format!("{:8}{:>12}{:>9}{:>12}{:>9}", "", "median ms", "kernels", "moves", "GB/s"),
+            row("fused", &self.fused),
+            unfused,
+            row("copy", &self.copy),
+            format!("GB/s counts the inputs and outputs once: {}.", bytes(self.fused.least_bytes)),
+            format!("Fused runs at {gain}{share:.0}% of the copy's bandwidth."),
+        ];
+        lines.join("\n")
+    }
+}

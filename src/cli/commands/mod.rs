@@ -1,0 +1,15 @@
+//! One function for each command. It prints its result and returns its failure.
+
+mod bench;
+mod cache;
+mod check;
+mod devices;
+mod plan;
+mod run;
+
+pub use bench::bench;
+pub use cache::cache;
+pub use check::check;
+pub use devices::devices;
+pub use plan::{emit, explain};
+pub use run::run;

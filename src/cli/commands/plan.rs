@@ -1,0 +1,49 @@
+//! `emit` and `explain`: two views of the plan that `run` would follow. Neither needs a driver.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use kfuse::files::write_atomically;
+use kfuse::{Error, ErrorKind, Plan, Result};
+
+use crate::args::Job;
+use crate::console::{notice, print};
+use crate::destination::check_writable;
+use crate::device;
+use crate::inputs::Given;
+use crate::source::read_graph;
+
+/// Prints the kernels, or writes them and their launches into the folder `out`.
+pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
+    let plan = plan(job)?;
+    let Some(folder) = out else { return print(plan.source()) };
+    fs::create_dir_all(folder).map_err(|cause| {
+        Error::new(ErrorKind::File, format!("cannot make the folder {}: {cause}", folder.display()))
+    })?;
+    let (kernels, launches) = (folder.join("kernels.cl"), folder.join("plan.json"));
+    // The two belong together, so neither is replaced unless both can be.
+    check_writable(&launches)?;
+    write_atomically(&kernels, |file| file.write_all(plan.source().as_bytes()))?;
+    write_atomically(&launches, |file| writeln!(file, "{}", plan.launch_json().trim_end()))?;
+    notice(format!("wrote {} and {}", kernels.display(), launches.display()));
+    Ok(())
+}
+
+/// Prints the regions and the cuts between them.
+pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
+    let plan = plan(job)?;
+    let explanation = plan.explain();
+    print(&match (json, dot) {
+        (true, _) => explanation.to_json(),
+        (_, true) => explanation.to_dot(),
+        _ => explanation.to_string(),
+    })
+}
+
+fn plan(job: &Job) -> Result<Plan> {
+    let graph = read_graph(&job.graph)?;
+    let sizes = Given::read(job, &graph)?.settled_sizes()?;
+    let device = device::info_to_plan_for(job.device.as_deref())?;
+    Plan::new(&graph, &sizes, device.as_ref(), &job.options())
+}

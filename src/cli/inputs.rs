@@ -1,0 +1,151 @@
+//! The inputs of a job: those that files give, checked against the graph, and made-up ones for
+//! the rest.
+
+use std::collections::HashSet;
+
+use kfuse::files::{read_npy, read_npz};
+use kfuse::{DType, Device, DeviceTensor, Error, ErrorKind, Graph, Inputs, Result, Tensor};
+use kfuse_ir::bind::{Sizes, Typed, arrange};
+
+use crate::args::{InputFile, Job};
+use crate::console::{names, notice};
+use crate::{random, sizes};
+
+/// What `--input` and `--size` gave.
+pub struct Given<'a> {
+    job: &'a Job,
+    graph: &'a Graph,
+    /// In the order of the graph's inputs.
+    tensors: Vec<Option<Tensor>>,
+}
+
+/// The tensors of a call, in the order of the graph's inputs, and its sizes.
+pub struct Call<T> {
+    graph: Graph,
+    tensors: Vec<T>,
+    pub sizes: Sizes,
+}
+
+/// Lets [`arrange`] move a tensor without copying it.
+struct Owned(Tensor);
+
+impl Typed for Owned {
+    fn signature(&self) -> (DType, &[usize]) {
+        (self.0.dtype(), self.0.shape())
+    }
+}
+
+impl<'a> Given<'a> {
+    /// Reads the job's files, and checks the names and types of what they hold.
+    pub fn read(job: &'a Job, graph: &'a Graph) -> Result<Given<'a>> {
+        let wanted: HashSet<&str> = graph.inputs().iter().map(|port| port.name()).collect();
+        let mut named = Vec::new();
+        for file in &job.inputs {
+            match file {
+                InputFile::Array(name, path) => named.push((name.clone(), read_npy(path)?)),
+                InputFile::Archive(path) => {
+                    let (taken, extra): (Vec<_>, Vec<_>) =
+                        read_npz(path)?.into_iter().partition(|(name, _)| wanted.contains(&**name));
+                    named.extend(taken);
+                    if !extra.is_empty() {
+                        let (extra, path) = (names(extra.iter().map(|e| &*e.0)), path.display());
+                        notice(format!(
+                            "ignoring {extra} in {path}, which the graph does not take"
+                        ));
+                    }
+                }
+            }
+        }
+        let named = named.into_iter().map(|(name, tensor)| (name, Owned(tensor))).collect();
+        let tensors = arrange(graph, named)?.into_iter().map(|slot| slot.map(|t| t.0)).collect();
+        Ok(Given { job, graph, tensors })
+    }
+
+    /// The sizes that flags and shapes settle. The others are left out.
+    pub fn settled_sizes(&self) -> Result<Vec<(&'a str, usize)>> {
+        let open = self.open_sizes();
+        let values = self.solve(&open, sizes::SMALL)?;
+        Ok(sizes::named(self.graph, &values).filter(|(name, _)| !open.contains(name)).collect())
+    }
+
+    /// Fails unless every input and every size is given.
+    pub fn require_all(&self) -> Result<()> {
+        let missing: Vec<_> = self.missing().collect();
+        let message = if let Some(first) = missing.first() {
+            format!(
+                "missing input {}; pass --input FILE.npz or --input {first}=FILE.npy, \
+                 or --random to make up what is missing",
+                names(missing.iter().copied())
+            )
+        } else if let Some(size) = self.open_sizes().first() {
+            format!("no input's shape gives size `{size}`; pass --size {size}=N")
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::InvalidInput, message))
+    }
+
+    /// Makes up what is missing, choosing sizes that bring about `elements` elements. Each tensor
+    /// goes through `place` before the next is made, so that the host need not hold them all.
+    pub fn complete<T>(
+        self,
+        elements: u64,
+        place: impl Fn(Tensor) -> Result<T>,
+    ) -> Result<Call<T>> {
+        let (open, seed) = (self.open_sizes(), self.job.seed);
+        let sizes = self.solve(&open, elements)?;
+        if let Some(first) = open.first() {
+            let chosen = sizes::named(self.graph, &sizes).filter(|(name, _)| open.contains(name));
+            let chosen: Vec<_> = chosen.map(|(name, n)| format!("{name} = {n}")).collect();
+            notice(format!("using {}; choose with --size {first}=N", chosen.join(", ")));
+        }
+        if !self.job.inputs.is_empty() && self.missing().next().is_some() {
+            notice(format!("making up {}, which no file gives", names(self.missing())));
+        }
+        let ports = self.graph.inputs().iter().zip(self.tensors);
+        let tensors = ports.map(|(port, given)| match given {
+            Some(tensor) => place(tensor),
+            None => place(random::tensor(port, &sizes.shape(port.shape()), seed)?),
+        });
+        Ok(Call { graph: self.graph.clone(), tensors: tensors.collect::<Result<_>>()?, sizes })
+    }
+
+    /// As [`Given::complete`], with each tensor moved to `device`.
+    pub fn upload(self, elements: u64, device: &Device) -> Result<Call<DeviceTensor>> {
+        self.complete(elements, |tensor| device.upload(&tensor))
+    }
+
+    fn missing(&self) -> impl Iterator<Item = &str> {
+        let ports = self.graph.inputs().iter().zip(&self.tensors);
+        ports.filter(|(_, given)| given.is_none()).map(|(port, _)| port.name())
+    }
+
+    /// The sizes that no flag sets and no given tensor's shape involves.
+    fn open_sizes(&self) -> Vec<&'a str> {
+        let mut open: Vec<&str> = self.graph.sizes().iter().map(String::as_str).collect();
+        open.retain(|size| self.job.sizes.iter().all(|(name, _)| name != size));
+        let ports = self.graph.inputs().iter().zip(&self.tensors);
+        for dim in ports.filter(|(_, given)| given.is_some()).flat_map(|(port, _)| port.shape()) {
+            dim.for_each_size(&mut |name| open.retain(|size| *size != name));
+        }
+        open
+    }
+
+    fn solve(&self, open: &[&str], elements: u64) -> Result<Sizes> {
+        let shapes: Vec<_> = self.tensors.iter().map(|t| t.as_ref().map(Tensor::shape)).collect();
+        let solve = |fallback| Sizes::solve(self.graph, &self.job.sizes, &shapes, fallback);
+        match open.is_empty() {
+            true => solve(None),
+            false => sizes::choose(self.graph, elements, |n| solve(Some(n))),
+        }
+    }
+}
+
+impl<T> Call<T> {
+    /// The call as the library takes it.
+    pub fn inputs<'a, U: From<&'a T>>(&'a self) -> Inputs<U> {
+        let tensors = self.graph.inputs().iter().map(|port| port.name()).zip(&self.tensors);
+        let sizes = sizes::named(&self.graph, &self.sizes);
+        sizes.fold(tensors.collect(), |inputs, (name, value)| inputs.size(name, value))
+    }
+}

@@ -1,0 +1,39 @@
+//! The `kfuse` command. Results go to stdout, and notices and failures to stderr. The exit status
+//! is 0 for success, 1 for a job that failed, and 2 for wrong usage.
+#![forbid(unsafe_code)]
+
+mod args;
+mod commands;
+mod console;
+mod destination;
+mod device;
+mod inputs;
+mod random;
+mod sizes;
+mod source;
+mod summary;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::Command;
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Emit { job, out } => commands::emit(&job, out.as_deref()),
+        Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
+        Command::Run(run) => commands::run(&run),
+        Command::Check(job) => commands::check(&job),
+        Command::Bench { job, json } => commands::bench(&job, json),
+        Command::Devices { json } => commands::devices(json),
+        Command::Cache { action, clear } => commands::cache(clear || action.is_some()),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            console::failure(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

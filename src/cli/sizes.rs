@@ -1,0 +1,43 @@
+//! Chooses a value for the named sizes that nothing gives, so that a job is of a sensible size.
+
+use kfuse::{Dim, Graph, Result};
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::Body;
+
+/// Input elements for a job that the interpreter may have to do.
+pub const SMALL: u64 = 1 << 18;
+/// Input elements for a job that is timed.
+pub const LARGE: u64 = 1 << 22;
+
+/// How many times the inputs' budget any one tensor may take. An outer product is the reason.
+const EXPANSION: u64 = 16;
+
+/// Each size's name and value.
+pub fn named<'a>(graph: &'a Graph, sizes: &Sizes) -> impl Iterator<Item = (&'a str, usize)> {
+    graph.sizes().iter().zip(sizes.values()).map(|(name, &value)| (name.as_str(), value as usize))
+}
+
+/// The largest valid sizes that add at most `elements` to what the smallest need. `solve` gives
+/// every open size one value.
+pub fn choose(
+    graph: &Graph,
+    elements: u64,
+    solve: impl Fn(usize) -> Result<Sizes>,
+) -> Result<Sizes> {
+    let doublings = |base: usize| (0..=LARGE.ilog2()).map(move |power| base << power);
+    // A graph that splits a size in three has no use for a power of two.
+    let suits = |&base: &usize| doublings(base).any(|n| solve(n).is_ok());
+    let Some(base) = (1..256).step_by(2).find(suits) else { return solve(1024) };
+    let mut valid = doublings(base).filter_map(|n| solve(n).ok());
+    let smallest = valid.next().expect("the base suits the graph");
+    let limit = load(graph, &smallest).saturating_add(elements);
+    Ok(valid.take_while(|sizes| load(graph, sizes) <= limit).last().unwrap_or(smallest))
+}
+
+/// How large a job is, in input elements.
+fn load(graph: &Graph, sizes: &Sizes) -> u64 {
+    let count = |shape: &[Dim]| shape.iter().map(|dim| sizes.eval(dim) as u64).product::<u64>();
+    let inputs = graph.inputs().iter().map(|port| count(port.shape())).fold(0, u64::saturating_add);
+    let largest = Body::of(graph).nodes.values().map(|node| count(&node.shape)).max();
+    inputs.max(largest.unwrap_or(0) / EXPANSION)
+}
