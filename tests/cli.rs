@@ -157,6 +157,19 @@ fn bench_measures_fused_unfused_and_a_copy() {
 }
 
 #[test]
+fn bench_goes_on_where_unfused_does_not_fit() {
+    // PoCL can be given less memory than the 1.1 GB product. Other devices may well hold it.
+    let folder = Folder { env: vec![("POCL_MEMORY_LIMIT", "1")], ..Folder::new() };
+    folder.write("outer.kf", "input a: f32[17000]\noutput y = sum(a[:, None] * a, axis=1)");
+    let report = folder.json("bench outer.kf --device 0 --json");
+    assert!(report["median_ms"].is_f64() && report["copy"].is_object(), "{report}");
+    assert_eq!(report["unfused"].is_null(), report["unfused_error"].is_string(), "{report}");
+    if folder.json("devices --json")["devices"][0]["memory_bytes"].as_u64() <= Some(1 << 30) {
+        assert_has(report["unfused_error"].as_str().unwrap(), "cannot allocate");
+    }
+}
+
+#[test]
 fn devices_are_listed_and_can_be_chosen() {
     let folder = Folder::new();
     let name = folder.json("devices --json")["devices"][0]["name"].as_str().unwrap().to_owned();
