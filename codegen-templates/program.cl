@@ -35,7 +35,7 @@
 kernel void {{ name }}(
     {{ parameters | join(sep=",\n    ") }})
 {
-    {{ code | replace(from="\n", to="\n    ") }}
+    {{ code | replace(from="\n", to="\n    ") | replace(from="\n    \n", to="\n\n") }}
 }
 {% endcomponent %}
 

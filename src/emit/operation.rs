@@ -4,6 +4,7 @@ use kfuse_ir::DType;
 use kfuse_ir::op::MapOp;
 
 use super::helpers::Helpers;
+use super::statement::bare;
 use crate::kernel::Type;
 
 impl Helpers {
@@ -11,7 +12,11 @@ impl Helpers {
     pub fn operation(&mut self, op: MapOp, from: Type, to: Type, args: &[String]) -> String {
         self.note(from.dtype);
         self.note(to.dtype);
-        let (a, list, float) = (&args[0], args.join(", "), from.dtype.is_float());
+        let (a, list, float) = (
+            &args[0],
+            args.iter().map(|arg| bare(arg)).collect::<Vec<_>>().join(", "),
+            from.dtype.is_float(),
+        );
         let infix = || format!("{a} {} {}", op.symbol().unwrap_or_default(), args[args.len() - 1]);
         match op {
             MapOp::Cast => self.cast(from, to, a),

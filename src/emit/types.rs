@@ -73,7 +73,7 @@ impl Type {
         if self.lanes == 1 {
             literal(value)
         } else {
-            format!("({})({})", self.spelt(), literal(value))
+            format!("({})({})", self.spelt(), super::statement::bare(&literal(value)))
         }
     }
 

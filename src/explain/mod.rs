@@ -172,13 +172,6 @@ impl Plan {
         }))
     }
 
-    fn function(&self, value: ValueId) -> &'static str {
-        match &self.code.flow[value].step {
-            Step::Op(op) => op.name(),
-            Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
-        }
-    }
-
     fn tensor(&self, id: ValueId, outputs: &FxHashMap<ValueId, &str>) -> Tensor {
         let (flow, body) = (&self.code.flow, Body::of(&self.graph));
         let (value, owner) = (&flow[id], flow.name(id, body).unwrap_or("a result"));
@@ -189,10 +182,10 @@ impl Plan {
             }
             Step::Op(Op::Array(_)) => (format!("array in {owner}"), "input"),
             Step::Blocks { .. } => {
-                (format!("partial {} in {owner}", self.function(id)), "intermediate")
+                (format!("partial {} in {owner}", value.function()), "intermediate")
             }
             _ if flow.is_named(id, body) => (owner.to_owned(), "intermediate"),
-            _ => (format!("{} in {owner}", self.function(id)), "intermediate"),
+            _ => (format!("{} in {owner}", value.function()), "intermediate"),
         };
         Tensor {
             value: id,
@@ -212,10 +205,10 @@ impl Plan {
         }) {
             let name = flow.name(member, Body::of(&self.graph)).unwrap_or("a result");
             match operations.iter_mut().rev().take(8).find(|statement| statement.name == name) {
-                Some(statement) => statement.functions.push(self.function(member)),
+                Some(statement) => statement.functions.push(flow[member].function()),
                 None => operations.push(Statement {
                     name: name.to_owned(),
-                    functions: vec![self.function(member)],
+                    functions: vec![flow[member].function()],
                 }),
             }
         }

@@ -60,6 +60,14 @@ impl Value {
         matches!(self.step, Step::Op(Op::Constant(_) | Op::Size(_) | Op::Arange))
     }
 
+    /// The name of its function in the language.
+    pub fn function(&self) -> &'static str {
+        match &self.step {
+            Step::Op(op) => op.name(),
+            Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
+        }
+    }
+
     pub fn is_view(&self) -> bool {
         matches!(self.step, Step::Op(Op::View(_)))
     }

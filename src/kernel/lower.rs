@@ -6,7 +6,7 @@ use kfuse_ir::graph::Body;
 use kfuse_ir::op::MapOp;
 use rustc_hash::FxHashMap;
 
-use super::names::Names;
+use super::names::{Names, identifier};
 use super::{Buffer, Count, Expr, Form, Kernel, State, StateKind, Statement, Type, Vectors};
 use crate::fuse::{Flow, Inst, Operation, ValueId};
 use crate::index::{Index, Space, Var, VarSet};
@@ -98,8 +98,11 @@ impl Lowering<'_> {
     }
 
     fn name(&mut self, id: Inst, suffix: &str) -> String {
-        let name = self.flow.name(self.schedule.nest.insts[id].value, self.graph).unwrap_or("t");
-        self.names.numbered(&format!("{name}{suffix}"))
+        let value = self.schedule.nest.insts[id].value;
+        let name = identifier(self.flow.name(value, self.graph).unwrap_or("t"));
+        let step =
+            if self.flow.is_named(value, self.graph) { "" } else { self.flow[value].function() };
+        self.names.numbered(&format!("{name}_{step}_{suffix}"))
     }
 
     fn value(&self, id: Inst) -> Expr {
@@ -260,7 +263,7 @@ impl Lowering<'_> {
             .map_or(1, |vector| vector.lanes);
         let (reducer, form, count) = match &inst.op {
             Operation::Fill { length, combine, .. } => {
-                let name = self.name(id, "_row");
+                let name = self.name(id, "row");
                 self.arrays.insert(id, (name.clone(), across));
                 return Statement::Array {
                     name,
@@ -299,7 +302,7 @@ impl Lowering<'_> {
             along: along > 1,
             most: self.space.bounds.most(count) as usize,
         };
-        let state = State { name: self.name(id, &format!("_{}", reducer.name())), kind };
+        let state = State { name: self.name(id, "state"), kind };
         self.states.insert(id, state.clone());
         Statement::Begin(state)
     }

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub(crate) fn identifier(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let text: String =
-        words.collect::<Vec<_>>().join("_").to_ascii_lowercase().chars().take(24).collect();
+        words.collect::<Vec<_>>().join("_").to_ascii_lowercase().chars().take(32).collect();
     let plain = text.starts_with(|c: char| c.is_ascii_alphabetic()) && !text.starts_with("cl_");
     if plain { text } else { format!("v{text}") }
 }

@@ -76,8 +76,11 @@ impl Chooser<'_> {
     }
 
     fn allows(&self, inner: &Loop, lanes: usize) -> bool {
-        let (mut begun, mut bytes, mut fed_deep) = (Vec::new(), 0, false);
+        let (mut begun, mut bytes, mut fed_deep, mut ragged) = (Vec::new(), 0, false, false);
         walk(&inner.body, &mut |item| {
+            // All lanes go through an inner loop together, so they must agree on its bounds.
+            ragged |= matches!(item, Item::Loop(deeper) if (deeper.start.vars() | deeper.end.vars()).contains(inner.var));
+
             if let Item::Begin(id) = item {
                 begun.push(*id);
                 if let Operation::Fill { length, .. } = self.nest.insts[*id].op {
@@ -108,7 +111,7 @@ impl Chooser<'_> {
         let own = Index::from(inner.var);
         ordered.extend(self.nest.scanned.contains(inner.var).then_some(&own));
         let agree = ordered.windows(2).all(|pair| (pair[0].clone() - pair[1]).is_multiple(lanes));
-        !fed_deep && agree && bytes <= self.room
+        !fed_deep && !ragged && agree && bytes <= self.room
     }
 
     /// The cost of an item, in a vector loop if one is given. A contiguous access costs `least`.
