@@ -27,6 +27,7 @@ pub(crate) struct Module {
     /// A kernel holds its arguments, so it is locked from setting them to enqueueing.
     kernels: Vec<(String, Mutex<Handle<Kernel>>)>,
     program: Handle<Program>,
+    #[cfg(test)]
     was_cached: bool,
     /// Where the binary goes, until it has been stored.
     unsaved: Mutex<Option<(Cache, Key)>>,
@@ -87,6 +88,7 @@ impl Device {
             device: self.clone(),
             kernels: kernels.collect::<Result<_, _>>()?,
             program,
+            #[cfg(test)]
             was_cached: matches!(code, Code::Binary(_)),
             unsaved: Mutex::new(None),
         })
@@ -133,6 +135,7 @@ impl Module {
     }
 
     /// Whether it was loaded from the cache rather than built from source.
+    #[cfg(test)]
     pub(crate) fn was_cached(&self) -> bool {
         self.was_cached
     }
