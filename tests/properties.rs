@@ -1,7 +1,8 @@
 //! Fusion never changes the answer: random graphs on a real device against the interpreter.
 //!
 //! `KFUSE_CASES` multiplies the number of cases, and `KFUSE_SEED` draws others. A failure is
-//! shrunk, printed, and saved in `target/tmp/failures` as a `.kf` file with its `.npz` inputs.
+//! shrunk for up to `KFUSE_SHRINK` seconds, printed, and saved in `target/tmp/failures` as a `.kf`
+//! file with its `.npz` inputs.
 
 mod common;
 #[path = "common/search.rs"]

@@ -9,8 +9,8 @@ use kfuse_ir::generate::{Case, Profile, Recipe, recipes};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
 
-/// How long one failure may shrink.
-const SHRINKING: Duration = Duration::from_secs(40);
+/// How many seconds one failure may shrink, unless `KFUSE_SHRINK` says.
+const SHRINKING: u64 = 40;
 /// A search stops after this many failures.
 const MOST_FAILURES: usize = 3;
 
@@ -107,7 +107,8 @@ fn shrink(
     fault: impl Fn(&Case) -> Option<String>,
 ) -> (Case, String) {
     let (start, mut passing, mut going) = (Instant::now(), Vec::new(), tree.simplify());
-    while going && start.elapsed() < SHRINKING {
+    let allowed = Duration::from_secs(setting("KFUSE_SHRINK").unwrap_or(SHRINKING));
+    while going && start.elapsed() < allowed {
         let case = tree.current().case();
         going = if case == failure.0 {
             tree.simplify()
