@@ -19,6 +19,7 @@ fn operators_and_statements_are_pythons() {
          -7 % 2 => i64[] 1
          7 / 2 => f32[] 3.5
          2 ** -1 => f32[] 0.5
+         atan2(x=1.0, y=0.0) => f32[] 0.0
          0x10 + 0b11 + 1_000 => i64[] 1019
          a = i32(1); a = a + 1; a *= 5; a => i32[] 10
          arange(6).reshape(2, 3).T.sum(axis=1) => i64[3] 3 5 7

@@ -123,7 +123,9 @@ pub(super) fn call<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
     let value = if let Some(function) =
         ELEMENTWISE.iter().find(|f| f.names.contains(&name) && name != "clip")
     {
-        let keys = &["x x1", "y x2", "z"][..function.arity];
+        let keys =
+            if function.names[0] == "atan2" { ["y x1", "x x2", ""] } else { ["x x1", "y x2", "z"] };
+        let keys = &keys[..function.arity];
         let operands = keys
             .iter()
             .map(|keys| arguments.required(keys, Item::operand))
