@@ -1,53 +1,42 @@
-//! kfuse's math functions against the driver's built-in ones, in the same generated kernel on the
-//! first OpenCL device.
+//! kfuse's math functions against the driver's built-in ones, in the same generated kernel.
 
-use std::error::Error;
 use std::time::Instant;
 
-use kfuse::{Device, Graph, Options, Plan};
-use ocl::{OclPrm, ProQue};
+use kfuse::{Device, Element, Graph, Options, Program, Result, Tensor};
 
 /// Few enough to stay in the cache.
-const ELEMENTS: usize = 1 << 18;
+const ELEMENTS: usize = 1 << 20;
 
-fn compare<T: OclPrm>(
-    function: &str,
-    dtype: &str,
-    number: fn(f64) -> T,
-) -> Result<(), Box<dyn Error>> {
+/// Makes the kernel call `exp(...)` where it called `exp_f32x8(...)`.
+fn call_built_in(source: &str) -> String {
+    let (helpers, kernel) = source.split_at(source.find("kernel void").expect("a kernel"));
+    let call = kernel.split(" y_1 = ").nth(1).expect("the kernel computes y");
+    let ours = call.split('(').next().unwrap_or(call);
+    helpers.to_owned() + &kernel.replace(ours, ours.split('_').next().unwrap_or(ours))
+}
+
+fn compare<T: Element>(device: &Device, function: &str, number: fn(f64) -> T) -> Result<()> {
+    let dtype = T::DTYPE;
     let graph = Graph::parse(&format!("input x: {dtype}[{ELEMENTS}]\noutput y = {function}(x)"))?;
-    let plan = Plan::new(&graph, &[], Device::list()?.first(), &Options::new())?;
-    let (helpers, kernel) = plan.source().split_once("kernel void").ok_or("no kernel")?;
-    let (before, call) = kernel.split_once(&format!("= {function}_{dtype}")).ok_or("no call")?;
-    let ours = format!("{function}_{dtype}{}(", call.split('(').next().unwrap_or_default());
-    let built_in =
-        format!("{before}= {function}_{dtype}{call}").replace(&ours, &format!("{function}("));
-    let source = format!(
-        "{helpers}kernel void{kernel}\nkernel void{}",
-        built_in.replace("k0_y", "built_in")
-    );
-
-    let queue = ProQue::builder().src(source).dims(ELEMENTS).build()?;
     let low = if function == "log" { 0.01 } else { -5.0 };
     let values: Vec<T> =
         (0..ELEMENTS).map(|i| number(low + 10.0 * (i as f64 * 0.618_034).fract())).collect();
-    let (x, y) =
-        (queue.buffer_builder().copy_host_slice(&values).build()?, queue.create_buffer::<T>()?);
-    let kernel = |name: &str| {
-        queue.kernel_builder(name).arg(&x).arg(&y).global_work_size(1).local_work_size(1).build()
-    };
-    let (kernels, mut best) = ([kernel("k0_y")?, kernel("built_in")?], [f64::INFINITY; 2]);
-    for _ in 0..40 {
-        for (kernel, best) in kernels.iter().zip(&mut best) {
+    let x = device.upload(&Tensor::new(&[ELEMENTS], &values)?)?;
+    let options = Options::new().cache(None);
+    let programs = [
+        Program::new(&graph, device, &options)?,
+        Program::new(&graph, device, &options.tamper(call_built_in))?,
+    ];
+    let mut best = [f64::INFINITY; 2];
+    for _ in 0..60 {
+        for (program, best) in programs.iter().zip(&mut best) {
             let start = Instant::now();
-            // SAFETY: the kernel reads ELEMENTS values of x and writes as many of y, which both hold.
-            unsafe { kernel.enq()? };
-            queue.finish()?;
-            *best = best.min(start.elapsed().as_secs_f64() * 1e9 / ELEMENTS as f64);
+            program.run_on_device([("x", &x)])?;
+            *best = best.min(start.elapsed().as_secs_f64() * 1e3);
         }
     }
     println!(
-        "{function:5}{dtype}  ours {:5.2} ns, built-in {:5.2} ns: {:.2} of its time",
+        "{function:5}{dtype}  ours {:.2} ms, built-in {:.2} ms: {:.2} of its time",
         best[0],
         best[1],
         best[0] / best[1]
@@ -55,11 +44,11 @@ fn compare<T: OclPrm>(
     Ok(())
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    Device::open("0")?;
+fn main() -> Result<()> {
+    let device = Device::open_default()?;
     for function in ["exp", "log", "erf", "tanh", "sin", "cos"] {
-        compare(function, "f32", |x| x as f32)?;
-        compare(function, "f64", |x| x)?;
+        compare(&device, function, |x| x as f32)?;
+        compare(&device, function, |x| x)?;
     }
     Ok(())
 }

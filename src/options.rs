@@ -20,6 +20,7 @@ pub struct Options {
     pub(crate) cache: Option<Cache>,
     fuse: bool,
     scramble: Option<u64>,
+    pub(crate) tamper: Option<fn(&str) -> String>,
 }
 
 impl Default for Options {
@@ -31,7 +32,7 @@ impl Default for Options {
 impl Options {
     /// Fusion on, the schedules that suit the device, and the user's cache.
     pub fn new() -> Options {
-        Options { target: None, cache: Cache::user(), fuse: true, scramble: None }
+        Options { target: None, cache: Cache::user(), fuse: true, scramble: None, tamper: None }
     }
 
     /// Forces a family of schedules.
@@ -54,6 +55,13 @@ impl Options {
     #[doc(hidden)]
     pub fn scramble(self, seed: u64) -> Options {
         Options { scramble: Some(seed), ..self }
+    }
+
+    /// Edits the source before a [`Program`](crate::Program) builds it.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn tamper(self, edit: fn(&str) -> String) -> Options {
+        Options { tamper: Some(edit), ..self }
     }
 
     /// The facts about a device, or without one those of a common CPU.

@@ -115,12 +115,15 @@ impl Program {
             return Ok(variant.clone());
         }
         let info = self.device.info();
-        let code = Code::new(
+        let mut code = Code::new(
             &self.graph,
             &self.classes.bounds(&self.graph, &class),
             self.options.machine(Some(info)),
         )?;
         code.check_device(info)?;
+        if let Some(edit) = self.options.tamper {
+            code.source = edit(&code.source);
+        }
         let module = match variants.values().find(|variant| variant.code.source == code.source) {
             _ if code.launches.is_empty() => None,
             Some(twin) => twin.module.clone(),
