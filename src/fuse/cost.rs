@@ -21,6 +21,8 @@ pub(super) const LAUNCH: f64 = 500_000.0;
 const HIDDEN: f64 = 4.0;
 /// What a region spends on each point of its domain, at a guess.
 const POINT: f64 = 16.0;
+/// A deep graph is stored every so often anyway, so no element has more than this behind it.
+const DEEPEST: f64 = 256.0;
 /// Values in flight beyond this many spill from registers, at this cost for each evaluation.
 const REGISTERS: usize = 32;
 const SPILL: f64 = 2.0;
@@ -63,8 +65,9 @@ pub(super) fn weigh(flow: &Flow, bounds: &Bounds) -> SecondaryMap<ValueId, Weigh
         for &arg in &value.args {
             let (behind, ratio) = (weights[arg], elements[arg] / elements[id]);
             let share = if folds { ratio } else { ratio.min(1.0) } / users[arg];
-            weight.work += behind.work * share + if folds { 2.0 * ratio } else { 0.0 };
-            weight.bytes += behind.bytes * share;
+            let work = if behind.reduced { behind.work } else { behind.work.min(DEEPEST) };
+            weight.work += work * share + if folds { 2.0 * ratio } else { 0.0 };
+            weight.bytes += if behind.reduced { behind.bytes } else { behind.bytes.min(DEEPEST) } * share;
             weight.reduced |= behind.reduced && ratio >= 1.0;
             weight.sources |= if elements[arg] * 16.0 >= largest { behind.sources } else { 0 };
             weight.rows = weight.rows.or(behind.rows);
