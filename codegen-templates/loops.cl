@@ -1,15 +1,15 @@
 {# Loops. In `partial`, the first `count` lanes of each vector are real. #}
 
-{% component scalars(i, start, end, unroll, code) %}
+{% component scalars(i, start, end, unroll, code, X) %}
 {%- if unroll %}
 #pragma unroll
 {%- endif %}
-for (long {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
+for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
     {{ code }}
 }
 {% endcomponent %}
 
-{% component vectors(i, start, end, trips, lanes, whole, partial) %}
+{% component vectors(i, start, end, trips, lanes, whole, partial, ...rest) %}
 for (long {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
     {{ whole }}
 }
@@ -22,7 +22,7 @@ if (({{ trips }}) % {{ lanes }} > 0) {
 {% endcomponent %}
 
 {# For a sum whose position is not aligned with the loop: vectors end where the sum's lanes do. #}
-{% component anchored_vectors(i, start, end, anchor, lanes, whole, partial) %}
+{% component anchored_vectors(i, start, end, anchor, lanes, whole, partial, ...rest) %}
 for (long {{ i }} = {{ start }}, count; {{ i }} < {{ end }}; {{ i }} += count) {
     count = min({{ lanes }} - (({{ anchor }}) & {{ lanes - 1 }}), {{ end }} - {{ i }});
     if (count == {{ lanes }}) {
@@ -36,6 +36,19 @@ for (long {{ i }} = {{ start }}, count; {{ i }} < {{ end }}; {{ i }} += count) {
 {% component array(name, S, length, initial) %}
 {{ S }} {{ name }}[{{ length }}] __attribute__((aligned(64)));
 {%- if initial %}
+{%- if length <= 128 %}
+#pragma unroll
+{%- endif %}
 for (int k = 0; k < {{ length }}; k++) {{ name }}[k] = {{ initial }};
 {%- endif %}
+{% endcomponent %}
+
+{% component when(conditions, code) %}
+{% if conditions %}if ({{ conditions | join(sep=" && ") }}) {% endif %}{
+    {{ code }}
+}
+{% endcomponent %}
+
+{% component barrier() %}
+barrier(CLK_LOCAL_MEM_FENCE);
 {% endcomponent %}

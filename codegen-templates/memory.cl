@@ -1,32 +1,38 @@
 {# Moving vectors of elements of type E, and the indices that place them. #}
 
 {# Lanes from `count` on repeat the last real one, so nothing past the end is read. #}
-{% component load(name, lanes, space, E, ...rest) %}
-KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, long stride, long count) {
+{% component load(name, lanes, space, E, X, aligned, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} stride, {{ X }} count) {
+    if (stride == 1 && count == {{ lanes }}) return {% if aligned %}*({{ space }} const {{ E }}{{ lanes }} *)from{% else %}vload{{ lanes }}(0, from){% endif %};
+    const {{ X }} last = count > 0 ? count - 1 : 0;
     return ({{ E }}{{ lanes }})(
         from[0]
 {%- for lane in range(start=1, end=lanes) %},
-        from[(count > {{ lane }} ? {{ lane }} : count - 1) * stride]
+        from[(count > {{ lane }} ? {{ lane }} : last) * stride]
 {%- endfor %});
 }
 {% endcomponent %}
 
-{% component store(name, lanes, space, E, ...rest) %}
-KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, long stride, long count) {
+{% component store(name, lanes, space, E, X, aligned, ...rest) %}
+KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }} stride, {{ X }} count) {
+    if (stride == 1 && count == {{ lanes }}) {
+        {% if aligned %}*({{ space }} {{ E }}{{ lanes }} *)to = x{% else %}vstore{{ lanes }}(x, 0, to){% endif %};
+        return;
+    }
 {%- for lane in range(end=lanes) %}
     if (count > {{ lane }}) to[{{ lane }} * stride] = x.s{{ "0123456789abcdef"[lane] }};
 {%- endfor %}
 }
 {% endcomponent %}
 
-{% component gather(name, lanes, space, E, ...rest) %}
-KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, long{{ lanes }} at) {
+{% component gather(name, lanes, space, E, X, aligned, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}{{ lanes }} at) {
     return ({{ E }}{{ lanes }})(from[at.s0]{% for lane in range(start=1, end=lanes) %}, from[at.s{{ "0123456789abcdef"[lane] }}]{% endfor %});
 }
 {% endcomponent %}
 
-{% component scatter(name, lanes, space, E, ...rest) %}
-KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, long{{ lanes }} at, long count) {
+{% component scatter(name, lanes, space, E, X, aligned, ...rest) %}
+KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}{{ lanes }} at, {{ X }} count) {
 {%- for lane in range(end=lanes) %}
     if (count > {{ lane }}) to[at.s{{ "0123456789abcdef"[lane] }}] = x.s{{ "0123456789abcdef"[lane] }};
 {%- endfor %}
@@ -42,21 +48,21 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, global {{ E }} *to, bool large) 
 }
 {% endcomponent %}
 
-{% component lane_numbers(name, lanes, T, ...rest) %}
-KF_INLINE {{ T }} {{ name }}(long count) {
-    return min(({{ T }})({{ range(end=lanes) | join(sep=", ") }}), ({{ T }})(count - 1));
+{% component lane_numbers(name, lanes, T, X, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ X }} count) {
+    return min(({{ T }})({{ range(end=lanes) | join(sep=", ") }}), ({{ T }})(count > 0 ? count - 1 : 0));
 }
 {% endcomponent %}
 
-{% component floor_div(name, T, ...rest) %}
-KF_INLINE {{ T }} {{ name }}({{ T }} x, long by) {
+{% component floor_div(name, T, X, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ X }} by) {
     by = by < 1 ? 1 : by;
     return (x < 0 ? x - by + 1 : x) / by;
 }
 {% endcomponent %}
 
-{% component floor_mod(name, T, ...rest) %}
-KF_INLINE {{ T }} {{ name }}({{ T }} x, long by) {
+{% component floor_mod(name, T, X, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ X }} by) {
     by = by < 1 ? 1 : by;
     const {{ T }} rest = x % by;
     return rest < 0 ? rest + by : rest;
@@ -64,8 +70,8 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x, long by) {
 {% endcomponent %}
 
 {# The first bad index is reported as its site and its value. Position 0 is read in its place. #}
-{% component check(name, lanes, N, T, S, signed, ...rest) %}
-KF_INLINE long{{ N }} {{ name }}({{ T }} index, long length, long count, global long *fault, int site) {
+{% component check(name, lanes, N, T, S, X, signed, ...rest) %}
+KF_INLINE {{ X }}{{ N }} {{ name }}({{ T }} index, long length, long count, global long *fault, int site) {
     long{{ N }} at = convert_long{{ N }}(index);
 {%- if signed %}
     at += at < 0 ? (long{{ N }})(length) : (long{{ N }})(0);
@@ -83,6 +89,6 @@ KF_INLINE long{{ N }} {{ name }}({{ T }} index, long length, long count, global 
             if (flags[lane] && atomic_cmpxchg((volatile global int *)fault, 0, site) == 0) fault[1] = indices[lane];
     }
 {%- endif %}
-    return bad ? (long{{ N }})(0) : at;
+    return convert_{{ X }}{{ N }}(bad ? (long{{ N }})(0) : at);
 }
 {% endcomponent %}

@@ -31,7 +31,10 @@
 {%- endfor %}
 {% endcomponent %}
 
-{% component kernel(name, parameters, code) %}
+{% component kernel(name, parameters, code, group) %}
+{%- if group %}
+__attribute__((reqd_work_group_size({{ group }}, 1, 1)))
+{%- endif %}
 kernel void {{ name }}(
     {{ parameters | join(sep=",\n    ") }})
 {
@@ -40,7 +43,7 @@ kernel void {{ name }}(
 {% endcomponent %}
 
 {# Any number of work-items gives the same result. Each takes one contiguous share of the points. #}
-{% component share(points, grain, large, code) %}
+{% component share(points, grain, large, code, ...rest) %}
 const long points = {{ points }};
 {%- if grain > 1 %}
 const long share = (points + {{ grain }} * get_global_size(0) - 1) / ({{ grain }} * get_global_size(0)) * {{ grain }};
@@ -51,6 +54,25 @@ const long first = get_global_id(0) * share, last = min(first + share, points);
 if (first >= last) return;
 {%- if large %}
 const bool large = {{ large }} >= 0;
+{%- endif %}
+
+{{ code }}
+{% endcomponent %}
+
+{# Each task has a team of neighbouring work-items. #}
+{% component teams(X, group, team, locals, sizes, code) %}
+{%- for local in locals %}
+local {{ local[1][0] }} {{ local[0] }}[{{ local[1][1] }}] __attribute__((aligned(64)));
+{%- endfor %}
+{%- for size in sizes %}
+const {{ X }} {{ size }} = {{ size }}_wide;
+{%- endfor %}
+{%- if team == 1 %}
+const {{ X }} task = get_global_id(0);
+{%- elif team == group %}
+const {{ X }} task = get_group_id(0), member = get_local_id(0);
+{%- else %}
+const {{ X }} task = get_group_id(0) * {{ group // team }} + get_local_id(0) / {{ team }}, member = get_local_id(0) % {{ team }};
 {%- endif %}
 
 {{ code }}

@@ -20,7 +20,7 @@ KF_INLINE void {{ name }}_feed_some({{ name }} *state, {{ T }} x, long at, int c
 
 {# The language's order: elements go to lanes in turn, a block's lanes fold by halves, and blocks
    fold as adjacent pairs, for which a stack like a binary counter's digits is enough. #}
-{% component fold(name, lanes, T, S, I, combine, identity, along, step, ordered, slots, block, depth, halves, numbers, ...rest) %}
+{% component fold(name, lanes, T, S, I, combine, identity, along, step, ordered, slots, block, depth, halves, numbers, X, ...rest) %}
 {%- set R = S if along else T %}
 typedef struct {
     {{ T }} slots[{{ slots }}];
@@ -33,6 +33,7 @@ typedef struct {
 KF_INLINE {{ T }} {{ name }}_combine({{ T }} a, {{ T }} b) { return {{ combine }}; }
 
 KF_INLINE void {{ name }}_begin({{ name }} *state) {
+#pragma unroll
     for (int k = 0; k < {{ slots }}; k++) state->slots[k] = {{ identity }};
 {%- if depth %}
     state->height = 0;
@@ -41,6 +42,7 @@ KF_INLINE void {{ name }}_begin({{ name }} *state) {
 
 KF_INLINE {{ T }} {{ name }}_block({{ name }} *state) {
 {%- for span in [32, 16, 8, 4, 2, 1] %}{% if span < slots %}
+#pragma unroll
     for (int k = 0; k < {{ span }}; k++) state->slots[k] = {{ name }}_combine(state->slots[k], state->slots[k + {{ span }}]);
 {%- endif %}{% endfor %}
     {{ T }} total = state->slots[0];
@@ -50,7 +52,7 @@ KF_INLINE {{ T }} {{ name }}_block({{ name }} *state) {
     return total;
 }
 
-KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, ulong at) {
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, u{{ X }} at) {
 {%- if depth %}
     if (at % {{ block }} == 0 && at != 0) {
         {{ T }} total = {{ name }}_block(state);

@@ -5,13 +5,14 @@ use std::cell::Cell;
 /// What fusing and scheduling know of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
-    /// Elements in a vector; 1 for plain scalar code.
+    /// Elements in a vector of the CPU schedule.
     pub lanes: usize,
     /// How many work-items make progress at once.
     pub cores: usize,
     /// The most work-items in a launch.
     pub work_items: usize,
-    pub group_size: usize,
+    /// Present for the work-group schedules.
+    pub group: Option<Group>,
     /// The most arguments of a kernel, at 8 bytes each.
     pub arguments: usize,
     pub allocation_bytes: usize,
@@ -22,6 +23,14 @@ pub(crate) struct Machine {
     /// Off, each operation is a kernel of its own.
     pub fuse: bool,
     pub dice: Dice,
+}
+
+/// The limits of a work-group.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Group {
+    /// A power of two.
+    pub size: usize,
+    pub local_bytes: usize,
 }
 
 /// Overrules choices at random, so that tests reach the legal plans that costs never pick.

@@ -1,6 +1,6 @@
 //! What a caller may choose about compiling, and the device facts that follow from it.
 
-use crate::machine::{Dice, Machine};
+use crate::machine::{Dice, Group, Machine};
 use crate::runtime::{Cache, DeviceInfo, DeviceKind};
 
 /// A family of schedules. Any family runs on any device, and all give the same bits.
@@ -9,7 +9,7 @@ use crate::runtime::{Cache, DeviceInfo, DeviceKind};
 pub enum Target {
     /// Vector loops in a few work-items.
     Cpu,
-    /// Scalar code in many work-items.
+    /// Work-groups whose members read neighbouring addresses.
     Gpu,
 }
 
@@ -21,6 +21,8 @@ pub struct Options {
     fuse: bool,
     scramble: Option<u64>,
     pub(crate) tamper: Option<fn(&str) -> String>,
+    limits: [usize; 3],
+    pub(crate) built_group: usize,
 }
 
 impl Default for Options {
@@ -32,7 +34,15 @@ impl Default for Options {
 impl Options {
     /// Fusion on, the schedules that suit the device, and the user's cache.
     pub fn new() -> Options {
-        Options { target: None, cache: Cache::user(), fuse: true, scramble: None, tamper: None }
+        Options {
+            target: None,
+            cache: Cache::user(),
+            fuse: true,
+            scramble: None,
+            tamper: None,
+            limits: [usize::MAX; 3],
+            built_group: usize::MAX,
+        }
     }
 
     /// Forces a family of schedules.
@@ -64,30 +74,37 @@ impl Options {
         Options { tamper: Some(edit), ..self }
     }
 
-    /// The facts about a device, or without one those of a common CPU.
+    /// Pretends that the device has these limits on a work-group's size and local bytes and on a
+    /// kernel's argument bytes, and that each built kernel allows a group of only `built_group`.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn limits(
+        self,
+        group: usize,
+        local: usize,
+        arguments: usize,
+        built_group: usize,
+    ) -> Options {
+        Options { limits: [group, local, arguments], built_group, ..self }
+    }
+
+    pub(crate) fn family(&self, device: Option<&DeviceInfo>) -> Target {
+        let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
+        self.target.unwrap_or(if on_cpu { Target::Cpu } else { Target::Gpu })
+    }
+
+    /// The facts about a device, or without one those of a common one.
     pub(crate) fn machine(&self, device: Option<&DeviceInfo>) -> Machine {
         let fact = |read: fn(&DeviceInfo) -> usize, usual| device.map_or(usual, read);
-        let units = fact(|device| device.compute_units.max(1), 8);
-        let plain = Machine {
-            lanes: 1,
-            cores: units * 64,
-            work_items: (units * 512).min(32_768),
-            group_size: 1 << fact(|device| device.max_group_size, 32).clamp(1, 32).ilog2(),
-            arguments: (fact(|device| device.max_argument_bytes, 1024) / 8).min(128),
-            allocation_bytes: fact(|device| device.max_allocation_bytes, usize::MAX),
-            private_bytes: 1 << 10,
-            streaming_bytes: None,
-            fuse: self.fuse,
-            dice: Dice::new(self.scramble),
-        };
-        let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
-        if self.target.unwrap_or(if on_cpu { Target::Cpu } else { Target::Gpu }) == Target::Gpu {
-            return plain;
-        }
+        let dice = Dice::new(self.scramble);
         let roll =
-            |usual, choices: &[usize]| plain.dice.roll(choices.len()).map_or(usual, |i| choices[i]);
-        let cores = roll(units, &[1, 2, 3, 16]);
-        Machine {
+            |usual, choices: &[usize]| dice.roll(choices.len()).map_or(usual, |i| choices[i]);
+        let [most_group, most_local, most_arguments] = self.limits;
+        let cores = roll(fact(|device| device.compute_units.max(1), 8), &[1, 2, 3, 16]);
+        let arguments =
+            fact(|device| device.max_argument_bytes, 1024).min(most_arguments).min(1024) / 8;
+        let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
+        let cpu = Machine {
             lanes: roll(
                 1 << fact(|device| device.vector_width, 8).clamp(4, 16).ilog2(),
                 &[2, 4, 8, 8, 16],
@@ -95,15 +112,29 @@ impl Options {
             cores,
             // A few for each core, so that one slow core holds up little.
             work_items: cores * 4,
-            group_size: 1,
-            arguments: roll(plain.arguments, &[16, plain.arguments]),
+            group: None,
+            arguments: arguments.min(roll(arguments, &[16, arguments])),
+            allocation_bytes: fact(|device| device.max_allocation_bytes, usize::MAX),
             // PoCL keeps these on a thread's stack, which can be as small as 2 MiB.
             private_bytes: if on_cpu { 384 << 10 } else { 8 << 10 },
             streaming_bytes: Some(roll(
                 (fact(|device| device.cache_bytes, 0) * 3 / 4).clamp(16 << 20, 64 << 20),
                 &[0, 1 << 30],
             )),
-            ..plain
+            fuse: self.fuse,
+            dice: Dice::default(),
+        };
+        if self.family(device) == Target::Cpu {
+            return Machine { dice, ..cpu };
         }
+        let size = fact(|device| device.max_group_size, 256)
+            .min(most_group)
+            .min(roll(256, &[4, 32, 64, 256, 256]));
+        let local_bytes =
+            fact(|device| device.local_memory_bytes, 32 << 10).min(most_local).min(32 << 10);
+        let group = Some(Group { size: 1 << size.max(1).ilog2(), local_bytes });
+        // The accumulators of a whole team, which its members hold in registers.
+        let private_bytes = 48 << 10;
+        Machine { group, work_items: 1 << 16, private_bytes, streaming_bytes: None, dice, ..cpu }
     }
 }

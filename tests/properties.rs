@@ -11,7 +11,7 @@ mod search;
 use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
-use common::{TARGETS, agree, compare, device, options, run};
+use common::{TARGETS, agree, compare, device, options, run, small_gpu};
 use kfuse::{DType, Dim, Graph, Inputs, Options, Plan, Program, Target, Tensor, interpret};
 use kfuse_ir::generate::{Case, Profile, vocabulary};
 use kfuse_ir::graph::Body;
@@ -42,6 +42,10 @@ on_device! {
     structure_as_chosen: 30 of Structure, |_| options(Target::Cpu);
     structure_scrambled: 30 of Structure, |seed| options(Target::Cpu).scramble(seed);
     structure_for_a_gpu: 12 of Structure, |_| options(Target::Gpu);
+    structure_scrambled_for_a_gpu: 12 of Structure, |seed| options(Target::Gpu).scramble(seed);
+    structure_for_a_small_gpu: 10 of Structure, small_gpu;
+    reductions_for_a_gpu: 16 of Reductions, |_| options(Target::Gpu);
+    reductions_for_a_small_gpu: 12 of Reductions, small_gpu;
     reductions_as_chosen: 24 of Reductions, |_| options(Target::Cpu);
     reductions_scrambled: 24 of Reductions, |seed| options(Target::Cpu).scramble(seed);
     reductions_scrambled_for_a_gpu: 12 of Reductions, |seed| options(Target::Gpu).scramble(seed);

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use common::{agree, device, element, options};
-use kfuse::{DType, Graph, Inputs, Plan, Port, Program, Target, Tensor, interpret};
+use common::{agree, device, element, options, small_gpu};
+use kfuse::{DType, Graph, Inputs, Options, Plan, Port, Program, Target, Tensor, interpret};
 use kfuse_ir::generate::{Mix, tensor};
 use kfuse_ir::scalar::Scalar;
 
@@ -20,8 +20,11 @@ struct Workload {
     kernels: usize,
 }
 
+/// The examples, and other graphs of the same kinds.
 fn workloads() -> Vec<Workload> {
-    let files = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/workloads"));
+    let folders = ["examples/workloads", "tests/fusion"]
+        .map(|folder| Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
+    let files = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
     let read = |file: std::io::Result<fs::DirEntry>| {
         let file = file.unwrap();
         let text = fs::read_to_string(file.path()).unwrap();
@@ -32,8 +35,8 @@ fn workloads() -> Vec<Workload> {
             kernels: kernels.expect("a `# kernels:` line").parse().unwrap(),
         }
     };
-    let all: Vec<Workload> = files.unwrap().map(read).collect();
-    assert!(all.len() >= 20);
+    let all: Vec<Workload> = files.map(read).collect();
+    assert!(all.len() >= 32);
     all
 }
 
@@ -55,10 +58,10 @@ fn input(port: &Port, n: usize, seed: u64) -> Tensor {
 }
 
 /// Runs each workload at those of `sizes` that it can afford, and gives the most builds of any.
-fn compare_with_the_interpreter(target: Target, sizes: &[usize]) -> usize {
+fn compare_with_the_interpreter(options: impl Fn(u64) -> Options, sizes: &[usize]) -> usize {
     let (mut faults, mut builds) = (Vec::new(), 0);
-    for Workload { name, graph, .. } in workloads() {
-        let program = Program::new(&graph, device(), &options(target)).unwrap();
+    for (Workload { name, graph, .. }, number) in workloads().into_iter().zip(0..) {
+        let program = Program::new(&graph, device(), &options(number)).unwrap();
         let fits = |n| graph.inputs().iter().all(|p| shape(p, n).iter().product::<usize>() <= MOST);
         assert!(fits(sizes[0]), "{name} is too large to test");
         for &n in sizes.iter().filter(|&&n| fits(n)) {
@@ -77,12 +80,19 @@ fn compare_with_the_interpreter(target: Target, sizes: &[usize]) -> usize {
 
 #[test]
 fn each_equals_the_interpreter_in_several_classes_of_size() {
-    assert!(compare_with_the_interpreter(Target::Cpu, &[3, 4, 15, 19, 259, 9001]) <= 4);
+    assert!(
+        compare_with_the_interpreter(|_| options(Target::Cpu), &[3, 4, 15, 19, 259, 9001]) <= 4
+    );
 }
 
 #[test]
 fn each_equals_the_interpreter_when_scheduled_for_a_gpu() {
-    assert_eq!(compare_with_the_interpreter(Target::Gpu, &[19]), 1);
+    assert!(compare_with_the_interpreter(|_| options(Target::Gpu), &[19, 259, 9001]) <= 3);
+}
+
+#[test]
+fn each_equals_the_interpreter_within_small_limits() {
+    assert!(compare_with_the_interpreter(small_gpu, &[19]) <= 1);
 }
 
 fn plan(graph: &Graph, sizes: &[(&str, usize)]) -> Plan {
@@ -99,9 +109,19 @@ fn each_launches_no_more_kernels_than_it_says() {
                 assert!(Plan::new(&graph, &[("n", n)], None, &options(Target::Cpu)).is_err());
                 continue;
             }
-            let launches = plan(&graph, &[("n", n)]).launches();
-            if launches > kernels {
-                faults.push(format!("{name}, n = {n}: {launches} kernels, not {kernels}"));
+            // Only a CPU keeps rows that are read out of order.
+            let example = Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("examples/workloads")
+                .join(&name)
+                .exists();
+            for target in [Target::Cpu].into_iter().chain(example.then_some(Target::Gpu)) {
+                let launches =
+                    Plan::new(&graph, &[("n", n)], None, &options(target)).unwrap().launches();
+                if launches > kernels {
+                    faults.push(format!(
+                        "{name}, n = {n}, {target:?}: {launches} kernels, not {kernels}"
+                    ));
+                }
             }
         }
     }

@@ -54,8 +54,8 @@ fn shapes_that_clash_are_named() {
 fn types_that_clash_get_the_cast_that_mends_them() {
     table(
         "y = x * i => line 2, column 7: multiply: `x` (f32[n, 3]) and `i` (i32[3]) have no common type; convert one, as in astype(i, f32)
-         y = i * 0.5 => line 2, column 7: multiply: 0.5 is a fraction, and meets i32; convert the tensor first, with astype(x, f32)
-         y = i + 2 ** 31 => line 2, column 7: add: 2147483648 does not fit in i32; convert the tensor first, with astype(x, i64)
+         y = i * 0.5 => line 2, column 7: multiply: 0.5 is a fraction, and meets i32; convert the tensor first, with astype(..., f32)
+         y = i + 2 ** 31 => line 2, column 7: add: 2147483648 does not fit in i32; convert the tensor first, with astype(..., i64)
          y = i / 2 => line 2, column 7: divide takes floats, not `i` (i32[3]); convert it with astype(i, f32)
          y = mean(i) => line 2, column 5: mean takes floats, not `i` (i32[3]); convert it with astype(i, f32)
          y = b + b => line 2, column 7: add takes numbers, not `b` (bool[3]); convert it with astype(b, i32)

@@ -18,6 +18,7 @@ fn operators_and_statements_are_pythons() {
          -7 // 2 => i64[] -4
          -7 % 2 => i64[] 1
          7 / 2 => f32[] 3.5
+         cumulative_sum([2, 3], include_initial=true) => i64[3] 0 2 5
          2 ** -1 => f32[] 0.5
          atan2(x=1.0, y=0.0) => f32[] 0.0
          0x10 + 0b11 + 1_000 => i64[] 1019

@@ -8,14 +8,19 @@ use tera::Context;
 use super::{routine, templates, types};
 use crate::kernel::Type;
 
-#[derive(Default)]
 pub(super) struct Helpers {
     defined: FxHashSet<String>,
     definitions: Vec<Result<String>>,
     doubles: bool,
+    /// The type of indices.
+    pub index: DType,
 }
 
 impl Helpers {
+    pub fn new(index: DType) -> Helpers {
+        Helpers { defined: FxHashSet::default(), definitions: Vec::new(), doubles: false, index }
+    }
+
     pub fn note(&mut self, dtype: DType) {
         self.doubles |= dtype == DType::F64;
     }
@@ -37,6 +42,7 @@ impl Helpers {
             context.insert("N", &of.width());
             context.insert("T", &of.spelt());
             context.insert("S", types::held(of.dtype));
+            context.insert("X", types::held(self.index));
             context.insert("I", &of.signed().spelt());
             context.insert("U", &of.unsigned().spelt());
             more(self, &mut context);

@@ -1,18 +1,30 @@
-//! Prints index expressions, in 64-bit integers.
+//! Prints index expressions.
 
 use kfuse_ir::{DType, Dim};
 
 use super::Printer;
+use super::types::held;
 use crate::index::{Atom, Index, Var, VarSet};
 use crate::kernel::{Lanes, Type};
+use crate::schedule::Sharing;
 
 impl Printer<'_> {
     pub(super) fn var(&self, var: Var) -> String {
-        match var {
-            _ if var == self.kernel.share.first => "first".into(),
-            _ if var == self.kernel.share.last => "last".into(),
-            _ => format!("i{}", var.as_u32()),
-        }
+        let named = match (&self.kernel.sharing, self.kernel.counters) {
+            (Sharing::Ranges(share), _) => &[(share.first, "first"), (share.last, "last")][..],
+            (_, Some(c)) => &[
+                (c.task, "task"),
+                (c.member, "member"),
+                (c.round, "round_number"),
+                (c.step, "step_number"),
+                (c.at, "at"),
+            ],
+            (_, None) => &[],
+        };
+        named
+            .iter()
+            .find(|name| name.0 == var)
+            .map_or_else(|| format!("i{}", var.as_u32()), |name| name.1.into())
     }
 
     /// The number of real lanes in a vector of `lanes`.
@@ -28,7 +40,7 @@ impl Printer<'_> {
                 .map_or_else(String::new, |size| size.1.clone())
         };
         let divide = if dim.is_rounded() {
-            self.helpers.plain("floor_div", Type { dtype: DType::I64, lanes: 1 })
+            self.helpers.plain("floor_div", Type { dtype: self.kernel.index, lanes: 1 })
         } else {
             String::new()
         };
@@ -39,19 +51,20 @@ impl Printer<'_> {
         self.sum(index, VarSet::default(), 1)
     }
 
-    /// The index as a `long`, or a vector of them, that binds as tightly as a name.
+    /// The index as a scalar or a vector of its type, which binds as tightly as a name.
     pub(super) fn lanes(&mut self, lanes: &Lanes) -> String {
         self.typed(&lanes.index, lanes.varying, lanes.lanes)
     }
 
     fn typed(&mut self, index: &Index, varying: VarSet, lanes: usize) -> String {
         let text = self.sum(index, varying, lanes);
+        let suffix = if self.kernel.index == DType::I64 { "L" } else { "" };
         match index.as_dim().and_then(Dim::as_constant) {
             _ if lanes > 1 && (index.vars() & varying).is_empty() => {
-                format!("(long{lanes})({text})")
+                format!("({}{lanes})({text})", held(self.kernel.index))
             }
-            Some(0..) => format!("{text}L"),
-            Some(_) => format!("({text}L)"),
+            Some(0..) => format!("{text}{suffix}"),
+            Some(_) => format!("({text}{suffix})"),
             None if index.as_var().is_some() => text,
             None => format!("({text})"),
         }
@@ -92,7 +105,7 @@ impl Printer<'_> {
 
     fn atom(&mut self, atom: &Atom, varying: VarSet, lanes: usize) -> String {
         let varies = atom.operands().iter().any(|operand| !(operand.vars() & varying).is_empty());
-        let of = Type { dtype: DType::I64, lanes: if varies { lanes } else { 1 } };
+        let of = Type { dtype: self.kernel.index, lanes: if varies { lanes } else { 1 } };
         let operands: Vec<String> =
             atom.operands().iter().map(|operand| self.typed(operand, varying, of.lanes)).collect();
         match atom {

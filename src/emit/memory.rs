@@ -3,18 +3,21 @@
 use super::Printer;
 use super::types::{held, stored};
 use crate::index::Index;
-use crate::kernel::{Access, Pattern};
+use crate::kernel::{Access, Memory, Pattern};
 
 impl Printer<'_> {
     /// A helper that moves the elements of this access, whatever they mean.
     fn mover(&mut self, component: &str, access: &Access) -> String {
-        let (space, element) = match access.private {
-            true => ("private", held(access.of.dtype)),
-            false => ("global", stored(access.of.dtype)),
+        let (space, element) = match access.memory {
+            Memory::Private => ("private", held(access.of.dtype)),
+            Memory::Local => ("local", held(access.of.dtype)),
+            Memory::Global => ("global", stored(access.of.dtype)),
         };
-        let name = format!("{component}_{space}_{element}{}", access.of.lanes);
+        let aligned = if access.aligned { "_aligned" } else { "" };
+        let name = format!("{component}{aligned}_{space}_{element}{}", access.of.lanes);
         self.helpers.define(component, name, access.of, |_, context| {
             context.insert("space", space);
+            context.insert("aligned", &access.aligned);
             context.insert("E", element);
         })
     }
@@ -33,6 +36,11 @@ impl Printer<'_> {
             Pattern::Strided(offset, _) if lanes == 1 => {
                 format!("{}[{}]", from.array, self.index(offset))
             }
+            Pattern::Strided(offset, _) if from.aligned && !from.partial => format!(
+                "(*(global const {}{lanes} *){})",
+                stored(from.of.dtype),
+                self.pointer(from, offset)
+            ),
             Pattern::Strided(offset, stride) if stride.is(1) && !from.partial => {
                 format!("vload{lanes}(0, {})", self.pointer(from, offset))
             }
@@ -49,12 +57,15 @@ impl Printer<'_> {
                 format!("{}({}, {})", self.mover("gather", from), from.array, self.lanes(offsets))
             }
         };
-        if from.private { raw } else { self.helpers.unpack(from.of, &raw) }
+        if from.memory != Memory::Global { raw } else { self.helpers.unpack(from.of, &raw) }
     }
 
     pub(super) fn store(&mut self, to: &Access, element: &str, stream: bool) -> String {
-        let packed =
-            if to.private { element.to_owned() } else { self.helpers.pack(to.of, element) };
+        let packed = if to.memory != Memory::Global {
+            element.to_owned()
+        } else {
+            self.helpers.pack(to.of, element)
+        };
         let (lanes, raw) = (to.of.lanes, super::statement::bare(&packed));
         match &to.pattern {
             Pattern::Strided(offset, _) if lanes == 1 => {
@@ -63,6 +74,11 @@ impl Printer<'_> {
             Pattern::Strided(offset, _) if stream => {
                 format!("{}({raw}, {}, large);", self.mover("stream", to), self.pointer(to, offset))
             }
+            Pattern::Strided(offset, _) if to.aligned && !to.partial => format!(
+                "*(global {}{lanes} *){} = {raw};",
+                stored(to.of.dtype),
+                self.pointer(to, offset)
+            ),
             Pattern::Strided(offset, stride) if stride.is(1) && !to.partial => {
                 format!("vstore{lanes}({raw}, 0, {});", self.pointer(to, offset))
             }

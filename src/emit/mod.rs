@@ -9,16 +9,18 @@ mod operation;
 mod routine;
 mod state;
 mod statement;
+mod team;
 mod templates;
 mod types;
 
-use kfuse_ir::Result;
+use kfuse_ir::{DType, Result};
 use rustc_hash::FxHashMap;
 use tera::context;
 
 use helpers::Helpers;
 
 use crate::kernel::{Kernel, identifier};
+use crate::schedule::Sharing;
 
 /// The source of one program, as its kernels are added.
 pub(crate) struct Emitter {
@@ -28,7 +30,7 @@ pub(crate) struct Emitter {
     kernels: Vec<String>,
     names: Vec<String>,
     /// Unrolled loops repeat a few kernels many times, and each is built once.
-    known: FxHashMap<(String, Vec<String>), usize>,
+    known: FxHashMap<(String, Vec<String>, usize), usize>,
 }
 
 /// What prints the statements of one kernel.
@@ -41,14 +43,15 @@ struct Printer<'a> {
 }
 
 impl Emitter {
-    pub fn new(sizes: &[String]) -> Emitter {
+    /// `index` is the type of indices.
+    pub fn new(sizes: &[String], index: DType) -> Emitter {
         let parameter = |(number, size): (usize, &String)| match identifier(size) {
             name if name == *size => (size.clone(), format!("{name}_size")),
             name => (size.clone(), format!("{name}_size{number}")),
         };
         let sizes = sizes.iter().enumerate().map(parameter).collect();
         Emitter {
-            helpers: Helpers::default(),
+            helpers: Helpers::new(index),
             sizes,
             kernels: Vec::new(),
             names: Vec::new(),
@@ -72,9 +75,11 @@ impl Emitter {
             })
             .collect();
         parameters.extend(kernel.checks.then(|| "global long *fault".to_owned()));
-        parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}")));
+        let wide = if kernel.index == DType::I64 { "" } else { "_wide" };
+        parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}{wide}")));
         kernel.buffers.iter().for_each(|buffer| self.helpers.note(buffer.dtype));
-        let key = (body, parameters);
+        let group = if let Sharing::Teams(crew) = &kernel.sharing { crew.group } else { 0 };
+        let key = (body, parameters, group);
         if let Some(&number) = self.known.get(&key) {
             return Ok(number);
         }
@@ -82,7 +87,7 @@ impl Emitter {
             (self.names.len(), format!("k{}_{}", self.names.len(), identifier(what)));
         self.kernels.push(templates::render(
             "kernel",
-            &context! { name => &name, parameters => &key.1, code => &key.0 },
+            &context! { name => &name, parameters => &key.1, code => &key.0, group => &group },
         )?);
         self.names.push(name);
         self.known.insert(key, number);

@@ -10,12 +10,12 @@ use super::types::literal;
 use crate::kernel::{Form, StateKind};
 
 /// The swizzle that puts lane `source(i)` in each lane `i`.
-fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
+pub(super) fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
     (0..lanes).fold(".s".to_owned(), |text, lane| format!("{text}{:x}", source(lane)))
 }
 
 /// The powers of two from `first` up to, and not including, `end`.
-fn doublings(first: usize, end: usize) -> Vec<usize> {
+pub(super) fn doublings(first: usize, end: usize) -> Vec<usize> {
     std::iter::successors(Some(first), |n| Some(2 * n)).take_while(|&n| n < end).collect()
 }
 
@@ -34,6 +34,7 @@ impl Helpers {
         let depth = if ordered && most > block { most.div_ceil(block).ilog2() + 1 } else { 0 };
         let long_rows = most > i32::MAX as usize;
         let (component, detail) = match form {
+            Form::Team(_) | Form::TeamScan => return self.team_state(kind),
             Form::Scan => ("scan", "_scan".to_owned()),
             Form::Pairs => ("fold", format!("_pairs{depth}")),
             Form::Reduce if reducer.is_arg() => {

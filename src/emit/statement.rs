@@ -1,5 +1,7 @@
 //! Prints statements and expressions.
 
+use std::collections::BTreeMap;
+
 use kfuse_ir::op::MapOp;
 use kfuse_ir::{DType, Result};
 use tera::context;
@@ -8,6 +10,7 @@ use super::types::{held, literal};
 use super::{Printer, templates};
 use crate::index::{Index, Var};
 use crate::kernel::{Count, Expr, Statement, Vectors};
+use crate::schedule::Sharing;
 
 /// The text without the brackets that enclose all of it.
 pub(super) fn bare(mut text: &str) -> &str {
@@ -28,12 +31,36 @@ impl Printer<'_> {
     /// The kernel's statements, after those that find the work-item's share.
     pub(super) fn body(&mut self) -> Result<String> {
         let kernel = self.kernel;
-        let large = kernel.streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default();
-        let (points, code) = (self.dim(&kernel.share.points), self.block(&kernel.body, 0)?);
-        templates::render(
-            "share",
-            &context! { points => &points, grain => &kernel.share.grain, large => &large, code => &code },
-        )
+        let mut context =
+            context! { code => &self.block(&kernel.body, 0)?, X => held(kernel.index) };
+        match &kernel.sharing {
+            Sharing::Ranges(share) => {
+                context.insert(
+                    "large",
+                    &kernel.streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default(),
+                );
+                context.insert("points", &self.dim(&share.points));
+                context.insert("grain", &share.grain);
+                templates::render("share", &context)
+            }
+            Sharing::Teams(crew) => {
+                let mut locals = BTreeMap::new();
+                let swaps = kernel.swaps.iter().map(|of| {
+                    (format!("swap_{}", held(of.dtype)), of.dtype, of.lanes * crew.group)
+                });
+                for (name, dtype, length) in kernel.locals.iter().cloned().chain(swaps) {
+                    let longest = &mut locals.entry(name).or_insert((held(dtype), 0)).1;
+                    *longest = length.max(*longest);
+                }
+                let narrowed =
+                    self.sizes.iter().filter(|_| kernel.index != DType::I64).map(|size| &size.1);
+                context.insert("locals", &locals.into_iter().collect::<Vec<_>>());
+                context.insert("sizes", &narrowed.collect::<Vec<_>>());
+                context.insert("group", &crew.group);
+                context.insert("team", &crew.team);
+                templates::render("teams", &context)
+            }
+        }
     }
 
     /// The statements, each line but the first indented by `indent` levels.
@@ -95,7 +122,7 @@ impl Printer<'_> {
                 );
                 format!(
                     "const {} {} = {check}({arguments});",
-                    of.with(DType::I64).spelt(),
+                    of.with(self.kernel.index).spelt(),
                     self.var(*var)
                 )
             }
@@ -108,12 +135,43 @@ impl Printer<'_> {
                 context.insert("code", &self.block(body, 1)?);
                 templates::render("scalars", &context)?
             }
+            Statement::Define(var, index) => format!(
+                "const {} {} = {};",
+                held(self.kernel.index),
+                self.var(*var),
+                bare(&self.index(index))
+            ),
+            Statement::When(pairs, body) => {
+                let conditions: Vec<String> = pairs
+                    .iter()
+                    .map(|(a, b)| format!("{} < {}", self.index(a), self.index(b)))
+                    .collect();
+                templates::render(
+                    "when",
+                    &context! { conditions => &conditions, code => &self.block(body, 1)? },
+                )?
+            }
+            Statement::Partial(count, body) => {
+                let count =
+                    format!("const {} count = {};", held(self.kernel.index), self.index(count));
+                self.partial = true;
+                let code = self.block(body, 0)?;
+                self.partial = false;
+                format!("{count}\n{code}")
+            }
+            Statement::EndRound(state) => format!(
+                "{}_end_round(&{}{});",
+                self.helpers.state(state.kind),
+                state.name,
+                self.helpers.swaps(state.kind)
+            ),
+            Statement::Barrier => templates::render("barrier", &context! {})?,
             Statement::Vectors(vectors) => self.vectors(vectors)?,
         })
     }
 
     fn header(&mut self, var: Var, start: &Index, end: &Index) -> tera::Context {
-        context! { i => &self.var(var), start => &self.index(start), end => &self.index(end) }
+        context! { i => &self.var(var), start => &self.index(start), end => &self.index(end), X => held(self.kernel.index) }
     }
 
     fn vectors(&mut self, vectors: &Vectors) -> Result<String> {
@@ -159,22 +217,31 @@ impl Printer<'_> {
                 let texts: Vec<String> = texts.collect();
                 self.helpers.operation(*op, args[args.len() - 1].of(), *of, &texts)
             }
-            Expr::Index(index) => self.lanes(index),
+            Expr::Index(index) if self.kernel.index == DType::I64 => self.lanes(index),
+            Expr::Index(index) => {
+                format!("convert_{}({})", expr.of().spelt(), bare(&self.lanes(index)))
+            }
             Expr::Negative(index) => format!(
                 "({})",
-                expr.of().with(DType::I64).truth(&format!("{} < 0", self.lanes(index)))
+                expr.of().with(self.kernel.index).truth(&format!("{} < 0", self.lanes(index)))
             ),
             Expr::Load(from) => self.load(from),
             Expr::Finish(state) => {
-                format!("{}_finish(&{})", self.helpers.state(state.kind), state.name)
+                format!(
+                    "{}_finish(&{}{})",
+                    self.helpers.state(state.kind),
+                    state.name,
+                    self.helpers.swaps(state.kind)
+                )
             }
             Expr::Scan(state, element, position) => {
                 let kind = self.helpers.state(state.kind);
                 format!(
-                    "{kind}_feed(&{}, {}, {})",
+                    "{kind}_feed(&{}, {}, {}{})",
                     state.name,
                     bare(&self.expr(element)),
-                    self.index(position)
+                    self.index(position),
+                    self.helpers.swaps(state.kind)
                 )
             }
         }

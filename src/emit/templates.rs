@@ -21,7 +21,8 @@ static TEMPLATES: LazyLock<Result<Tera, String>> = LazyLock::new(|| {
         "float.cl",
         "integer.cl",
         "reduce.cl",
-        "scan.cl"
+        "scan.cl",
+        "team.cl"
     );
     tera.add_raw_templates(files).map_err(|error| error.to_string())?;
     Ok(tera)

@@ -56,6 +56,9 @@ struct Tensor {
     dtype: &'static str,
     shape: Vec<usize>,
     bytes: u64,
+    /// How many times over a kernel loads it, rounded up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    passes: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -122,6 +125,16 @@ impl Plan {
                 bytes,
             })
         });
+        // Kernels that share an input have nothing stored between them, and still cost a read each.
+        let firsts = kernels
+            .iter()
+            .enumerate()
+            .flat_map(|(number, region)| region.reads.iter().map(move |tensor| (number, tensor)));
+        let rereads = firsts.filter(|(_, tensor)| tensor.role == "input").filter_map(|(from, tensor)| {
+let later = readers[&tensor.value].split_first().filter(|(first, later)| first.0 == from && !later.is_empty())?.1;
+Some(CutReport { value: tensor.name.clone(), from, to: later.iter().map(|read| read.0).collect(), reason: "shared_input",
+detail: "these kernels read it again, as they need other loops or an earlier kernel's results".into(), bytes: total(later.iter().map(|read| read.1.bytes)) })
+});
         let inputs = readers
             .values()
             .filter(|reads| reads[0].1.role == "input")
@@ -133,7 +146,7 @@ impl Plan {
         Explanation {
             sizes: self.sizes_json(),
             assumed_sizes: self.assumed.clone(),
-            cuts: cuts.collect(),
+            cuts: cuts.chain(rereads).collect(),
             bytes: total(kernels.iter().map(|region| region.bytes)),
             unfused_bytes: self.unfused_bytes(&members, &outputs),
             least_bytes: total(inputs.chain(outputs.keys().map(|&value| self.bytes(value)))),
@@ -194,6 +207,7 @@ impl Plan {
             dtype: value.dtype.name(),
             shape: self.sizes.shape(&value.shape),
             bytes: self.bytes(id),
+            passes: None,
         }
     }
 
@@ -204,25 +218,24 @@ impl Plan {
             !matches!(flow[member].step, Step::Op(Op::Constant(_) | Op::Size(_)))
         }) {
             let name = flow.name(member, Body::of(&self.graph)).unwrap_or("a result");
-            match operations.iter_mut().rev().take(8).find(|statement| statement.name == name) {
-                Some(statement) => statement.functions.push(flow[member].function()),
-                None => operations.push(Statement {
-                    name: name.to_owned(),
-                    functions: vec![flow[member].function()],
-                }),
-            }
+            // A statement comes where its last operation does.
+            let begun = (0..operations.len()).rev().take(8).find(|&i| operations[i].name == name);
+            let mut functions = begun.map_or(Vec::new(), |i| operations.remove(i).functions);
+            functions.push(flow[member].function());
+            operations.push(Statement { name: name.to_owned(), functions });
         }
         let read = |&value: &ValueId| {
-            let elements = total(
+            let loaded = total(
                 summary
-                    .loads
+                    .traffic
                     .iter()
                     .filter(|load| load.0 == value)
-                    .map(|load| self.sizes.eval(&load.1) as u64),
+                    .map(|load| self.sizes.eval(&load.1).max(0) as u64),
             );
             let whole = self.tensor(value, outputs);
             Tensor {
-                bytes: whole.bytes.min(elements.saturating_mul(flow[value].dtype.bytes() as u64)),
+                passes: Some(loaded.div_ceil(self.sizes.eval(&flow[value].count()) as u64)),
+                bytes: whole.bytes.min(loaded.saturating_mul(flow[value].dtype.bytes() as u64)),
                 ..whole
             }
         };

@@ -64,7 +64,11 @@ impl fmt::Display for Explanation {
         writeln!(f, ", moving {}", traffic(self.bytes, self.unfused_bytes, self.least_bytes))?;
         for (number, region) in self.kernels.iter().enumerate() {
             writeln!(f, "\nkernel {number}, {}: {}", region.name, region.patterns.join(", "))?;
-            rows(f, "reads", &region.reads)?;
+            let read = |tensor: &Tensor| match tensor.passes {
+                Some(passes @ 2..) => format!("{tensor}, {passes} times"),
+                _ => tensor.to_string(),
+            };
+            rows(f, "reads", region.reads.iter().map(read))?;
             rows(f, "computes", &region.operations)?;
             rows(f, "writes", &region.writes)?;
             rows(f, "schedule", [&region.schedule])?;

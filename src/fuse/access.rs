@@ -227,26 +227,32 @@ impl Draft {
             self.nest.scanned = self.nest.scanned | var;
             return (Operation::Scan(reducer, var), vec![self.request(flow, value.args[0], at)]);
         }
-        let lengths = &value.shape[axis..=axis];
+        let (var, from, row) = self.row(flow, inst, axis);
+        self.nest.scanned = self.nest.scanned | var;
+        let operand = self.request(flow, value.args[0], from);
+        self.nest.insts[row].args =
+            vec![self.helper(inst, Operation::Scan(reducer, var), vec![operand])];
+        (Operation::Fetch(at[axis].clone()), vec![row])
+    }
+
+    /// A private array, still without its operand, for the row along `axis` that an instance lies
+    /// in. Returns the loop that fills it and the position of that loop's element too.
+    pub fn row(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Var, At, Inst) {
+        let value = &flow[self.nest.insts[inst].value];
+        let (at, outer, lengths) =
+            (self.positions[inst].clone(), self.row_needs(inst, axis), &value.shape[axis..=axis]);
         let mut loops = self.order.inner_loops(&mut self.nest.space, outer, lengths, false);
         if loops[0].len() != 1 {
             loops = self.order.new_loops(&mut self.nest.space, outer, lengths);
         }
         let (var, length) = (loops[0][0], self.space().bounds.most(&lengths[0]) as usize);
-        self.nest.scanned = self.nest.scanned | var;
-        self.nest.private_bytes += length * value.dtype.bytes();
-        let operand = self.request(
-            flow,
-            value.args[0],
-            [&at[..axis], &[var.into()], &at[axis + 1..]].concat().into(),
-        );
-        let scan = self.helper(inst, Operation::Scan(reducer, var), vec![operand]);
+        self.nest.private_bytes += length * value.dtype.bytes().max(4);
         let row = self.helper(
             inst,
             Operation::Fill { vars: vec![var], position: var.into(), length, combine: None },
-            vec![scan],
+            Vec::new(),
         );
-        (Operation::Fetch(at[axis].clone()), vec![row])
+        (var, [&at[..axis], &[var.into()], &at[axis + 1..]].concat().into(), row)
     }
 }
 

@@ -77,7 +77,7 @@ fn check_region(flow: &Flow, nest: &Nest) -> Result<(), String> {
                     && !shared.contains(*var)
             }
             (Operation::Constant(constant), Step::Op(Op::Constant(wanted))) => constant == wanted,
-            (Operation::Fill { .. } | Operation::Fetch(_), Step::Op(Op::Scan(..)))
+            (Operation::Fill { .. } | Operation::Fetch(_), _)
             | (Operation::Check(_) | Operation::First, Step::Op(Op::Gather(..)))
             | (Operation::Index(_), Step::Op(Op::Size(_) | Op::Arange))
             | (Operation::Choose(_), Step::Op(Op::Concat(_))) => true,

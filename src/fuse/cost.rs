@@ -67,7 +67,8 @@ pub(super) fn weigh(flow: &Flow, bounds: &Bounds) -> SecondaryMap<ValueId, Weigh
             let share = if folds { ratio } else { ratio.min(1.0) } / users[arg];
             let work = if behind.reduced { behind.work } else { behind.work.min(DEEPEST) };
             weight.work += work * share + if folds { 2.0 * ratio } else { 0.0 };
-            weight.bytes += if behind.reduced { behind.bytes } else { behind.bytes.min(DEEPEST) } * share;
+            weight.bytes +=
+                if behind.reduced { behind.bytes } else { behind.bytes.min(DEEPEST) } * share;
             weight.reduced |= behind.reduced && ratio >= 1.0;
             weight.sources |= if elements[arg] * 16.0 >= largest { behind.sources } else { 0 };
             weight.rows = weight.rows.or(behind.rows);
@@ -171,8 +172,14 @@ impl Draft {
             );
             let site =
                 Site { evaluations, penalty, blame, leads: Some(inside), shared: self.shared };
+            // In a work-group nothing is carried from one point of the shared loops to the next.
+            let unshared = self.space().typical(inside | self.shared);
             if self.nest.blocking.is_some() {
-                sites.push(site);
+                sites.push(if machine.group.is_some() {
+                    Site { evaluations: unshared, ..site }
+                } else {
+                    site
+                });
                 continue;
             }
             let shared = self.shared & inside;
@@ -188,11 +195,12 @@ impl Draft {
             });
             if narrowing > 0.0 {
                 // Or every work-item makes the pass for itself.
-                sites.push(Site {
-                    evaluations: evaluations + machine.work_items as f64,
-                    blame,
-                    ..site
-                });
+                let evaluations = if machine.group.is_some() {
+                    unshared
+                } else {
+                    evaluations + machine.work_items as f64
+                };
+                sites.push(Site { evaluations, blame, ..site });
             }
         }
         let cost = |site: &Site| site.evaluations * work + site.penalty;
@@ -214,6 +222,7 @@ impl Draft {
 }
 
 /// The cost of evaluating something `surplus` more times than it has elements.
-pub(super) fn recomputation(weight: &Weight, surplus: f64) -> f64 {
-    surplus.max(0.0) * (weight.work - if weight.reduced { 0.0 } else { HIDDEN }).max(0.0)
+/// The elements of a `pass` of its own have no other work to hide behind.
+pub(super) fn recomputation(weight: &Weight, surplus: f64, pass: bool) -> f64 {
+    surplus.max(0.0) * (weight.work - if pass { 0.0 } else { HIDDEN }).max(0.0)
 }

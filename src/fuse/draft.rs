@@ -21,6 +21,8 @@ pub(super) struct Draft {
     pub order: Order,
     pub positions: PrimaryMap<Inst, At>,
     pub pending: FxHashMap<ValueId, Vec<Inst>>,
+    /// The values that have become pending since the planner last looked.
+    pub requested: Vec<ValueId>,
     /// The buffers that it would take if every pending value were loaded.
     pub buffers: usize,
     /// A measure of how many passes its reductions make.
@@ -47,6 +49,7 @@ impl Draft {
             order: Order::new(domain),
             positions: PrimaryMap::new(),
             pending: FxHashMap::default(),
+            requested: Vec::new(),
             buffers: 0,
             passes: 0,
             size: 0,
@@ -76,6 +79,7 @@ impl Draft {
         if let Some(&inst) = known.iter().find(|&&inst| self.positions[inst] == at) {
             return inst;
         }
+        self.requested.extend(known.is_empty().then_some(value));
         self.buffers += usize::from(known.is_empty() && !flow[value].is_generated());
         let inst = self.nest.insts.push(Instance {
             op: Operation::First,

@@ -2,7 +2,6 @@
 
 use kfuse_ir::Dim;
 use kfuse_ir::op::Op;
-use petgraph::visit::{Dfs, Walker};
 
 use super::cost::LAUNCH;
 use super::draft::Draft;
@@ -74,12 +73,19 @@ impl Planner<'_> {
 
     /// Whether `host` can run before all the other users.
     fn can_precede(&self, host: RegionId, users: &[RegionId]) -> bool {
-        let mut search = Dfs::empty(&self.regions);
-        search.stack.extend(users.iter().filter(|&&user| user != host));
-        search
-            .iter(&self.regions)
-            .enumerate()
-            .all(|(visited, region)| region != host && visited < SEARCH)
+        let mut reached: Vec<RegionId> =
+            users.iter().copied().filter(|&user| user != host).take(SEARCH).collect();
+        for next in 0..SEARCH {
+            let Some(&region) = reached.get(next) else { return true };
+            for (edges, reader) in self.regions.neighbors(region).enumerate() {
+                if reader == host || edges == 4 * SEARCH {
+                    return false;
+                } else if !reached.contains(&reader) {
+                    reached.push(reader);
+                }
+            }
+        }
+        false
     }
 
     /// Whether the region can take a store that is inside just these loops.
@@ -221,7 +227,7 @@ impl Planner<'_> {
         let operand = draft.request(self.flow, operand, draft.position(&loops).into());
         draft.nest.partials.push(Partial { value: id, reducer, operand });
         self.adopt(id, host);
-        self.note_operands(id, host);
+        self.note_operands(host);
         host
     }
 

@@ -144,6 +144,12 @@ pub(crate) struct Nest {
     pub private_bytes: usize,
     /// Loops that cover only a part of their variable's extent: the start and the end.
     pub windows: FxHashMap<Var, (Index, Index)>,
+    /// The loop over the blocks of a run, and the loops that it divides.
+    pub block: Option<(Var, Vec<Var>)>,
+    /// The loop in which a task takes its rows of a block of columns.
+    pub turns: VarSet,
+    /// Loops that only divide others, and for how many points each stands when traffic is counted.
+    pub spans: FxHashMap<Var, Dim>,
 }
 
 impl Nest {
@@ -159,6 +165,9 @@ impl Nest {
             members: Vec::new(),
             private_bytes: 0,
             windows: FxHashMap::default(),
+            block: None,
+            turns: VarSet::default(),
+            spans: FxHashMap::default(),
         }
     }
 

@@ -11,7 +11,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use super::cost::{BYTE, LAUNCH, Site, Weight, op_cost, recomputation, weigh};
 use super::draft::Draft;
 use super::flow::{Flow, Step, ValueId};
-use super::nest::{Inst, Nest};
+use super::nest::{Inst, Nest, Operation};
 use super::{Cut, Reason};
 use crate::index::{Bounds, Index, Space};
 use crate::machine::Machine;
@@ -81,14 +81,59 @@ impl Planner<'_> {
         let Some(reason) = reason else {
             return users.into_iter().for_each(|user| self.compute(id, user));
         };
+        if let (Reason::Recomputation(_) | Reason::LoopOrder, &[user]) = (reason, &users[..])
+            && self.keep_row(id, user)
+        {
+            return self.compute(id, user);
+        }
         let host = self.store(id, &users);
         if users.iter().any(|&user| user != host) {
             self.cuts.push(Cut { value: id, reason });
         }
         for user in users.into_iter().filter(|&user| user != host) {
-            self.regions.update_edge(host, user, ());
+            self.regions.add_edge(host, user, ());
             self.load(id, user);
         }
+    }
+
+    /// Where a value would be recomputed in an inner loop, tries computing one row of it into a
+    /// private array outside that loop.
+    fn keep_row(&mut self, id: ValueId, region: RegionId) -> bool {
+        let (value, weight, draft) = (&self.flow[id], &self.weights[id], &self.regions[region]);
+        let &[inst] = &draft.pending[&id][..] else { return false };
+        let room = self.machine.private_bytes.saturating_sub(draft.nest.private_bytes)
+            / value.dtype.bytes().max(4);
+        let crowded = draft.space().count() >= Space::CROWDED || draft.passes >= MOST_PASSES;
+        if crowded
+            || self.machine.group.is_some()
+            || value.is_view()
+            || matches!(value.step, Step::Op(Op::Scan(..)))
+        {
+            return false;
+        }
+        let elements = self.bounds.elements(value.shape.iter());
+        let mut axes = (0..value.shape.len())
+            .rev()
+            .filter(|&axis| (2..=room as i64).contains(&self.bounds.most(&value.shape[axis])));
+        let found = axes.find_map(|axis| {
+            let length = self.bounds.typical(&value.shape[axis]);
+            let site =
+                draft.row_site(draft.row_needs(inst, axis), weight.work * length, self.machine);
+            let extra =
+                recomputation(weight, site.evaluations * length - elements, true) + site.penalty;
+            (extra <= LAUNCH + elements * value.dtype.bytes() as f64 * BYTE).then_some((axis, site))
+        });
+        let Some((axis, site)) = found else { return false };
+        let draft = &mut self.regions[region];
+        draft.settle(&site);
+        draft.passes += 1;
+        let (_, at, row) = draft.row(self.flow, inst, axis);
+        let element = draft.helper(inst, Operation::First, Vec::new());
+        draft.positions[element] = at;
+        draft.nest.insts[row].args = vec![element];
+        draft.define(inst, Operation::Fetch(draft.positions[inst][axis].clone()), vec![row]);
+        draft.pending.insert(id, vec![element]);
+        true
     }
 
     fn load(&mut self, id: ValueId, region: RegionId) {
@@ -122,17 +167,12 @@ impl Planner<'_> {
         let draft = &mut self.regions[region];
         draft.buffers -= usize::from(!value.is_generated());
         draft.nest.members.push(id);
-        self.note_operands(id, region);
+        self.note_operands(region);
     }
 
-    pub fn note_operands(&mut self, id: ValueId, region: RegionId) {
-        for &arg in &self.flow[id].args {
-            let users = &mut self.users[arg];
-            if self.regions[region].pending.contains_key(&arg)
-                && !users.iter().rev().any(|&user| user == region)
-            {
-                users.push(region);
-            }
+    pub fn note_operands(&mut self, region: RegionId) {
+        for value in self.regions[region].requested.drain(..) {
+            self.users[value].push(region);
         }
     }
 
@@ -145,7 +185,7 @@ impl Planner<'_> {
             .map(|&axis| self.bounds.most(&self.flow[value.args[0]].shape[axis]));
         match lengths.reduce(i64::saturating_mul) {
             None => 0,
-            Some(length) if length <= 1 << 16 && self.machine.group_size == 1 => 1,
+            Some(length) if length <= 1 << 16 => 1,
             Some(_) => 3,
         }
     }
@@ -201,7 +241,10 @@ impl Planner<'_> {
         {
             let row = (self.bounds.most(&value.shape[axis]) as usize)
                 .saturating_mul(value.dtype.bytes() * insts.len());
-            if row.saturating_add(draft.nest.private_bytes) > self.machine.private_bytes {
+            // In a work-group, no one member sees a whole row.
+            if self.machine.group.is_some()
+                || row.saturating_add(draft.nest.private_bytes) > self.machine.private_bytes
+            {
                 return Some(Reason::PrivateMemory);
             }
         }
@@ -238,17 +281,15 @@ impl Planner<'_> {
             Step::Op(Op::Scan(_, axis)) => elements / self.bounds.typical(&value.shape[axis]),
             _ => elements,
         };
-        let alone = if weight.reduced || rows < elements {
-            elements * (self.machine.cores as f64 / rows).max(1.0)
-        } else {
-            elements
-        };
+        let pass = weight.reduced || !value.folded_axes().is_empty();
+        let alone =
+            if pass { elements * (self.machine.cores as f64 / rows).max(1.0) } else { elements };
         let reread = if value.is_view() {
             0.0
         } else {
             (users.len() - 1) as f64 * elements * (weight.bytes - own_bytes).max(0.0)
         };
-        let extra = recomputation(weight, evaluations - alone) + penalty + reread * BYTE;
+        let extra = recomputation(weight, evaluations - alone, pass) + penalty + reread * BYTE;
         let saving = LAUNCH + elements * own_bytes * BYTE * if stored { 1.0 } else { 2.0 };
         let too_large = elements * own_bytes > self.machine.allocation_bytes as f64;
         match self.machine.dice.roll(5) {

@@ -47,9 +47,22 @@ impl Rewriter<'_> {
 
         let (classes, pays) = if columns.is_empty() {
             let rows = self.bounds.elements(&outer);
-            (None, length >= LONG && rows <= 16.0 && 2.0 * rows <= self.machine.cores as f64)
+            (
+                None,
+                length >= LONG
+                    && rows <= 16.0
+                    && (self.machine.group.is_some() || 2.0 * rows <= self.machine.cores as f64),
+            )
         } else {
-            let classes = if self.machine.dice.choose(width >= 64.0, 2) { CLASSES } else { 1 };
+            // A GPU has few registers and many cores, so there each lane is a task of its own.
+            let wide = self.machine.dice.choose(width >= 64.0, 2);
+            let classes = if self.machine.group.is_some() {
+                LANES
+            } else if wide {
+                CLASSES
+            } else {
+                1
+            };
             let bytes = accumulator_bytes(
                 reducer,
                 dtype,

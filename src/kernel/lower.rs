@@ -2,17 +2,20 @@
 
 use std::iter::repeat;
 
+use kfuse_ir::DType;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::MapOp;
 use rustc_hash::FxHashMap;
 
 use super::names::{Names, identifier};
-use super::{Buffer, Count, Expr, Form, Kernel, State, StateKind, Statement, Type, Vectors};
+use super::state::Array;
+use super::{Buffer, Counters, Expr, Form, Kernel, State, Statement, Type, Vectors};
 use crate::fuse::{Flow, Inst, Operation, ValueId};
-use crate::index::{Index, Space, Var, VarSet};
-use crate::schedule::{Item, Loop, Schedule, walk};
+use crate::index::{Space, Var, VarSet};
+use crate::schedule::{Item, Loop, Schedule, Sweep, walk};
 
-/// A loop is unrolled if that makes at most this many items.
+/// A loop is unrolled if that makes at most this many items. A GPU allows more, as only unrolling
+/// keeps the lanes of a sum in registers there.
 const UNROLLED: f64 = 128.0;
 /// A value with one use is written in place while its expression has at most this many operations.
 const INLINED: usize = 3;
@@ -38,9 +41,15 @@ pub(super) struct Lowering<'a> {
     pub varying: VarSet,
     /// Each instance's expression, and the operations in it.
     values: FxHashMap<Inst, (Expr, usize)>,
-    states: FxHashMap<Inst, State>,
-    /// Each private array's name and lanes.
-    pub arrays: FxHashMap<Inst, (String, usize)>,
+    pub states: FxHashMap<Inst, State>,
+    pub arrays: FxHashMap<Inst, Array>,
+    pub index: DType,
+    pub counters: Option<Counters>,
+    /// The enclosing sweep.
+    pub sweep: Option<&'a Sweep>,
+    pub locals: Vec<(String, DType, usize)>,
+    pub swaps: Vec<Type>,
+    pub private_bytes: usize,
     checks: bool,
 }
 
@@ -50,9 +59,11 @@ pub(crate) fn lower(
     graph: &Body,
     reads: &[ValueId],
     writes: &[ValueId],
+    index: DType,
 ) -> Kernel {
     let mut space = schedule.nest.space.clone();
     let lane = space.var(16);
+    let counters = schedule.crew().map(|crew| Counters::new(&mut space, crew));
     let (names, varying, values, states, arrays) = Default::default();
     let mut lowering = Lowering {
         schedule,
@@ -68,6 +79,12 @@ pub(crate) fn lower(
         states,
         arrays,
         checks: false,
+        index,
+        counters,
+        sweep: None,
+        locals: Vec::new(),
+        swaps: Vec::new(),
+        private_bytes: 0,
     };
     for (&value, written) in reads.iter().zip(repeat(false)).chain(writes.iter().zip(repeat(true)))
     {
@@ -76,20 +93,25 @@ pub(crate) fn lower(
             .prefixed(if written { "out" } else { "in" }, flow.name(value, graph).unwrap_or("t"));
         lowering.buffers.push(Buffer { value, name, dtype: flow[value].dtype, written });
     }
-    let body = lowering.block(&schedule.body);
-    let Lowering { buffers, checks, space, .. } = lowering;
+    let body = if counters.is_some() { lowering.task() } else { lowering.block(&schedule.body) };
+    let Lowering { buffers, checks, space, locals, swaps, private_bytes, .. } = lowering;
     Kernel {
         buffers,
         checks,
         space,
-        share: schedule.share.clone(),
+        sharing: schedule.sharing.clone(),
+        counters,
+        index,
+        locals,
+        swaps,
+        private_bytes,
         streams: schedule.streams.clone(),
         lane,
         body,
     }
 }
 
-impl Lowering<'_> {
+impl<'a> Lowering<'a> {
     pub fn buffer(&self, value: ValueId) -> &Buffer {
         self.buffers
             .iter()
@@ -97,7 +119,7 @@ impl Lowering<'_> {
             .expect("every buffer is a parameter")
     }
 
-    fn name(&mut self, id: Inst, suffix: &str) -> String {
+    pub fn name(&mut self, id: Inst, suffix: &str) -> String {
         let value = self.schedule.nest.insts[id].value;
         let name = identifier(self.flow.name(value, self.graph).unwrap_or("t"));
         let step =
@@ -128,23 +150,44 @@ impl Lowering<'_> {
         uses
     }
 
-    fn block(&mut self, items: &[Item]) -> Vec<Statement> {
+    pub fn block(&mut self, items: &'a [Item]) -> Vec<Statement> {
         let (uses, mut out) = (self.uses(items), Vec::new());
-        for (place, item) in items.iter().enumerate() {
+        let loops = |items: &'a [Item]| {
+            items
+                .iter()
+                .map_while(|item| if let Item::Loop(inner) = item { Some(inner) } else { None })
+        };
+        let passes = items
+            .iter()
+            .filter(|item| matches!(item, Item::Loop(inner) if inner.range.0.is(0)))
+            .count();
+        let mut rest = items.iter().enumerate();
+        while let Some((place, item)) = rest.next() {
+            if let Item::Loop(first) = item {
+                let pieces: Vec<&Loop> = [first]
+                    .into_iter()
+                    .chain(loops(&items[place + 1..]).take_while(|piece| !piece.range.0.is(0)))
+                    .collect();
+                if let Some(statements) = self.shared_loop(&pieces, passes == 1) {
+                    out.extend(statements);
+                    rest.by_ref().take(pieces.len() - 1).for_each(drop);
+                    continue;
+                }
+            }
             match item {
                 Item::Compute(id) => self.compute(*id, uses.get(id) == Some(&1), &mut out),
-                Item::Begin(id) => out.push(self.begin(*id, &items[place..])),
+                Item::Begin(id) => out.extend(self.begin(*id, &items[place..])),
                 Item::Feed { into, inst, position } => {
                     out.push(self.feed(*into, self.value(*inst), position))
                 }
                 Item::End(id) => self.define(*id, Expr::Finish(self.states[id].clone()), &mut out),
                 Item::Store { value, inst, offset, stream } => {
                     let to = self.in_memory(*value, offset);
-                    out.push(Statement::Store {
+                    out.extend(self.guarded(Statement::Store {
                         element: self.value(*inst).spread(to.of.lanes),
                         stream: *stream && !to.partial,
                         to,
-                    });
+                    }));
                 }
                 Item::Prefetch { value, offset } => {
                     out.push(Statement::Prefetch(self.buffer(*value).name.clone(), offset.clone()))
@@ -158,7 +201,10 @@ impl Lowering<'_> {
                         .as_dim()
                         .is_some_and(|trips| trips.as_constant().is_some());
                     let flat = !inner.body.iter().any(|item| matches!(item, Item::Loop(_)));
-                    let unroll = fixed && flat && inner.trips * inner.body.len() as f64 <= UNROLLED;
+                    let unroll = fixed
+                        && flat
+                        && inner.trips * inner.body.len() as f64
+                            <= if self.counters.is_some() { 8.0 * UNROLLED } else { UNROLLED };
                     out.push(Statement::Loop {
                         var: inner.var,
                         start,
@@ -172,7 +218,7 @@ impl Lowering<'_> {
         out
     }
 
-    fn vectors(&mut self, inner: &Loop) -> Vectors {
+    fn vectors(&mut self, inner: &'a Loop) -> Vectors {
         let Loop { var, lanes, .. } = *inner;
         let anchor = inner.body.iter().find_map(|item| {
             let Item::Feed { into, position, .. } = item else { return None };
@@ -233,7 +279,11 @@ impl Lowering<'_> {
             Operation::Scan(_, var) => {
                 let state = self.states[&id].clone();
                 let element = arg(0).spread(state.kind.of.lanes);
-                Expr::Scan(state, Box::new(element), (*var).into())
+                let step = self
+                    .counters
+                    .filter(|_| state.kind.form == Form::TeamScan)
+                    .map(|counters| counters.step);
+                Expr::Scan(state, Box::new(element), step.unwrap_or(*var).into())
             }
             Operation::Reduce { .. } | Operation::Fill { .. } => unreachable!("passes feed these"),
         };
@@ -251,86 +301,6 @@ impl Lowering<'_> {
             self.values.insert(id, (expr, size));
         } else {
             self.define(id, expr, out);
-        }
-    }
-
-    /// Declares a reduction, scan or array that the items after it feed.
-    fn begin(&mut self, id: Inst, after: &[Item]) -> Statement {
-        let inst = &self.schedule.nest.insts[id];
-        let across = self
-            .vector
-            .filter(|vector| self.schedule.free[id].contains(vector.var))
-            .map_or(1, |vector| vector.lanes);
-        let (reducer, form, count) = match &inst.op {
-            Operation::Fill { length, combine, .. } => {
-                let name = self.name(id, "row");
-                self.arrays.insert(id, (name.clone(), across));
-                return Statement::Array {
-                    name,
-                    dtype: inst.dtype,
-                    length: length * across,
-                    initial: combine.map(|reducer| reducer.identity(inst.dtype)),
-                };
-            }
-            Operation::Reduce { reducer, pairs, count, .. } => {
-                (*reducer, if *pairs { Form::Pairs } else { Form::Reduce }, count)
-            }
-            Operation::Scan(reducer, var) => {
-                (*reducer, Form::Scan, self.schedule.nest.space.extent(*var))
-            }
-            _ => unreachable!("nothing else has a beginning"),
-        };
-        let mut along = 1;
-        // A scan may be computed again in a later pass, with other lanes.
-        let first_loop = after
-            .iter()
-            .position(|item| matches!(item, Item::Loop(_)))
-            .filter(|_| form == Form::Scan);
-        walk(&after[..first_loop.map_or(after.len(), |place| place + 1)], &mut |item| {
-            let feeds = |item: &Item| matches!(item, Item::Feed { into: fed, .. } | Item::Compute(fed) if *fed == id);
-            match item {
-                Item::Loop(inner) if inner.body.iter().any(feeds) => along = along.max(inner.lanes),
-                _ => {}
-            }
-        });
-        let of =
-            Type { dtype: self.schedule.nest.insts[inst.args[0]].dtype, lanes: along.max(across) };
-        let kind = StateKind {
-            reducer,
-            form,
-            of,
-            along: along > 1,
-            most: self.space.bounds.most(count) as usize,
-        };
-        let state = State { name: self.name(id, "state"), kind };
-        self.states.insert(id, state.clone());
-        Statement::Begin(state)
-    }
-
-    fn feed(&self, into: Inst, element: Expr, position: &Index) -> Statement {
-        let inst = &self.schedule.nest.insts[into];
-        if let Operation::Fill { combine, .. } = inst.op {
-            let to = self.in_array(into, position);
-            let element = match combine {
-                Some(reducer) => {
-                    Expr::map(reducer.combine(), inst.dtype, vec![Expr::Load(to.clone()), element])
-                }
-                None => element,
-            };
-            return Statement::Store { element: element.spread(to.of.lanes), to, stream: false };
-        }
-        let state = self.states[&into].clone();
-        let count = match self.vector {
-            _ if !state.kind.along => Count::All,
-            None => Count::First,
-            Some(vector) if vector.partial => Count::Tail,
-            Some(_) => Count::All,
-        };
-        Statement::Feed {
-            element: element.spread(state.kind.of.lanes),
-            state,
-            position: position.clone(),
-            count,
         }
     }
 }

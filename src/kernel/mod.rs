@@ -4,6 +4,8 @@
 mod access;
 mod lower;
 mod names;
+mod state;
+mod team;
 
 use kfuse_ir::op::{MapOp, Reducer};
 use kfuse_ir::scalar::Scalar;
@@ -11,10 +13,11 @@ use kfuse_ir::{DType, Dim};
 
 pub(crate) use lower::lower;
 pub(crate) use names::identifier;
+pub(crate) use team::Counters;
 
 use crate::fuse::ValueId;
 use crate::index::{Index, Space, Var, VarSet};
-use crate::schedule::Share;
+use crate::schedule::Sharing;
 
 pub(crate) struct Kernel {
     /// The buffers that it reads, and then those that it writes.
@@ -22,7 +25,16 @@ pub(crate) struct Kernel {
     /// Whether it checks indices, and so takes the buffer in which the first bad one is reported.
     pub checks: bool,
     pub space: Space,
-    pub share: Share,
+    pub sharing: Sharing,
+    pub counters: Option<Counters>,
+    /// The type of indices.
+    pub index: DType,
+    /// The arrays in local memory, with their types and lengths.
+    pub locals: Vec<(String, DType, usize)>,
+    /// The room for each work-item to exchange values through, in local memory.
+    pub swaps: Vec<Type>,
+    /// About how much one work-item holds in arrays and reductions.
+    pub private_bytes: usize,
     pub streams: Option<Dim>,
     /// In an index, the lane's number within its vector.
     pub lane: Var,
@@ -69,11 +81,20 @@ pub(crate) struct Lanes {
 #[derive(Clone)]
 pub(crate) struct Access {
     pub array: String,
-    pub private: bool,
+    pub memory: Memory,
+    /// Whether a whole vector is known to lie at a multiple of its size.
+    pub aligned: bool,
     pub of: Type,
     pub pattern: Pattern,
     /// Whether only the first lanes are real, as in the tail of a loop. Loads repeat the last.
     pub partial: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Memory {
+    Global,
+    Local,
+    Private,
 }
 
 #[derive(Clone)]
@@ -106,6 +127,44 @@ pub(crate) enum Form {
     Reduce,
     Pairs,
     Scan,
+    /// A reduction that a team makes together.
+    Team(Team),
+    TeamScan,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Team {
+    pub size: usize,
+    /// How many members hold the lanes of one block; 1 where there are no blocks.
+    pub block: usize,
+    /// The most rounds whose results must be folded in order.
+    pub rounds: usize,
+}
+
+impl StateKind {
+    /// What members exchange, given the type of indices.
+    pub fn swaps(self, index: DType) -> Vec<Type> {
+        let one = Type { lanes: 1, ..self.of };
+        match self.form {
+            Form::Reduce | Form::Pairs | Form::Scan => Vec::new(),
+            Form::Team(_) if self.reducer.is_arg() => vec![one, Type { dtype: index, lanes: 1 }],
+            Form::Team(team) if team.block > 1 => vec![self.of],
+            Form::Team(_) | Form::TeamScan => vec![one],
+        }
+    }
+}
+
+impl Kernel {
+    /// Whether a group of this kernel fits in that much local memory, and on the stack of a
+    /// driver that runs a whole group on one thread.
+    pub fn fits(&self, local_bytes: usize) -> bool {
+        let Sharing::Teams(crew) = &self.sharing else { return true };
+        let arrays = self.locals.iter().map(|&(_, dtype, length)| (dtype, length));
+        let swaps = self.swaps.iter().map(|of| (of.dtype, of.lanes * crew.group));
+        let local: usize =
+            arrays.chain(swaps).map(|(dtype, length)| length * dtype.bytes().max(4)).sum();
+        local <= local_bytes && self.private_bytes * crew.group <= 512 << 10
+    }
 }
 
 /// How many lanes of a vector are real.
@@ -151,6 +210,14 @@ pub(crate) enum Statement {
         body: Vec<Statement>,
     },
     Vectors(Vectors),
+    Define(Var, Index),
+    /// Runs if, in each pair, the first is less than the second.
+    When(Vec<(Index, Index)>, Vec<Statement>),
+    /// Statements on vectors of which only so many lanes are real.
+    Partial(Index, Vec<Statement>),
+    /// A team has fed a reduction one round of elements.
+    EndRound(State),
+    Barrier,
 }
 
 /// A loop that steps by whole vectors.

@@ -52,7 +52,7 @@ impl Plan {
             json!({
                 "kernel": code.kernel_names[launch.kernel],
                 "global_size": [code.work_items(launch, sizes)],
-                "local_size": [code.group_size],
+                "local_size": [launch.group_size()],
                 "arguments": arguments,
             })
         });

@@ -1,27 +1,27 @@
 //! The pipeline from a graph to OpenCL C and its launches. Needs no driver.
 
+mod classes;
 mod json;
 mod slots;
 mod summary;
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
-use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
+use kfuse_ir::{DType, Dim, Error, ErrorKind, Graph, Result};
 
+pub(crate) use classes::{Class, Classes};
 pub(crate) use slots::{Place, Slots};
 pub(crate) use summary::Summary;
 
 use crate::Options;
 use crate::emit::Emitter;
 use crate::fuse::{Cut, Flow, Fusion, ValueId, fuse};
-use crate::index::{Bounds, SizeClass};
 use crate::kernel::lower;
-use crate::machine::Machine;
+use crate::machine::{Group, Machine};
 use crate::runtime::DeviceInfo;
-use crate::schedule::schedule;
+use crate::schedule::{Sharing, schedule};
 
 /// The value of a named size that a plan is not given.
 const USUAL_SIZE: usize = 4096;
@@ -47,7 +47,6 @@ pub(crate) struct Code {
     pub launches: Vec<Launch>,
     pub slots: Slots,
     work_items: usize,
-    pub group_size: usize,
 }
 
 /// Its arguments are the buffers, then the fault buffer if it checks, then the named sizes.
@@ -56,11 +55,26 @@ pub(crate) struct Launch {
     pub reads: Vec<ValueId>,
     pub writes: Vec<ValueId>,
     pub checks: bool,
-    /// The most shares that its work divides into.
-    shares: Dim,
-    /// The bytes that it would move with nothing kept in registers or cache.
-    effort: Dim,
+    pub grid: Grid,
     pub summary: Summary,
+}
+
+pub(crate) enum Grid {
+    /// Work-items alone in their groups: at most `shares`, and fewer where the `effort` is small.
+    Shares {
+        shares: Dim,
+        effort: Dim,
+    },
+    Groups {
+        count: Dim,
+        size: usize,
+    },
+}
+
+impl Launch {
+    pub fn group_size(&self) -> usize {
+        if let Grid::Groups { size, .. } = self.grid { size } else { 1 }
+    }
 }
 
 impl Plan {
@@ -80,9 +94,8 @@ impl Plan {
             .cloned()
             .collect();
         let sizes = Sizes::solve(graph, &given, &[], Some(USUAL_SIZE))?;
-        let classes = Classes::new(graph);
-        let code =
-            Code::new(graph, &classes.bounds(graph, &classes.of(&sizes)), options.machine(device))?;
+        let classes = Classes::new(graph, options.family(device));
+        let code = Code::new(graph, &classes, &classes.of(&sizes), options.machine(device))?;
         device.map_or(Ok(()), |device| code.check_device(device))?;
         Ok(Plan { graph: graph.clone(), sizes, assumed, code: Arc::new(code) })
     }
@@ -104,66 +117,63 @@ impl std::fmt::Debug for Plan {
     }
 }
 
-/// Sorts the calls of one graph into classes of sizes.
-pub(crate) struct Classes {
-    /// Every distinct length of an axis that has a named size in it.
-    lengths: Vec<Dim>,
-}
-
-impl Classes {
-    pub fn new(graph: &Graph) -> Classes {
-        let lengths = Body::of(graph).nodes.values().flat_map(|node| node.shape.iter());
-        let named: std::collections::BTreeSet<&Dim> =
-            lengths.filter(|length| length.as_constant().is_none()).collect();
-        Classes { lengths: named.into_iter().cloned().collect() }
-    }
-
-    /// Kernels assume that no axis is empty, so a call with an empty one is planned by itself.
-    pub fn of(&self, sizes: &Sizes) -> SizeClass {
-        match self.lengths.iter().any(|length| sizes.eval(length) == 0) {
-            true => SizeClass::exactly(sizes.values()),
-            false => SizeClass::of(sizes.values()),
-        }
-    }
-
-    pub fn bounds(&self, graph: &Graph, class: &SizeClass) -> Rc<Bounds> {
-        Rc::new(Bounds::new(graph.sizes(), class, &self.lengths))
-    }
-}
-
 impl Code {
-    pub fn new(graph: &Graph, bounds: &Rc<Bounds>, mut machine: Machine) -> Result<Code> {
+    pub fn new(
+        graph: &Graph,
+        classes: &Classes,
+        class: &Class,
+        mut machine: Machine,
+    ) -> Result<Code> {
         // Every kernel takes the sizes, and may take the fault buffer.
         let (sizes, room) = (graph.sizes().len(), machine.arguments);
         machine.arguments = room.checked_sub(sizes + 1).filter(|left| *left >= 8).ok_or_else(|| {
             Error::new(ErrorKind::Unsupported, format!("{sizes} named sizes leave too few of a kernel's {room} arguments for tensors"))
         })?;
-        let body = Body::of(graph);
+        let (body, bounds) = (Body::of(graph), &classes.bounds(graph, class));
+        let index = if class.narrow { DType::I32 } else { DType::I64 };
         let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine)?;
-        let (mut emitter, mut launches) = (Emitter::new(graph.sizes()), Vec::new());
+        let (mut emitter, mut launches) = (Emitter::new(graph.sizes(), index), Vec::new());
+        let mut limits = machine.clone();
         for nest in regions {
             let (reads, writes): (_, Vec<_>) = (nest.loaded(), nest.stored().collect());
             let mut summary = Summary::of(&flow, &nest);
-            let schedule = schedule(&flow, nest, &machine);
-            let kernel = lower(&schedule, &flow, body, &reads, &writes);
+            limits.group = machine.group;
+            let (schedule, kernel) = loop {
+                let schedule = schedule(&flow, nest.clone(), &limits);
+                let kernel = lower(&schedule, &flow, body, &reads, &writes, index);
+                limits.group = match limits.group {
+                    Some(group) if !kernel.fits(group.local_bytes) && group.size > 1 => {
+                        Some(Group { size: group.size / 2, ..group })
+                    }
+                    _ => break (schedule, kernel),
+                };
+            };
             let number =
                 emitter.add(&kernel, flow.name(writes[writes.len() - 1], body).unwrap_or("t"))?;
             summary.add_schedule(&schedule);
-            let shares = schedule.share.points.ceil_div(schedule.share.grain as i64);
-            let effort = summary.effort(&flow);
+            let grid = match &schedule.sharing {
+                Sharing::Ranges(share) => Grid::Shares {
+                    shares: share.points.ceil_div(share.grain as i64),
+                    effort: summary.effort(&flow),
+                },
+                Sharing::Teams(crew) => Grid::Groups {
+                    count: Dim::product(&crew.grid(&schedule.nest))
+                        .ceil_div((crew.group / crew.team) as i64),
+                    size: crew.group,
+                },
+            };
             launches.push(Launch {
                 kernel: number,
                 reads,
                 writes,
                 checks: kernel.checks,
-                shares,
-                effort,
+                grid,
                 summary,
             });
         }
         let (source, kernel_names, needs_f64) = emitter.finish()?;
         let slots = Slots::assign(&flow, &launches, bounds);
-        let Machine { work_items, group_size, .. } = machine;
+
         Ok(Code {
             source,
             kernel_names,
@@ -172,8 +182,7 @@ impl Code {
             cuts,
             launches,
             slots,
-            work_items,
-            group_size,
+            work_items: machine.work_items,
         })
     }
 
@@ -190,9 +199,13 @@ impl Code {
 
     /// The global size of a launch.
     pub fn work_items(&self, launch: &Launch, sizes: &Sizes) -> usize {
-        let worthwhile =
-            if self.group_size == 1 { sizes.eval(&launch.effort) / SHARE_BYTES } else { i64::MAX };
-        let useful = sizes.eval(&launch.shares).min(worthwhile).clamp(1, self.work_items as i64);
-        (useful as usize).next_multiple_of(self.group_size)
+        match &launch.grid {
+            Grid::Shares { shares, effort } => sizes
+                .eval(shares)
+                .min(sizes.eval(effort) / SHARE_BYTES)
+                .clamp(1, self.work_items as i64)
+                as usize,
+            Grid::Groups { count, size } => sizes.eval(count) as usize * size,
+        }
     }
 }

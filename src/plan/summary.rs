@@ -4,7 +4,7 @@ use kfuse_ir::Dim;
 use kfuse_ir::op::{Op, View};
 
 use crate::fuse::{Flow, Nest, Operation, Step, ValueId, op_cost};
-use crate::schedule::{Item, Schedule, walk};
+use crate::schedule::{Crew, Item, Schedule, walk};
 
 pub(crate) struct Summary {
     pub members: Vec<ValueId>,
@@ -12,8 +12,8 @@ pub(crate) struct Summary {
     pub patterns: Vec<&'static str>,
     /// The schedule in words, a clause for each choice.
     pub schedule: Vec<String>,
-    /// For each load: its buffer, and the most elements that it can touch.
-    pub loads: Vec<(ValueId, Dim)>,
+    /// For each load as scheduled: its buffer, and how many elements it takes in all.
+    pub traffic: Vec<(ValueId, Dim)>,
 }
 
 impl Summary {
@@ -42,21 +42,6 @@ impl Summary {
             ("gather", count(|step| matches!(step, Step::Op(Op::Gather(..)))) > 0),
             ("several outputs", nest.stored().count() > 1),
         ];
-        let loads = nest.insts.values().filter_map(|inst| {
-            let Operation::Load(value, offset) = &inst.op else { return None };
-            let reach =
-                |vars: crate::index::VarSet| nest.space.volume(&vars.iter().collect::<Vec<_>>());
-            // A gather reads one element for each index, wherever that lies.
-            let gathered = inst.args.first().and_then(|_| {
-                nest.members.iter().find(|&&id| {
-                    matches!(flow[id].step, Step::Op(Op::Gather(..))) && flow[id].args[0] == *value
-                })
-            });
-            Some((
-                *value,
-                gathered.map_or_else(|| reach(offset.vars()), |&gather| flow[gather].count()),
-            ))
-        });
         Summary {
             members: nest.members.clone(),
             patterns: patterns
@@ -65,11 +50,15 @@ impl Summary {
                 .map(|pattern| pattern.0)
                 .collect(),
             schedule: Vec::new(),
-            loads: loads.collect(),
+            traffic: Vec::new(),
         }
     }
 
     pub fn add_schedule(&mut self, schedule: &Schedule) {
+        self.count_traffic(schedule, &schedule.body, &1.into());
+        if let Some(crew) = schedule.crew() {
+            return self.add_crew(schedule, crew);
+        }
         let (mut along, mut across, mut arrays, mut prefetches) = (1, 1, 0, false);
         walk(&schedule.body, &mut |item| match item {
             Item::Loop(inner) if inner.body.iter().any(|item| matches!(item, Item::Loop(_))) => {
@@ -97,10 +86,53 @@ impl Summary {
             (along.max(across) == 1, "scalar loops".into()),
             (arrays > 0, format!("{arrays} private array{}", if arrays == 1 { "" } else { "s" })),
             (prefetches, "next row prefetched".into()),
-            (schedule.streams.is_some(), "large stores pass the cache".into()),
+            (schedule.streams.is_some(), "stores pass the cache at large sizes".into()),
         ];
         self.schedule =
             clauses.into_iter().filter(|clause| clause.0).map(|clause| clause.1).collect();
+    }
+
+    fn count_traffic(&mut self, schedule: &Schedule, items: &[Item], times: &Dim) {
+        for item in items {
+            match item {
+                Item::Compute(id)
+                    if let Operation::Load(value, _) = schedule.nest.insts[*id].op =>
+                {
+                    self.traffic.push((value, times.clone()))
+                }
+                Item::Loop(inner) => {
+                    let span = schedule
+                        .nest
+                        .spans
+                        .get(&inner.var)
+                        .cloned()
+                        .unwrap_or_else(|| &inner.range.1 - &inner.range.0);
+                    self.count_traffic(schedule, &inner.body, &(span * times));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn add_crew(&mut self, schedule: &Schedule, crew: &Crew) {
+        let lanes = crew.sweeps.iter().map(|sweep| sweep.lanes).fold(crew.lanes, usize::max);
+        let mut arrays = 0;
+        walk(&schedule.body, &mut |item| {
+            arrays += usize::from(
+                matches!(item, Item::Begin(id) if matches!(schedule.nest.insts[*id].op, Operation::Fill { .. })),
+            )
+        });
+        let each =
+            if crew.team > 1 { format!("a team of {}", crew.team) } else { "a work-item".into() };
+        self.schedule = vec![
+            format!("{each} for each of {:?}", crew.grid(&schedule.nest)),
+            format!("groups of {}", crew.group),
+        ];
+        self.schedule.extend((lanes > 1).then(|| format!("vectors of {lanes}")));
+        self.schedule.extend((arrays > 0).then(|| match schedule.tiled {
+            true => "tiles in local memory".into(),
+            false => format!("{arrays} row{} kept", if arrays == 1 { "" } else { "s" }),
+        }));
     }
 
     /// A measure of the region's work, in bytes of plain copying.

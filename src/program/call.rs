@@ -64,7 +64,7 @@ impl Program {
                     launch.kernel,
                     &args,
                     code.work_items(launch, sizes),
-                    code.group_size,
+                    launch.group_size(),
                 )?;
                 for slot in slots.filter(|&slot| code.slots.scratch[slot].last == number) {
                     scratch[slot].take().map_or(Ok(()), |buffer| {

@@ -12,8 +12,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Options;
 use crate::fuse::Step;
-use crate::index::SizeClass;
-use crate::plan::{Classes, Code};
+use crate::plan::{Class, Classes, Code};
 use crate::runtime::{Device, DeviceTensor, Module};
 
 /// A graph, fused and compiled for one device. Threads may share it.
@@ -25,7 +24,7 @@ pub struct Program {
     device: Device,
     options: Options,
     classes: Classes,
-    variants: Mutex<FxHashMap<SizeClass, Arc<Variant>>>,
+    variants: Mutex<FxHashMap<Class, Arc<Variant>>>,
 }
 
 struct Variant {
@@ -49,7 +48,8 @@ impl Typed for DeviceTensor {
 impl Program {
     /// Compiles a graph for a device. One without named sizes is built at once.
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Result<Program> {
-        let (classes, variants) = (Classes::new(graph), Mutex::default());
+        let (classes, variants) =
+            (Classes::new(graph, options.family(Some(device.info()))), Mutex::default());
         let program = Program {
             graph: graph.clone(),
             device: device.clone(),
@@ -114,24 +114,33 @@ impl Program {
         if let Some(variant) = variants.get(&class) {
             return Ok(variant.clone());
         }
-        let info = self.device.info();
-        let mut code = Code::new(
-            &self.graph,
-            &self.classes.bounds(&self.graph, &class),
-            self.options.machine(Some(info)),
-        )?;
-        code.check_device(info)?;
-        if let Some(edit) = self.options.tamper {
-            code.source = edit(&code.source);
-        }
-        let module = match variants.values().find(|variant| variant.code.source == code.source) {
-            _ if code.launches.is_empty() => None,
-            Some(twin) => twin.module.clone(),
-            None => Some(Arc::new(self.device.build(
-                &code.source,
-                &code.kernel_names,
-                self.options.cache.as_ref(),
-            )?)),
+        let mut machine = self.options.machine(Some(self.device.info()));
+        let (code, module) = loop {
+            let mut code = Code::new(&self.graph, &self.classes, &class, machine.clone())?;
+            code.check_device(self.device.info())?;
+            if let Some(edit) = self.options.tamper {
+                code.source = edit(&code.source);
+            }
+            let module = match variants.values().find(|variant| variant.code.source == code.source)
+            {
+                _ if code.launches.is_empty() => break (code, None),
+                Some(twin) => break (code, twin.module.clone()),
+                None => self.device.build(
+                    &code.source,
+                    &code.kernel_names,
+                    self.options.cache.as_ref(),
+                )?,
+            };
+            // Only a built kernel knows its registers, and so the largest group that it can have.
+            let mut too_large = None;
+            for launch in code.launches.iter().filter(|launch| launch.group_size() > 1) {
+                let limit = module.group_limit(launch.kernel)?.clamp(1, self.options.built_group);
+                too_large = too_large.or((launch.group_size() > limit).then_some(limit));
+            }
+            match too_large.zip(machine.group.as_mut()) {
+                Some((limit, group)) => group.size = 1 << limit.ilog2(),
+                None => break (code, Some(Arc::new(module))),
+            }
         };
         let arrays = code.slots.arrays.iter().filter_map(|&value| match &code.flow[value].step {
             Step::Op(Op::Array(array)) => Some(self.device.upload(&*array.0)),

@@ -98,6 +98,8 @@ forward! {
     clSetKernelArg(kernel: Ptr, index: u32, size: usize, value: Ptr) -> i32;
     clEnqueueNDRangeKernel(queue: Ptr, kernel: Ptr, dimensions: u32, offset: Ptr, global: Ptr,
         local: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+    clGetKernelWorkGroupInfo(kernel: Ptr, device: Ptr, name: u32, capacity: usize, value: Ptr,
+        size: Ptr) -> i32;
     clReleaseKernel(kernel: Ptr) -> i32;
 }
 
@@ -126,7 +128,7 @@ mod unused {
         clEnqueueUnmapMemObject clEnqueueWriteBufferRect clEnqueueWriteImage clFlush
         clGetCommandQueueInfo clGetEventInfo clGetEventProfilingInfo
         clGetExtensionFunctionAddressForPlatform clGetImageInfo clGetKernelArgInfo clGetKernelInfo
-        clGetKernelWorkGroupInfo clGetMemObjectInfo clGetSamplerInfo clGetSupportedImageFormats
+        clGetMemObjectInfo clGetSamplerInfo clGetSupportedImageFormats
         clLinkProgram clReleaseDevice clReleaseEvent clReleaseSampler clRetainCommandQueue
         clRetainDevice clRetainEvent clRetainKernel clRetainMemObject
         clRetainProgram clRetainSampler clSetEventCallback clSetUserEventStatus clWaitForEvents

@@ -121,6 +121,29 @@ impl Module {
         })
     }
 
+    /// The largest work-group that a kernel can be launched with.
+    pub(crate) fn group_limit(&self, kernel: usize) -> Result<usize> {
+        let (name, kernel) = &self.kernels[kernel];
+        let ask = || -> Result<usize, Fault> {
+            let (_permit, kernel, mut limit) = (driver::enter()?, lock(kernel), 0usize);
+            // SAFETY: the kernel is live and built for one device, which a null device names;
+            // `limit` is the `size_t` that this query writes.
+            let status = unsafe {
+                let (size, value) = (size_of::<usize>(), (&raw mut limit).cast());
+                ffi::clGetKernelWorkGroupInfo(
+                    kernel.as_ptr(),
+                    ptr::null_mut(),
+                    ffi::CL_KERNEL_WORK_GROUP_SIZE,
+                    size,
+                    value,
+                    ptr::null_mut(),
+                )
+            };
+            check("clGetKernelWorkGroupInfo", status).map(|()| limit)
+        };
+        ask().map_err(|fault| fault.during(format_args!("ask for the limits of {name}")))
+    }
+
     /// Stores the binary in the cache, the first time only, and only if it was built from source.
     /// Call it after a finished run: PoCL compiles a kernel at its first launch, and leaves out of
     /// the binary whatever it compiles after being asked for one.

@@ -12,6 +12,7 @@ pub(super) fn expand_partials(nest: &mut Nest) {
     let Some(blocking) = nest.blocking.clone() else { return };
     let count = nest.space.volume(&blocking.reduced);
     let block = nest.space.var(count.ceil_div(BLOCK as i64));
+    nest.spans.insert(block, 1.into());
     match blocking.classes {
         None => runs(nest, &blocking, block),
         Some(classes) => columns(nest, &blocking, block, classes),
@@ -35,6 +36,7 @@ fn add(nest: &mut Nest, partial: &Partial, op: Operation, args: Vec<Inst>) -> In
 /// A block is a run of consecutive points of the reduced loops.
 fn runs(nest: &mut Nest, blocking: &Blocking, block: Var) {
     let start = Index::from(block) * BLOCK;
+    nest.block = Some((block, blocking.reduced.clone()));
     confine(nest, &blocking.reduced, &start, &(start.clone() + BLOCK as i64));
     renest(nest, blocking, &[&[block], &blocking.reduced[..]].concat());
     nest.parallel = [&blocking.kept[..], &[block]].concat();
@@ -57,6 +59,8 @@ fn runs(nest: &mut Nest, blocking: &Blocking, block: Var) {
 /// A task takes one class of a block's rows, and adds each row to the accumulators of its lane.
 fn columns(nest: &mut Nest, blocking: &Blocking, block: Var, classes: usize) {
     let (class, turn) = (nest.space.var(classes), nest.space.var(BLOCK / classes));
+    nest.turns = turn.into();
+    nest.spans.extend([(class, 1.into()), (turn, nest.space.volume(&blocking.reduced))]);
     let first_row = Index::from(block) * BLOCK + class;
     let left = Index::from(nest.space.volume(&blocking.reduced)) - &first_row;
     let turns = nest.space.min(

@@ -2,6 +2,8 @@
 //! kept in private arrays. Goes by plain facts about the device, and knows nothing about OpenCL.
 
 mod blocks;
+mod crew;
+mod free;
 mod merge;
 mod pieces;
 mod rows;
@@ -11,22 +13,37 @@ mod traffic;
 mod tree;
 mod vector;
 
-use cranelift_entity::SecondaryMap;
 use kfuse_ir::Dim;
 
+pub(crate) use crew::{Crew, Layout, Sweep};
+use free::Free;
+
 use crate::fuse::{Flow, Inst, Nest, ValueId};
-use crate::index::{Index, Var, VarSet};
+use crate::index::{Index, Var};
 use crate::machine::Machine;
 
 pub(crate) struct Schedule {
     pub nest: Nest,
     pub body: Vec<Item>,
     /// The loop variables that each instance depends on.
-    pub free: SecondaryMap<Inst, VarSet>,
-    pub share: Share,
+    pub free: Free,
+    pub sharing: Sharing,
     /// Stores marked `stream` pass the cache when this is at least 0.
     pub streams: Option<Dim>,
     pub tiled: bool,
+}
+
+/// How the work is divided.
+#[derive(Clone)]
+pub(crate) enum Sharing {
+    Ranges(Share),
+    Teams(Crew),
+}
+
+impl Schedule {
+    pub fn crew(&self) -> Option<&Crew> {
+        if let Sharing::Teams(crew) = &self.sharing { Some(crew) } else { None }
+    }
 }
 
 /// Each work-item takes the points `first..last` of the shared loops, in row-major order.
@@ -70,6 +87,8 @@ pub(crate) struct Loop {
     pub var: Var,
     pub start: Index,
     pub end: Index,
+    /// The part of the variable's extent that it is for. The pieces of a loop follow one another.
+    pub range: (Dim, Dim),
     /// How many iterations run as one vector. Loops inside a vector loop have 1.
     pub lanes: usize,
     /// The typical number of iterations.
@@ -80,12 +99,20 @@ pub(crate) struct Loop {
 pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedule {
     merge::merge_loops(&mut nest);
     blocks::expand_partials(&mut nest);
-    let tiled = tile::tile_transposes(&mut nest, machine);
-    let share = share::share_out(&mut nest, machine);
-    let (body, free) = tree::build(&mut nest, &share, machine);
-    let mut schedule = Schedule { nest, body, free, share, streams: None, tiled };
-    vector::vectorise(&mut schedule, machine);
-    traffic::ease(&mut schedule, flow, machine);
+    let tiling = tile::tile_transposes(&mut nest, machine);
+    let sharing = match machine.group {
+        None => Sharing::Ranges(share::share_out(&mut nest, machine)),
+        Some(limit) => {
+            Sharing::Teams(crew::organise(&mut nest, flow, machine, limit, tiling.as_ref()))
+        }
+    };
+    let (body, free) = tree::build(&mut nest, &sharing, machine);
+    let mut schedule =
+        Schedule { nest, body, free, sharing, streams: None, tiled: tiling.is_some() };
+    if machine.group.is_none() {
+        vector::vectorise(&mut schedule, machine);
+        traffic::ease(&mut schedule, flow, machine);
+    }
     schedule
 }
 

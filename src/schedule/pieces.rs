@@ -57,6 +57,7 @@ impl Tree<'_> {
             }
             op => space.bend(op.index().filter(|_| innermost)?, var),
         })?;
+        point.exact_div(&self.crew.map_or(Some(1), |crew| crew.granule(self.nest, var))?.into())?;
         // What comes after the last choice is in both pieces.
         let shared = self
             .reach(goals, |inst| !matches!(self.nest.insts[inst].op, Operation::Choose(_)))

@@ -8,6 +8,8 @@ use crate::index::{Var, VarSet};
 
 /// A row beyond this leaves the first-level cache, so it must save more to be worth keeping.
 const NEAR_BYTES: usize = 16 << 10;
+/// What one member of a team keeps in registers. A longer row is read again.
+const REGISTER_BYTES: usize = 512;
 
 impl Tree<'_> {
     pub fn keep_rows(&mut self, open: VarSet, passes: &mut [Pass]) {
@@ -26,6 +28,11 @@ impl Tree<'_> {
 
     fn keep(&mut self, open: VarSet, var: Var, mut passes: Vec<&mut Pass>) {
         let length = self.nest.space.bounds.most(self.nest.space.extent(var)) as usize;
+        let (held, room) = match self.crew.map(|crew| crew.sweep(&[var])) {
+            None => (length, self.machine.private_bytes),
+            Some(Some(sweep)) if sweep.rounds.is(1) => (sweep.steps * sweep.lanes, REGISTER_BYTES),
+            Some(_) => return,
+        };
         let mut first_pass = FxHashMap::<Inst, usize>::default();
         let mut kept = FxHashMap::<Inst, usize>::default();
         for (number, pass) in passes.iter().enumerate() {
@@ -44,7 +51,7 @@ impl Tree<'_> {
                 if !self.free[id].contains(var) || kept.contains_key(&id) {
                     return false;
                 }
-                let bytes = length.saturating_mul(inst.dtype.bytes().max(4));
+                let bytes = held.saturating_mul(inst.dtype.bytes().max(4));
                 let plain = !matches!(inst.op, Operation::Check(_) | Operation::Fill { .. })
                     && (open | var).covers(self.free[id]);
                 let pays = self
@@ -52,11 +59,7 @@ impl Tree<'_> {
                     .dice
                     .choose(costs[&id] >= if bytes <= NEAR_BYTES { 4.0 } else { 12.0 }, 3);
                 match first_pass.get(&id) {
-                    Some(&earlier)
-                        if plain
-                            && pays
-                            && bytes_used.saturating_add(bytes) <= self.machine.private_bytes =>
-                    {
+                    Some(&earlier) if plain && pays && bytes_used.saturating_add(bytes) <= room => {
                         bytes_used += bytes;
                         kept.insert(id, earlier);
                         false
@@ -107,6 +110,7 @@ impl Tree<'_> {
         let inst = &self.nest.insts[id];
         match &inst.op {
             Operation::Map(op) => op_cost(*op, inst.dtype),
+            Operation::Load(..) if self.crew.is_some() => 8.0,
             // Short rows are likely to run across the lanes, where each load is a strided one.
             Operation::Load(_, offset)
                 if offset.stride(var).is_some_and(|stride| stride.is(1))

@@ -1,5 +1,5 @@
 //! Where a load runs across the stores' layout, walks the domain in square tiles and turns each
-//! tile of that operand in a private array, so that all memory is read along its rows.
+//! tile of that operand in a private or local array, so that all memory is read along its rows.
 
 use cranelift_entity::SecondaryMap;
 
@@ -7,37 +7,44 @@ use crate::fuse::{Inst, Instance, Nest, Operation};
 use crate::index::{Index, Var};
 use crate::machine::Machine;
 
-/// Returns whether it tiled the region.
-pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) -> bool {
-    let side = machine.dice.roll(3).map_or(64, |roll| 4 << roll);
-    let Some((across, along)) = crossing(nest, side).filter(|_| machine.lanes > 1) else {
-        return false;
-    };
+pub(super) struct Tiling {
+    pub side: usize,
+}
+
+pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) -> Option<Tiling> {
+    let side = machine
+        .dice
+        .roll(3)
+        .map_or(if machine.group.is_some() { 32 } else { 64 }, |roll| 4 << roll);
+    // In local memory, rows one element longer put each column across all the banks.
+    let (pitch, room) =
+        machine.group.map_or((side, machine.private_bytes), |group| (side + 1, group.local_bytes));
+    let (across, along) = crossing(nest, side).filter(|_| side * pitch * 8 <= room)?;
     let mut within = |var: Var| {
         let tile = nest.space.var(nest.space.extent(var).ceil_div(side as i64));
+        nest.spans.insert(tile, 1.into());
         let start = Index::from(tile) * side;
         let end = nest.space.min(start.clone() + side as i64, nest.space.extent(var));
         nest.windows.insert(var, (start.clone(), end));
         (tile, Index::from(var) - start)
     };
     let ((row_tile, row), (column_tile, column)) = (within(across), within(along));
-    let position = column * side + row;
+    let position = column * pitch + row;
     nest.parallel.retain(|&var| var != across && var != along);
     nest.parallel.extend([row_tile, column_tile]);
 
     let mut moved = SecondaryMap::<Inst, Inst>::with_default(Inst::from_u32(0));
     for (id, mut inst) in std::mem::take(&mut nest.insts) {
         inst.args.iter_mut().for_each(|arg| *arg = moved[*arg]);
-        let bytes = side * side * inst.dtype.bytes().max(4);
-        let turned = runs_across(&inst, across, along)
-            && nest.private_bytes + bytes <= machine.private_bytes;
+        let bytes = side * pitch * inst.dtype.bytes().max(4);
+        let turned = runs_across(&inst, across, along) && nest.private_bytes + bytes <= room;
         moved[id] = nest.insts.push(inst.clone());
         if turned {
             nest.private_bytes += bytes;
             let op = Operation::Fill {
                 vars: vec![along, across],
                 position: position.clone(),
-                length: side * side,
+                length: side * pitch,
                 combine: None,
             };
             let tile = nest.insts.push(Instance { op, args: vec![moved[id]], ..inst });
@@ -52,7 +59,7 @@ pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) -> bool {
         store.inst = moved[store.inst];
         store.vars = [&nest.parallel[..], &[across, along]].concat();
     }
-    true
+    Some(Tiling { side })
 }
 
 /// Whether it is a load that is contiguous in `across`, and far from that in `along`.

@@ -29,7 +29,7 @@ pub(super) fn ease(schedule: &mut Schedule, flow: &Flow, machine: &Machine) {
             visit(inner, &mut |inner| streams |= stream_stores(inner, nest, flow));
         }
     }
-    for inner in loops_mut(&mut schedule.body).filter(|_| machine.lanes > 1) {
+    for inner in loops_mut(&mut schedule.body) {
         visit(inner, &mut |inner| prefetch_rows(inner, nest));
     }
     schedule.streams = excess.filter(|_| streams);

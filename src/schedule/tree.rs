@@ -4,7 +4,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Item, Loop, Share};
+use super::{Crew, Free, Item, Loop, Sharing};
 use crate::fuse::{Inst, Instance, Nest, Operation, ValueId};
 use crate::index::{Index, Var, VarSet};
 use crate::machine::Machine;
@@ -36,21 +36,16 @@ pub(super) struct Pass {
 pub(super) struct Tree<'a> {
     pub nest: &'a mut Nest,
     pub machine: &'a Machine,
-    pub free: SecondaryMap<Inst, VarSet>,
+    pub crew: Option<&'a Crew>,
+    pub free: Free,
     /// The instances that an enclosing scope has.
     pub done: SecondaryMap<Inst, bool>,
     known: FxHashMap<Instance, Inst>,
-    /// The variables that are no loops.
-    settled: VarSet,
     /// How many more instances the cutting of loops into pieces may copy.
     pub allowance: usize,
 }
 
-pub(super) fn build(
-    nest: &mut Nest,
-    share: &Share,
-    machine: &Machine,
-) -> (Vec<Item>, SecondaryMap<Inst, VarSet>) {
+pub(super) fn build(nest: &mut Nest, sharing: &Sharing, machine: &Machine) -> (Vec<Item>, Free) {
     let goals = nest.stores.iter().map(|store| Goal {
         vars: store.vars.clone(),
         inst: store.inst,
@@ -58,36 +53,27 @@ pub(super) fn build(
         target: Target::Memory(store.value),
     });
     let goals = goals.collect();
-    let settled = VarSet::from(share.first) | share.last;
-    let (free, done, known) = Default::default();
+    let (settled, crew) = match sharing {
+        Sharing::Ranges(share) => (VarSet::from(share.first) | share.last, None),
+        Sharing::Teams(crew) => {
+            // From here on, this counts what each member keeps in registers.
+            nest.private_bytes = 0;
+            (VarSet::default(), Some(crew))
+        }
+    };
+    let (free, done) = (Free::of(nest, settled), SecondaryMap::new());
+    let known = nest.insts.iter().map(|(id, inst)| (inst.clone(), id)).collect();
     let mut tree =
-        Tree { allowance: 600 + nest.insts.len(), nest, machine, free, done, known, settled };
-    tree.nest.insts.keys().for_each(|inst| tree.note(inst));
+        Tree { allowance: 600 + nest.insts.len(), nest, machine, crew, free, done, known };
     (tree.block(VarSet::default(), goals), tree.free)
 }
 
 impl Tree<'_> {
-    fn note(&mut self, id: Inst) {
-        let inst = &self.nest.insts[id];
-        let mut free = inst.op.index().map(Index::vars).unwrap_or_default();
-        match inst.op {
-            Operation::Check(var) => self.settled = self.settled | var,
-            Operation::Scan(_, var) => free = free | var,
-            _ => {}
-        }
-        for (start, end) in inst.op.bound().iter().filter_map(|var| self.nest.windows.get(var)) {
-            free = free | start.vars() | end.vars();
-        }
-        self.free[id] = inst.args.iter().fold(free, |free, &arg| free | self.free[arg])
-            - inst.op.bound()
-            - self.settled;
-        self.known.insert(inst.clone(), id);
-    }
-
     pub fn add(&mut self, inst: Instance) -> Inst {
         self.known.get(&inst).copied().unwrap_or_else(|| {
             let id = self.nest.insts.push(inst);
-            self.note(id);
+            self.free.note(self.nest, id);
+            self.known.insert(self.nest.insts[id].clone(), id);
             id
         })
     }
@@ -232,7 +218,15 @@ impl Tree<'_> {
         } else {
             whole.min(1024.0)
         };
-        items.push(Item::Loop(Loop { var, start, end, lanes: 1, trips, body }));
+        items.push(Item::Loop(Loop {
+            var,
+            start,
+            end,
+            range: (least.clone(), most.clone()),
+            lanes: 1,
+            trips,
+            body,
+        }));
     }
 }
 

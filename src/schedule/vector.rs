@@ -1,12 +1,11 @@
 //! Chooses one loop of each nest to run as vectors: an innermost one, along rows, or an outer
 //! one, with a row in each lane. The choice goes by an estimate of instructions.
 
-use cranelift_entity::SecondaryMap;
 use kfuse_ir::op::MapOp;
 
-use super::{Item, Loop, Schedule, loops_mut, walk};
+use super::{Free, Item, Loop, Schedule, Sharing, loops_mut, walk};
 use crate::fuse::{Inst, Nest, Operation, op_cost};
-use crate::index::{Index, Var, VarSet};
+use crate::index::{Index, Var};
 use crate::machine::Machine;
 
 /// Combining the lanes of a reduction.
@@ -14,7 +13,7 @@ const FOLD: f64 = 14.0;
 
 struct Chooser<'a> {
     nest: &'a Nest,
-    free: &'a SecondaryMap<Inst, VarSet>,
+    free: &'a Free,
     machine: &'a Machine,
     /// Arrays grow when each lane has a row of its own, and this much room is left for that.
     room: usize,
@@ -25,11 +24,10 @@ pub(super) fn vectorise(schedule: &mut Schedule, machine: &Machine) {
     Chooser { nest: &schedule.nest, free: &schedule.free, machine, room }
         .choose(&mut schedule.body);
     let innermost = schedule.nest.parallel.last().copied();
+    let Sharing::Ranges(share) = &mut schedule.sharing else { return };
     walk(&schedule.body, &mut |item| match item {
         // Whole vectors, and whole cache lines of 4-byte elements.
-        Item::Loop(inner) if inner.lanes > 1 && Some(inner.var) == innermost => {
-            schedule.share.grain = 16
-        }
+        Item::Loop(inner) if inner.lanes > 1 && Some(inner.var) == innermost => share.grain = 16,
         _ => {}
     });
 }

@@ -21,6 +21,19 @@ pub fn options(target: Target) -> Options {
     Options::new().cache(None).target(target)
 }
 
+/// Work-group schedules under one of several made-up limits, down to the least that OpenCL allows.
+pub fn small_gpu(seed: u64) -> Options {
+    let limits = [
+        (1, 1024, 256, 1),
+        (16, 1024, 256, 16),
+        (256, 512, 1024, 256),
+        (256, 32768, 1024, 24),
+        (64, 4096, 256, 64),
+    ];
+    let (group, local, arguments, built_group) = limits[seed as usize % limits.len()];
+    options(Target::Gpu).limits(group, local, arguments, built_group)
+}
+
 pub fn run(graph: &Graph, options: &Options, inputs: Inputs<TensorView>) -> kfuse::Result<Outputs> {
     Program::new(graph, device(), options)?.run(inputs)
 }

@@ -56,7 +56,7 @@ impl Takes {
             Takes::Bits => ("integers or bools", DType::I32),
             Takes::Bools => ("bools", DType::Bool),
         };
-        let name = value.name().unwrap_or("x".into());
+        let name = value.name().unwrap_or("...".into());
         Err(Error::graph(format!(
             "{function} takes {family}, not {value}; convert it with astype({name}, {mend})"
         )))

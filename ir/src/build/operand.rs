@@ -58,7 +58,7 @@ impl Literal {
             _ => return Ok(()),
         };
         Err(Error::graph(format!(
-            "{text} {fault} {dtype}; convert the tensor first, with astype(x, {mend})"
+            "{text} {fault} {dtype}; convert the tensor first, with astype(..., {mend})"
         )))
     }
 
@@ -156,7 +156,7 @@ fn clash(function: &str, a: Value, b: Value) -> Error {
         (value.dtype().is_float(), value.dtype().is_integer(), value.dtype().is_signed())
     };
     let (lesser, greater) = if rank(&a) < rank(&b) { (a, b) } else { (b, a) };
-    let (name, target) = (lesser.name().unwrap_or("x".into()), greater.dtype());
+    let (name, target) = (lesser.name().unwrap_or("...".into()), greater.dtype());
     Error::graph(format!(
         "{function}: {a} and {b} have no common type; convert one, as in astype({name}, {target})"
     ))

@@ -34,10 +34,8 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("var", |a| Ok(a.floats()?.var(a.reduced()?, correction(a)?))),
     ("std", |a| Ok(a.floats()?.std(a.reduced()?, correction(a)?))),
     ("logsumexp", |a| Ok(a.floats()?.logsumexp(a.reduced()?))),
-    ("cumulative_sum cumsum", |a| typed(a, |a, x| along(a, x, |x, axis| x.cumulative_sum(axis)))),
-    ("cumulative_prod cumprod", |a| {
-        typed(a, |a, x| along(a, x, |x, axis| x.cumulative_prod(axis)))
-    }),
+    ("cumulative_sum cumsum", |a| typed(a, |a, x| running(a, x, Value::cumulative_sum, 0))),
+    ("cumulative_prod cumprod", |a| typed(a, |a, x| running(a, x, Value::cumulative_prod, 1))),
     ("softmax", |a| Ok(a.floats()?.softmax(a.last_axis()?))),
     ("log_softmax", |a| Ok(a.floats()?.log_softmax(a.last_axis()?))),
     ("layer_norm", |a| {
@@ -205,6 +203,17 @@ fn along<'g>(
         Some(axis) => work(x, axis),
         None => work(x.reshape([-1]), 0),
     })
+}
+
+/// A scan, which with `include_initial` begins with the result for no elements.
+fn running<'g>(
+    a: &mut Arguments<'_, 'g>,
+    x: Value<'g>,
+    scan: fn(Value<'g>, i64) -> Value<'g>,
+    initial: i64,
+) -> Result<Value<'g>> {
+    let before = i64::from(a.keyword("include_initial", Item::flag)?.unwrap_or(false));
+    along(a, x, |x, axis| scan(x, axis).pad(axis, before, 0, PadMode::Constant(initial.into())))
 }
 
 /// With a `dtype`, converts the operand to it, and the result too.

@@ -1,0 +1,81 @@
+//! Sorts the calls of one graph into the classes that each have a program.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::Body;
+use kfuse_ir::op::{Op, View};
+use kfuse_ir::{Dim, Graph};
+
+use crate::Target;
+use crate::index::{Bounds, SizeClass};
+
+/// With every tensor and every offset of a view below this, sums of indices fit in 32 bits.
+const NARROW: u64 = 1 << 29;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Class {
+    sizes: SizeClass,
+    /// Whether indices have 32 bits.
+    pub narrow: bool,
+}
+
+pub(crate) struct Classes {
+    /// Every distinct length of an axis that has a named size in it.
+    lengths: Vec<Dim>,
+    /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
+    magnitudes: Option<Vec<Dim>>,
+}
+
+impl Classes {
+    pub fn new(graph: &Graph, target: Target) -> Classes {
+        let nodes = || Body::of(graph).nodes.values();
+        let lengths: BTreeSet<&Dim> = nodes()
+            .flat_map(|node| node.shape.iter())
+            .filter(|length| length.as_constant().is_none())
+            .collect();
+        let magnitudes = || -> BTreeSet<Dim> {
+            let shapes: BTreeSet<_> = nodes().map(|node| &node.shape).collect();
+            let parameters = nodes().filter_map(|node| match &node.op {
+                Op::Size(dim) | Op::View(View::Roll { shift: dim, .. }) => Some(dim.clone()),
+                Op::View(View::Slice { step, .. }) => Some(
+                    Dim::product(Body::of(graph).nodes[node.args[0]].shape.iter().skip(1)) * *step,
+                ),
+                _ => None,
+            });
+            let sizes = graph.sizes().iter().map(|name| name.as_str().into());
+            shapes
+                .into_iter()
+                .map(|shape| Dim::product(shape.iter()))
+                .chain(parameters)
+                .chain(sizes)
+                .collect()
+        };
+        Classes {
+            lengths: lengths.into_iter().cloned().collect(),
+            magnitudes: (target == Target::Gpu).then(|| magnitudes().into_iter().collect()),
+        }
+    }
+
+    pub fn of(&self, sizes: &Sizes) -> Class {
+        let narrow = self
+            .magnitudes
+            .as_ref()
+            .is_some_and(|all| all.iter().all(|dim| sizes.eval(dim).unsigned_abs() < NARROW));
+        // Kernels assume that no axis is empty, so a call with an empty one is planned by itself.
+        let empty = self.lengths.iter().any(|length| sizes.eval(length) == 0);
+        Class {
+            sizes: if empty {
+                SizeClass::exactly(sizes.values())
+            } else {
+                SizeClass::of(sizes.values())
+            },
+            narrow,
+        }
+    }
+
+    pub fn bounds(&self, graph: &Graph, class: &Class) -> Rc<Bounds> {
+        Rc::new(Bounds::new(graph.sizes(), &class.sizes, &self.lengths))
+    }
+}

@@ -1,0 +1,189 @@
+//! What plans look like: their source, their memory, their limits and their explanations.
+
+mod common;
+
+use common::{TARGETS, agree, device, options, run};
+use kfuse::{DType, ErrorKind, Graph, Inputs, Options, Plan, Program, Target, interpret};
+use kfuse_ir::generate::{Mix, tensor};
+use serde_json::Value;
+
+fn plan(text: &str, n: usize, options: &Options) -> Plan {
+    Plan::new(&Graph::parse(text).unwrap(), &[("n", n)], None, options).unwrap()
+}
+
+fn json(text: &str) -> Value {
+    serde_json::from_str(text).unwrap()
+}
+
+fn kernels(plan: &Plan) -> &str {
+    &plan.source()[plan.source().find("kernel void").unwrap()..]
+}
+
+const LAYER_NORM: &str = include_str!("../examples/workloads/layer_norm.kf");
+
+#[test]
+fn layer_norm_reads_as_recorded() {
+    for (target, name) in [(Target::Cpu, "cpu"), (Target::Gpu, "gpu")] {
+        let path = format!("{}/tests/snapshots/layer_norm_{name}.cl", env!("CARGO_MANIFEST_DIR"));
+        let plan = plan(LAYER_NORM, 4096, &options(target));
+        if std::env::var_os("KFUSE_BLESS").is_some() {
+            std::fs::write(&path, kernels(&plan)).unwrap();
+        }
+        assert_eq!(
+            kernels(&plan),
+            std::fs::read_to_string(path).unwrap(),
+            "KFUSE_BLESS=1 records it anew"
+        );
+    }
+}
+
+#[test]
+fn views_leave_vector_loads_and_no_division() {
+    for expression in [
+        "reshape(reshape(x, [n, 8, 32]) * max(reshape(x, [n, 8, 32]), axis=2, keepdims=true), [-1])",
+        "reshape(transpose(reshape(x, [n, 4, 64]), [1, 0, 2]), [-1, 64]) + 1",
+        "concat([x[:, 128:], -x[:, :128]], axis=1) * x",
+        "roll(x, 64, axis=1) + tile(x[:, :32], [1, 8])",
+    ] {
+        let plan = plan(
+            &format!("input x: f32[n, 256]\noutput y = {expression}"),
+            1000,
+            &options(Target::Cpu),
+        );
+        let loads: Vec<&str> =
+            kernels(&plan).lines().filter(|line| line.contains("in_x[")).collect();
+        let plain = |line: &&str| {
+            (line.contains("vload8(") || line.contains("PREFETCH"))
+                && !line.contains(['/', '%'])
+                && !line.contains("floor_")
+        };
+        assert!(!loads.is_empty() && loads.iter().all(plain), "{expression}\n{}", kernels(&plan));
+        assert_eq!(plan.launches(), 1, "{expression}");
+    }
+}
+
+#[test]
+fn a_square_is_one_multiplication() {
+    let plan = plan("input x: f32[n]\noutput y = x ** 2", 100, &options(Target::Cpu));
+    assert_eq!(
+        json(&plan.explain().to_json())["kernels"][0]["operations"][0]["functions"],
+        serde_json::json!(["multiply"])
+    );
+}
+
+#[test]
+fn constants_fold_and_equal_values_are_one() {
+    let text = "input x: f32[n]\ndead = sin(x)\noutput y = exp(x * sqrt(f32(4))) + exp(x * 2)";
+    let report = json(&plan(text, 100, &options(Target::Cpu)).explain().to_json());
+    assert_eq!(
+        report["kernels"][0]["operations"][0]["functions"],
+        serde_json::json!(["multiply", "exp", "add"])
+    );
+}
+
+#[test]
+fn intermediates_share_memory_by_liveness() {
+    let text = format!("input x: f32[n]\n{}output y = x", "x = exp(x)\n".repeat(30));
+    let launches = json(&plan(&text, 1000, &options(Target::Cpu).fuse(false)).launch_json());
+    let scratch =
+        launches["buffers"].as_array().unwrap().iter().filter(|buffer| buffer["role"] == "scratch");
+    assert_eq!((launches["launches"].as_array().unwrap().len(), scratch.count()), (30, 2));
+}
+
+#[test]
+fn a_cut_has_its_name_reason_and_price() {
+    let text = "input x: f32[n, 512]\ninput w: f32[512]\ngain = erf(exp(w))\noutput y = x * gain";
+    let explanation = plan(text, 100_000, &options(Target::Cpu)).explain();
+    let cut = &json(&explanation.to_json())["cuts"][0];
+    assert_eq!([&cut["value"], &cut["reason"]], ["gain", "recomputation"]);
+    assert_eq!(cut["bytes"], 2 * 512 * 4);
+    assert_eq!(explanation.least_bytes(), (2 * 100_000 + 1) * 512 * 4);
+    assert_eq!(explanation.bytes() - explanation.least_bytes(), 2 * 512 * 4);
+    assert!(explanation.to_string().contains("cut at gain, from kernel 0 to 1"));
+    assert!(explanation.to_dot().contains("cut: recomputation, 4.0 KiB"));
+}
+
+#[test]
+fn no_pass_is_repeated_for_each_row_of_another() {
+    for (outer, inner) in
+        ["cumsum", "softmax"].iter().flat_map(|a| ["cumsum", "softmax"].map(|b| (a, b)))
+    {
+        for (target, n) in TARGETS.into_iter().flat_map(|target| [(target, 200), (target, 3000)]) {
+            let text =
+                format!("input x: f32[n, 256]\noutput y = {outer}({inner}(x, axis=0), axis=1)");
+            let report = json(&plan(&text, n, &options(target)).explain().to_json());
+            let reads = report["kernels"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .flat_map(|kernel| kernel["reads"].as_array().unwrap());
+            let most = reads
+                .filter(|read| read["name"] == "x")
+                .map(|read| read["passes"].as_u64().unwrap())
+                .max();
+            assert!(
+                most.is_some_and(|most| most <= 4),
+                "{text}\n{target:?}, n = {n}: {most:?} passes"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_device_without_doubles_refuses_them_by_name() {
+    let mut info = device().info().clone();
+    info.has_f64 = false;
+    let plan = |text| Plan::new(&Graph::parse(text).unwrap(), &[], Some(&info), &Options::new());
+    let error = plan("input x: f32[9]\noutput y = f32(exp(f64(x)))").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.message().contains("f64") && error.message().contains(&info.name));
+    let narrow =
+        plan("input x: f16[9]\ninput i: i64[9]\noutput y = sum(sin(x) ** x * bf16(i).astype(f16))")
+            .unwrap();
+    assert!(!narrow.source().contains("double") && !narrow.source().contains("fp16"));
+}
+
+#[test]
+fn a_launch_keeps_within_the_limits_of_a_group() {
+    let limits = options(Target::Gpu).limits(32, 256, 1024, usize::MAX);
+    let plan = plan(LAYER_NORM, 4096, &limits);
+    assert_eq!(json(&plan.launch_json())["launches"][0]["local_size"][0], 16);
+    assert!(plan.source().contains("local float swap_float[64]"));
+}
+
+#[test]
+fn gpu_indices_have_32_bits_only_where_they_fit() {
+    let index = |n| kernels(&plan(LAYER_NORM, n, &options(Target::Gpu))).contains("const int task");
+    assert_eq!([index(100_000), index(3_000_000)], [true, false]);
+}
+
+#[test]
+fn names_that_mean_something_to_a_driver_stay_text() {
+    let text = "input kernel: f32[t, M_PI]\ninput 名: f32[M_PI]\nfloat8 = kernel * 名\n__global = exp(float8)\n\
+        count = sum(__global, axis=1)\nin_kernel = count + t\noutput CL_VERSION_1 = in_kernel\noutput é = float8";
+    let graph = Graph::parse(text).unwrap();
+    let (a, b) = (
+        tensor(DType::F32, &[3, 11], Mix::Ordinary, 1),
+        tensor(DType::F32, &[11], Mix::Ordinary, 2),
+    );
+    let inputs = || Inputs::from([("kernel", &a), ("名", &b)]);
+    for target in TARGETS {
+        assert!(Plan::new(&graph, &[], None, &options(target)).unwrap().source().is_ascii());
+        agree(&run(&graph, &options(target), inputs()), &interpret(&graph, inputs())).unwrap();
+    }
+}
+
+#[test]
+fn threads_share_a_program() {
+    let graph = Graph::parse("input x: f32[n, 33]\noutput y = softmax(x)").unwrap();
+    let program = Program::new(&graph, device(), &options(Target::Cpu)).unwrap();
+    let work = |n: usize| {
+        let x = tensor(DType::F32, &[n, 33], Mix::Ordinary, n as u64);
+        agree(&program.run([("x", &x)]), &interpret(&graph, [("x", &x)])).unwrap();
+    };
+    std::thread::scope(|scope| {
+        (0..8).for_each(|thread| {
+            drop(scope.spawn(move || (0..20).for_each(|i| work(thread * 40 + i))))
+        })
+    });
+}
