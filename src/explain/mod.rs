@@ -295,7 +295,7 @@ fn describe(reason: Reason) -> (&'static str, String) {
         }
         Reason::Arguments => ("arguments", "the kernel has as many buffers as the device allows"),
         Reason::PrivateMemory => {
-            ("private_memory", "the scan is read out of order, and its row is too long to keep")
+            ("private_memory", "the scan is read out of order, and its row cannot be kept")
         }
         Reason::Indexing => ("indexing", "the index arithmetic would grow too large"),
         Reason::Asked => ("unfused", "fusion is turned off"),

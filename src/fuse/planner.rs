@@ -81,7 +81,8 @@ impl Planner<'_> {
         let Some(reason) = reason else {
             return users.into_iter().for_each(|user| self.compute(id, user));
         };
-        if let (Reason::Recomputation(_) | Reason::LoopOrder, &[user]) = (reason, &users[..])
+        if let (Reason::Recomputation(_) | Reason::LoopOrder | Reason::Parallelism, &[user]) =
+            (reason, &users[..])
             && self.keep_row(id, user)
         {
             return self.compute(id, user);
@@ -119,8 +120,11 @@ impl Planner<'_> {
             let length = self.bounds.typical(&value.shape[axis]);
             let site =
                 draft.row_site(draft.row_needs(inst, axis), weight.work * length, self.machine);
-            let extra =
-                recomputation(weight, site.evaluations * length - elements, true) + site.penalty;
+            let extra = recomputation(
+                weight,
+                site.evaluations * length - elements * draft.slowdown(draft.shared, self.machine),
+                true,
+            ) + site.penalty;
             (extra <= LAUNCH + elements * value.dtype.bytes() as f64 * BYTE).then_some((axis, site))
         });
         let Some((axis, site)) = found else { return false };
