@@ -16,7 +16,7 @@ pub struct Dim {
 }
 
 /// A sorted product of factors, and its coefficient.
-type Term = (Vec<Factor>, i64);
+type Term = (Arc<[Factor]>, i64);
 
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Factor {
@@ -54,8 +54,19 @@ impl Dim {
         Dim { terms: (!terms.is_empty()).then(|| terms.into()), constant }
     }
 
+    fn scaled(&self, by: i64) -> Dim {
+        let scale = |terms: &Arc<[Term]>| match by {
+            1 => terms.clone(),
+            _ => terms.iter().map(|(factors, k)| (factors.clone(), k.saturating_mul(by))).collect(),
+        };
+        Dim {
+            terms: self.terms.as_ref().filter(|_| by != 0).map(scale),
+            constant: self.constant.saturating_mul(by),
+        }
+    }
+
     fn of(factor: Factor) -> Dim {
-        Dim::from_terms(vec![(vec![factor], 1)])
+        Dim::from_terms(vec![([factor].into(), 1)])
     }
 }
 
@@ -103,7 +114,7 @@ impl Dim {
                 left.remove(left.iter().position(|f| f == factor)?);
             }
             let k = k.checked_div_euclid(scale).filter(|k| *k != 0)?;
-            Some(Dim::from_terms(vec![(left, k)]))
+            Some(Dim::from_terms(vec![(left.into(), k)]))
         };
         for _ in 0..256 {
             let Some(step) = rest.all_terms().find_map(divide) else { break };
@@ -157,7 +168,7 @@ impl Dim {
 
     /// Calls `visit` with each named size, perhaps more than once.
     pub fn for_each_size(&self, visit: &mut dyn FnMut(&str)) {
-        for factor in self.terms().iter().flat_map(|(factors, _)| factors) {
+        for factor in self.terms().iter().flat_map(|(factors, _)| &factors[..]) {
             match factor {
                 Factor::Size(name) => visit(name),
                 Factor::Floor(dim, _) => dim.for_each_size(visit),
@@ -172,7 +183,7 @@ impl Dim {
 
     /// Whether a rounding division hides the exact value.
     pub fn is_rounded(&self) -> bool {
-        self.terms().iter().flat_map(|t| &t.0).any(|f| matches!(f, Factor::Floor(..)))
+        self.terms().iter().flat_map(|t| &t.0[..]).any(|f| matches!(f, Factor::Floor(..)))
     }
 
     /// Whether it is small enough, in value and in form, to compute with.
@@ -254,8 +265,8 @@ impl Add for &Dim {
             let terms = self.terms.clone().or_else(|| other.terms.clone());
             return Dim { terms, constant: self.constant.saturating_add(other.constant) };
         }
-        let terms = self.all_terms().chain(other.all_terms());
-        Dim::from_terms(terms.map(|(factors, k)| (factors.to_vec(), k)).collect())
+        let terms = Dim::from_terms([self.terms(), other.terms()].concat()).terms;
+        Dim { terms, constant: self.constant.saturating_add(other.constant) }
     }
 }
 
@@ -264,15 +275,15 @@ impl Mul for &Dim {
     fn mul(self, other: &Dim) -> Dim {
         match (self.as_constant(), other.as_constant()) {
             (Some(a), Some(b)) => return a.saturating_mul(b).into(),
-            (Some(1), _) => return other.clone(),
-            (_, Some(1)) => return self.clone(),
+            (Some(k), _) => return other.scaled(k),
+            (_, Some(k)) => return self.scaled(k),
             _ => {}
         }
         let pairs = self.all_terms().flat_map(|a| other.all_terms().map(move |b| (a, b)));
         let terms = pairs.map(|(a, b)| {
             let mut factors = [a.0, b.0].concat();
             factors.sort();
-            (factors, a.1.saturating_mul(b.1))
+            (factors.into(), a.1.saturating_mul(b.1))
         });
         Dim::from_terms(terms.collect())
     }

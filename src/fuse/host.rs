@@ -2,6 +2,7 @@
 
 use kfuse_ir::Dim;
 use kfuse_ir::op::Op;
+use petgraph::Direction::Incoming;
 
 use super::cost::LAUNCH;
 use super::draft::Draft;
@@ -73,15 +74,15 @@ impl Planner<'_> {
 
     /// Whether `host` can run before all the other users.
     fn can_precede(&self, host: RegionId, users: &[RegionId]) -> bool {
-        let mut reached: Vec<RegionId> =
-            users.iter().copied().filter(|&user| user != host).take(SEARCH).collect();
+        // Planning goes backward, so a recent region has few before it.
+        let mut earlier = vec![host];
         for next in 0..SEARCH {
-            let Some(&region) = reached.get(next) else { return true };
-            for (edges, reader) in self.regions.neighbors(region).enumerate() {
-                if reader == host || edges == 4 * SEARCH {
+            let Some(&region) = earlier.get(next) else { return true };
+            for (edges, writer) in self.regions.neighbors_directed(region, Incoming).enumerate() {
+                if edges == 4 * SEARCH || users.contains(&writer) {
                     return false;
-                } else if !reached.contains(&reader) {
-                    reached.push(reader);
+                } else if !earlier.contains(&writer) {
+                    earlier.push(writer);
                 }
             }
         }
