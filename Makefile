@@ -2,15 +2,25 @@ CARGO ?= cargo
 # Where `test-drivers` keeps the other OpenCL runtimes, as DRIVERS_DIR/pocl7 and DRIVERS_DIR/intel.
 DRIVERS_DIR ?= target/drivers
 
-KFUSE = $(CARGO) run --quiet --bin kfuse --
+BUILT = $(or $(CARGO_TARGET_DIR),target)
+# The binary to test. One that you name is not built.
+KFUSE ?= $(BUILT)/debug/kfuse
+OWN_KFUSE = $(filter file,$(origin KFUSE))
 KFUSE_RELEASE = $(CARGO) run --quiet --release --bin kfuse --
 DEMO = examples/workloads/layer_norm.kf
 
-PYTHON_SOURCE = scripts benches/peers
+PYTHON_SOURCE = scripts benches/peers examples/run_plan.py
 LINTERS = target/linters
 PEERS = target/peers
+PYOPENCL = target/pyopencl
+
+OCLGRIND_RUNTIME ?= /usr/lib/oclgrind/liboclgrind-rt-icd.so
+# The version of LLVM that Oclgrind was built with.
+OCLGRIND_LLVM ?= 14
+COUNT_LOADS = target/oclgrind/count_loads.so
 
 .PHONY: test demo lint lint-python test-drivers accuracy bench race device
+.PHONY: test-plan test-oclgrind gpu-report try-gpu binary
 
 # Runs every test.
 test: device
@@ -63,7 +73,41 @@ test-drivers: device
 	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" \
 		$(CARGO) test --test properties --test operations --test edge_cases
 
+# Runs dumped plans with PyOpenCL, and compares their outputs with the interpreter's.
+test-plan: device $(PYOPENCL)/installed
+	$(PYOPENCL)/bin/python scripts/gpu/check_plans.py $(KFUSE)
+
+# Looks for races, bad accesses and extra passes in both families. Narrow it with ARGS="softmax".
+test-oclgrind: binary $(PYOPENCL)/installed $(COUNT_LOADS)
+	@scripts/ensure-packages.sh oclgrind ocl-icd-libopencl1
+	$(PYOPENCL)/bin/python scripts/gpu/check_oclgrind.py $(KFUSE) $(OCLGRIND_RUNTIME) \
+		$(COUNT_LOADS) $(ARGS)
+
+# Compiles the workloads for AMD and NVIDIA GPUs, and reports registers, scratch and load widths.
+gpu-report: binary
+	@scripts/ensure-packages.sh clang-15 rocm-device-libs libclc-15
+	python3 scripts/gpu/report.py $(KFUSE) $(ARGS)
+
+# Checks and times the workloads on your GPU, or on KFUSE_DEVICE.
+try-gpu:
+	$(if $(OWN_KFUSE),$(CARGO) build --release)
+	python3 scripts/gpu/try_gpu.py $(if $(OWN_KFUSE),$(BUILT)/release/kfuse,$(KFUSE)) $(ARGS)
+
 # Installs PoCL if the machine has no OpenCL device.
-device:
-	$(CARGO) build
+device: binary
 	@scripts/ensure-device.sh $(KFUSE)
+
+binary:
+	$(if $(OWN_KFUSE),$(CARGO) build)
+
+$(PYOPENCL)/installed:
+	@python3 -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages.sh python3-venv
+	python3 -m venv $(PYOPENCL)
+	$(PYOPENCL)/bin/pip install --quiet numpy pyopencl
+	touch $@
+
+$(COUNT_LOADS): scripts/gpu/count_loads.cpp
+	@scripts/ensure-packages.sh g++ liboclgrind-dev opencl-c-headers llvm-$(OCLGRIND_LLVM)-dev
+	mkdir -p $(@D)
+	$(CXX) -std=c++17 -O2 -Wall -shared -fPIC -fno-rtti -DCL_TARGET_OPENCL_VERSION=300 \
+		-isystem "$$(llvm-config-$(OCLGRIND_LLVM) --includedir)" $< -o $@ -loclgrind
