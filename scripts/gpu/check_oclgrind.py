@@ -90,7 +90,6 @@ def check_graph(kfuse: Kfuse, graph: Path, target: str) -> str:
     cases = affordable_cases(kfuse, graph, target)
     if graph.stem.startswith("split_") and not any(map(is_split, cases)):
         raise Failure("no size splits the reduction")
-    # In the narrow graphs, spare lanes are too large a share of a row to count passes.
     is_workload = graph in driver.workloads()
     passes: list[str] = []
     for case in cases:

@@ -1,6 +1,7 @@
-// An Oclgrind plugin that prints, for each launch, the bytes loaded from each buffer argument:
+// An Oclgrind plugin that prints, for each launch and each of its buffers, how many bytes were
+// loaded how many times:
 //
-//     launch KERNEL PARAMETER=BYTES PARAMETER=BYTES ...
+//     launch KERNEL PARAMETER=TIMES:BYTES,TIMES:BYTES, PARAMETER=TIMES:BYTES, ...
 //
 // Oclgrind's own counts add all buffers together. A broadcast operand can be loaded as often as a
 // full-size one, so in that sum the allowance for it would hide a whole extra pass.
@@ -20,7 +21,7 @@ public:
 
     bool isThreadSafe() const override { return false; }
 
-    void kernelBegin(const KernelInvocation *) override { bytes.clear(); }
+    void kernelBegin(const KernelInvocation *) override { loads.clear(); }
 
     void memoryLoad(const Memory *memory, const WorkItem *, size_t address, size_t size) override {
         count(memory, address, size);
@@ -32,6 +33,7 @@ public:
 
     void kernelEnd(const KernelInvocation *invocation) override {
         const Kernel *kernel = invocation->getKernel();
+        const Memory *memory = m_context->getGlobalMemory();
         std::map<unsigned, size_t> buffers;
         for (auto value = kernel->values_begin(); value != kernel->values_end(); ++value) {
             const auto *argument = llvm::dyn_cast<llvm::Argument>(value->first);
@@ -39,20 +41,36 @@ public:
             const unsigned place = argument->getArgNo();
             const unsigned space = kernel->getArgumentAddressQualifier(place);
             if (space == CL_KERNEL_ARG_ADDRESS_GLOBAL || space == CL_KERNEL_ARG_ADDRESS_CONSTANT)
-                buffers[place] = m_context->getGlobalMemory()->extractBuffer(value->second.getPointer());
+                buffers[place] = memory->extractBuffer(value->second.getPointer());
         }
         std::cout << "launch " << kernel->getName();
         for (const auto &[place, buffer] : buffers)
-            std::cout << ' ' << kernel->getArgumentName(place).str() << '=' << std::to_string(bytes[buffer]);
+            std::cout << ' ' << kernel->getArgumentName(place).str() << '=' << histogram(buffer);
         std::cout << std::endl;
     }
 
 private:
     void count(const Memory *memory, size_t address, size_t size) {
-        if (memory->getAddressSpace() == AddrSpaceGlobal) bytes[memory->extractBuffer(address)] += size;
+        // Oclgrind itself reports a load that is out of bounds.
+        if (memory->getAddressSpace() != AddrSpaceGlobal || !memory->isAddressValid(address, size))
+            return;
+        std::vector<unsigned> &times = loads[memory->extractBuffer(address)];
+        times.resize(memory->getBuffer(address)->size);
+        for (size_t i = 0; i < size; i++) times[memory->extractOffset(address) + i]++;
     }
 
-    std::map<size_t, size_t> bytes;
+    std::string histogram(size_t buffer) {
+        std::map<unsigned, size_t> bytes;
+        for (unsigned times : loads[buffer])
+            if (times > 0) bytes[times]++;
+        std::string text;
+        for (const auto &[times, count] : bytes)
+            text += std::to_string(times) + ':' + std::to_string(count) + ',';
+        return text;
+    }
+
+    // For each buffer, how many times each byte was loaded.
+    std::map<size_t, std::vector<unsigned>> loads;
 };
 
 static std::map<Context *, CountLoads> plugins;

@@ -1,28 +1,43 @@
 """Holds what Oclgrind counted, as count_loads.cpp prints it, against what `explain` says."""
 
+import re
 from dataclasses import dataclass
 
 from driver import Failure, Json, dense_bytes, elements, inputs
 
-# The spare lanes at the end of a row load its last element again. This allows for them (a row of
-# 49 in 64 lanes), and leaves no room for another pass, even one over a stencil's interior.
-SPARE_PASSES = 1 / 3
-# In a smaller tensor, spare lanes can outnumber the elements.
+# Below this, the largest input can be a broadcast one, as the centroids are beside a few points.
 FEWEST_ELEMENTS = 1024
+
+Histogram = dict[int, int]  # For a number of loads, how many bytes got that many.
 
 
 @dataclass(frozen=True)
 class Launch:
     kernel: str
-    loaded: list[tuple[str, int]]  # Each buffer parameter, and the bytes loaded from it.
+    loads: list[tuple[str, Histogram]]  # For each buffer parameter.
 
 
 def parse_launches(stdout: str) -> list[Launch]:
+    def buffer(word: str) -> tuple[str, Histogram]:
+        name, bars = word.split("=")
+        return name, {int(times): int(size) for times, size in re.findall(r"(\d+):(\d+)", bars)}
+
     lines = (line.split() for line in stdout.splitlines() if line.startswith("launch "))
-    return [
-        Launch(kernel, [(name, int(size)) for name, size in (pair.split("=") for pair in pairs)])
-        for _, kernel, *pairs in lines
-    ]
+    return [Launch(kernel, list(map(buffer, words))) for _, kernel, *words in lines]
+
+
+def count_passes(loads: Histogram, size: int) -> int:
+    """The most times that half or more of a tensor was loaded.
+
+    Spare lanes and spare work-items load the last element or row again. At small sizes that adds
+    up to several times the tensor, so a total would need slack enough to hide a real pass.
+    """
+    covered = 0
+    for times in sorted(loads, reverse=True):
+        covered += loads[times]
+        if 2 * covered >= size:
+            return times
+    return 0
 
 
 def check_launches(launches: list[Launch], explanation: Json) -> None:
@@ -42,7 +57,7 @@ def check_passes(launches: list[Launch], explanation: Json) -> list[str]:
     counts = []
     for launch, kernel in zip(launches, explanation["kernels"], strict=True):
         # A kernel's parameters start with what it reads, in the same order.
-        for read, (parameter, loaded) in zip(kernel["reads"], launch.loaded):
+        for read, (parameter, loads) in zip(kernel["reads"], launch.loads):
             name = read["name"]
             if read["role"] == "input" and parameter != f"in_{name}":
                 raise Failure(f"{launch.kernel} has `{parameter}` in the place of `{name}`")
@@ -50,11 +65,13 @@ def check_passes(launches: list[Launch], explanation: Json) -> list[str]:
                 continue
             if "passes" not in read:
                 raise Failure(f"`explain` does not give the passes over `{name}`")
-            passes = loaded / dense_bytes(read)
-            if not 0 < passes <= read["passes"] + SPARE_PASSES:
+            if not loads:
+                raise Failure(f"no load of `{name}` was counted in {launch.kernel}")
+            passes = count_passes(loads, dense_bytes(read))
+            if passes > read["passes"]:
                 raise Failure(
-                    f"{launch.kernel} makes {passes:.2f} passes over `{name}`, "
+                    f"{launch.kernel} makes {passes} passes over `{name}`, "
                     f"but `explain` says {read['passes']}"
                 )
-            counts.append(f"{name} {passes:.2f}/{read['passes']}")
+            counts.append(f"{name} {passes}/{read['passes']}")
     return counts
