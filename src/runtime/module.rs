@@ -126,13 +126,13 @@ impl Module {
         let (name, kernel) = &self.kernels[kernel];
         let ask = || -> Result<usize, Fault> {
             let (_permit, kernel, mut limit) = (driver::enter()?, lock(kernel), 0usize);
-            // SAFETY: the kernel is live and built for one device, which a null device names;
+            // SAFETY: the kernel is live and built for this device;
             // `limit` is the `size_t` that this query writes.
             let status = unsafe {
                 let (size, value) = (size_of::<usize>(), (&raw mut limit).cast());
                 ffi::clGetKernelWorkGroupInfo(
                     kernel.as_ptr(),
-                    ptr::null_mut(),
+                    self.device.queue().device.as_raw(),
                     ffi::CL_KERNEL_WORK_GROUP_SIZE,
                     size,
                     value,

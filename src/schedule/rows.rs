@@ -58,6 +58,8 @@ impl Tree<'_> {
                     .machine
                     .dice
                     .choose(costs[&id] >= if bytes <= NEAR_BYTES { 4.0 } else { 12.0 }, 3);
+                // Half the room at most, which leaves registers for the loads that are in flight.
+                let plain = plain && (self.crew.is_none() || 2 * bytes <= room);
                 match first_pass.get(&id) {
                     Some(&earlier) if plain && pays && bytes_used.saturating_add(bytes) <= room => {
                         bytes_used += bytes;
