@@ -13,7 +13,7 @@ mod error;
 #[cfg(feature = "generate")]
 pub mod generate;
 pub mod graph;
-pub mod interpret;
+pub mod interpreter;
 pub mod math;
 mod name;
 pub mod op;
@@ -31,5 +31,5 @@ pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use graph::{Graph, Port};
 pub use half::{bf16, f16};
-pub use interpret::interpret;
+pub use interpreter::interpret;
 pub use tensor::{Tensor, TensorView};

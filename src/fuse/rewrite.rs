@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
-use kfuse_ir::interpret::apply;
+use kfuse_ir::interpreter::apply;
 use kfuse_ir::op::{Op, View};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim, Graph};
