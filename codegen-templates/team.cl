@@ -2,10 +2,11 @@
    and `swap` is local memory with room for one T from each work-item of the group. Every work-item
    of the group must make these calls together. #}
 
-{# The value of the member whose number differs from this one's by `mask`. #}
+{# The value of the member whose number differs from this one's by `mask`. Without `volatile`,
+   PoCL 7.1 gives wrong values from a series of these. #}
 {% component exchange(name, lanes, T, S, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
-    local {{ T }} *values = (local {{ T }} *)swap;
+    volatile local {{ T }} *values = (volatile local {{ T }} *)swap;
     values[get_local_id(0)] = x;
     barrier(CLK_LOCAL_MEM_FENCE);
     x = values[get_local_id(0) ^ mask];
@@ -141,7 +142,7 @@ KF_INLINE void {{ name }}_begin({{ name }} *state) {
 
 KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} x, int step, local {{ S }} *swap) {
     const int member = get_local_id(0) % 16;
-    local {{ S }} *totals = swap + get_local_id(0) - member;
+    volatile local {{ S }} *totals = swap + get_local_id(0) - member;
     x.s1 = {{ name }}_combine_one(x.s0, x.s1);
     x.s3 = {{ name }}_combine_one(x.s1, {{ name }}_combine_one(x.s2, x.s3));
     x.s2 = {{ name }}_combine_one(x.s1, x.s2);
@@ -151,7 +152,7 @@ KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} x, int step, local 
     {{ S }} lower = {{ identity_one }}, earlier = state->groups;
 #pragma unroll
     for (int group = 0; group < 4; group++) {
-        const {{ T }} t = vload4(group, totals);
+        const {{ T }} t = ({{ T }})(totals[4 * group], totals[4 * group + 1], totals[4 * group + 2], totals[4 * group + 3]);
         const {{ S }} half_total = {{ name }}_combine_one(t.s0, t.s1);
         lower = group == member / 4 ? half_total : lower;
         earlier = group == member / 4 ? state->groups : earlier;

@@ -78,15 +78,16 @@ impl Planner<'_> {
             _ if value.is_generated() => None,
             _ => self.objection(id, &users, false),
         };
-        let Some(reason) = reason else {
-            return users.into_iter().for_each(|user| self.compute(id, user));
-        };
-        if let (Reason::Recomputation(_) | Reason::LoopOrder | Reason::Parallelism, &[user]) =
-            (reason, &users[..])
+        if let &[user] = &users[..]
+            && self.would_repeat(id, user, reason)
             && self.keep_row(id, user)
         {
             return self.compute(id, user);
         }
+        let Some(reason) = reason else {
+            return users.into_iter().for_each(|user| self.compute(id, user));
+        };
+
         let host = self.store(id, &users);
         if users.iter().any(|&user| user != host) {
             self.cuts.push(Cut { value: id, reason });
@@ -94,6 +95,24 @@ impl Planner<'_> {
         for user in users.into_iter().filter(|&user| user != host) {
             self.regions.add_edge(host, user, ());
             self.load(id, user);
+        }
+    }
+
+    /// Whether computing the value in the region repeats work. Even where that is affordable, it
+    /// would leave the value's operands to be needed in several places.
+    fn would_repeat(&self, id: ValueId, region: RegionId, objection: Option<Reason>) -> bool {
+        let draft = &self.regions[region];
+        let in_branch = |inst: &Inst| {
+            let (needs, own) =
+                (draft.needs(*inst), draft.positions[*inst].iter().map(Index::vars).collect());
+            !(needs - &draft.order.domain).is_empty()
+                && draft.space().typical(needs) >= 4.0 * draft.space().typical(own)
+        };
+        match objection {
+            Some(reason) => {
+                matches!(reason, Reason::Recomputation(_) | Reason::LoopOrder | Reason::Parallelism)
+            }
+            None => self.weights[id].rows.is_some() && draft.pending[&id].iter().all(in_branch),
         }
     }
 
