@@ -15,7 +15,7 @@ use crate::index::{Space, Var, VarSet};
 use crate::schedule::{Item, Loop, Schedule, Sweep, walk};
 
 /// A loop is unrolled if that makes at most this many items. A GPU allows more, as only unrolling
-/// keeps the lanes of a sum in registers there.
+/// keeps the 64 lanes of a sum in registers there. Longer unrolled loops can crash Intel's compiler.
 const UNROLLED: f64 = 128.0;
 /// A value with one use is written in place while its expression has at most this many operations.
 const INLINED: usize = 3;
@@ -204,7 +204,11 @@ impl<'a> Lowering<'a> {
                     let unroll = fixed
                         && flat
                         && inner.trips * inner.body.len() as f64
-                            <= if self.counters.is_some() { 8.0 * UNROLLED } else { UNROLLED };
+                            <= if self.counters.is_some() && inner.trips <= 64.0 {
+                                8.0 * UNROLLED
+                            } else {
+                                UNROLLED
+                            };
                     out.push(Statement::Loop {
                         var: inner.var,
                         start,
