@@ -10,7 +10,8 @@ const WHAT_TO_INSTALL: &str = if cfg!(windows) {
     "macOS provides one only where it has a supported GPU"
 } else {
     "install your GPU's OpenCL driver, or PoCL to run on the CPU \
-    (Debian and Ubuntu: `apt-get install pocl-opencl-icd`; Fedora and Arch: the package `pocl`)"
+    (Debian and Ubuntu: `apt-get install pocl-opencl-icd ocl-icd-libopencl1`; \
+    Fedora and Arch: the package `pocl`)"
 };
 
 /// The index of the device that `selector` names, or without one, of the first GPU or else the
