@@ -31,11 +31,14 @@ mod fuse;
 mod index;
 mod kernel;
 mod machine;
+#[cfg(feature = "onnx")]
+pub mod onnx;
 mod options;
 mod plan;
 mod program;
 mod runtime;
 mod schedule;
+pub mod stream;
 
 pub use explain::Explanation;
 pub use kfuse_ir::{

@@ -1,0 +1,3 @@
+//! What a call and a step cost on tiny tensors.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Runs a graph in batches along a named size.
