@@ -22,6 +22,9 @@ COUNT_LOADS = target/oclgrind/count_loads.so
 .PHONY: test demo lint lint-python test-drivers accuracy bench race device
 .PHONY: test-plan test-oclgrind gpu-report try-gpu binary
 
+.DEFAULT_GOAL := test
+-include make/*.mk
+
 # Runs every test.
 test: device
 	$(CARGO) test --workspace
