@@ -39,6 +39,8 @@ pub enum Op {
     Reduce(Reduce),
     /// Running sums or products along an axis.
     Scan(Reducer, usize),
+    /// Products of the matrices in the last two axes of two operands, whose other axes broadcast.
+    Matmul,
 }
 
 /// A rearrangement of one operand.
@@ -267,6 +269,7 @@ impl Op {
             Op::Reduce(reduce) => reduce.reducer.name(),
             Op::Scan(Reducer::Prod, _) => "cumulative_prod",
             Op::Scan(..) => "cumulative_sum",
+            Op::Matmul => "matmul",
         }
     }
 }

@@ -144,7 +144,7 @@ fn what_would_exhaust_the_stack_or_memory_is_refused() {
 fn nonsense_is_refused_or_makes_a_graph_that_prints_and_runs() {
     const FUNCTIONS: &str = "where astype bitcast clip sum max argmin any mean var logsumexp cumsum \
         softmax layer_norm rms_norm reshape ravel transpose matrix_transpose swapaxes moveaxis \
-        broadcast_to expand_dims squeeze flip roll pad tile repeat concat stack take take_along_axis \
+        broadcast_to expand_dims squeeze flip roll pad tile repeat concat stack take take_along_axis matmul \
         tril asarray arange full zeros full_like pow fma nextafter floor_divide left_shift i8 bool";
     const ATOMS: &str = "x x x w i b n -n n-9 n//2 x.T x.shape x.size x[:0] i[0] 0 0 1 1 -1 2 3 -4 0.5 \
         inf nan 2**48 2**63 -2**63 2**126 1e300 true None f16 u64 [] [[]] [0] [1,0] [n,-1] [x,x] \

@@ -185,3 +185,20 @@ fn a_deep_graph_needs_little_stack() {
     };
     std::thread::Builder::new().stack_size(128 << 10).spawn(deep).unwrap().join().unwrap();
 }
+
+#[test]
+fn matrix_products_follow_numpy() {
+    table(
+        "arange(6).reshape(2, 3) @ arange(6).reshape(3, 2) => i64[2, 2] 10 13 28 40
+         arange(3) @ arange(3) => i64[] 5
+         arange(2) @ arange(4).reshape(2, 2) => i64[2] 2 3
+         matmul(arange(4).reshape(2, 2), [1, 2]) => i64[2] 2 8
+         arange(4).reshape(2, 1, 1, 2) @ arange(4).reshape(2, 2, 1) => i64[2, 2, 1, 1] 1 3 3 13
+         a = arange(4).reshape(2, 2); a @= a; 2 * a @ [1, 0] => i64[2] 4 12
+         i8([100, 100]) @ i8([1, 1]) => i8[] -56
+         ones(4096, f16) @ ones(4096, f16) => f16[] 4096.0
+         f32([-0.0, 0.0]) @ f32([1, -1]) => f32[] -0.0
+         zeros([2, 0]) @ zeros([0, 1]) => f32[2, 1] 0.0 0.0",
+        show,
+    );
+}

@@ -128,3 +128,13 @@ fn compositions_reach_their_limits() {
         show,
     );
 }
+
+#[test]
+fn a_matrix_product_is_a_chain_of_fma_in_order() {
+    let x = near_one(&[2, 3, 70]);
+    let rows: Vec<&[f32]> = x.as_slice().unwrap().chunks(70).collect();
+    let chain = |a: &[f32], b: &[f32]| a.iter().zip(b).fold(-0f32, |t, (a, b)| a.mul_add(*b, t));
+    let expected: Vec<f32> = (0..18).map(|i| chain(rows[i / 3], rows[3 + i % 3])).collect();
+    let found = of(&x, "x @ x[1].T");
+    assert_eq!((found.shape(), found.as_slice().unwrap()), (&[2, 3, 3][..], &expected[..]));
+}

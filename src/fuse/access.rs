@@ -24,6 +24,8 @@ impl Draft {
             Step::Op(Op::Input(_) | Op::Array(_)) | Step::Blocks { .. } => {
                 unreachable!("these are always loaded")
             }
+            Step::Op(Op::Matmul) => unreachable!("it is rewritten"),
+            Step::Product { axis } => self.chain(flow, inst, *axis),
             Step::Op(Op::Constant(constant)) => (Operation::Constant(*constant), Vec::new()),
             Step::Op(Op::Size(dim)) => (Operation::Index(dim.into()), Vec::new()),
             Step::Op(Op::Arange) => (Operation::Index(at[0].clone()), Vec::new()),
@@ -183,6 +185,20 @@ impl Draft {
             Operation::Reduce { reducer, pairs, vars, position, count },
             vec![self.request(flow, operand, from.into())],
         )
+    }
+
+    fn chain(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Operation, Vec<Inst>) {
+        let (at, args) = (self.positions[inst].clone(), &flow[self.nest.insts[inst].value].args);
+        let (outer, depth) = (self.needs(inst), &flow[args[0]].shape[axis..]);
+        let vars = self.order.inner_loops(&mut self.nest.space, outer, depth, false).concat();
+        let position = self.space().position(&vars);
+        let factors = [(args[0], at.len() - 1), (args[1], at.len() - 2)].map(|(arg, axis)| {
+            let mut from = at.to_vec();
+            from[axis] = position.clone();
+            self.broadcast(flow, arg, &from.into())
+        });
+        let factors = self.helper(inst, Operation::Factors, factors.into());
+        (Operation::Chain { vars, position }, vec![factors])
     }
 
     /// The loops that one row of a scan must be inside.

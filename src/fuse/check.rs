@@ -76,10 +76,15 @@ fn check_region(flow: &Flow, nest: &Nest) -> Result<(), String> {
                     && *nest.space.extent(*var) == value.shape[*axis]
                     && !shared.contains(*var)
             }
+            (Operation::Chain { vars, .. }, Step::Product { axis, .. }) => {
+                nest.insts[inst.args[0]].op == Operation::Factors
+                    && nest.space.volume(vars) == flow[value.args[0]].shape[*axis]
+            }
             (Operation::Constant(constant), Step::Op(Op::Constant(wanted))) => constant == wanted,
             (Operation::Fill { .. } | Operation::Fetch(_), _)
             | (Operation::Check(_) | Operation::First, Step::Op(Op::Gather(..)))
             | (Operation::Index(_), Step::Op(Op::Size(_) | Op::Arange))
+            | (Operation::Factors, Step::Product { .. })
             | (Operation::Choose(_), Step::Op(Op::Concat(_))) => true,
             _ => false,
         };

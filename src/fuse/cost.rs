@@ -63,7 +63,11 @@ pub(super) fn weigh(flow: &Flow, bounds: &Bounds) -> SecondaryMap<ValueId, Weigh
         let largest = value.args.iter().map(|&arg| elements[arg]).fold(0.0, f64::max);
         let mut weight = Weight::default();
         for &arg in &value.args {
-            let (behind, ratio) = (weights[arg], elements[arg] / elements[id]);
+            let ratio = match value.step {
+                Step::Product { axis, .. } => bounds.typical(&flow[value.args[0]].shape[axis]),
+                _ => elements[arg] / elements[id],
+            };
+            let behind = weights[arg];
             let share = if folds { ratio } else { ratio.min(1.0) } / users[arg];
             let work = if behind.reduced { behind.work } else { behind.work.min(DEEPEST) };
             weight.work += work * share + if folds { 2.0 * ratio } else { 0.0 };

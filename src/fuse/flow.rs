@@ -28,6 +28,10 @@ pub(crate) enum Step {
         reducer: Reducer,
         axis: usize,
     },
+    /// A matrix product, where `axis` is the last of the first operand.
+    Product {
+        axis: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +69,7 @@ impl Value {
         match &self.step {
             Step::Op(op) => op.name(),
             Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
+            Step::Product { .. } => Op::Matmul.name(),
         }
     }
 
@@ -85,7 +90,9 @@ impl Value {
         match &self.step {
             Step::Op(Op::Reduce(reduce)) => &reduce.axes,
             Step::Blocks { axes, .. } => axes,
-            Step::Op(Op::Scan(_, axis)) | Step::Pairs { axis, .. } => std::slice::from_ref(axis),
+            Step::Op(Op::Scan(_, axis)) | Step::Pairs { axis, .. } | Step::Product { axis, .. } => {
+                std::slice::from_ref(axis)
+            }
             Step::Op(_) => &[],
         }
     }

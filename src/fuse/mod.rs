@@ -11,6 +11,7 @@ mod host;
 mod nest;
 mod order;
 mod planner;
+mod product;
 mod rewrite;
 mod seal;
 mod split;

@@ -37,6 +37,13 @@ pub(crate) enum Operation {
         position: Index,
         count: Dim,
     },
+    /// Adds up the operand, a `Factors`, by one `fma` at each `position` of `vars` in turn.
+    Chain {
+        vars: Vec<Var>,
+        position: Index,
+    },
+    /// The product of two operands, not yet rounded. Only a `Chain` takes it.
+    Factors,
     /// The operand's running result. The variable's loop must run whole, and in order.
     Scan(Reducer, Var),
     /// A private array that holds the operand at `position`, or with `combine` accumulates it there.
@@ -57,11 +64,14 @@ impl Operation {
             | Operation::Load(_, index)
             | Operation::Choose(index)
             | Operation::Fetch(index) => Some(index),
-            Operation::Reduce { position, .. } | Operation::Fill { position, .. } => Some(position),
+            Operation::Reduce { position, .. }
+            | Operation::Chain { position, .. }
+            | Operation::Fill { position, .. } => Some(position),
             Operation::Constant(_)
             | Operation::Map(_)
             | Operation::Check(_)
             | Operation::First
+            | Operation::Factors
             | Operation::Scan(..) => None,
         }
     }
@@ -72,13 +82,14 @@ impl Operation {
             | Operation::Load(_, index)
             | Operation::Choose(index)
             | Operation::Fetch(index) => *index = change(index),
-            Operation::Reduce { position, .. } | Operation::Fill { position, .. } => {
-                *position = change(position)
-            }
+            Operation::Reduce { position, .. }
+            | Operation::Chain { position, .. }
+            | Operation::Fill { position, .. } => *position = change(position),
             Operation::Constant(_)
             | Operation::Map(_)
             | Operation::Check(_)
             | Operation::First
+            | Operation::Factors
             | Operation::Scan(..) => {}
         }
     }
@@ -86,7 +97,9 @@ impl Operation {
     /// The variables that it loops over, outermost first.
     pub fn bound(&self) -> &[Var] {
         match self {
-            Operation::Reduce { vars, .. } | Operation::Fill { vars, .. } => vars,
+            Operation::Reduce { vars, .. }
+            | Operation::Chain { vars, .. }
+            | Operation::Fill { vars, .. } => vars,
             _ => &[],
         }
     }
@@ -204,7 +217,9 @@ impl Nest {
     /// Every list of loops: those of stores, reductions and arrays, and the region's own.
     pub fn loop_lists(&mut self) -> impl Iterator<Item = &mut Vec<Var>> {
         let bound = self.insts.values_mut().filter_map(|inst| match &mut inst.op {
-            Operation::Reduce { vars, .. } | Operation::Fill { vars, .. } => Some(vars),
+            Operation::Reduce { vars, .. }
+            | Operation::Chain { vars, .. }
+            | Operation::Fill { vars, .. } => Some(vars),
             _ => None,
         });
         let blocking =

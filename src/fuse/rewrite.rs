@@ -153,6 +153,8 @@ impl Rewriter<'_> {
             Op::Reduce(reduce) if let Some(split) = self.split(reduce, args[0]) => {
                 self.reshape(split, shape)
             }
+            Op::Matmul if args.len() < 2 => self.constant(Scalar::from_int(dtype, 0), &shape),
+            Op::Matmul => self.product(args[0], args[1], shape),
             Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
             Op::Concat(axis) => {
                 // No operation may need more buffers than a kernel can take.

@@ -180,7 +180,7 @@ impl<'a> Lowering<'a> {
                 Item::Feed { into, inst, position } => {
                     out.push(self.feed(*into, self.value(*inst), position))
                 }
-                Item::End(id) => self.define(*id, Expr::Finish(self.states[id].clone()), &mut out),
+                Item::End(id) => self.define(*id, self.result(*id), &mut out),
                 Item::Store { value, inst, offset, stream } => {
                     let to = self.in_memory(*value, offset);
                     out.extend(self.guarded(Statement::Store {
@@ -272,6 +272,10 @@ impl<'a> Lowering<'a> {
                 inst.dtype,
                 vec![Expr::Negative(self.lanes(index)), arg(0), arg(1)],
             ),
+            Operation::Factors => {
+                let product = Expr::map(MapOp::Mul, inst.dtype, vec![arg(0), arg(1)]);
+                return drop(self.values.insert(id, (product, 0)));
+            }
             Operation::First => arg(0),
             Operation::Check(var) => {
                 let index = arg(0);
@@ -289,7 +293,9 @@ impl<'a> Lowering<'a> {
                     .map(|counters| counters.step);
                 Expr::Scan(state, Box::new(element), step.unwrap_or(*var).into())
             }
-            Operation::Reduce { .. } | Operation::Fill { .. } => unreachable!("passes feed these"),
+            Operation::Reduce { .. } | Operation::Chain { .. } | Operation::Fill { .. } => {
+                unreachable!("passes feed these")
+            }
         };
         let size = 1 + inst
             .args

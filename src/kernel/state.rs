@@ -1,6 +1,6 @@
 //! Lowers what takes in elements one at a time: reductions, scans and arrays.
 
-use kfuse_ir::op::LANES;
+use kfuse_ir::op::{LANES, MapOp, Reducer};
 
 use super::lower::Lowering;
 use super::{Count, Expr, Form, Memory, State, StateKind, Statement, Team, Type};
@@ -26,7 +26,19 @@ impl Lowering<'_> {
             .filter(|vector| self.schedule.free[id].contains(vector.var))
             .map_or(1, |vector| vector.lanes);
         let (reducer, form, count) = match &inst.op {
-            Operation::Fill { .. } => return self.begin_array(id, across),
+            Operation::Fill { length, combine, .. } => {
+                return self.begin_array(id, across, *length, *combine);
+            }
+            Operation::Chain { .. } => {
+                let name = self.name(id, "total");
+                return Some(self.private_array(
+                    id,
+                    name,
+                    (across, false),
+                    across,
+                    Some(Reducer::Sum),
+                ));
+            }
             Operation::Reduce { reducer, pairs, count, .. } => {
                 (*reducer, if *pairs { Form::Pairs } else { Form::Reduce }, count)
             }
@@ -79,33 +91,72 @@ impl Lowering<'_> {
         self.space.bounds.most(count).clamp(1, limit) as usize
     }
 
-    fn begin_array(&mut self, id: Inst, across: usize) -> Option<Statement> {
-        let inst = &self.schedule.nest.insts[id];
-        let Operation::Fill { length, combine, .. } = inst.op else {
-            unreachable!("the caller looked")
-        };
-        let (name, dtype) = (self.name(id, "row"), inst.dtype);
-        let (memory, by_step, lanes, length) = match self.sweep_of(id) {
-            Some(_) if self.schedule.tiled => (Memory::Local, false, 1, length),
-            Some(sweep) => (Memory::Private, true, sweep.lanes, sweep.steps * sweep.lanes),
-            None => (Memory::Private, false, across, length * across),
-        };
-        self.arrays.insert(id, Array { name: name.clone(), lanes, memory, by_step });
-        if memory == Memory::Local {
-            self.locals.push((name, dtype, length));
-            return None;
-        }
+    fn begin_array(
+        &mut self,
+        id: Inst,
+        across: usize,
+        length: usize,
+        combine: Option<Reducer>,
+    ) -> Option<Statement> {
+        let (name, dtype) = (self.name(id, "row"), self.schedule.nest.insts[id].dtype);
+        Some(match self.sweep_of(id) {
+            Some(_) if self.schedule.tiled => {
+                let array =
+                    Array { name: name.clone(), lanes: 1, memory: Memory::Local, by_step: false };
+                self.arrays.insert(id, array);
+                self.locals.push((name, dtype, length));
+                return None;
+            }
+            Some(sweep) => self.private_array(
+                id,
+                name,
+                (sweep.lanes, true),
+                sweep.steps * sweep.lanes,
+                combine,
+            ),
+            None => self.private_array(id, name, (across, false), length * across, combine),
+        })
+    }
+
+    fn private_array(
+        &mut self,
+        id: Inst,
+        name: String,
+        (lanes, by_step): (usize, bool),
+        length: usize,
+        combine: Option<Reducer>,
+    ) -> Statement {
+        let dtype = self.schedule.nest.insts[id].dtype;
+        self.arrays
+            .insert(id, Array { name: name.clone(), lanes, memory: Memory::Private, by_step });
         self.private_bytes += length * dtype.bytes().max(4);
-        Some(Statement::Array {
+        Statement::Array {
             name,
             dtype,
             length,
             initial: combine.map(|reducer| reducer.identity(dtype)),
-        })
+        }
+    }
+
+    /// The result of a reduction or a chain that has all its elements.
+    pub fn result(&self, id: Inst) -> Expr {
+        match self.schedule.nest.insts[id].op {
+            Operation::Chain { .. } => Expr::Load(self.in_array(id, &Index::default())),
+            _ => Expr::Finish(self.states[&id].clone()),
+        }
     }
 
     pub fn feed(&self, into: Inst, element: Expr, position: &Index) -> Statement {
         let inst = &self.schedule.nest.insts[into];
+        if let (Operation::Chain { .. }, Expr::Map(_, _, factors)) = (&inst.op, &element) {
+            let to = self.in_array(into, &Index::default());
+            let total = Expr::Load(to.clone());
+            let element = match inst.dtype.is_float() {
+                true => Expr::map(MapOp::Fma, inst.dtype, [&factors[..], &[total]].concat()),
+                false => Expr::map(MapOp::Add, inst.dtype, vec![element, total]),
+            };
+            return Statement::Store { element, to, stream: false };
+        }
         if let Operation::Fill { combine, .. } = inst.op {
             let to = self.in_array(into, position);
             let element = match combine {

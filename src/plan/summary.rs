@@ -37,6 +37,7 @@ impl Summary {
             ("several reductions", reductions > 1),
             ("partial reduction", !nest.partials.is_empty()),
             ("scan", count(|step| matches!(step, Step::Op(Op::Scan(..)))) > 0),
+            ("matrix product", count(|step| matches!(step, Step::Product { .. })) > 0),
             ("broadcasting", broadcasts),
             ("views", count(|step| matches!(step, Step::Op(Op::View(_) | Op::Concat(_)))) > 0),
             ("gather", count(|step| matches!(step, Step::Op(Op::Gather(..)))) > 0),
@@ -140,6 +141,9 @@ impl Summary {
         self.members.iter().map(|&id| &flow[id]).fold(Dim::default(), |sum, value| {
             match value.step {
                 Step::Op(Op::Map(op)) => sum + value.count() * op_cost(op, value.dtype) as i64,
+                Step::Product { axis, .. } => {
+                    sum + value.count() * &flow[value.args[0]].shape[axis]
+                }
                 _ if value.folded_axes().is_empty() => sum + value.bytes(),
                 _ => sum + flow[value.args[0]].bytes(),
             }

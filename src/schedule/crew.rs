@@ -159,6 +159,7 @@ fn demands(nest: &Nest, machine: &Machine, tiled: bool) -> Option<Vec<Demand>> {
     for (id, inst) in nest.insts.iter() {
         match &inst.op {
             op if !outer.covers(free[id]) => nested = nested | op.bound(),
+            Operation::Chain { vars, .. } => nested = nested | vars,
             Operation::Reduce { reducer, pairs, vars, .. } => demand(vars, &|demand| {
                 demand.reduces = true;
                 demand.pairs |= pairs;

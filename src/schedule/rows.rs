@@ -52,8 +52,10 @@ impl Tree<'_> {
                     return false;
                 }
                 let bytes = held.saturating_mul(inst.dtype.bytes().max(4));
-                let plain = !matches!(inst.op, Operation::Check(_) | Operation::Fill { .. })
-                    && (open | var).covers(self.free[id]);
+                let plain = !matches!(
+                    inst.op,
+                    Operation::Check(_) | Operation::Fill { .. } | Operation::Factors
+                ) && (open | var).covers(self.free[id]);
                 let pays = self
                     .machine
                     .dice
@@ -121,7 +123,7 @@ impl Tree<'_> {
                 1.0
             }
             Operation::Load(..) => 8.0,
-            Operation::Reduce { .. } | Operation::Scan(..) => 16.0,
+            Operation::Reduce { .. } | Operation::Chain { .. } | Operation::Scan(..) => 16.0,
             _ => 1.0,
         }
     }

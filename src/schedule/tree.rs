@@ -183,7 +183,7 @@ impl Tree<'_> {
             for id in pass
                 .feeds
                 .into_iter()
-                .filter(|&id| matches!(self.nest.insts[id].op, Operation::Reduce { .. }))
+                .filter(|&id| !matches!(self.nest.insts[id].op, Operation::Fill { .. }))
             {
                 ready(&mut items, Item::End(id), id);
             }

@@ -94,7 +94,9 @@ impl Chooser<'_> {
                     fed_deep |= matches!(item, Item::Feed { into, .. } if !begun.contains(into))
                 }),
                 Item::Feed { into, position, .. } => match self.nest.insts[*into].op {
-                    Operation::Reduce { pairs: true, .. } => return false,
+                    Operation::Reduce { pairs: true, .. } | Operation::Chain { .. } => {
+                        return false;
+                    }
                     Operation::Reduce { reducer, .. }
                         if reducer.is_ordered(self.nest.insts[*into].dtype) =>
                     {

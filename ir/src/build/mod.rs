@@ -8,6 +8,7 @@ mod index;
 mod neural;
 mod operand;
 mod operators;
+mod product;
 mod reduce;
 mod shape;
 

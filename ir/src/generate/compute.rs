@@ -211,3 +211,41 @@ pub(super) fn scan<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     pool.draw(name);
     Some(value)
 }
+
+/// A product with a new matrix, a constant one, or the value's own transpose, on either side.
+pub(super) fn matmul<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
+    let (x, dice, first) = (within(pool, x, Takes::Numbers), &pool.dice, pool.first_axis());
+    let mut shape = x.shape();
+    let depth = shape.pop().filter(|_| x.rank() > first)?;
+    let columns = pool.dim(&shape);
+    let matrices = &shape[..shape.len().saturating_sub(1)];
+    let some = |dim: &Dim| if dice.chance(25) { 1.into() } else { dim.clone() };
+    let batched = first == 0 && dice.chance(40);
+    let batch: Vec<Dim> = matrices.iter().filter(|_| batched).map(some).collect();
+    let other = [&batch[..], &[depth.clone(), columns.clone()]].concat();
+    let steps = pool.count(&x.dims()).saturating_mul(pool.eval(&columns));
+    if !pool.fits(&other) || steps > 1 << 21 {
+        return None;
+    }
+    let fixed = other.iter().all(|dim| dim.as_constant().is_some());
+    let y = match dice.below(6) {
+        0 | 1 if fixed => {
+            let lengths: Vec<usize> = other.iter().map(|dim| pool.eval(dim)).collect();
+            pool.builder.array(tensor(x.dtype(), &lengths, pool.mix(), dice.word().into()))
+        }
+        2 if x.rank() > first + 1 => {
+            let rows = &shape[shape.len() - 1];
+            let small = pool.count(&x.dims()).saturating_mul(pool.eval(rows)) <= 1 << 21;
+            let fits = small && pool.fits(&[&shape[..], std::slice::from_ref(rows)].concat());
+            return fits.then(|| x.matmul(x.swapaxes(-1, -2)));
+        }
+        3 => pool.input(x.dtype(), [&batch[..], &[columns, depth]].concat()).swapaxes(-1, -2),
+        4 if dice.chance(30) => pool.input(x.dtype(), vec![depth]),
+        _ => pool.input(x.dtype(), other),
+    };
+    let mirrored = x.rank() > 1 && y.rank() > 1 && dice.chance(25);
+    Some(match mirrored {
+        true => y.swapaxes(-1, -2).matmul(x.swapaxes(-1, -2)).swapaxes(-1, -2),
+        false => x.matmul(y),
+    })
+}

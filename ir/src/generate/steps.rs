@@ -20,6 +20,7 @@ const STEPS: &[(&str, [usize; 3], Step)] = &[
     ("statistic", [2, 6, 5], compute::statistic),
     ("norm", [2, 6, 5], compute::norm),
     ("scan", [5, 7, 3], compute::scan),
+    ("matmul", [5, 4, 3], compute::matmul),
     ("split", [6, 4, 1], views::split),
     ("merge", [5, 3, 1], views::merge),
     ("regroup", [2, 1, 0], views::regroup),

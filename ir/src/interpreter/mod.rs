@@ -2,6 +2,7 @@
 
 mod fold;
 mod map;
+mod product;
 mod view;
 
 use cranelift_entity::SecondaryMap;
@@ -98,6 +99,7 @@ fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Resu
             })
         }
         Op::Reduce(reduce) => fold::reduce(reduce, &args[0], dtype, shape),
+        Op::Matmul => product::matmul(&args[0], &args[1], shape),
         Op::Scan(reducer, axis) => fold::scan(*reducer, &args[0], *axis),
     }
 }

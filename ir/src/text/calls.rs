@@ -36,6 +36,7 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("logsumexp", |a| Ok(a.floats()?.logsumexp(a.reduced()?))),
     ("cumulative_sum cumsum", |a| typed(a, |a, x| running(a, x, Value::cumulative_sum, 0))),
     ("cumulative_prod cumprod", |a| typed(a, |a, x| running(a, x, Value::cumulative_prod, 1))),
+    ("matmul", |a| Ok(a.tensor("x1 x")?.matmul(a.required("x2 y", Item::operand)?))),
     ("softmax", |a| Ok(a.floats()?.softmax(a.last_axis()?))),
     ("log_softmax", |a| Ok(a.floats()?.log_softmax(a.last_axis()?))),
     ("layer_norm", |a| {

@@ -21,7 +21,7 @@ const LEVELS: &[&[&str]] = &[
     &["&"],
     &["<<", ">>"],
     &["+", "-"],
-    &["*", "/", "//", "%"],
+    &["*", "@", "/", "//", "%"],
 ];
 
 impl<'a, 'g> Parser<'a, 'g> {
@@ -66,7 +66,8 @@ impl<'a, 'g> Parser<'a, 'g> {
             }
             let op =
                 MapOp::all().filter(|op| *op != MapOp::Neg).find(|op| op.symbol() == Some(symbol));
-            self.apply(op.map_or("pow", MapOp::name), vec![left.clone(), right.clone()])
+            let other = if symbol == "@" { "matmul" } else { "pow" };
+            self.apply(op.map_or(other, MapOp::name), vec![left.clone(), right.clone()])
         });
         self.at(offset, result)
     }

@@ -77,7 +77,6 @@ impl<'a, 'g> Parser<'a, 'g> {
         let hint = match self.peek(0) {
             Token::Name("and" | "or" | "not") => "; on tensors, write `&`, `|` and `~`",
             Token::Name("if") => "; write where(condition, a, b)",
-            Token::Symbol("@") => "; matrix products are unsupported",
             _ => "",
         };
         self.fail(self.here(), format!("expected {wanted}, found {}{hint}", self.peek(0)))

@@ -137,6 +137,7 @@ impl Printer<'_> {
                 format!("pad({list}, {widths:?}, \"{}\")", fill.name())
             }
             Op::View(View::Roll { axis, shift }) => format!("roll({list}, {shift}, axis={axis})"),
+            Op::Matmul => format!("{name}({list})"),
             Op::Concat(axis) => format!("concat([{list}], axis={axis})"),
             Op::Gather(_, axis) | Op::Scan(_, axis) => format!("{name}({list}, axis={axis})"),
             Op::Reduce(reduce) => {
