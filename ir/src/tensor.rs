@@ -129,6 +129,20 @@ impl<'a> TensorView<'a> {
         Ok(TensorView { dtype: T::DTYPE, shape: shape.to_vec(), bytes })
     }
 
+    /// Borrows `bytes`, in the machine's byte order and at any alignment, as a tensor.
+    /// For `bool`, each byte must be 0 or 1.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &'a [u8]) -> Result<TensorView<'a>> {
+        let (needed, given) = (byte_count(dtype, shape)?, bytes.len());
+        if needed != given {
+            let message = format!("{dtype}{shape:?} takes {needed} bytes, but {given} were given");
+            return Err(Error::input(message));
+        }
+        if dtype == DType::Bool && bytes.iter().fold(0, |bits, byte| bits | byte) > 1 {
+            return Err(Error::input("a bool is stored as a byte that is neither 0 nor 1"));
+        }
+        Ok(TensorView { dtype, shape: shape.to_vec(), bytes })
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.dtype
