@@ -10,6 +10,7 @@ mod operand;
 mod operators;
 mod product;
 mod reduce;
+mod replay;
 mod shape;
 
 use std::cell::RefCell;
