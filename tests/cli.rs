@@ -154,6 +154,8 @@ fn bench_measures_fused_unfused_and_a_copy() {
     }
     let table = folder.stdout("bench g.kf --input in.npz");
     ["n = 3", "\nfused", "\nunfused", "\ncopy", "GB/s"].iter().for_each(|s| assert_has(&table, s));
+    let alone = folder.json("bench g.kf --input in.npz --only-fused --json");
+    assert!(alone["median_ms"].is_f64() && alone["unfused"].is_null() && alone["copy"].is_null());
 }
 
 #[test]

@@ -41,13 +41,7 @@ pub enum Command {
     /// Compare the fused kernels with the interpreter, bit for bit
     Check(Job),
     /// Time a graph fused and unfused, beside the device's copy bandwidth
-    Bench {
-        #[command(flatten)]
-        job: Job,
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-    },
+    Bench(Bench),
     /// List the OpenCL devices
     Devices {
         /// Print JSON
@@ -82,6 +76,18 @@ pub struct Run {
     /// Make up the inputs that are not given
     #[arg(long)]
     pub random: bool,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    #[command(flatten)]
+    pub job: Job,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Time neither the unfused graph nor the copy
+    #[arg(long)]
+    pub only_fused: bool,
 }
 
 /// What every command on a graph takes.

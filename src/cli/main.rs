@@ -25,7 +25,7 @@ fn main() -> ExitCode {
         Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
         Command::Run(run) => commands::run(&run),
         Command::Check(job) => commands::check(&job),
-        Command::Bench { job, json } => commands::bench(&job, json),
+        Command::Bench(bench) => commands::bench(&bench),
         Command::Devices { json } => commands::devices(json),
         Command::Cache { action, clear } => commands::cache(clear || action.is_some()),
     };

@@ -9,7 +9,7 @@ use kfuse::{
 };
 use serde::Serialize;
 
-use crate::args::Job;
+use crate::args::Bench;
 use crate::console::{bytes, print, print_json};
 use crate::inputs::Given;
 use crate::source::read_graph;
@@ -28,7 +28,7 @@ struct Report<'a> {
     sizes: BTreeMap<&'a str, usize>,
     unfused: Option<Measurement>,
     unfused_error: Option<String>,
-    copy: Measurement,
+    copy: Option<Measurement>,
 }
 
 #[derive(Serialize)]
@@ -43,25 +43,34 @@ struct Measurement {
 }
 
 /// Prints the three measurements as a table or as JSON.
-pub fn bench(job: &Job, json: bool) -> Result<()> {
+pub fn bench(Bench { job, json, only_fused }: &Bench) -> Result<()> {
     let graph = read_graph(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
     let call = Given::read(job, &graph)?.upload(sizes::LARGE, &device)?;
     let sizes: Vec<_> = sizes::named(&graph, &call.sizes).collect();
     // The fused graph goes first, before the others have disturbed the device's memory.
     let fused = measure(&graph, &sizes, &call.inputs(), &device, &job.options())?;
-    let (unfused, unfused_error) =
+    let mut report = Report {
+        fused,
+        device: &device.info().name,
+        sizes: sizes.iter().copied().collect(),
+        unfused: None,
+        unfused_error: None,
+        copy: None,
+    };
+    if !only_fused {
         match measure(&graph, &sizes, &call.inputs(), &device, &job.options().fuse(false)) {
-            Ok(measurement) => (Some(measurement), None),
+            Ok(measurement) => report.unfused = Some(measurement),
             // Its intermediates can outgrow a device that the fused graph fits.
-            Err(error) if error.kind() == ErrorKind::Device => (None, Some(error.to_string())),
+            Err(error) if error.kind() == ErrorKind::Device => {
+                report.unfused_error = Some(error.to_string());
+            }
             Err(error) => return Err(error),
-        };
-    drop(call);
-    let copy = measure_copy(fused.least_bytes, &device, &job.options())?;
-    let (device, sizes) = (&device.info().name, sizes.into_iter().collect());
-    let report = Report { fused, device, sizes, unfused, unfused_error, copy };
-    if json { print_json(&report) } else { print(&report.table()) }
+        }
+        drop(call);
+        report.copy = Some(measure_copy(report.fused.least_bytes, &device, &job.options())?);
+    }
+    if *json { print_json(&report) } else { print(&report.table()) }
 }
 
 fn measure(
@@ -116,26 +125,24 @@ impl Report<'_> {
             let (ms, kernels, moved, rate) = (m.median_ms, m.kernels, bytes(m.bytes), m.gb_per_s);
             format!("{name:8}{ms:12.4}{kernels:9}{moved:>12}{rate:9.2}")
         };
-        let (unfused, gain) = match &self.unfused {
-            Some(unfused) => {
-                let ratio = unfused.median_ms / self.fused.median_ms;
-                (row("unfused", unfused), format!("{ratio:.2} times the speed of unfused, and "))
-            }
-            None => {
-                let cause = self.unfused_error.as_deref().unwrap_or_default();
-                (format!("unfused   did not run: {cause}"), String::new())
-            }
-        };
-        let share = 100.0 * self.fused.gb_per_s / self.copy.gb_per_s;
-        let lines = [
+        let mut lines = vec![
             format!("{}{sizes}", self.device),
             format!("{:8}{:>12}{:>9}{:>12}{:>9}", "", "median ms", "kernels", "moves", "GB/s"),
             row("fused", &self.fused),
-            unfused,
-            row("copy", &self.copy),
-            format!("GB/s counts the inputs and outputs once: {}.", bytes(self.fused.least_bytes)),
-            format!("Fused runs at {gain}{share:.0}% of the copy's bandwidth."),
         ];
+        lines.extend(self.unfused.iter().map(|unfused| row("unfused", unfused)));
+        lines.extend(self.unfused_error.iter().map(|why| format!("unfused   did not run: {why}")));
+        lines.extend(self.copy.iter().map(|copy| row("copy", copy)));
+        let least = bytes(self.fused.least_bytes);
+        lines.push(format!("GB/s counts the inputs and outputs once: {least}."));
+        if let Some(copy) = &self.copy {
+            let gain = self.unfused.as_ref().map_or(String::new(), |unfused| {
+                let ratio = unfused.median_ms / self.fused.median_ms;
+                format!("{ratio:.2} times the speed of unfused, and ")
+            });
+            let share = 100.0 * self.fused.gb_per_s / copy.gb_per_s;
+            lines.push(format!("Fused runs at {gain}{share:.0}% of the copy's bandwidth."));
+        }
         lines.join("\n")
     }
 }
