@@ -55,6 +55,7 @@ fn with_parameters(op: &Op, parameter: &dyn Fn(&Dim) -> Dim) -> Op {
         | Op::Concat(_)
         | Op::Gather(..)
         | Op::Reduce(_)
+        | Op::Matmul
         | Op::Scan(..) => Vec::new(),
     };
     dims.into_iter().for_each(|dim| *dim = parameter(dim));
