@@ -5,6 +5,7 @@
 //! for the compiler's sake, and change with it.
 #![forbid(unsafe_code)]
 
+mod array;
 pub mod bind;
 mod build;
 mod dim;

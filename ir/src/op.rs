@@ -1,11 +1,9 @@
 //! The primitive operations. Everything else in the language is composed from these.
 
-use std::hash::{Hash, Hasher};
-use std::sync::Arc;
-
+pub use crate::array::Array;
 use crate::math::Function;
 use crate::scalar::Scalar;
-use crate::{DType, Dim, Tensor};
+use crate::{DType, Dim};
 
 /// Reduced elements are summed in blocks of this many.
 pub const BLOCK: usize = 1024;
@@ -271,23 +269,5 @@ impl Op {
             Op::Scan(..) => "cumulative_sum",
             Op::Matmul => "matmul",
         }
-    }
-}
-
-/// The elements of an array literal, compared by their bits.
-#[derive(Clone, Debug)]
-pub struct Array(pub Arc<Tensor>);
-
-impl PartialEq for Array {
-    fn eq(&self, other: &Array) -> bool {
-        self.0.as_bytes() == other.0.as_bytes()
-    }
-}
-
-impl Eq for Array {}
-
-impl Hash for Array {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.0.as_bytes().hash(state);
     }
 }

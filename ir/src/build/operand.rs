@@ -1,7 +1,5 @@
 //! Operands: tensors, and literals that take the type of the tensor beside them.
 
-use std::sync::Arc;
-
 use super::{Builder, Value};
 use crate::op::{Array, Op};
 use crate::scalar::Scalar;
@@ -102,17 +100,20 @@ impl Builder {
     }
 
     /// A constant tensor with the given elements.
-    pub fn array(&self, mut tensor: Tensor) -> Value<'_> {
-        let (dtype, shape) = (tensor.dtype(), tensor.shape().into_shape());
-        for i in 0..tensor.len() {
-            Scalar::read(dtype, tensor.as_bytes(), i).canonical().write(&mut tensor, i);
-        }
+    pub fn array(&self, tensor: Tensor) -> Value<'_> {
+        self.shared_array(Array::new(tensor))
+    }
+
+    /// As [`Builder::array`], for elements that other graphs may hold too.
+    #[doc(hidden)]
+    pub fn shared_array(&self, array: Array) -> Value<'_> {
+        let (dtype, shape) = (array.0.dtype(), array.0.shape().into_shape());
         if shape.is_empty() {
-            self.scalar(Scalar::read(dtype, tensor.as_bytes(), 0))
-        } else if tensor.is_empty() {
+            self.scalar(Scalar::read(dtype, array.0.as_bytes(), 0))
+        } else if array.0.is_empty() {
             self.full(shape, 0, dtype)
         } else {
-            self.attempt(|| self.add(Op::Array(Array(Arc::new(tensor))), &[], dtype, shape))
+            self.attempt(|| self.add(Op::Array(array), &[], dtype, shape))
         }
     }
 
