@@ -329,7 +329,7 @@ impl fmt::Display for Dim {
             true => format!("(({dim}) // {by})"),
             false => format!("({dim} // {by})"),
         };
-        f.pad(&self.spell(&str::to_owned, &floor))
+        f.pad(&self.spell(&|name| crate::name::spell(name).into(), &floor))
     }
 }
 

@@ -202,3 +202,33 @@ fn matrix_products_follow_numpy() {
         show,
     );
 }
+
+#[test]
+fn any_text_is_a_name_and_prints_so_that_it_parses_back() {
+    for name in ["input.1", "onnx::Add_0", "n + 1", "inf", "f32", "0", "a`b\\", "#\n\0\"", "../x"] {
+        let g = Builder::new();
+        let (size, step, output) = (format!("{name} "), format!("{name}!"), format!("{name}?"));
+        let x = g.input(name, DType::F32, [Dim::from(size.as_str()) + 1]);
+        let rest = x.slice(0, 1..).minimum(f64::INFINITY).named(&step);
+        g.output(&output, rest + rest);
+        g.output(name, x);
+        let graph = g.finish().unwrap();
+        assert_eq!(Graph::parse(&graph.to_string()).as_ref(), Ok(&graph));
+        let x = Tensor::new(&[2], &[1f32, 4.0]).unwrap();
+        let out = interpret(&graph, Inputs::new().tensor(name, &x).size(&size, 1)).unwrap();
+        assert_eq!(out[&output].as_slice::<f32>().unwrap(), [8.0]);
+    }
+    table(
+        r"`x` = 2; x => i64[] 2
+          `inf` = 2.0; `inf` / inf => f32[] 0.0",
+        show,
+    );
+    table(
+        r"`a = 1 => this backtick is never closed
+          `` = 1 => a name cannot be empty
+          `\n` = 1 => the escapes in a name are \\, \` and the likes of \u{a}
+          `\u{61}` = 1 => write this name as a
+          inf = 1 => `inf` is a word of the language, and cannot be a name",
+        |text| Graph::parse(text).unwrap_err().message().to_owned(),
+    );
+}

@@ -5,6 +5,7 @@ use crate::{Error, Location, Result, name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token<'a> {
+    /// A word, or a name with its backticks, so that the name `inf` is not the number.
     Name(&'a str),
     Number(Literal),
     Text(&'a str),
@@ -46,6 +47,10 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
             }
             '\\' if rest[1..].starts_with("\r\n") => (None, 3),
             '\\' if rest[1..].starts_with(['\n', '\r']) => (None, 2),
+            '`' => match quoted_name(rest) {
+                Ok((spelling, length)) => (Some(Token::Name(spelling)), length),
+                Err(error) => return Err(located(text, at, error)),
+            },
             '"' | '\'' => {
                 match rest[1..].find([c, '\n']).filter(|&end| rest[1 + end..].starts_with(c)) {
                     Some(end) => (Some(Token::Text(&rest[1..=end])), end + 2),
@@ -94,6 +99,16 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
     Ok(tokens)
 }
 
+/// The one spelling of the quoted name that `text` begins with, and its length there.
+fn quoted_name(text: &str) -> Result<(&str, usize)> {
+    let (name, length) = name::unquote(text)?;
+    let (spelling, forms) = (name::spell(&name), [&text[..length], &text[1..length - 1]]);
+    match forms.into_iter().find(|form| *form == spelling) {
+        Some(form) => Ok((form, length)),
+        None => Err(Error::graph(format!("write this name as {spelling}"))),
+    }
+}
+
 fn number_text(text: &str) -> &str {
     let ends = |&(i, c): &(usize, char)| {
         let exponent_sign =
@@ -120,6 +135,7 @@ fn number(word: &str) -> Option<Literal> {
 impl std::fmt::Display for Token<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
+            Token::Name(text) if text.starts_with('`') => f.write_str(text),
             Token::Name(text) | Token::Symbol(text) => write!(f, "`{text}`"),
             Token::Number(_) => f.write_str("a number"),
             Token::Text(_) => f.write_str("a string"),

@@ -121,7 +121,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         let offset = self.here();
         let Token::Name(target) = self.peek(0) else { return self.unexpected("a name") };
         self.advance();
-        self.at(offset, name::check(target))?;
+        self.at(offset, name::read(target))?;
         match self.sizes.contains(target) {
             true => self.fail(offset, format!("`{target}` is already the name of a size")),
             false => Ok((target, offset)),
@@ -129,14 +129,14 @@ impl<'a, 'g> Parser<'a, 'g> {
     }
 
     pub fn declare_size(&mut self, size: &'a str, offset: usize) -> Result<Item<'g>> {
-        self.at(offset, name::check(size))?;
-        let item = Item::Size(size.into());
+        let name = self.at(offset, name::read(size))?;
+        let item = Item::Size(name.as_ref().into());
         if self.scope.insert(size, item.clone()).is_some() {
             return self
                 .fail(offset, format!("`{size}` already has a meaning, and cannot name a size"));
         }
         self.sizes.insert(size);
-        self.builder.declare_size(size);
+        self.builder.declare_size(&name);
         Ok(item)
     }
 
@@ -169,7 +169,7 @@ impl<'a, 'g> Parser<'a, 'g> {
                 format!("the range {low}..{high} of `{input}` must be finite, and must not fall"),
             );
         }
-        let value = self.builder.ranged_input(input, dtype, shape, range);
+        let value = self.builder.ranged_input(&name::read(input)?, dtype, shape, range);
         self.scope.insert(input, Item::Value(value));
         self.at(offset, Ok(()))
     }
@@ -180,7 +180,8 @@ impl<'a, 'g> Parser<'a, 'g> {
             (Token::Name(output), Token::End(_)) => (output, self.expression()?),
             _ => self.assignment()?,
         };
-        self.at(offset, item.operand().map(|operand| self.builder.output(output, operand)))
+        let output = self.at(offset, name::read(output))?;
+        self.at(offset, item.operand().map(|operand| self.builder.output(&output, operand)))
     }
 
     fn assignment(&mut self) -> Result<(&'a str, Item<'g>)> {
@@ -203,7 +204,7 @@ impl<'a, 'g> Parser<'a, 'g> {
             _ => return self.unexpected("`=`"),
         };
         if let Item::Value(value) = item {
-            value.named(target);
+            value.named(&name::read(target)?);
         }
         self.scope.insert(target, item.clone());
         Ok((target, item))

@@ -6,9 +6,10 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::graph::{Body, Graph, Node, NodeId};
+use crate::name::spell;
 use crate::op::{MapOp, Op, Reducer, View};
 use crate::scalar::Scalar;
-use crate::{Dim, Tensor, name};
+use crate::{Dim, Tensor};
 
 /// An unnamed value with one use is written in place, while it is shorter than this.
 const INLINE_WIDTH: usize = 48;
@@ -30,13 +31,12 @@ impl fmt::Display for Graph {
 
         let mut uses = SecondaryMap::<NodeId, usize>::new();
         body.nodes.values().flat_map(|node| &node.args).for_each(|&arg| uses[arg] += 1);
-        let outputs: FxHashSet<&str> = self.outputs().iter().map(|port| port.name()).collect();
+        let outputs: FxHashSet<_> = self.outputs().iter().map(|port| spell(&port.name)).collect();
         let mut pending = self.outputs().iter().zip(&body.results).peekable();
         body.results.iter().for_each(|&id| uses[id] += 2);
         for (id, node) in body.nodes.iter() {
-            let label = body.labels[id]
-                .as_ref()
-                .filter(|label| label.exact && name::check(&label.name).is_ok());
+            let label =
+                body.labels[id].as_ref().filter(|label| label.exact && !label.name.is_empty());
             let (expression, operator) = printer.expression(node);
             let is_input = matches!(node.op, Op::Input(_));
             printer.text[id] = if is_input && !outputs.contains(expression.as_str()) {
@@ -44,8 +44,8 @@ impl fmt::Display for Graph {
             } else if !is_input
                 && let Some((port, _)) = pending.next_if(|(_, result)| **result == id)
             {
-                writeln!(f, "output {} = {expression}", port.name)?;
-                port.name.clone()
+                writeln!(f, "output {} = {expression}", spell(&port.name))?;
+                spell(&port.name).into()
             } else if matches!(node.op, Op::Constant(_))
                 || (label.is_none() && uses[id] == 1 && expression.len() < INLINE_WIDTH)
             {
@@ -58,7 +58,7 @@ impl fmt::Display for Graph {
             while id.as_u32() as usize + 1 >= self.inputs().len()
                 && let Some((port, &result)) = pending.next_if(|(_, result)| **result <= id)
             {
-                writeln!(f, "output {} = {}", port.name, printer.text[result])?;
+                writeln!(f, "output {} = {}", spell(&port.name), printer.text[result])?;
             }
         }
         Ok(())
@@ -77,10 +77,10 @@ fn declarations(graph: &Graph, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         dim.for_each_size(&mut |size| _ = implied.insert(size.to_owned()));
     }
     for size in graph.sizes().iter().filter(|size| !implied.contains(*size)) {
-        writeln!(f, "size {size}")?;
+        writeln!(f, "size {}", spell(size))?;
     }
     for port in graph.inputs() {
-        write!(f, "input {}: {}{:?}", port.name, port.dtype, port.shape)?;
+        write!(f, "input {}: {}{:?}", spell(&port.name), port.dtype, port.shape)?;
         if let Some((low, high)) = port.range {
             write!(f, "  # in {low}..{high}")?;
         }
@@ -105,7 +105,7 @@ impl Printer<'_> {
             *copies += 1;
             name = format!("{base}_{copies}");
         }
-        name
+        spell(&name).into()
     }
 
     /// The text of a node, and whether it needs brackets as an operand.
@@ -113,7 +113,7 @@ impl Printer<'_> {
         let args: Vec<&str> = node.args.iter().map(|&arg| self.text[arg].as_str()).collect();
         let (name, dtype, shape, list) = (node.op.name(), node.dtype, &node.shape, args.join(", "));
         let text = match &node.op {
-            Op::Input(position) => self.body.inputs[*position].name.clone(),
+            Op::Input(position) => spell(&self.body.inputs[*position].name).into(),
             Op::Constant(value) => format!("{dtype}({value})"),
             Op::Array(array) => format!("asarray({}, {dtype})", nested(&array.0)),
             Op::Size(dim) => format!("i64({dim})"),
