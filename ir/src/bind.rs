@@ -16,6 +16,8 @@ pub struct Inputs<T> {
     sizes: Vec<(String, usize)>,
 }
 
+type Named<T> = Vec<(String, T)>;
+
 impl<T> Inputs<T> {
     /// No tensors and no sizes.
     pub fn new() -> Self {
@@ -32,6 +34,12 @@ impl<T> Inputs<T> {
     pub fn size(mut self, name: &str, value: usize) -> Self {
         self.sizes.push((name.to_owned(), value));
         self
+    }
+
+    /// The tensors and the sizes. Not part of kfuse's public surface.
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (Named<T>, Named<usize>) {
+        (self.tensors, self.sizes)
     }
 }
 

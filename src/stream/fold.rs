@@ -1,0 +1,208 @@
+//! Reductions over the batched axis: what each batch computes for one, what is kept from batch to
+//! batch, and how that becomes the bits of one whole reduction.
+
+use kfuse_ir::graph::NodeId;
+use kfuse_ir::op::{BLOCK, Op, Reduce, Reducer};
+use kfuse_ir::scalar::Scalar;
+use kfuse_ir::{Builder, DType, Dim, PadMode, Result, Tensor, Value, interpret, keepdims};
+
+use super::pairs::Pairs;
+use super::stage::{Draft, Feed, Problem};
+
+pub struct Fold {
+    pub id: NodeId,
+    pub operand: NodeId,
+    reduce: Reduce,
+    /// The operand's type, its batched axis, and its shape for one row.
+    dtype: DType,
+    axis: usize,
+    row_shape: Vec<usize>,
+    /// The result's shape.
+    shape: Vec<usize>,
+    state: State,
+}
+
+enum State {
+    /// A sum or product of floats. A batch gives the total of each of its blocks.
+    Blocks(Pairs),
+    /// A reduction in no order. Its result so far goes through each batch.
+    Running([Tensor; 1]),
+    /// An `argmax` or `argmin`: the best value so far and its position go through each batch.
+    /// Reduced axes that come before the batched one are kept until the end.
+    Best([Tensor; 2]),
+}
+
+impl Fold {
+    /// Node `id`, which reduces its operand's batched `axis`, before any row.
+    pub fn new(problem: Problem, id: NodeId, axis: usize) -> Result<Fold> {
+        let nodes = &problem.body().nodes;
+        let Op::Reduce(reduce) = &nodes[id].op else { unreachable!("a fold is a reduction") };
+        let operand = nodes[id].args[0];
+        let (dtype, reducer) = (nodes[operand].dtype, reduce.reducer);
+        let (row_shape, shape) = (problem.row_shape(operand), problem.row_shape(id));
+        let state = if reducer.is_ordered(dtype) {
+            State::Blocks(Pairs::new(reducer))
+        } else if reducer.is_arg() {
+            let mut shape = row_shape.clone();
+            reduce.axes.iter().filter(|&&other| other >= axis).for_each(|&other| shape[other] = 1);
+            let best = filled(&shape, reducer.identity(dtype))?;
+            State::Best([best, Tensor::zeros(DType::I64, &shape)?])
+        } else {
+            State::Running([filled(&shape, reducer.identity(dtype))?])
+        };
+        Ok(Fold { id, operand, reduce: reduce.clone(), dtype, axis, row_shape, shape, state })
+    }
+
+    /// The rows of every batch but the last must be a multiple of this power of two.
+    pub fn unit(&self) -> usize {
+        match self.state {
+            State::Blocks(_) => BLOCK >> self.per_row().trailing_zeros().min(BLOCK.ilog2()),
+            State::Running(_) | State::Best(_) => 1,
+        }
+    }
+
+    /// What [`Feed::State`] stands for.
+    pub fn state(&self) -> &[Tensor] {
+        match &self.state {
+            State::Blocks(_) => &[],
+            State::Running(tensors) => tensors,
+            State::Best(tensors) => tensors,
+        }
+    }
+
+    /// Adds to a stage what it computes for this fold from `x`, a batch of the operand.
+    pub fn take_in<'g>(
+        &self,
+        draft: &mut Draft<'g>,
+        number: usize,
+        x: Value<'g>,
+    ) -> Vec<Value<'g>> {
+        let inputs = self.state().iter().enumerate().map(|(slot, tensor)| {
+            let shape = tensor.shape().iter().map(|&n| n.into()).collect();
+            draft.input(Feed::State { fold: number, slot }, tensor.dtype(), shape)
+        });
+        let old: Vec<_> = inputs.collect();
+        match self.state {
+            State::Blocks(_) => vec![self.blocks(x)],
+            State::Running(_) => vec![self.combine(old[0], draft.replay(self.id, &[x]))],
+            State::Best(_) => {
+                let axes = self.axes(|axis| axis >= self.axis);
+                let (best, position) = self.best(x, &axes);
+                let position = position + draft.first_row() * Dim::from(self.per_row());
+                let better = match self.reduce.reducer {
+                    Reducer::ArgMax => best.greater(old[0]),
+                    _ => best.less(old[0]),
+                };
+                let wins = (better | best.not_equal(best)) & old[0].equal(old[0]);
+                vec![wins.select(best, old[0]), wins.select(position, old[1])]
+            }
+        }
+    }
+
+    /// Takes from `outputs` what [`Fold::take_in`] made a stage compute.
+    pub fn update(&mut self, outputs: &mut impl Iterator<Item = Tensor>) -> Result<()> {
+        let mut next = || outputs.next().expect("a stage has the outputs of its folds");
+        match &mut self.state {
+            State::Blocks(pairs) => pairs.extend(&next())?,
+            State::Running(tensors) => tensors.fill_with(next),
+            State::Best(tensors) => tensors.fill_with(next),
+        }
+        Ok(())
+    }
+
+    /// The reduction of all `rows`.
+    pub fn finish(self, rows: usize) -> Result<Tensor> {
+        match self.state {
+            State::Blocks(pairs) => match pairs.finish(&self.shape)? {
+                Some(total) => Ok(total),
+                None => filled(&self.shape, self.reduce.reducer.of_nothing(self.dtype)),
+            },
+            State::Running([result]) => Ok(result),
+            State::Best([ref best, ref positions]) => self.first_best(best, positions, rows),
+        }
+    }
+
+    /// How many elements a row adds to a result, for each position on earlier reduced axes.
+    fn per_row(&self) -> usize {
+        let axes = self.reduce.axes.iter().filter(|&&axis| axis >= self.axis);
+        axes.fold(1, |count, &axis| count.saturating_mul(self.row_shape[axis]))
+    }
+
+    /// The reduced axes that pass a test.
+    fn axes(&self, test: impl Fn(usize) -> bool) -> Vec<i64> {
+        self.reduce.axes.iter().filter(|&&axis| test(axis)).map(|&axis| axis as i64).collect()
+    }
+
+    /// The total of each block of reduced elements, with the blocks along the first axis.
+    fn blocks<'g>(&self, x: Value<'g>) -> Value<'g> {
+        // The reduced axes gather where the batched one is, so that most operands stay in place.
+        let kept = (0..x.rank()).filter(|axis| !self.reduce.axes.contains(axis));
+        let (before, after): (Vec<_>, Vec<_>) = kept.partition(|&axis| axis < self.axis);
+        let order = before.iter().chain(&self.reduce.axes).chain(&after).map(|&axis| axis as i64);
+        let (dims, place) = (x.shape(), before.len() as i64);
+        let around = |middle: &[Dim]| -> Vec<Dim> {
+            let side = |axes: &[usize]| axes.iter().map(|&axis| dims[axis].clone()).collect();
+            [side(&before), middle.to_vec(), side(&after)].concat()
+        };
+        let length = Dim::product(self.reduce.axes.iter().map(|&axis| &dims[axis]));
+        let count = length.ceil_div(BLOCK as i64);
+        let spare = &count * BLOCK as i64 - &length;
+        let mut x = x.permute_dims(&order.collect::<Vec<_>>()[..]);
+        if !spare.is(0) {
+            let identity = self.reduce.reducer.identity(self.dtype).float();
+            x = x.reshape(around(&[length])).pad(
+                place,
+                0,
+                spare,
+                PadMode::Constant(identity.into()),
+            );
+        }
+        let x = x.reshape(around(&[count, BLOCK.into()]));
+        let totals = match self.reduce.reducer {
+            Reducer::Prod => x.prod(place + 1),
+            _ => x.sum(place + 1),
+        };
+        totals.moveaxis(place, 0)
+    }
+
+    fn combine<'g>(&self, a: Value<'g>, b: Value<'g>) -> Value<'g> {
+        match (self.reduce.reducer, self.dtype) {
+            (Reducer::Sum, _) => a + b,
+            (Reducer::Prod, _) => a * b,
+            (Reducer::Max | Reducer::ArgMax, DType::Bool) => a | b,
+            (Reducer::Min | Reducer::ArgMin, DType::Bool) => a & b,
+            (Reducer::Max | Reducer::ArgMax, _) => a.maximum(b),
+            (Reducer::Min | Reducer::ArgMin, _) => a.minimum(b),
+        }
+    }
+
+    /// The extreme over `axes`, and its position.
+    fn best<'g>(&self, x: Value<'g>, axes: &[i64]) -> (Value<'g>, Value<'g>) {
+        match self.reduce.reducer {
+            Reducer::ArgMax => (x.max(keepdims(axes)), x.argmax(keepdims(axes))),
+            _ => (x.min(keepdims(axes)), x.argmin(keepdims(axes))),
+        }
+    }
+
+    /// Reduces the axes before the batched one. Each position on them has had its own run of rows.
+    fn first_best(&self, best: &Tensor, positions: &Tensor, rows: usize) -> Result<Tensor> {
+        let g = Builder::new();
+        let axes = self.axes(|axis| axis < self.axis);
+        let (_, winner) = self.best(g.input("best", self.dtype, best.shape()), &axes);
+        let mut runs = vec![1; best.shape().len()];
+        axes.iter().for_each(|&axis| runs[axis as usize] = best.shape()[axis as usize]);
+        let run = g.arange(runs.iter().product::<usize>()).reshape(runs);
+        let all = g.input("positions", DType::I64, best.shape());
+        let within = run.equal(winner).select(all, 0).sum(keepdims(&axes[..]));
+        let position = winner * Dim::from(rows * self.per_row()) + within;
+        g.output("position", position.reshape(&self.shape[..]));
+        let outputs = interpret(&g.finish()?, [("best", best), ("positions", positions)])?;
+        Ok(outputs.into_iter().next().expect("the graph has one output").1)
+    }
+}
+
+fn filled(shape: &[usize], value: Scalar) -> Result<Tensor> {
+    let mut tensor = Tensor::zeros(value.dtype(), shape)?;
+    (0..tensor.len()).for_each(|index| value.write(&mut tensor, index));
+    Ok(tensor)
+}

@@ -1,0 +1,361 @@
+//! Batches never change the answer: streams against one whole run of the interpreter.
+
+mod common;
+#[path = "common/search.rs"]
+#[allow(dead_code, reason = "each test binary uses a part")]
+mod search;
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use common::{TARGETS, agree, device, options};
+use kfuse::stream::{Part, Stream};
+use kfuse::{DType, Error, ErrorKind, Graph, Inputs, Outputs, Result, Tensor, TensorView};
+use kfuse::{Target, interpret};
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::generate::{Case, Mix, Profile, tensor};
+use search::Search;
+
+/// A graph with its inputs, to be cut along `size`.
+struct Data {
+    graph: Graph,
+    size: &'static str,
+    sizes: Vec<(&'static str, usize)>,
+    tensors: Vec<Tensor>,
+}
+
+impl Data {
+    fn new(text: &str, sizes: &[(&'static str, usize)], mix: Mix) -> Data {
+        let graph = Graph::parse(text).unwrap();
+        let given: Vec<_> = sizes.iter().map(|&(name, n)| (name.to_owned(), n)).collect();
+        let values = Sizes::solve(&graph, &given, &[], None).unwrap();
+        let make = |(seed, port): (u64, &kfuse::Port)| {
+            tensor(port.dtype(), &values.shape(port.shape()), mix, seed)
+        };
+        let tensors = (0..).zip(graph.inputs()).map(make).collect();
+        Data { graph, size: "n", sizes: sizes.to_vec(), tensors }
+    }
+
+    fn of(case: &Case, size: &'static str) -> Data {
+        Data { graph: case.graph.clone(), size, sizes: case.sizes.clone(), tensors: case.tensors() }
+    }
+
+    fn rows(&self) -> usize {
+        self.sizes.iter().find(|size| size.0 == self.size).unwrap().1
+    }
+
+    fn named(&self) -> impl Iterator<Item = (&str, &Tensor)> {
+        self.graph.inputs().iter().map(|port| port.name()).zip(&self.tensors)
+    }
+
+    fn inputs(&self) -> Inputs<TensorView<'_>> {
+        self.sizes.iter().fold(self.named().collect(), |all, (name, n)| all.size(name, *n))
+    }
+
+    /// All but the batched inputs and the batched size.
+    fn shared(&self, stream: &Stream) -> Inputs<TensorView<'_>> {
+        let tensors = self.named().filter(|(name, _)| stream.input_axis(name).is_none()).collect();
+        let sizes = self.sizes.iter().filter(|size| size.0 != self.size);
+        sizes.fold(tensors, |all, (name, n)| all.size(name, *n))
+    }
+
+    fn batch(&self, stream: &Stream, rows: Range<usize>) -> Vec<(&str, Tensor)> {
+        let cut = |(name, tensor): (_, &Tensor)| {
+            let axis = stream.input_axis(name)?;
+            let k = tensor.shape()[axis].checked_div(self.rows()).unwrap_or(0);
+            let text = format!(
+                "input x: {tensor:?}\noutput y = x[{}{}:{}]",
+                ":, ".repeat(axis),
+                k * rows.start,
+                k * rows.end
+            );
+            Some((name, only(interpret(&Graph::parse(&text).unwrap(), [("x", tensor)]))))
+        };
+        self.named().filter_map(cut).collect()
+    }
+
+    /// Batches whose lengths go round `lengths`.
+    fn batches(&self, stream: &Stream, lengths: &[usize]) -> Vec<Vec<(&str, Tensor)>> {
+        let (mut batches, mut first) = (Vec::new(), 0);
+        for length in lengths.iter().cycle() {
+            let end = self.rows().min(first + length);
+            batches.push(self.batch(stream, first..end));
+            first = end;
+            if end == self.rows() {
+                break;
+            }
+        }
+        batches
+    }
+
+    /// Compares whole arrays in batches of `rows`, and batches of the given `lengths`, with one run.
+    fn check(&self, stream: &Stream, rows: usize, lengths: &[usize]) -> Result<(), String> {
+        let expected = interpret(&self.graph, self.inputs());
+        let got = self.gather(stream, &expected, |sink| stream.run(self.inputs(), rows, sink));
+        agree(&got, &expected).map_err(|why| format!("{rows} rows of {}: {why}", self.size))?;
+        // With no rows, or none in any input, a batch does not show the other sizes or its own.
+        if self.batch(stream, 0..self.rows()).iter().all(|(_, tensor)| tensor.is_empty()) {
+            return Ok(());
+        }
+        let batches = self.batches(stream, lengths);
+        let again = || Ok(batches.iter().cloned().map(Ok));
+        let shared = self.shared(stream);
+        let got = self.gather(stream, &expected, |sink| stream.run_passes(shared, again, sink));
+        agree(&got, &expected).map_err(|why| format!("{lengths:?} of {}: {why}", self.size))
+    }
+
+    /// Every output of a run, with the parts of the batched ones joined.
+    fn gather(
+        &self,
+        stream: &Stream,
+        expected: &Result<Outputs>,
+        run: impl FnOnce(&mut dyn FnMut(Part) -> Result<()>) -> Result<Outputs>,
+    ) -> Result<Outputs> {
+        let mut parts: Vec<Part> = Vec::new();
+        let whole = run(&mut |part| {
+            let before = parts.last().filter(|last| last.pass == part.pass);
+            assert_eq!(part.rows.start, before.map_or(0, |last| last.rows.end));
+            parts.push(part);
+            Ok(())
+        })?;
+        let outputs = self.graph.outputs().iter().map(|port| {
+            let name = port.name();
+            let pieces: Vec<_> = parts.iter().filter_map(|part| part.outputs.get(name)).collect();
+            let tensor = match (stream.output_axis(name), expected) {
+                (None, _) => whole[name].clone(),
+                (Some(_), Ok(expected)) if self.rows() == 0 => expected[name].clone(),
+                (Some(axis), _) => concat(&pieces, axis),
+            };
+            (name.to_owned(), tensor)
+        });
+        Ok(outputs.collect())
+    }
+}
+
+fn only(outputs: Result<Outputs>) -> Tensor {
+    outputs.unwrap().into_iter().next().unwrap().1
+}
+
+fn concat(pieces: &[&Tensor], axis: usize) -> Tensor {
+    let g = kfuse::Builder::new();
+    let names: Vec<_> = (0..pieces.len()).map(|i| format!("x{i}")).collect();
+    let inputs = names.iter().zip(pieces).map(|(name, t)| g.input(name, t.dtype(), t.shape()));
+    g.output("y", g.concat(&inputs.collect::<Vec<_>>(), axis as i64));
+    let inputs: Inputs<TensorView> = names.iter().zip(pieces.iter().copied()).collect();
+    only(interpret(&g.finish().unwrap(), inputs))
+}
+
+/// Rows for whole arrays, and lengths of batches, that cut `rows` into a few uneven parts.
+fn cuts(rows: usize, seed: u64) -> (usize, [usize; 4]) {
+    let part = |shift: u64| rows / (2 + (seed >> shift) as usize % 7) + 1;
+    (part(0), [part(3), 1, 0, part(6)])
+}
+
+/// The case's graph of independent rows, followed by reductions over them and by their use.
+fn with_reductions(case: &Case, seed: u64) -> Data {
+    const REDUCERS: [&str; 10] =
+        ["sum", "sum", "prod", "max", "min", "argmax", "argmin", "any", "all", "sum"];
+    let mut text = case.graph.to_string();
+    for (i, port) in case.graph.outputs().iter().enumerate() {
+        let dice = seed.wrapping_add(i as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 20;
+        let (y, reducer) = (port.name(), REDUCERS[(dice >> 8) as usize % REDUCERS.len()]);
+        let axes = (0..port.shape().len()).filter(|&axis| axis == 0 || dice >> axis & 1 == 1);
+        let axes = format!("axis={:?}", axes.collect::<Vec<_>>());
+        text += &format!("\noutput r{i} = {reducer}({y}, {axes})");
+        if port.dtype().is_float() && dice >> 16 & 1 == 1 {
+            text += &format!("\noutput c{i} = ({y} - mean({y}, {axes}, keepdims=true)) / n");
+            text += &format!("\noutput v{i} = var({y}, {axes})");
+        }
+    }
+    Data { graph: Graph::parse(&text).unwrap(), ..Data::of(case, "n") }
+}
+
+#[test]
+fn any_graph_is_refused_or_gives_the_bits_of_a_whole_run() {
+    let (streamed, refused) = (Cell::new(0), Cell::new(0));
+    for profile in [Profile::Structure, Profile::Reductions] {
+        Search { name: "stream_any", profile, count: 200 }.check(|case, seed| {
+            case.sizes.iter().try_for_each(|&(size, rows)| {
+                let (step, lengths) = cuts(rows, seed);
+                match Stream::interpreted(&case.graph, size) {
+                    Ok(stream) => {
+                        streamed.update(|n| n + 1);
+                        Data::of(case, size).check(&stream, step, &lengths)
+                    }
+                    Err(error) if error.kind() == ErrorKind::Unsupported => {
+                        refused.update(|n| n + 1);
+                        Ok(())
+                    }
+                    Err(error) => Err(error.to_string()),
+                }
+            })
+        });
+    }
+    assert!(streamed.get() > refused.get() / 2 && refused.get() > 0, "{streamed:?} {refused:?}");
+}
+
+fn rows_and_reductions(
+    case: &Case,
+    seed: u64,
+    stream: impl Fn(&Graph) -> Result<Stream>,
+) -> Result<(), String> {
+    let data = with_reductions(case, seed);
+    let (step, lengths) = cuts(data.rows(), seed);
+    data.check(&stream(&data.graph).map_err(|error| error.to_string())?, step, &lengths)
+}
+
+#[test]
+fn independent_rows_and_their_reductions_are_never_refused() {
+    Search { name: "stream_rows", profile: Profile::Rows, count: 40 }
+        .check(|case, seed| rows_and_reductions(case, seed, |g| Stream::interpreted(g, "n")));
+}
+
+#[test]
+fn random_rows_stream_on_a_device() {
+    let search = Search { name: "stream_device", profile: Profile::Rows, count: 2 };
+    search.check_on_device(|case, seed| {
+        let options = options(TARGETS[seed as usize % 2]);
+        rows_and_reductions(case, seed, |graph| Stream::new(graph, "n", device(), &options))
+    });
+}
+
+#[test]
+fn what_users_expect_is_streamed() {
+    for (text, passes) in [
+        ("output a = sum(x)\noutput b = sum(x, axis=0)\noutput c = prod(1 + x / 99, axis=0)", 1),
+        ("output a = sum(x.T, axis=1)\noutput b = x.T * 2\noutput c = max(x.T)", 1),
+        ("output a = argmax(x)\noutput b = argmin(x.T)\noutput c = argmax(x > 1, axis=0)", 1),
+        ("output y = sqrt(mean(x * x, axis=0)) @ w\noutput c = sum(x > 0)", 1),
+        ("output y = x @ w\noutput s = sum(astype(x, f64))\noutput h = sum(astype(x, f16))", 1),
+        ("output y = reshape(arange(n * d), [n, d]) + n\noutput z = roll(x, n, axis=1)", 1),
+        ("output y = reshape(x, [-1])\noutput z = cumsum(x, axis=1)\noutput k = w * 2", 1),
+        ("output y = w[astype(x > 0, i32)]\noutput s = sum(x[:, :0])", 1),
+        ("output c = n * 1", 1),
+        ("output v = var(x, axis=0)\noutput y = x * 2", 2),
+        ("output y = softmax(x, axis=0)", 3),
+    ] {
+        let text = format!("input x: f32[n, d]\ninput w: f32[d, 2]\n{text}");
+        for (n, d, mix) in [(2500, 3, Mix::Ordinary), (700, 24, Mix::Ties), (9, 2, Mix::Wild)] {
+            let data = Data::new(&text, &[("n", n), ("d", d)], mix);
+            let stream = Stream::interpreted(&data.graph, "n").unwrap();
+            assert_eq!(stream.passes(), passes, "{text}");
+            let lengths = [n / 5, 1, 0, n / 2];
+            data.check(&stream, n / 4, &lengths).unwrap_or_else(|why| panic!("{text}\n{why}"));
+        }
+    }
+}
+
+#[test]
+fn a_model_with_statistics_streams_on_a_device() {
+    let text = "input x: f32[n, 24]\ninput w: f32[24, 5]\ninput b: f32[5]
+        h = tanh(x @ w + b)
+        output y = h - mean(h, axis=0)
+        output loss = mean(h * h)
+        output best = argmax(h, axis=0)";
+    let data = Data::new(text, &[("n", 5000)], Mix::Ordinary);
+    let stream = Stream::new(&data.graph, "n", device(), &options(Target::Cpu)).unwrap();
+    data.check(&stream, 2048, &[700, 1500, 3]).unwrap();
+}
+
+#[test]
+fn sums_keep_their_order_for_every_count_of_blocks() {
+    for n in (0..=18).map(|blocks| blocks * 1024).chain([1, 1023, 1025, 7000]) {
+        let data = Data::new("input x: f32[n]\noutput s = sum(x)", &[("n", n)], Mix::Ordinary);
+        data.check(&Stream::interpreted(&data.graph, "n").unwrap(), 3072, &[1000, 2500]).unwrap();
+    }
+    let mut zeros = Data::new("input x: f32[n]\noutput s = sum(x)", &[("n", 1500)], Mix::Ordinary);
+    zeros.tensors[0].as_mut_slice().unwrap().fill(-0f32);
+    zeros.check(&Stream::interpreted(&zeros.graph, "n").unwrap(), 1, &[7]).unwrap();
+}
+
+#[test]
+fn a_refusal_names_the_operation() {
+    for (value, cause) in [
+        ("cumsum(x, axis=0)", "cumulative_sum in `y` runs along that axis"),
+        ("x[1:] - x[:-1]", "slice in `y` moves or drops rows"),
+        ("roll(x, 1, axis=0)", "roll in `y` moves"),
+        ("concat([x, x])", "concat in `y` moves"),
+        ("x[argmax(x, axis=1)]", "take in `y` may take from any row"),
+        ("x.T @ x", "matmul in `y` adds along that axis"),
+        ("x @ x.T", "matmul in `y` has shape [n, n]"),
+        ("sum(x.T)", "sum in `y` goes through all the rows for each position on axis 0"),
+        ("reshape(x, [4, n])", "reshape in `y` mixes the rows"),
+        ("arange(n + 1)", "arange in `y` has an axis of length n + 1"),
+    ] {
+        let graph = Graph::parse(&format!("input x: f32[n, 4]\noutput y = {value}")).unwrap();
+        let error = Stream::interpreted(&graph, "n").unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Unsupported && error.message().contains(cause),
+            "{error}"
+        );
+    }
+    let graph = Graph::parse("input x: f32[n]\noutput x").unwrap();
+    let error = Stream::interpreted(&graph, "m").unwrap_err();
+    assert!(error.message().ends_with("no size `m` to run in batches along; it has `n`"));
+}
+
+type Batch = Vec<(&'static str, Tensor)>;
+
+fn zeros(name: &'static str, shape: &[usize]) -> Batch {
+    vec![(name, Tensor::zeros(DType::F32, shape).unwrap())]
+}
+
+fn stream(outputs: &str) -> Stream {
+    let graph = Graph::parse(&format!("input x: f32[n, d]\n{outputs}")).unwrap();
+    Stream::interpreted(&graph, "n").unwrap()
+}
+
+#[track_caller]
+fn fails(result: Result<Outputs>, cause: &str) {
+    let error = result.unwrap_err();
+    assert!(error.message().contains(cause), "{error}");
+}
+
+#[test]
+fn bad_batches_are_errors() {
+    let run = |outputs, shared: Inputs<TensorView>, batches: Vec<Batch>| {
+        stream(outputs).run_batches(shared, batches.into_iter().map(Ok), |_| Ok(()))
+    };
+    let (sum, x, none) = ("output s = sum(x)", || zeros("x", &[3, 2]), Inputs::new);
+    let w = Tensor::zeros(DType::F32, &[2]).unwrap();
+    let weighted = "input w: f32[d]\noutput y = x * w";
+    fails(run(sum, none(), vec![x(), zeros("x", &[3, 5])]), "has shape [3, 5], not [n, d]");
+    fails(run(sum, none(), vec![x(), zeros("z", &[3, 2])]), "no input `z`");
+    fails(run(sum, none(), vec![x(), vec![]]), "a batch lacks input `x`");
+    fails(run(sum, none(), vec![]), "no input's shape gives size `d`");
+    fails(run(sum, none().size("n", 4), vec![x()]), "add up to n = 3, not 4");
+    fails(run(sum, none().size("k", 4), vec![x()]), "no size `k`");
+    fails(run(sum, none().tensor("x", &w), vec![x()]), "batches give it");
+    fails(run(weighted, none(), vec![x()]), "missing input `w`");
+    let both = [x(), zeros("w", &[2])].concat();
+    fails(run(weighted, none().tensor("w", &w), vec![both]), "`w` lacks size `n`");
+    fails(run("output m = max(x)", none().size("d", 2), vec![]), "no value for an empty axis");
+    fails(run("output v = var(x)", none(), vec![x()]), "2 passes over batches that come only once");
+    fails(run("output y = x / n", none(), vec![x()]), "cannot be counted first");
+    run("output y = x / n", none().size("n", 3), vec![x()]).unwrap();
+
+    let mut count = 0;
+    let growing = || {
+        count += 1;
+        Ok(vec![x(); count].into_iter().map(Ok))
+    };
+    fails(stream("output v = var(x)").run_passes(none(), growing, |_| Ok(())), "n = 6, not 3");
+    fails(stream(sum).run([("x", &x()[0].1)], 0, |_| Ok(())), "at least one row");
+}
+
+#[test]
+fn a_failure_stops_an_endless_stream() {
+    let stop = || Error::new(ErrorKind::File, "stop");
+    let fetched = Cell::new(0);
+    let endless = || {
+        std::iter::repeat_with(|| Ok(zeros("x", &[1, 2]))).inspect(|_| fetched.update(|n| n + 1))
+    };
+    let sink = |part: Part| if part.rows.start == 5 { Err(stop()) } else { Ok(()) };
+    fails(stream("output x").run_batches(Inputs::new(), endless(), sink), "stop");
+    assert_eq!(fetched.get(), 7, "one batch is fetched ahead");
+    let broken = endless().take(3).chain([Err(stop())]).chain(endless());
+    fails(stream("output x").run_batches(Inputs::new(), broken, |_| Ok(())), "stop");
+    let gather = stream("output y = take_along_axis(x, arange(n)[:, None], axis=1)");
+    let result = gather.run_batches(Inputs::new(), endless(), |_| Ok(()));
+    fails(result, "take_along_axis in `y`: index 2 is out of range");
+}
