@@ -20,7 +20,7 @@
 //! - A [`Plan`] gives the OpenCL C and an [`Explanation`], with no device or driver.
 //!
 //! The library prints nothing. Its Cargo features, all on by default, are `cli` (the `kfuse`
-//! command), `files` (`.npy` and `.npz`) and `loader` (opens OpenCL at run time; turn it off in a
+//! command), `files` (`.npy`, `.npz` and safetensors) and `loader` (opens OpenCL at run time; turn it off in a
 //! host that links OpenCL itself).
 
 mod emit;

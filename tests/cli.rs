@@ -1,5 +1,11 @@
 //! Runs the `kfuse` binary as a user would, in a folder and with a cache of its own.
 
+#[path = "cli/batches.rs"]
+mod batches;
+#[cfg(target_os = "linux")]
+#[path = "cli/terminal.rs"]
+mod terminal;
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -104,6 +110,9 @@ fn run_saves_or_summarises_its_outputs() {
         fs::remove_file(folder.path("o.npz")).unwrap();
     }
     folder.stdout("run g.kf --input in.npz --output c.npy");
+    folder.stdout("run g.kf --input in.npz --output o.safetensors");
+    folder.write("c.kf", "input c: f32[n]\noutput c");
+    assert_eq!(folder.stdout("run c.kf --input o.safetensors"), "c: f32[3] = [22.0, 44.0, 66.0]\n");
     let again = folder.stdout("run g.kf --input a=c.npy --input b=c.npy");
     assert_eq!(again, "c: f32[3] = [88.0, 176.0, 264.0]\n");
 
@@ -232,7 +241,7 @@ fn a_failed_run_gives_one_message_and_keeps_the_output_file() {
         ("absent.kf", "cannot read absent.kf"),
         ("empty.kf", "empty.kf: the graph has no output"),
         ("model.onnx", "ONNX models are unsupported"),
-        ("in.npz", "pass .npy and .npz files with --input"),
+        ("in.npz", "pass tensor files with --input"),
         ("g.kf --input a.npz", "missing input `b`"),
         ("g.kf --input absent.npz", "cannot read absent.npz"),
         ("g.kf --input g.kf", "not a complete .npz"),
@@ -274,6 +283,7 @@ fn wrong_usage_has_status_2() {
         ("run g.kf --size n=-1", "as in n=512"),
         ("run g.kf --input x.npy", "NAME=FILE.npy"),
         ("run g.kf --output o.csv", ".npz or .npy"),
+        ("run g.kf --batch n=0", "at least one row"),
         ("emit g.kf --target tpu", "cpu, gpu"),
         ("explain g.kf --json --dot", "cannot be used with"),
     ] {

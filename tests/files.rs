@@ -1,5 +1,10 @@
-//! `.npy` and `.npz` files: NumPy's own, damaged ones, and how an output replaces an old one.
+//! Tensor files: NumPy's own, damaged ones, and how an output replaces an old one.
 #![cfg(feature = "files")]
+
+#[path = "files/large.rs"]
+mod large;
+#[path = "files/safetensors.rs"]
+mod safetensors;
 
 use std::fs;
 use std::io::{self, Write};

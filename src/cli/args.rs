@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
+use kfuse::files::Format;
 use kfuse::{Options, Target};
 
 const ENVIRONMENT: &str = "\
@@ -67,9 +68,12 @@ pub enum CacheAction {
 pub struct Run {
     #[command(flatten)]
     pub job: Job,
-    /// Save the outputs as FILE.npz, or a single one as FILE.npy
+    /// Save the outputs as FILE.npz or FILE.safetensors, or a single one as FILE.npy
     #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(output))]
-    pub output: Option<PathBuf>,
+    pub output: Option<OutputFile>,
+    /// Go through the data N rows of a named size at a time, with the same results
+    #[arg(long, value_name = "NAME=N", value_parser = batch)]
+    pub batch: Option<(String, usize)>,
     /// Use the interpreter, and no device
     #[arg(long)]
     pub interpret: bool,
@@ -95,7 +99,7 @@ pub struct Bench {
 pub struct Job {
     /// The graph, a .kf file
     pub graph: PathBuf,
-    /// Inputs: FILE.npz, or NAME=FILE.npy (repeatable)
+    /// Inputs: FILE.npz, FILE.safetensors, or NAME=FILE.npy (repeatable)
     #[arg(long = "input", value_name = "FILE")]
     #[arg(value_parser = PathBufValueParser::new().try_map(input))]
     pub inputs: Vec<InputFile>,
@@ -121,10 +125,16 @@ enum Family {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum InputFile {
-    /// An `.npz`, which names its own arrays.
+    /// An `.npz` or safetensors file, which names its own arrays.
     Archive(PathBuf),
     /// An `.npy`, and the input that it is for.
     Array(String, PathBuf),
+}
+
+#[derive(Clone)]
+pub struct OutputFile {
+    pub path: PathBuf,
+    pub format: Format,
 }
 
 impl Job {
@@ -146,9 +156,9 @@ pub fn has_extension(path: &Path, extension: &str) -> bool {
 fn input(path: PathBuf) -> Result<InputFile, &'static str> {
     let is_name =
         |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    // A path such as `n=512/in.npz` only looks like a pair.
-    let pair = path.to_str().and_then(|text| text.split_once('='));
-    match pair.filter(|(name, _)| is_name(name) && !path.exists()) {
+    // A path such as `n=512/in.npz` only looks like a pair. A model's names can be any text.
+    let pair = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
+    match pair.filter(|(name, _)| is_name(name) || has_extension(&path, "npy")) {
         Some((_, "")) => Err("a file must follow the `=`"),
         Some((name, file)) => Ok(InputFile::Array(name.into(), file.into())),
         None if has_extension(&path, "npy") => {
@@ -158,17 +168,27 @@ fn input(path: PathBuf) -> Result<InputFile, &'static str> {
     }
 }
 
-fn output(path: PathBuf) -> Result<PathBuf, &'static str> {
-    // A name with no extension may be a device or a pipe.
-    match path.extension().is_none() || has_extension(&path, "npz") || has_extension(&path, "npy") {
-        true => Ok(path),
-        false => Err("outputs are saved as .npz or .npy"),
+fn output(path: PathBuf) -> Result<OutputFile, &'static str> {
+    let formats =
+        [("npz", Format::Npz), ("npy", Format::Npy), ("safetensors", Format::Safetensors)];
+    match formats.into_iter().find(|(extension, _)| has_extension(&path, extension)) {
+        Some((_, format)) => Ok(OutputFile { path, format }),
+        // A name with no extension may be a device or a pipe.
+        None if path.extension().is_none() => Ok(OutputFile { path, format: Format::Npz }),
+        None => Err("outputs are saved as .safetensors, .npz or .npy"),
     }
 }
 
 fn size(text: &str) -> Result<(String, usize), &'static str> {
-    let pair = text.split_once('=').and_then(|(name, value)| {
+    let pair = text.rsplit_once('=').and_then(|(name, value)| {
         Some((name.trim().to_owned(), value.trim().replace('_', "").parse().ok()?))
     });
     pair.ok_or("write a name and a whole number, as in n=512")
+}
+
+fn batch(text: &str) -> Result<(String, usize), &'static str> {
+    match size(text)? {
+        (_, 0) => Err("a batch needs at least one row"),
+        pair => Ok(pair),
+    }
 }

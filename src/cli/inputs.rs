@@ -1,22 +1,20 @@
 //! The inputs of a job: those that files give, checked against the graph, and made-up ones for
 //! the rest.
 
-use std::collections::HashSet;
-
-use kfuse::files::{read_npy, read_npz};
-use kfuse::{DType, Device, DeviceTensor, Error, ErrorKind, Graph, Inputs, Result, Tensor};
+use kfuse::files::MappedTensor;
+use kfuse::{DType, Device, DeviceTensor, Error, ErrorKind, Graph, Inputs, Result};
 use kfuse_ir::bind::{Sizes, Typed, arrange};
 
-use crate::args::{InputFile, Job};
+use crate::args::Job;
 use crate::console::{names, notice};
-use crate::{random, sizes};
+use crate::{input_files, random, sizes};
 
 /// What `--input` and `--size` gave.
 pub struct Given<'a> {
     job: &'a Job,
     graph: &'a Graph,
     /// In the order of the graph's inputs.
-    tensors: Vec<Option<Tensor>>,
+    tensors: Vec<Option<MappedTensor>>,
 }
 
 /// The tensors of a call, in the order of the graph's inputs, and its sizes.
@@ -27,7 +25,7 @@ pub struct Call<T> {
 }
 
 /// Lets [`arrange`] move a tensor without copying it.
-struct Owned(Tensor);
+struct Owned(MappedTensor);
 
 impl Typed for Owned {
     fn signature(&self) -> (DType, &[usize]) {
@@ -38,24 +36,8 @@ impl Typed for Owned {
 impl<'a> Given<'a> {
     /// Reads the job's files, and checks the names and types of what they hold.
     pub fn read(job: &'a Job, graph: &'a Graph) -> Result<Given<'a>> {
-        let wanted: HashSet<&str> = graph.inputs().iter().map(|port| port.name()).collect();
-        let mut named = Vec::new();
-        for file in &job.inputs {
-            match file {
-                InputFile::Array(name, path) => named.push((name.clone(), read_npy(path)?)),
-                InputFile::Archive(path) => {
-                    let (taken, extra): (Vec<_>, Vec<_>) =
-                        read_npz(path)?.into_iter().partition(|(name, _)| wanted.contains(&**name));
-                    named.extend(taken);
-                    if !extra.is_empty() {
-                        let (extra, path) = (names(extra.iter().map(|e| &*e.0)), path.display());
-                        notice(format!(
-                            "ignoring {extra} in {path}, which the graph does not take"
-                        ));
-                    }
-                }
-            }
-        }
+        let wanted = graph.inputs().iter().map(|port| port.name()).collect();
+        let named = input_files::open(&job.inputs, &wanted)?;
         let named = named.into_iter().map(|(name, tensor)| (name, Owned(tensor))).collect();
         let tensors = arrange(graph, named)?.into_iter().map(|slot| slot.map(|t| t.0)).collect();
         Ok(Given { job, graph, tensors })
@@ -90,7 +72,7 @@ impl<'a> Given<'a> {
     pub fn complete<T>(
         self,
         elements: u64,
-        place: impl Fn(Tensor) -> Result<T>,
+        place: impl Fn(MappedTensor) -> Result<T>,
     ) -> Result<Call<T>> {
         let (open, seed) = (self.open_sizes(), self.job.seed);
         let sizes = self.solve(&open, elements)?;
@@ -105,7 +87,7 @@ impl<'a> Given<'a> {
         let ports = self.graph.inputs().iter().zip(self.tensors);
         let tensors = ports.map(|(port, given)| match given {
             Some(tensor) => place(tensor),
-            None => place(random::tensor(port, &sizes.shape(port.shape()), seed)?),
+            None => place(random::tensor(port, &sizes.shape(port.shape()), seed)?.into()),
         });
         Ok(Call { graph: self.graph.clone(), tensors: tensors.collect::<Result<_>>()?, sizes })
     }
@@ -132,7 +114,8 @@ impl<'a> Given<'a> {
     }
 
     fn solve(&self, open: &[&str], elements: u64) -> Result<Sizes> {
-        let shapes: Vec<_> = self.tensors.iter().map(|t| t.as_ref().map(Tensor::shape)).collect();
+        let shapes: Vec<_> =
+            self.tensors.iter().map(|t| t.as_ref().map(MappedTensor::shape)).collect();
         let solve = |fallback| Sizes::solve(self.graph, &self.job.sizes, &shapes, fallback);
         match open.is_empty() {
             true => solve(None),
@@ -142,10 +125,14 @@ impl<'a> Given<'a> {
 }
 
 impl<T> Call<T> {
+    /// Each input with its name.
+    pub fn tensors(&self) -> impl Iterator<Item = (&str, &T)> {
+        self.graph.inputs().iter().map(|port| port.name()).zip(&self.tensors)
+    }
+
     /// The call as the library takes it.
     pub fn inputs<'a, U: From<&'a T>>(&'a self) -> Inputs<U> {
-        let tensors = self.graph.inputs().iter().map(|port| port.name()).zip(&self.tensors);
         let sizes = sizes::named(&self.graph, &self.sizes);
-        sizes.fold(tensors.collect(), |inputs, (name, value)| inputs.size(name, value))
+        sizes.fold(self.tensors().collect(), |inputs, (name, value)| inputs.size(name, value))
     }
 }

@@ -1,13 +1,15 @@
 //! The `kfuse` command. Results go to stdout, and notices and failures to stderr. The exit status
 //! is 0 for success, 1 for a job that failed, and 2 for wrong usage.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod args;
 mod commands;
 mod console;
 mod destination;
 mod device;
+mod input_files;
 mod inputs;
+mod progress;
 mod random;
 mod sizes;
 mod source;

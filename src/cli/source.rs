@@ -58,8 +58,10 @@ fn decode(bytes: Vec<u8>) -> Result<String, String> {
     let text = match &bytes[..] {
         [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
         [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        [0x93, b'N', b'U', b'M', b'P', b'Y', ..] | [b'P', b'K', 3, 4, ..] => {
-            return Err(": this is no graph; pass .npy and .npz files with --input".into());
+        [0x93, b'N', b'U', b'M', b'P', b'Y', ..]
+        | [b'P', b'K', 3, 4, ..]
+        | [_, _, _, _, 0, 0, 0, 0, b'{', ..] => {
+            return Err(": this is no graph; pass tensor files with --input".into());
         }
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => utf8(rest)?.to_owned(),
     };

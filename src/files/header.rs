@@ -12,7 +12,7 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_TEXT_BYTES: usize = 10_000;
 const MAX_RANK: usize = 64;
 /// The elements start at a multiple of this.
-const ALIGNMENT: usize = 64;
+pub const ALIGNMENT: usize = 64;
 
 /// What a header says about the elements that follow it.
 pub struct Header {
@@ -89,7 +89,7 @@ fn type_code(dtype: DType) -> String {
 
 /// The header's bytes, once they are safe to parse: `npyz` allocates whatever length is claimed,
 /// takes exponential time over nested brackets, and overflows on a huge shape.
-fn read_raw(reader: &mut impl Read) -> io::Result<Vec<u8>> {
+pub fn read_raw(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut raw = Vec::new();
     reader.take(8).read_to_end(&mut raw)?;
     let length_bytes = match raw.strip_prefix(MAGIC) {

@@ -1,24 +1,37 @@
-//! Reads and writes tensors in NumPy's `.npy` and `.npz` formats. Knows nothing about graphs.
+//! Reads and writes tensors in NumPy's `.npy` and `.npz` formats and in safetensors. Knows nothing
+//! about graphs.
 //!
-//! Every element type is supported, in either byte order and either axis order. `bf16` is a
-//! two-byte void (`V2`), as NumPy saves `ml_dtypes.bfloat16`. A file that is damaged or holds
-//! anything else gives an [`ErrorKind::File`] that names it, and a write that fails leaves an
-//! existing file as it was.
+//! Every element type is supported, and in NumPy's formats either byte order and either axis
+//! order. There `bf16` is a two-byte void (`V2`), as NumPy saves `ml_dtypes.bfloat16`. A file that
+//! is damaged or holds anything else gives an [`ErrorKind::File`] that names it, and a write that
+//! fails leaves an existing file as it was.
+//!
+//! For files larger than memory, [`map_npy`] and [`Archive::map`] read in place, and a [`Writer`]
+//! takes tensors piece by piece.
 
+mod archive;
 mod atomic;
+mod format;
 mod fortran;
 mod header;
+mod layout;
+mod mapped;
 mod npy;
 mod npz;
+mod safetensors;
+mod writer;
 
 use std::io;
 use std::path::Path;
 
 use kfuse_ir::{Error, ErrorKind};
 
+pub use archive::{Archive, read_npz, read_safetensors};
 pub use atomic::write_atomically;
-pub use npy::{read_npy, write_npy};
-pub use npz::{read_npz, write_npz};
+pub use format::{Format, write_npy, write_npz, write_safetensors};
+pub use mapped::MappedTensor;
+pub use npy::{map_npy, read_npy};
+pub use writer::Writer;
 
 fn malformed(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())

@@ -1,5 +1,6 @@
 //! One function for each command. It prints its result and returns its failure.
 
+mod batches;
 mod bench;
 mod cache;
 mod check;

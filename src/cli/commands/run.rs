@@ -1,56 +1,65 @@
 //! `run`: computes a graph's outputs, and saves or summarises them.
 
-use std::path::Path;
+use kfuse::files::Format;
+use kfuse::stream::Stream;
+use kfuse::{Device, Error, ErrorKind, Graph, Outputs, Program, Result, interpret};
 
-use kfuse::files::{write_npy, write_npz};
-use kfuse::{Device, Error, ErrorKind, Graph, Options, Outputs, Program, Result, interpret};
-
-use crate::args::{Run, has_extension};
+use super::batches;
+use crate::args::{OutputFile, Run};
 use crate::console::{names, notice, print};
 use crate::destination::check_writable;
 use crate::inputs::Given;
 use crate::source::read_graph;
-use crate::summary::summary;
-use crate::{device, sizes};
+use crate::summary::Summary;
+use crate::{device, input_files, sizes};
 
 /// Runs on a device, or in the interpreter where that is asked for or there is no device at all.
-pub fn run(Run { job, output, interpret: interpreted, random }: &Run) -> Result<()> {
+pub fn run(run: &Run) -> Result<()> {
+    let Run { job, output, batch, random, .. } = run;
     let graph = read_graph(&job.graph)?;
-    if let Some(path) = output {
-        check_destination(path, &graph)?;
+    if let Some(file) = output {
+        check_destination(file, &graph)?;
     }
     let given = Given::read(job, &graph)?;
     if !random {
         given.require_all()?;
     }
-    let device = if *interpreted { None } else { device::open_if_any(job.device.as_deref())? };
-    let outputs = match device {
-        Some(device) => run_on(&device, &graph, given, &job.options())?,
-        None => {
-            if !interpreted {
-                notice(
-                    "no OpenCL device was found, so the interpreter runs the graph: the same \
-                     results, far more slowly (`kfuse devices` says what to install)",
-                );
-            }
-            interpret(&graph, given.complete(sizes::SMALL, Ok)?.inputs())?
-        }
-    };
-    match output {
-        Some(path) => save(path, &outputs),
-        None => outputs.iter().try_for_each(|(name, tensor)| print(&summary(name, tensor))),
+    let device = choose_device(run)?;
+    if let Some(batch @ (size, _)) = batch {
+        let stream = match &device {
+            Some(device) => Stream::new(&graph, size, device, &job.options())?,
+            None => Stream::interpreted(&graph, size)?,
+        };
+        let call = given.complete(sizes::SMALL, Ok)?;
+        return batches::run(&stream, &graph, &call, batch, output.as_ref());
     }
-}
-
-fn run_on(device: &Device, graph: &Graph, given: Given, options: &Options) -> Result<Outputs> {
-    let call = given.upload(sizes::SMALL, device)?;
-    let outputs = Program::new(graph, device, options)?.run_on_device(call.inputs())?;
+    let call = given.complete(sizes::SMALL, input_files::aligned)?;
+    let outputs = match &device {
+        Some(device) => Program::new(&graph, device, &job.options())?.run(call.inputs())?,
+        None => interpret(&graph, call.inputs())?,
+    };
+    // Saving fills the system's cache of files, which can use the room.
     drop(call);
-    outputs.into_iter().map(|(name, tensor)| Ok((name, tensor.to_host()?))).collect()
+    deliver(&outputs, output.as_ref())
 }
 
-fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
-    if has_extension(path, "npy") && graph.outputs().len() > 1 {
+/// The device, or `None` for the interpreter.
+fn choose_device(run: &Run) -> Result<Option<Device>> {
+    if run.interpret {
+        return Ok(None);
+    }
+    let device = device::open_if_any(run.job.device.as_deref())?;
+    if device.is_none() {
+        notice(
+            "no OpenCL device was found, so the interpreter runs the graph: the same results, far \
+             more slowly (`kfuse devices` says what to install)",
+        );
+    }
+    Ok(device)
+}
+
+fn check_destination(OutputFile { path, format }: &OutputFile, graph: &Graph) -> Result<()> {
+    if *format == Format::Npy && graph.outputs().len() > 1 {
         let outputs = names(graph.outputs().iter().map(|port| port.name()));
         let message = format!(
             "cannot write {}: an .npy file holds one array, and the outputs are {outputs}; \
@@ -62,9 +71,10 @@ fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
     check_writable(path)
 }
 
-fn save(path: &Path, outputs: &Outputs) -> Result<()> {
-    match outputs.iter().next() {
-        Some((_, only)) if has_extension(path, "npy") => write_npy(path, only),
-        _ => write_npz(path, outputs.iter().map(|(name, tensor)| (name, tensor.view()))),
+fn deliver(outputs: &Outputs, file: Option<&OutputFile>) -> Result<()> {
+    let mut outputs = outputs.iter();
+    match file {
+        Some(file) => file.format.write(&file.path, outputs.map(|(name, t)| (name, t.view()))),
+        None => outputs.try_for_each(|(name, t)| print(&Summary::of(name, t).to_string())),
     }
 }
