@@ -166,6 +166,11 @@ impl Dim {
         total
     }
 
+    /// Bounds on the value that hold for all sizes.
+    pub fn bounds(&self) -> (i64, i64) {
+        self.range(&|_| (0, MAX_ELEMENTS))
+    }
+
     /// Calls `visit` with each named size, perhaps more than once.
     pub fn for_each_size(&self, visit: &mut dyn FnMut(&str)) {
         for factor in self.terms().iter().flat_map(|(factors, _)| &factors[..]) {

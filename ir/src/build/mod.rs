@@ -4,6 +4,7 @@
 mod create;
 pub(crate) mod elementwise;
 mod finish;
+mod fold;
 mod index;
 mod neural;
 mod operand;
@@ -12,6 +13,7 @@ mod product;
 mod reduce;
 mod replay;
 mod shape;
+mod symbolic;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -48,6 +50,7 @@ struct Draft {
     /// The nodes before this one have their labels.
     labelled: usize,
     error: Option<Error>,
+    folder: Option<fold::Folder>,
 }
 
 /// A tensor in a graph that is being built.
@@ -152,6 +155,16 @@ impl Builder {
     }
 
     fn add<'g>(
+        &'g self,
+        op: Op,
+        args: &[Value<'g>],
+        dtype: DType,
+        shape: impl Into<Arc<[Dim]>>,
+    ) -> Result<Value<'g>> {
+        self.insert(op, args, dtype, shape)?.folded()
+    }
+
+    fn insert<'g>(
         &'g self,
         op: Op,
         args: &[Value<'g>],

@@ -108,7 +108,7 @@ impl<'g> Value<'g> {
 
     /// Whether no element is zero.
     pub fn all(self, axes: impl Into<Axes>) -> Value<'g> {
-        self.astype(DType::Bool).reduce(Reducer::Min, axes.into(), false)
+        self.astype(DType::Bool).min_or_highest(axes.into())
     }
 
     /// The sum divided by the count.
@@ -148,8 +148,16 @@ impl<'g> Value<'g> {
         self.accumulated(|x| x.scan(Reducer::Prod, axis))
     }
 
-    pub(super) fn max_or_lowest(self, axes: Axes) -> Value<'g> {
+    /// As [`max`](Value::max), with the type's least value for an empty axis.
+    #[doc(hidden)]
+    pub fn max_or_lowest(self, axes: Axes) -> Value<'g> {
         self.reduce(Reducer::Max, axes, false)
+    }
+
+    /// As [`min`](Value::min), with the type's greatest value for an empty axis.
+    #[doc(hidden)]
+    pub fn min_or_highest(self, axes: Axes) -> Value<'g> {
+        self.reduce(Reducer::Min, axes, false)
     }
 
     pub(crate) fn reduce(self, reducer: Reducer, axes: Axes, needs_elements: bool) -> Value<'g> {
