@@ -1,1 +1,21 @@
-//! Imports ONNX models as graphs.
+//! Imports ONNX models as kfuse graphs. Use it through `kfuse::onnx`.
+//!
+//! `read` turns a file into a checked `program`, `sizes` settles the named dimensions, and `import`
+//! makes a graph of the program, with `ops` composing each operator from kfuse's own.
+#![forbid(unsafe_code)]
+
+mod call;
+mod import;
+mod model;
+mod node;
+mod ops;
+mod program;
+mod proto;
+mod read;
+mod sizes;
+#[cfg(test)]
+mod tests;
+mod types;
+
+pub use model::{Model, load};
+pub use program::Input;

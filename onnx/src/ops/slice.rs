@@ -1,0 +1,157 @@
+//! Operators that cut an axis or lengthen it.
+
+use kfuse_ir::{Dim, PadMode, Subscript, Value};
+
+use super::Role::{Data, Deciding};
+use super::shape::share;
+use super::{Operator, many, one};
+use crate::call::{Call, Step, axes, axes_from, axis, equate, fixed, invalid, scalar};
+
+pub const OPERATORS: &[Operator] = &[
+    one("CenterCropPad", 18, 2, centre).with(&["axes"]).roles(&[Data, Deciding]),
+    one("Pad", 2, 4, pad).with(&["mode", "pads", "value"]).roles(&[Data, Deciding, Data, Deciding]),
+    one("Slice", 1, 5, slice)
+        .with(&["starts", "ends", "axes"])
+        .roles(&[Data, Deciding, Deciding, Deciding, Deciding]),
+    many("Split", 2, 2, split).with(&["axis", "num_outputs", "split"]).roles(&[Data, Deciding]),
+];
+
+/// What exporters write for "to the end". A named size is taken to be less.
+const FAR: u64 = i32::MAX as u64;
+
+/// The elements from `start` up to `stop` along an axis.
+pub(super) fn part(x: Value, axis: usize, start: Dim, stop: Dim) -> Value {
+    x.slice(axis as i64, Subscript::Slice { start: Some(start), stop: Some(stop), step: 1 })
+}
+
+/// The axes that a list of `count` entries is for: those given, or else the first ones.
+fn listed_axes(x: Value, given: Option<Vec<i64>>, count: usize) -> Step<Vec<usize>> {
+    let axes = axes(x, &given.unwrap_or_else(|| (0..count as i64).collect()))?;
+    match axes.len() == count {
+        true => Ok(axes),
+        false => invalid(format!("it has {} axes, and bounds for {count}", axes.len())),
+    }
+}
+
+fn slice<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
+    let (mut x, shape) = (c.input(0)?, c.input(0)?.shape());
+    let (Some(starts), Some(ends)) = (c.list("starts", 1)?, c.list("ends", 2)?) else {
+        return invalid("it needs starts and ends");
+    };
+    let steps = c.numbers("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
+    if ends.len() != starts.len() || steps.len() != starts.len() {
+        return invalid("its starts, ends and steps must be equally many");
+    }
+    let axes = listed_axes(x, c.numbers("axes", 3)?, starts.len())?;
+    for (((at, mut start), stop), step) in axes.into_iter().zip(starts).zip(ends).zip(steps) {
+        let length = shape[at].as_constant();
+        let far = |bound: Dim| match bound.as_constant() {
+            Some(n) if length.is_none() && n.unsigned_abs() >= FAR => {
+                (n.signum() * i64::MAX).into()
+            }
+            _ => bound,
+        };
+        // Going backward from before the front, ONNX takes the first element and NumPy nothing.
+        if let (Some(first), Some(length)) = (start.as_constant(), length) {
+            start = first.max(-length.max(1)).into();
+        }
+        let named = [&start, &stop, &shape[at]].iter().any(|dim| dim.as_constant().is_none());
+        let (start, stop) = (Some(far(start)), Some(far(stop)));
+        let whole = x.shape();
+        x = x.slice(at as i64, Subscript::Slice { start, stop, step });
+        // ONNX moves a bound inside the axis, and a graph requires it to be there.
+        if named && x.shape() != whole {
+            c.guards.borrow_mut().push(x);
+        }
+    }
+    Ok(x)
+}
+
+fn split<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
+    let (x, count) = (c.input(0)?, c.node.outputs.len() as i64);
+    let at = axis(x, c.int("axis", 0)?)?;
+    let total = &x.shape()[at];
+    let lengths = match (c.list("split", 1)?, c.optional_int("num_outputs")?) {
+        (Some(lengths), _) if !lengths.is_empty() => lengths,
+        // The last part is the shorter.
+        (_, Some(asked)) if asked == count => {
+            let mut lengths = vec![total.ceil_div(count); count as usize - 1];
+            lengths.push(total - &(total.ceil_div(count) * (count - 1)));
+            lengths
+        }
+        (_, Some(asked)) => return invalid(format!("it has {count} outputs, not {asked}")),
+        // Only the length itself tells whether it divides.
+        (_, None) if total.exact_div(&count.into()).is_none() => {
+            vec![share(&fixed(total)?.into(), count)?]
+        }
+        (_, None) => vec![share(total, count)?; count as usize],
+    };
+    let clash = || format!("{x} does not split into {count} parts of {lengths:?}");
+    if lengths.len() as i64 != count || lengths.iter().any(Dim::is_negative) {
+        return invalid(clash());
+    }
+    let (mut parts, mut start) = (Vec::new(), Dim::default());
+    for length in &lengths {
+        let stop = &start + length;
+        parts.push(part(x, at, start, stop.clone()));
+        start = stop;
+    }
+    equate(&start, total, clash).map(|()| parts)
+}
+
+/// Adds to both ends of an axis of this length. A negative width cuts, before anything is added.
+fn resize<'g>(
+    x: Value<'g>,
+    at: usize,
+    length: &Dim,
+    widths: [&Dim; 2],
+    mode: &PadMode<'g>,
+) -> Step<Value<'g>> {
+    let [(cut_before, before), (cut_after, after)] =
+        widths.map(|width| match width.is_negative() {
+            true => (-width, Dim::default()),
+            false => (Dim::default(), width.clone()),
+        });
+    let stop = length - &cut_after;
+    if (&stop - &cut_before).is_negative() {
+        return invalid(format!("it cuts more than the {length} elements of axis {at}"));
+    }
+    Ok(part(x, at, cut_before, stop).pad(at as i64, before, after, mode.clone()))
+}
+
+fn pad<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
+    let (mut x, shape) = (c.input(0)?, c.input(0)?.shape());
+    let Some(widths) = c.list("pads", 1)? else { return invalid("it has no pads") };
+    let axes = axes(x, &c.numbers("axes", 3)?.unwrap_or_else(|| axes_from(x, 0)))?;
+    if widths.len() != 2 * axes.len() {
+        return invalid(format!(
+            "it needs two widths for each of {} axes, not {widths:?}",
+            axes.len()
+        ));
+    }
+    let mode = match c.choice("mode", &["constant", "edge", "reflect", "wrap"])? {
+        "edge" => PadMode::Edge,
+        "reflect" => PadMode::Reflect,
+        "wrap" => PadMode::Wrap,
+        _ => PadMode::Constant(match c.optional_alike(2)? {
+            Some(value) => scalar(value)?.into(),
+            None => c.g.constant(c.float("value", 0.0)?, x.dtype()).into(),
+        }),
+    };
+    for (i, &at) in axes.iter().enumerate() {
+        x = resize(x, at, &shape[at], [&widths[i], &widths[axes.len() + i]], &mode)?;
+    }
+    Ok(x)
+}
+
+fn centre<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
+    let (mut x, shape, wanted) = (c.input(0)?, c.input(0)?.shape(), c.dims(1)?);
+    let zeros = PadMode::Constant(c.g.constant(0, x.dtype()).into());
+    let given = c.ints("axes")?.map_or_else(|| axes_from(x, 0), <[i64]>::to_vec);
+    for (at, length) in listed_axes(x, Some(given), wanted.len())?.into_iter().zip(wanted) {
+        let growth = fixed(&(&length - &shape[at]))?;
+        let widths = [growth / 2, growth - growth / 2].map(Dim::from);
+        x = resize(x, at, &shape[at], widths.each_ref(), &zeros)?;
+    }
+    Ok(x)
+}

@@ -1,0 +1,193 @@
+//! Settles a model's named dimensions. ONNX compares dimensions in each call, and a graph needs them
+//! equal for all calls, so sizes that meet become one. Where that is not enough, or does not suit the
+//! call at hand, the call's own shapes take their place.
+
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::op::Array;
+use kfuse_ir::{Dim, Error, ErrorKind, Graph, IntoShape, Result, TensorView};
+use rustc_hash::FxHashMap;
+
+use crate::call::Stop;
+use crate::import::{Argument, Setback, import};
+use crate::node::quoted;
+use crate::program::{Input, Program};
+
+/// The import starts again after each size that it removes, so their number has a limit.
+const MAX_REMOVED: usize = 256;
+
+pub fn graph_for(
+    program: &Program,
+    tensors: &[(String, TensorView)],
+    sizes: &[(String, usize)],
+) -> Result<Graph> {
+    let tensors: FxHashMap<&str, &TensorView> = tensors.iter().map(|(n, t)| (&**n, t)).collect();
+    let given: Vec<_> = program.inputs.iter().map(|i| tensors.get(i.name()).copied()).collect();
+    let values = known_sizes(program, &given, sizes)?;
+    let arguments = program.inputs.iter().zip(&given).map(|(input, &given)| argument(input, given));
+    let mut arguments = arguments.collect::<Result<Vec<_>>>()?;
+    if values.is_empty() {
+        return settle(program, arguments);
+    }
+
+    // ONNX gives 0 a meaning of its own in a shape and at the start of a slice.
+    let named = values.values().all(|&value| value > 0).then(|| settle(program, arguments.clone()));
+    let misfit = match named {
+        Some(Ok(graph)) => match fits(&graph, &tensors, sizes) {
+            Ok(true) => return Ok(graph),
+            other => other.err(),
+        },
+        _ => None,
+    };
+    substitute(&mut arguments, &|name| values.get(name).map(|&value| value.into()));
+    for (argument, given) in arguments.iter_mut().zip(given) {
+        if let (Argument::Shape(shape), Some(given)) = (argument, given) {
+            *shape = given.shape().into_shape();
+        }
+    }
+    // If the model is right for other shapes, the fault is the call's.
+    settle(program, arguments).map_err(|error| misfit.unwrap_or(error))
+}
+
+/// The value of each size that is set, or that a given tensor has.
+fn known_sizes<'p>(
+    program: &'p Program,
+    given: &[Option<&TensorView>],
+    sizes: &[(String, usize)],
+) -> Result<FxHashMap<&'p str, usize>> {
+    let dims: FxHashMap<Dim, &str> =
+        program.sizes.iter().map(|s| (Dim::from(&**s), &**s)).collect();
+    let mut values = FxHashMap::default();
+    for (name, value) in sizes {
+        let name = dims.get(&Dim::from(&**name)).ok_or_else(|| {
+            let all: Vec<String> = program.sizes.iter().map(|size| quoted(size)).collect();
+            let all = if all.is_empty() { "none".into() } else { all.join(", ") };
+            wrong_input(format!("the model has no size {}; it has {all}", quoted(name)))
+        })?;
+        values.insert(*name, *value);
+    }
+    let set = values.clone();
+    for (input, given) in program.inputs.iter().zip(given) {
+        let (Some(declared), Some(shape)) = (&input.shape, given.map(TensorView::shape)) else {
+            continue;
+        };
+        let mut agrees = |(dim, &length): (&Dim, &usize)| match dims.get(dim) {
+            Some(&name) => {
+                values.entry(name).or_insert(length);
+                set.get(name).is_none_or(|&value| value == length)
+            }
+            None => *dim == length.into(),
+        };
+        if declared.len() != shape.len() || !declared.iter().zip(shape).all(&mut agrees) {
+            let size = |name: &str| set.get(name).map_or(name.into(), |&value| value.into());
+            let wanted: Vec<Dim> = declared.iter().map(|dim| dim.substitute(&size)).collect();
+            let name = quoted(&input.name);
+            return Err(wrong_input(format!("input {name} has shape {shape:?}, not {wanted:?}")));
+        }
+    }
+    Ok(values)
+}
+
+fn argument(input: &Input, given: Option<&TensorView>) -> Result<Argument> {
+    let (name, dtype) = (quoted(&input.name), input.dtype);
+    let needed = |why: &str| Err(wrong_input(format!("input {name} {why}, so it must be given")));
+    match (input.decides_shapes, &input.shape, given) {
+        (true, _, Some(given)) if given.dtype() != dtype => Err(wrong_input(format!(
+            "input {name} holds {}, but the model declares {dtype}",
+            given.dtype()
+        ))),
+        (true, _, Some(given)) => Ok(Argument::Elements(Array::new(given.to_tensor()?))),
+        (true, _, None) => needed("decides a shape or an axis"),
+        (false, Some(shape), _) => Ok(Argument::Shape(shape.clone())),
+        (false, None, Some(given)) => Ok(Argument::Shape(given.shape().into_shape())),
+        (false, None, None) => needed("has no shape in the model"),
+    }
+}
+
+/// Whether the call suits the graph, as far as the call is known.
+fn fits(
+    graph: &Graph,
+    tensors: &FxHashMap<&str, &TensorView>,
+    sizes: &[(String, usize)],
+) -> Result<bool> {
+    let shapes: Vec<_> =
+        graph.inputs().iter().map(|port| Some(tensors.get(port.name())?.shape())).collect();
+    let mut open: Vec<&String> = graph.sizes().iter().collect();
+    let mut close = |name: &str| open.retain(|size| *size != name);
+    sizes.iter().for_each(|(name, _)| close(name));
+    let present = graph.inputs().iter().zip(&shapes).filter(|(_, shape)| shape.is_some());
+    present.flat_map(|(port, _)| port.shape()).for_each(|dim| dim.for_each_size(&mut close));
+    if sizes.iter().any(|(name, _)| !graph.sizes().contains(name)) {
+        Ok(false)
+    } else if open.is_empty() {
+        Sizes::solve(graph, sizes, &shapes, None).map(|_| true)
+    } else {
+        Ok(true)
+    }
+}
+
+/// Imports the program, removing a size each time that two dimensions have to be equal.
+fn settle(program: &Program, mut arguments: Vec<Argument>) -> Result<Graph> {
+    let mut removed = 0;
+    loop {
+        let Setback(stop, node) = match import(program, &arguments) {
+            Ok(graph) => return Ok(graph),
+            Err(setback) => setback,
+        };
+        let place = node.map_or(String::new(), |node| format!("{node}: "));
+        let reason = match stop {
+            Stop::Fault(error) => return Err(Error::new(error.kind(), format!("{place}{error}"))),
+            Stop::NeedsEqual(a, b) => match solve(&(&a - &b), &program.sizes) {
+                Some((size, value)) if removed < MAX_REMOVED => {
+                    substitute(&mut arguments, &|name| (name == size).then(|| value.clone()));
+                    removed += 1;
+                    continue;
+                }
+                _ => format!("whether {a} equals {b} depends on"),
+            },
+            Stop::NeedsSizes => "a shape or an axis depends on".into(),
+        };
+        let mut shapes = arguments.iter().filter_map(|argument| match argument {
+            Argument::Shape(shape) => Some(shape),
+            Argument::Elements(_) => None,
+        });
+        return Err(
+            match shapes.any(|shape| shape.iter().any(|dim| dim.as_constant().is_none())) {
+                true => wrong_input(format!(
+                    "{place}{reason} the sizes, so they or the inputs must be given"
+                )),
+                false => {
+                    let message = format!(
+                        "{place}{reason} more constants than are worked out ahead, which is unsupported"
+                    );
+                    Error::new(ErrorKind::Unsupported, message)
+                }
+            },
+        );
+    }
+}
+
+/// A size, and the expression over the others for which `difference` is 0. It is the last one that
+/// is a sum of the others, as in `total = past + new`, or else the last one that will do.
+fn solve<'p>(difference: &Dim, sizes: &'p [String]) -> Option<(&'p str, Dim)> {
+    let solution = |size: &'p String| {
+        let (factor, rest) = difference.div_rem(&Dim::from(&**size));
+        let (value, mut circular) = ((-&rest).exact_div(&factor)?, false);
+        value.for_each_size(&mut |name| circular |= name == size);
+        // Both sides being empty is no reason to take a size for 0.
+        (!circular && !value.is_negative() && !value.is(0)).then_some((&**size, value))
+    };
+    sizes.iter().filter_map(solution).max_by_key(|(_, value)| value.bounds().0 >= 0)
+}
+
+fn substitute(arguments: &mut [Argument], value: &dyn Fn(&str) -> Option<Dim>) {
+    for argument in arguments {
+        let Argument::Shape(shape) = argument else { continue };
+        for dim in shape {
+            *dim = dim.substitute(&|name| value(name).unwrap_or_else(|| name.into()));
+        }
+    }
+}
+
+fn wrong_input(message: String) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
+}
