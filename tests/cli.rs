@@ -2,6 +2,8 @@
 
 #[path = "cli/batches.rs"]
 mod batches;
+#[path = "cli/models.rs"]
+mod models;
 #[cfg(target_os = "linux")]
 #[path = "cli/terminal.rs"]
 mod terminal;
@@ -240,7 +242,7 @@ fn a_failed_run_gives_one_message_and_keeps_the_output_file() {
     for (line, message) in [
         ("absent.kf", "cannot read absent.kf"),
         ("empty.kf", "empty.kf: the graph has no output"),
-        ("model.onnx", "ONNX models are unsupported"),
+        ("absent.onnx", "absent.onnx"),
         ("in.npz", "pass tensor files with --input"),
         ("g.kf --input a.npz", "missing input `b`"),
         ("g.kf --input absent.npz", "cannot read absent.npz"),

@@ -97,7 +97,7 @@ pub struct Bench {
 /// What every command on a graph takes.
 #[derive(Args)]
 pub struct Job {
-    /// The graph, a .kf file
+    /// The graph, a .kf or .onnx file
     pub graph: PathBuf,
     /// Inputs: FILE.npz, FILE.safetensors, or NAME=FILE.npy (repeatable)
     #[arg(long = "input", value_name = "FILE")]

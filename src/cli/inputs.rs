@@ -1,25 +1,30 @@
 //! The inputs of a job: those that files give, checked against the graph, and made-up ones for
 //! the rest.
 
+use std::collections::HashSet;
+
 use kfuse::files::MappedTensor;
+use kfuse::onnx::Model;
 use kfuse::{DType, Device, DeviceTensor, Error, ErrorKind, Graph, Inputs, Result};
 use kfuse_ir::bind::{Sizes, Typed, arrange};
 
 use crate::args::Job;
 use crate::console::{names, notice};
+use crate::source::Source;
 use crate::{input_files, random, sizes};
 
 /// What `--input` and `--size` gave.
 pub struct Given<'a> {
     job: &'a Job,
-    graph: &'a Graph,
+    pub graph: Graph,
+    sizes: Vec<(String, usize)>,
     /// In the order of the graph's inputs.
     tensors: Vec<Option<MappedTensor>>,
 }
 
 /// The tensors of a call, in the order of the graph's inputs, and its sizes.
 pub struct Call<T> {
-    graph: Graph,
+    pub graph: Graph,
     tensors: Vec<T>,
     pub sizes: Sizes,
 }
@@ -35,19 +40,29 @@ impl Typed for Owned {
 
 impl<'a> Given<'a> {
     /// Reads the job's files, and checks the names and types of what they hold.
-    pub fn read(job: &'a Job, graph: &'a Graph) -> Result<Given<'a>> {
-        let wanted = graph.inputs().iter().map(|port| port.name()).collect();
-        let named = input_files::open(&job.inputs, &wanted)?;
+    pub fn read(job: &'a Job, source: Source) -> Result<Given<'a>> {
+        let wanted = match &source {
+            Source::Graph(graph) => graph.inputs().iter().map(|port| port.name()).collect(),
+            Source::Model(model) => model.inputs().iter().map(|input| input.name()).collect(),
+        };
+        let mut named = input_files::open(&job.inputs, &wanted)?;
+        let mut sizes = job.sizes.clone();
+        let graph = match source {
+            Source::Graph(graph) => graph,
+            Source::Model(model) => import(&model, &mut named, &mut sizes).map_err(|error| {
+                Error::new(error.kind(), format!("{}: {error}", job.graph.display()))
+            })?,
+        };
         let named = named.into_iter().map(|(name, tensor)| (name, Owned(tensor))).collect();
-        let tensors = arrange(graph, named)?.into_iter().map(|slot| slot.map(|t| t.0)).collect();
-        Ok(Given { job, graph, tensors })
+        let tensors = arrange(&graph, named)?.into_iter().map(|slot| slot.map(|t| t.0)).collect();
+        Ok(Given { job, graph, sizes, tensors })
     }
 
     /// The sizes that flags and shapes settle. The others are left out.
-    pub fn settled_sizes(&self) -> Result<Vec<(&'a str, usize)>> {
+    pub fn settled_sizes(&self) -> Result<Vec<(&str, usize)>> {
         let open = self.open_sizes();
         let values = self.solve(&open, sizes::SMALL)?;
-        Ok(sizes::named(self.graph, &values).filter(|(name, _)| !open.contains(name)).collect())
+        Ok(sizes::named(&self.graph, &values).filter(|(name, _)| !open.contains(name)).collect())
     }
 
     /// Fails unless every input and every size is given.
@@ -77,7 +92,7 @@ impl<'a> Given<'a> {
         let (open, seed) = (self.open_sizes(), self.job.seed);
         let sizes = self.solve(&open, elements)?;
         if let Some(first) = open.first() {
-            let chosen = sizes::named(self.graph, &sizes).filter(|(name, _)| open.contains(name));
+            let chosen = sizes::named(&self.graph, &sizes).filter(|(name, _)| open.contains(name));
             let chosen: Vec<_> = chosen.map(|(name, n)| format!("{name} = {n}")).collect();
             notice(format!("using {}; choose with --size {first}=N", chosen.join(", ")));
         }
@@ -103,9 +118,9 @@ impl<'a> Given<'a> {
     }
 
     /// The sizes that no flag sets and no given tensor's shape involves.
-    fn open_sizes(&self) -> Vec<&'a str> {
+    fn open_sizes(&self) -> Vec<&str> {
         let mut open: Vec<&str> = self.graph.sizes().iter().map(String::as_str).collect();
-        open.retain(|size| self.job.sizes.iter().all(|(name, _)| name != size));
+        open.retain(|size| self.sizes.iter().all(|(name, _)| name != size));
         let ports = self.graph.inputs().iter().zip(&self.tensors);
         for dim in ports.filter(|(_, given)| given.is_some()).flat_map(|(port, _)| port.shape()) {
             dim.for_each_size(&mut |name| open.retain(|size| *size != name));
@@ -116,12 +131,27 @@ impl<'a> Given<'a> {
     fn solve(&self, open: &[&str], elements: u64) -> Result<Sizes> {
         let shapes: Vec<_> =
             self.tensors.iter().map(|t| t.as_ref().map(MappedTensor::shape)).collect();
-        let solve = |fallback| Sizes::solve(self.graph, &self.job.sizes, &shapes, fallback);
+        let solve = |fallback| Sizes::solve(&self.graph, &self.sizes, &shapes, fallback);
         match open.is_empty() {
             true => solve(None),
-            false => sizes::choose(self.graph, elements, |n| solve(Some(n))),
+            false => sizes::choose(&self.graph, elements, |n| solve(Some(n))),
         }
     }
+}
+
+/// The model's graph for these tensors and sizes, which lose those that it has built in.
+fn import(
+    model: &Model,
+    tensors: &mut Vec<(String, MappedTensor)>,
+    sizes: &mut Vec<(String, usize)>,
+) -> Result<Graph> {
+    let inputs: Inputs<_> = tensors.iter().map(|(name, tensor)| (name, tensor.view())).collect();
+    let graph = model.graph_for(sizes.iter().fold(inputs, |all, (name, n)| all.size(name, *n)))?;
+    let built_in = model.inputs().iter().filter(|input| input.decides_shapes());
+    let built_in: HashSet<_> = built_in.map(|input| input.name()).collect();
+    tensors.retain(|(name, _)| !built_in.contains(name.as_str()));
+    sizes.retain(|(name, _)| graph.sizes().contains(name));
+    Ok(graph)
 }
 
 impl<T> Call<T> {

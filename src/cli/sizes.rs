@@ -3,6 +3,7 @@
 use kfuse::{Dim, Graph, Result};
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
+use kfuse_ir::op::Op;
 
 /// Input elements for a job that the interpreter may have to do.
 pub const SMALL: u64 = 1 << 18;
@@ -11,6 +12,8 @@ pub const LARGE: u64 = 1 << 22;
 
 /// How many times the inputs' budget any one tensor may take. An outer product is the reason.
 const EXPANSION: u64 = 16;
+/// How many multiplications in matrix products count as one input element.
+const PRODUCTS: u64 = 1024;
 
 /// Each size's name and value.
 pub fn named<'a>(graph: &'a Graph, sizes: &Sizes) -> impl Iterator<Item = (&'a str, usize)> {
@@ -38,6 +41,12 @@ pub fn choose(
 fn load(graph: &Graph, sizes: &Sizes) -> u64 {
     let count = |shape: &[Dim]| shape.iter().map(|dim| sizes.eval(dim) as u64).product::<u64>();
     let inputs = graph.inputs().iter().map(|port| count(port.shape())).fold(0, u64::saturating_add);
-    let largest = Body::of(graph).nodes.values().map(|node| count(&node.shape)).max();
-    inputs.max(largest.unwrap_or(0) / EXPANSION)
+    let nodes = &Body::of(graph).nodes;
+    let largest = nodes.values().map(|node| count(&node.shape)).max();
+    let products = nodes.values().filter(|node| node.op == Op::Matmul).map(|node| {
+        let left = &nodes[node.args[0]].shape;
+        count(&node.shape).saturating_mul(count(&left[left.len() - 1..]))
+    });
+    let products = products.fold(0, u64::saturating_add);
+    inputs.max(largest.unwrap_or(0) / EXPANSION).max(products / PRODUCTS)
 }

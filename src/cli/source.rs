@@ -1,9 +1,10 @@
-//! Reads a graph from a file, and shows where in the file a fault is.
+//! Reads a graph or a model from a file, and shows where in the file a fault is.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use kfuse::onnx::Model;
 use kfuse::{Error, ErrorKind, Graph, Result};
 use unicode_width::UnicodeWidthStr;
 
@@ -15,13 +16,25 @@ const MAX_BYTES: u64 = 256 << 20;
 /// How many characters of a long line are shown on each side of a fault.
 const CONTEXT: usize = 60;
 
-/// The graph in a `.kf` file. The message of a fault in it begins with the path.
-pub fn read_graph(path: &Path) -> Result<Graph> {
-    let file = path.display();
-    if has_extension(path, "onnx") {
-        let message = format!("{file}: ONNX models are unsupported; write the graph as a .kf file");
-        return Err(Error::new(ErrorKind::Unsupported, message));
+/// What a command's `GRAPH` holds.
+pub enum Source {
+    Graph(Graph),
+    /// Its graph can depend on the inputs.
+    Model(Box<Model>),
+}
+
+impl Source {
+    /// The message of a fault in the file begins with the path.
+    pub fn read(path: &Path) -> Result<Source> {
+        match has_extension(path, "onnx") {
+            true => Ok(Source::Model(Model::open(path)?.into())),
+            false => read_graph(path).map(Source::Graph),
+        }
     }
+}
+
+fn read_graph(path: &Path) -> Result<Graph> {
+    let file = path.display();
     let bytes = read_bytes(path)
         .map_err(|cause| Error::new(ErrorKind::File, format!("cannot read {file}: {cause}")))?;
     let invalid = |message| Error::new(ErrorKind::InvalidGraph, message);

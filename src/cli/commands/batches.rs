@@ -14,10 +14,9 @@ use crate::summary::Summary;
 /// A batched input that is in memory is worth a notice from this size.
 const NOTABLE_BYTES: usize = 64 << 20;
 
-/// Runs `stream`, which is `graph` along `size`, `rows` rows at a time.
+/// Runs `stream`, which is the call's graph along `size`, `rows` rows at a time.
 pub fn run(
     stream: &Stream,
-    graph: &Graph,
     call: &Call<MappedTensor>,
     (size, rows): &(String, usize),
     output: Option<&OutputFile>,
@@ -26,7 +25,7 @@ pub fn run(
     let batched = call.tensors().filter_map(|(name, t)| Some((name, t, stream.input_axis(name)?)));
     let batched: Vec<_> = batched.collect();
     batched.iter().for_each(|(name, tensor, _)| warn_if_in_memory(name, tensor));
-    let mut results = Results::begin(graph, &call.sizes, output)?;
+    let mut results = Results::begin(&call.graph, &call.sizes, output)?;
     let bar = progress::bar(total as u64 * stream.passes() as u64, "rows");
     let unbatched = stream.run(call.inputs(), *rows, |Part { pass, rows, outputs, .. }| {
         for (name, piece) in outputs.iter() {

@@ -10,9 +10,9 @@ use kfuse::{
 use serde::Serialize;
 
 use crate::args::Bench;
-use crate::console::{bytes, print, print_json};
+use crate::console::{bytes, print, print_json, printable};
 use crate::inputs::Given;
-use crate::source::read_graph;
+use crate::source::Source;
 use crate::{device, sizes};
 
 /// The first call builds, and the next ones settle the pool and the caches.
@@ -44,9 +44,10 @@ struct Measurement {
 
 /// Prints the three measurements as a table or as JSON.
 pub fn bench(Bench { job, json, only_fused }: &Bench) -> Result<()> {
-    let graph = read_graph(&job.graph)?;
+    let source = Source::read(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
-    let call = Given::read(job, &graph)?.upload(sizes::LARGE, &device)?;
+    let call = Given::read(job, source)?.upload(sizes::LARGE, &device)?;
+    let graph = call.graph.clone();
     let sizes: Vec<_> = sizes::named(&graph, &call.sizes).collect();
     // The fused graph goes first, before the others have disturbed the device's memory.
     let fused = measure(&graph, &sizes, &call.inputs(), &device, &job.options())?;
@@ -126,7 +127,7 @@ impl Report<'_> {
             format!("{name:8}{ms:12.4}{kernels:9}{moved:>12}{rate:9.2}")
         };
         let mut lines = vec![
-            format!("{}{sizes}", self.device),
+            printable(&format!("{}{sizes}", self.device)),
             format!("{:8}{:>12}{:>9}{:>12}{:>9}", "", "median ms", "kernels", "moves", "GB/s"),
             row("fused", &self.fused),
         ];

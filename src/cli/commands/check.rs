@@ -4,25 +4,25 @@ use kfuse::{Error, ErrorKind, Program, Result, Tensor, interpret};
 use kfuse_ir::scalar::Scalar;
 
 use crate::args::Job;
-use crate::console::{names, print};
+use crate::console::{names, print, printable};
 use crate::inputs::Given;
-use crate::source::read_graph;
+use crate::source::Source;
 use crate::{device, sizes};
 
 /// Prints a verdict on each output, and fails if any differs.
 pub fn check(job: &Job) -> Result<()> {
-    let graph = read_graph(&job.graph)?;
+    let source = Source::read(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
-    let call = Given::read(job, &graph)?.complete(sizes::SMALL, Ok)?;
-    let fused = Program::new(&graph, &device, &job.options())?.run(call.inputs())?;
-    let interpreted = interpret(&graph, call.inputs()).map_err(|error| {
+    let call = Given::read(job, source)?.complete(sizes::SMALL, Ok)?;
+    let fused = Program::new(&call.graph, &device, &job.options())?.run(call.inputs())?;
+    let interpreted = interpret(&call.graph, call.inputs()).map_err(|error| {
         Error::new(error.kind(), format!("the kernels ran, but the interpreter failed: {error}"))
     })?;
     let mut differing = Vec::new();
     for ((name, wanted), (_, got)) in interpreted.iter().zip(fused.iter()) {
         let difference = difference(got, wanted);
         let verdict = difference.as_deref().unwrap_or("equals the interpreter bit for bit");
-        print(&format!("{name}: {wanted:?} {verdict}"))?;
+        print(&format!("{}: {wanted:?} {verdict}", printable(name)))?;
         differing.extend(difference.map(|_| name));
     }
     if differing.is_empty() {

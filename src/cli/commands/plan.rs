@@ -12,7 +12,7 @@ use crate::console::{notice, print};
 use crate::destination::check_writable;
 use crate::device;
 use crate::inputs::Given;
-use crate::source::read_graph;
+use crate::source::Source;
 
 /// Prints the kernels, or writes them and their launches into the folder `out`.
 pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
@@ -42,8 +42,9 @@ pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
 }
 
 fn plan(job: &Job) -> Result<Plan> {
-    let graph = read_graph(&job.graph)?;
-    let sizes = Given::read(job, &graph)?.settled_sizes()?;
+    let source = Source::read(&job.graph)?;
+    let given = Given::read(job, source)?;
+    let sizes = given.settled_sizes()?;
     let device = device::info_to_plan_for(job.device.as_deref())?;
-    Plan::new(&graph, &sizes, device.as_ref(), &job.options())
+    Plan::new(&given.graph, &sizes, device.as_ref(), &job.options())
 }

@@ -9,18 +9,18 @@ use crate::args::{OutputFile, Run};
 use crate::console::{names, notice, print};
 use crate::destination::check_writable;
 use crate::inputs::Given;
-use crate::source::read_graph;
+use crate::source::Source;
 use crate::summary::Summary;
 use crate::{device, input_files, sizes};
 
 /// Runs on a device, or in the interpreter where that is asked for or there is no device at all.
 pub fn run(run: &Run) -> Result<()> {
     let Run { job, output, batch, random, .. } = run;
-    let graph = read_graph(&job.graph)?;
-    if let Some(file) = output {
-        check_destination(file, &graph)?;
-    }
-    let given = Given::read(job, &graph)?;
+    let source = Source::read(&job.graph)?;
+    output.iter().try_for_each(|file| check_writable(&file.path))?;
+    let given = Given::read(job, source)?;
+    let graph = given.graph.clone();
+    output.iter().try_for_each(|file| check_format(file, &graph))?;
     if !random {
         given.require_all()?;
     }
@@ -31,7 +31,7 @@ pub fn run(run: &Run) -> Result<()> {
             None => Stream::interpreted(&graph, size)?,
         };
         let call = given.complete(sizes::SMALL, Ok)?;
-        return batches::run(&stream, &graph, &call, batch, output.as_ref());
+        return batches::run(&stream, &call, batch, output.as_ref());
     }
     let call = given.complete(sizes::SMALL, input_files::aligned)?;
     let outputs = match &device {
@@ -58,7 +58,7 @@ fn choose_device(run: &Run) -> Result<Option<Device>> {
     Ok(device)
 }
 
-fn check_destination(OutputFile { path, format }: &OutputFile, graph: &Graph) -> Result<()> {
+fn check_format(OutputFile { path, format }: &OutputFile, graph: &Graph) -> Result<()> {
     if *format == Format::Npy && graph.outputs().len() > 1 {
         let outputs = names(graph.outputs().iter().map(|port| port.name()));
         let message = format!(
@@ -68,7 +68,7 @@ fn check_destination(OutputFile { path, format }: &OutputFile, graph: &Graph) ->
         );
         return Err(Error::new(ErrorKind::File, message));
     }
-    check_writable(path)
+    Ok(())
 }
 
 fn deliver(outputs: &Outputs, file: Option<&OutputFile>) -> Result<()> {
