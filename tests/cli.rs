@@ -138,6 +138,8 @@ fn emit_and_explain_show_the_plan_with_or_without_a_device() {
         assert_eq!(folder.json("explain g.kf --json")["kernels"].as_array().unwrap().len(), 1);
         assert_has(&folder.stdout("explain g.kf --dot"), "digraph");
         assert_has(&folder.stdout("explain g.kf --size n=12345"), "12345");
+        folder.write("short.kf", "input table: f32[512]\nsize t\noutput y = table[:t] * 2");
+        assert_has(&folder.stdout("explain short.kf"), "t = 512");
         folder.fails("explain g.kf --size m=3", "no size `m`");
         folder.fails("emit g.kf --out g.kf", "cannot make the folder g.kf");
         folder.fails("emit g.kf --device abacus", "no OpenCL device");

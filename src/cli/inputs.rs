@@ -58,11 +58,14 @@ impl<'a> Given<'a> {
         Ok(Given { job, graph, sizes, tensors })
     }
 
-    /// The sizes that flags and shapes settle. The others are left out.
-    pub fn settled_sizes(&self) -> Result<Vec<(&str, usize)>> {
+    /// The sizes to plan for. Those that no flag or shape settles are left to the plan, unless the
+    /// graph cannot have the value that it would assume.
+    pub fn sizes_to_plan_for(&self) -> Result<Vec<(&str, usize)>> {
         let open = self.open_sizes();
-        let values = self.solve(&open, sizes::SMALL)?;
-        Ok(sizes::named(&self.graph, &values).filter(|(name, _)| !open.contains(name)).collect())
+        let values = self.solve(&open, sizes::LARGE)?;
+        let assumed = Sizes::solve(&self.graph, &self.sizes, &self.shapes(), Some(sizes::ASSUMED));
+        let is_left = |name: &str| assumed.is_ok() && open.contains(&name);
+        Ok(sizes::named(&self.graph, &values).filter(|(name, _)| !is_left(name)).collect())
     }
 
     /// Fails unless every input and every size is given.
@@ -128,9 +131,12 @@ impl<'a> Given<'a> {
         open
     }
 
+    fn shapes(&self) -> Vec<Option<&[usize]>> {
+        self.tensors.iter().map(|given| given.as_ref().map(MappedTensor::shape)).collect()
+    }
+
     fn solve(&self, open: &[&str], elements: u64) -> Result<Sizes> {
-        let shapes: Vec<_> =
-            self.tensors.iter().map(|t| t.as_ref().map(MappedTensor::shape)).collect();
+        let shapes = self.shapes();
         let solve = |fallback| Sizes::solve(&self.graph, &self.sizes, &shapes, fallback);
         match open.is_empty() {
             true => solve(None),
