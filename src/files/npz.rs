@@ -135,9 +135,9 @@ pub fn layout(entries: &[Entry]) -> io::Result<Vec<Piece>> {
         let local = [b"PK\x03\x04", &facts[..], &length, &name, &extra, &header].concat();
 
         let extra = zip64(&[size, size, offset]);
-        // No comment, the first disk, and no attributes.
-        let place = fields(&[(extra.len() as u64, 2), (0, 2), (0, 8), narrow(offset)]);
-        let maker = fields(&[version]);
+        // No comment, the first disk, and an ordinary file of Unix: `unzip` would recode other names.
+        let place = fields(&[(extra.len() as u64, 2), (0, 6), (0o100644 << 16, 4), narrow(offset)]);
+        let maker = fields(&[(version.0, 1), (3, 1)]);
         directory.extend([b"PK\x01\x02", &maker[..], &facts, &place, &name, &extra].concat());
         offset += local.len() as u64 + entry.bytes;
         pieces.extend([Piece::Bytes(local), Piece::Elements(position)]);
