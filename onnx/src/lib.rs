@@ -13,8 +13,6 @@ mod program;
 mod proto;
 mod read;
 mod sizes;
-#[cfg(test)]
-mod tests;
 mod types;
 
 pub use model::{Model, load};

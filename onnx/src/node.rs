@@ -7,6 +7,7 @@ use kfuse_ir::op::Array;
 /// A tensor of the model, by number.
 pub type Slot = usize;
 
+#[derive(Clone)]
 pub struct Node {
     pub operator: &'static str,
     /// Its own name, or else that of its first output.
@@ -17,6 +18,7 @@ pub struct Node {
     pub attributes: Vec<(String, Attribute)>,
 }
 
+#[derive(Clone)]
 pub enum Attribute {
     Float(f32),
     Int(i64),

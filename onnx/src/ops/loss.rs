@@ -2,6 +2,7 @@
 
 use kfuse_ir::{DType, Value};
 
+use super::norm::log_softmax;
 use super::{Operator, many, one};
 use crate::call::{Call, Step, axis, shaped, wide};
 
@@ -11,7 +12,7 @@ pub const OPERATORS: &[Operator] = &[
     one("NegativeLogLikelihoodLoss", 12, 3, |c| loss(c, wide(c.input(0)?))).with(LOSS),
     many("SoftmaxCrossEntropyLoss", 12, 3, |c| {
         let scores = c.input(0)?;
-        let logs = wide(scores).log_softmax(1);
+        let logs = log_softmax(wide(scores), &[1]);
         Ok(vec![loss(c, logs)?, logs.astype(scores.dtype())])
     })
     .with(LOSS),

@@ -19,6 +19,7 @@ use std::sync::LazyLock;
 use kfuse_ir::Value;
 use rustc_hash::FxHashMap;
 
+pub use self::reduce::LOG_OF_SUM_OF_EXP;
 use crate::call::{Call, Step, Stop, broadcast};
 
 pub const LATEST_OPSET: i64 = 29;

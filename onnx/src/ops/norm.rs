@@ -2,7 +2,7 @@
 
 use kfuse_ir::{DType, Dim, PadMode, Value, keepdims};
 
-use super::reduce::p_norm;
+use super::reduce::{log_of_sum_of_exp, p_norm};
 use super::shape::{reshape, split_axis};
 use super::{Operator, many, one};
 use crate::call::{
@@ -17,12 +17,12 @@ pub const OPERATORS: &[Operator] = &[
     one("Hardmax", 1, 1, hardmax).with(&["axis"]),
     one("InstanceNormalization", 6, 3, instance).with(&["epsilon"]),
     many("LayerNormalization", 17, 3, layer).with(LAYER),
-    one("LogSoftmax", 1, 1, |c| Ok(c.input(0)?.log_softmax(&row_axes(c)?[..]))).with(&["axis"]),
+    one("LogSoftmax", 1, 1, |c| Ok(log_softmax(c.input(0)?, &row_axes(c)?))).with(&["axis"]),
     one("LpNormalization", 1, 1, unit_length).with(&["axis", "p"]),
     one("LRN", 1, 1, local_response).with(&["alpha", "beta", "bias", "size"]),
     one("MeanVarianceNormalization", 9, 1, mean_variance).with(&["axes", "epsilon"]),
     one("RMSNormalization", 23, 2, root_mean_square).with(LAYER),
-    one("Softmax", 1, 1, |c| Ok(c.input(0)?.softmax(&row_axes(c)?[..]))).with(&["axis"]),
+    one("Softmax", 1, 1, softmax).with(&["axis"]),
 ];
 
 /// The axes of a softmax. Before opset 13 they are all from the named one on.
@@ -32,6 +32,23 @@ fn row_axes(c: &Call) -> Step<Vec<i64>> {
         true => axes_from(x, axis(x, c.int("axis", 1)?)?),
         false => vec![axis(x, c.int("axis", -1)?)? as i64],
     })
+}
+
+/// ONNX defines it in steps that each round to the input's type.
+fn softmax<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
+    let (x, axes) = (c.input(0)?, keepdims(&row_axes(c)?[..]));
+    if wide(x).dtype() == x.dtype() {
+        return Ok(x.softmax(axes));
+    }
+    let e = wide((x - x.max_or_lowest(axes.clone())).exp());
+    let (total, rounded) = (e.sum(axes.clone()), wide(e.sum(axes).astype(x.dtype())));
+    // The sum of a long row may be beyond `f16`.
+    Ok((e / rounded.isinf().select(total, rounded)).astype(x.dtype()))
+}
+
+pub(super) fn log_softmax<'g>(x: Value<'g>, axes: &[i64]) -> Value<'g> {
+    let shifted = wide(x) - wide(x).max_or_lowest(keepdims(axes));
+    (shifted - log_of_sum_of_exp(shifted, keepdims(axes))).astype(x.dtype())
 }
 
 fn hardmax<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {

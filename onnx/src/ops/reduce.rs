@@ -55,6 +55,18 @@ pub const OPERATORS: &[Operator] = &[
     reduction("ReduceSumSquare", |c| reduce(c, |x, axes, _| wide(x).square().sum(axes))),
 ];
 
+/// Stands for three nodes of a model, and has the attributes of the sum among them.
+pub static LOG_OF_SUM_OF_EXP: Operator =
+    reduction("ReduceSum", |c| reduce(c, |x, axes, _| log_of_sum_of_exp(wide(x), axes)));
+
+/// `log(sum(exp(x)))`. The terms that are exactly 1 are counted apart, so that the others keep their
+/// digits however small they are.
+pub(super) fn log_of_sum_of_exp(x: Value, axes: Axes) -> Value {
+    let ones = x.equal(0).astype(x.dtype()).sum(axes.clone());
+    let others = x.equal(0).select(0, x.exp()).sum(axes);
+    ones.equal(0).select(others.log(), (others + (ones - 1)).log1p())
+}
+
 fn kept(c: &Call, numbers: &[i64]) -> Step<Axes> {
     Ok(if c.flag("keepdims", true)? { keepdims(numbers) } else { numbers.into() })
 }

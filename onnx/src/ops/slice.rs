@@ -99,7 +99,7 @@ fn split<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
     equate(&start, total, clash).map(|()| parts)
 }
 
-/// Adds to both ends of an axis of this length. A negative width cuts, before anything is added.
+/// Adds to both ends of an axis of this length. A negative width cuts.
 fn resize<'g>(
     x: Value<'g>,
     at: usize,
@@ -112,11 +112,15 @@ fn resize<'g>(
             true => (-width, Dim::default()),
             false => (Dim::default(), width.clone()),
         });
-    let stop = length - &cut_after;
+    // A constant goes on first, so that a cut may reach into what the other end adds.
+    let constant = matches!(mode, PadMode::Constant(_));
+    let stop = (if constant { &before + &after } else { Dim::default() }) + length - cut_after;
     if (&stop - &cut_before).is_negative() {
         return invalid(format!("it cuts more than the {length} elements of axis {at}"));
     }
-    Ok(part(x, at, cut_before, stop).pad(at as i64, before, after, mode.clone()))
+    let cut = |x| part(x, at, cut_before, stop);
+    let add = |x: Value<'g>| x.pad(at as i64, before, after, mode.clone());
+    Ok(if constant { cut(add(x)) } else { add(cut(x)) })
 }
 
 fn pad<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {

@@ -2,6 +2,7 @@
 //! the data for it is seen.
 
 mod external;
+mod merge;
 mod ports;
 mod support;
 mod tensor;
@@ -61,7 +62,7 @@ pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
         slots.define(name)?;
     }
     let nodes = graph.nodes.iter().map(|proto| node(proto, &slots, &mut folder));
-    let nodes = nodes.collect::<Result<_>>()?;
+    let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
 
     let (mut outputs, mut seen) = (Vec::new(), FxHashSet::default());
     for port in graph.outputs.iter().filter(|port| seen.insert(&port.name)) {
@@ -72,7 +73,9 @@ pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
         return Err(invalid("the model has no output".into()));
     }
     let names = slots.into_names();
-    let (nodes, needed) = wiring::order(nodes, &outputs, names.len())?;
+    let makers = wiring::makers(&nodes, names.len());
+    merge::logs_of_sums(&mut nodes, &makers);
+    let (nodes, needed) = wiring::order(nodes, &makers, &outputs)?;
     weights.retain(|&(slot, _)| needed[slot]);
     for (input, deciding) in inputs.iter_mut().zip(wiring::deciding(&nodes, names.len())) {
         input.decides_shapes = deciding;

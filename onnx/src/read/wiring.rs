@@ -7,7 +7,7 @@ use super::invalid;
 use crate::node::{Node, Slot, quoted};
 use crate::ops::{Operator, Role};
 
-type Step = (&'static Operator, Node);
+type Use = (&'static Operator, Node);
 
 /// Numbers the tensors in the order of their definition.
 #[derive(Default)]
@@ -37,18 +37,23 @@ impl Slots {
     }
 }
 
-/// The nodes that the outputs need, each after those that it reads, and which slots are read.
-/// A file need not list its nodes in that order.
-pub(super) fn order(
-    nodes: Vec<Step>,
-    outputs: &[(Slot, Option<DType>)],
-    slots: usize,
-) -> Result<(Vec<Step>, Vec<bool>)> {
+/// For each slot, the node that makes it.
+pub(super) fn makers(nodes: &[Use], slots: usize) -> Vec<Option<usize>> {
     let mut makers = vec![None; slots];
     for (at, (_, node)) in nodes.iter().enumerate() {
         node.outputs.iter().flatten().for_each(|&slot| makers[slot] = Some(at));
     }
-    let (mut needed, mut begun) = (vec![false; slots], vec![false; nodes.len()]);
+    makers
+}
+
+/// The nodes that the outputs need, each after those that it reads, and which slots are read.
+/// A file need not list its nodes in that order.
+pub(super) fn order(
+    nodes: Vec<Use>,
+    makers: &[Option<usize>],
+    outputs: &[(Slot, Option<DType>)],
+) -> Result<(Vec<Use>, Vec<bool>)> {
+    let (mut needed, mut begun) = (vec![false; makers.len()], vec![false; nodes.len()]);
     let (mut waiting, mut ordered): (Vec<_>, _) =
         (nodes.into_iter().map(Some).collect(), Vec::new());
     let mut stack: Vec<(Slot, bool)> =
@@ -73,7 +78,7 @@ pub(super) fn order(
 }
 
 /// For each slot, whether a shape or an axis depends on its elements.
-pub(super) fn deciding(nodes: &[Step], slots: usize) -> Vec<bool> {
+pub(super) fn deciding(nodes: &[Use], slots: usize) -> Vec<bool> {
     let mut deciding = vec![false; slots];
     for (operator, node) in nodes.iter().rev() {
         let wanted = node.outputs.iter().flatten().any(|&slot| deciding[slot]);
