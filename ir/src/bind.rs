@@ -261,12 +261,6 @@ pub fn arrange<T: Typed>(graph: &Graph, tensors: Vec<(String, T)>) -> Result<Vec
     Ok(slots)
 }
 
-/// The tensors and the sizes of a call, as they were given.
-#[allow(clippy::type_complexity)]
-pub fn unpack<T>(inputs: Inputs<T>) -> (Vec<(String, T)>, Vec<(String, usize)>) {
-    (inputs.tensors, inputs.sizes)
-}
-
 /// The tensors of a call in the order of the graph's inputs, and the sizes that they imply.
 pub fn bind<T: Typed>(graph: &Graph, inputs: Inputs<T>) -> Result<(Vec<T>, Sizes)> {
     let slots = arrange(graph, inputs.tensors)?;

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::path::Path;
 
-use kfuse_ir::bind::unpack;
 use kfuse_ir::{Error, Graph, Inputs, Result, TensorView};
 
 use crate::program::{Input, Program};
@@ -55,7 +54,7 @@ impl Model {
     /// [decides shapes](Input::decides_shapes) is not among them. Tensors that the model does not
     /// take are ignored.
     pub fn graph_for<'a>(&self, inputs: impl Into<Inputs<TensorView<'a>>>) -> Result<Graph> {
-        let (tensors, sizes) = unpack(inputs.into());
+        let (tensors, sizes) = inputs.into().into_parts();
         sizes::graph_for(&self.0, &tensors, &sizes)
     }
 }

@@ -151,3 +151,19 @@ fn pair<'g>(c: &Call<'_, 'g>) -> Step<(Value<'g>, Value<'g>)> {
     broadcast(&x.shape(), &y.shape())?;
     Ok((x, y))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_exactly_these_operators() {
+        let (_, section) =
+            include_str!("../../../docs/onnx.md").split_once("## Operators").unwrap();
+        let rows = section.lines().skip_while(|line| !line.starts_with("|---")).skip(1);
+        let cells = rows.map_while(|row| row.split('|').nth(2));
+        let mut listed: Vec<&str> = cells.flat_map(|cell| cell.split(',')).map(str::trim).collect();
+        let mut defined: Vec<&str> = super::all().map(|operator| operator.name).collect();
+        listed.sort_unstable();
+        defined.sort_unstable();
+        assert_eq!(listed, defined);
+    }
+}

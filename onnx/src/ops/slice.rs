@@ -5,7 +5,7 @@ use kfuse_ir::{Dim, PadMode, Subscript, Value};
 use super::Role::{Data, Deciding};
 use super::shape::share;
 use super::{Operator, many, one};
-use crate::call::{Call, Step, axes, axes_from, axis, equate, fixed, invalid, scalar};
+use crate::call::{Call, Step, Stop, axes, axes_from, axis, equate, fixed, invalid, scalar};
 
 pub const OPERATORS: &[Operator] = &[
     one("CenterCropPad", 18, 2, centre).with(&["axes"]).roles(&[Data, Deciding]),
@@ -43,28 +43,46 @@ fn slice<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
         return invalid("its starts, ends and steps must be equally many");
     }
     let axes = listed_axes(x, c.numbers("axes", 3)?, starts.len())?;
-    for (((at, mut start), stop), step) in axes.into_iter().zip(starts).zip(ends).zip(steps) {
-        let length = shape[at].as_constant();
-        let far = |bound: Dim| match bound.as_constant() {
-            Some(n) if length.is_none() && n.unsigned_abs() >= FAR => {
-                (n.signum() * i64::MAX).into()
-            }
-            _ => bound,
-        };
-        // Going backward from before the front, ONNX takes the first element and NumPy nothing.
-        if let (Some(first), Some(length)) = (start.as_constant(), length) {
-            start = first.max(-length.max(1)).into();
-        }
-        let named = [&start, &stop, &shape[at]].iter().any(|dim| dim.as_constant().is_none());
-        let (start, stop) = (Some(far(start)), Some(far(stop)));
-        let whole = x.shape();
-        x = x.slice(at as i64, Subscript::Slice { start, stop, step });
-        // ONNX moves a bound inside the axis, and a graph requires it to be there.
-        if named && x.shape() != whole {
-            c.guards.borrow_mut().push(x);
-        }
+    for (((at, start), stop), step) in axes.into_iter().zip(starts).zip(ends).zip(steps) {
+        x = slice_axis(c, x, at, &shape[at], [start, stop], step)?;
     }
     Ok(x)
+}
+
+fn slice_axis<'g>(
+    c: &Call<'_, 'g>,
+    x: Value<'g>,
+    at: usize,
+    length: &Dim,
+    [mut start, stop]: [Dim; 2],
+    step: i64,
+) -> Step<Value<'g>> {
+    // Going backward from before the front, ONNX takes the first element and NumPy nothing.
+    if step < 0 && start.is_negative() && !start.is(-1) {
+        start = fixed(&start)?.max(-fixed(length)?.max(1)).into();
+    }
+    // A bound such as `n - 2` counts from the end in a call that makes it negative. Such a call is
+    // sure to be refused only if the step is 1.
+    let may_turn = [&start, &stop].iter().any(|dim| dim.bounds().0 < 0 && !dim.is_negative());
+    let named = [&start, &stop, length].iter().any(|dim| dim.as_constant().is_none());
+    let far = |bound: Dim| match bound.as_constant() {
+        Some(n) if n.unsigned_abs() >= FAR && length.as_constant().is_none() => {
+            (n.signum() * i64::MAX).into()
+        }
+        _ => bound,
+    };
+    let y = x.slice(
+        at as i64,
+        Subscript::Slice { start: Some(far(start)), stop: Some(far(stop)), step },
+    );
+    if may_turn && (step != 1 || y.shape().get(at).is_some_and(|dim| dim.is(0))) {
+        return Err(Stop::NeedsSizes);
+    }
+    // ONNX moves a bound inside the axis, and a graph requires it to be there.
+    if named && y.shape() != x.shape() {
+        c.guards.borrow_mut().push(y);
+    }
+    Ok(y)
 }
 
 fn split<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
