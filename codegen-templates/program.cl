@@ -42,6 +42,15 @@ kernel void {{ name }}(
 }
 {% endcomponent %}
 
+{# Buffers whose tensors start some bytes into them. #}
+{% component shifted(buffers, code) %}
+{%- for buffer in buffers %}
+{{ buffer }} += offset{{ loop.index0 }} / sizeof(*{{ buffer }});
+{%- endfor %}
+
+{{ code }}
+{% endcomponent %}
+
 {# Any number of work-items gives the same result. Each takes one contiguous share of the points. #}
 {% component share(points, grain, large, code, ...rest) %}
 const long points = {{ points }};

@@ -17,6 +17,8 @@
 //! - Make a [`Graph`] with a [`Builder`], or read one with [`Graph::parse`].
 //! - [`compile`] it, or use [`Program::new`] to choose the [`Device`] and the [`Options`].
 //! - [`Program::run`] takes slices; [`Program::run_on_device`] takes [`DeviceTensor`]s.
+//! - A [`Call`] also takes strided windows and destinations, updates state in place, enqueues
+//!   without waiting, and runs [`Steps`]. [`Device::from_raw`] puts it on a host's own queue.
 //! - A [`Plan`] gives the OpenCL C and an [`Explanation`], with no device or driver.
 //!
 //! The library prints nothing. Its Cargo features, all on by default, are `cli` (the `kfuse`
@@ -43,10 +45,12 @@ pub mod stream;
 pub use explain::Explanation;
 pub use kfuse_ir::{
     Axes, Builder, DType, Dim, Element, Error, ErrorKind, Graph, Inputs, IntoShape, Location,
-    Operand, Outputs, PadMode, Port, Result, Subscript, Tensor, TensorView, Value, bf16, f16,
-    interpret, keepdims,
+    Operand, Outputs, PadMode, Port, Result, Stepped, Steps, Subscript, Tensor, TensorView, Value,
+    bf16, f16, interpret, interpret_steps, keepdims,
 };
 pub use options::{Options, Target};
 pub use plan::Plan;
-pub use program::{Program, compile};
-pub use runtime::{Cache, CacheUsage, Device, DeviceInfo, DeviceKind, DeviceTensor};
+pub use program::{Call, Enqueued, Program, compile};
+pub use runtime::{
+    Cache, CacheUsage, Destination, Device, DeviceInfo, DeviceKind, DeviceTensor, Event, Source,
+};

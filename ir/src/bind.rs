@@ -2,7 +2,7 @@
 
 use std::ops::Index;
 
-use crate::graph::{Body, Graph};
+use crate::graph::{Body, Graph, Port};
 use crate::suggest::did_you_mean;
 use crate::validity::problem;
 use crate::{DType, Dim, Error, ErrorKind, Result, Tensor, TensorView};
@@ -141,6 +141,14 @@ impl Sizes {
         dims.iter().map(|dim| self.eval(dim) as usize).collect()
     }
 
+    /// The place of a size among those of the graph.
+    pub fn position(graph: &Graph, name: &str) -> Result<usize> {
+        position(graph, name).ok_or_else(|| {
+            let hint = did_you_mean(name, graph.sizes().iter().map(String::as_str));
+            Error::input(format!("the graph has no size `{name}`{hint}"))
+        })
+    }
+
     /// Checks `values`, which are in the order of [`Graph::sizes`].
     pub fn new(graph: &Graph, values: Vec<i64>) -> Result<Sizes> {
         let sizes = Sizes { graph: graph.clone(), values };
@@ -165,10 +173,7 @@ impl Sizes {
     ) -> Result<Sizes> {
         let mut known: Vec<Option<i64>> = vec![None; graph.sizes().len()];
         for (name, value) in given {
-            let slot = position(graph, name).ok_or_else(|| {
-                let hint = did_you_mean(name, graph.sizes().iter().map(String::as_str));
-                Error::input(format!("the graph has no size `{name}`{hint}"))
-            })?;
+            let slot = Sizes::position(graph, name)?;
             let value = i64::try_from(*value).unwrap_or(i64::MAX);
             if known[slot].replace(value).is_some_and(|earlier| earlier != value) {
                 return Err(Error::input(format!("size `{name}` is given two values")));
@@ -242,10 +247,8 @@ pub fn arrange<T: Typed>(graph: &Graph, tensors: Vec<(String, T)>) -> Result<Vec
     let mut slots: Vec<Option<T>> = ports.iter().map(|_| None).collect();
     for (guess, (name, tensor)) in tensors.into_iter().enumerate() {
         let mut order = (guess..ports.len()).chain(0..guess.min(ports.len()));
-        let slot = order.find(|&i| ports[i].name == name).ok_or_else(|| {
-            let hint = did_you_mean(&name, ports.iter().map(|port| port.name()));
-            Error::input(format!("the graph has no input `{}`{hint}", name.escape_debug()))
-        })?;
+        let slot =
+            order.find(|&i| ports[i].name == name).ok_or_else(|| no_such("input", &name, ports))?;
         let (given, wanted) = (tensor.signature().0, ports[slot].dtype);
         if given != wanted {
             return Err(Error::input(format!(
@@ -261,15 +264,27 @@ pub fn arrange<T: Typed>(graph: &Graph, tensors: Vec<(String, T)>) -> Result<Vec
     Ok(slots)
 }
 
+/// The error for a name that none of `ports` has. `role` is "input" or "output".
+pub fn no_such(role: &str, name: &str, ports: &[Port]) -> Error {
+    let hint = did_you_mean(name, ports.iter().map(|port| port.name()));
+    Error::input(format!("the graph has no {role} `{}`{hint}", name.escape_debug()))
+}
+
+/// Fails if any input is missing, given whether each is.
+pub fn missing_inputs(graph: &Graph, are_missing: impl Iterator<Item = bool>) -> Result<()> {
+    let absent = graph.inputs().iter().zip(are_missing).filter(|(_, is_missing)| *is_missing);
+    let missing: Vec<_> =
+        absent.map(|(p, _)| format!("`{}` ({}{:?})", p.name, p.dtype, p.shape)).collect();
+    match missing.is_empty() {
+        true => Ok(()),
+        false => Err(Error::input(format!("missing input {}", missing.join(", ")))),
+    }
+}
+
 /// The tensors of a call in the order of the graph's inputs, and the sizes that they imply.
 pub fn bind<T: Typed>(graph: &Graph, inputs: Inputs<T>) -> Result<(Vec<T>, Sizes)> {
     let slots = arrange(graph, inputs.tensors)?;
-    let absent = graph.inputs().iter().zip(&slots).filter(|(_, slot)| slot.is_none());
-    let missing: Vec<_> =
-        absent.map(|(p, _)| format!("`{}` ({}{:?})", p.name, p.dtype, p.shape)).collect();
-    if !missing.is_empty() {
-        return Err(Error::input(format!("missing input {}", missing.join(", "))));
-    }
+    missing_inputs(graph, slots.iter().map(Option::is_none))?;
     let tensors: Vec<T> = slots.into_iter().flatten().collect();
     let shapes: Vec<_> = tensors.iter().map(|tensor| Some(tensor.signature().1)).collect();
     let sizes = Sizes::solve(graph, &inputs.sizes, &shapes, None)?;

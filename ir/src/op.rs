@@ -66,6 +66,12 @@ pub enum View {
         axis: usize,
         shift: Dim,
     },
+    /// Element `[i, j, ...]` is element `start + i * strides[0] + j * strides[1] + ...` of a flat
+    /// input. No builder makes it: see [`window`](crate::window).
+    Strided {
+        start: Dim,
+        strides: Vec<Dim>,
+    },
 }
 
 /// Where padding copies from. Padding with a constant is a concatenation.
@@ -261,6 +267,7 @@ impl Op {
             Op::View(View::Slice { .. }) => "slice",
             Op::View(View::Pad { .. }) => "pad",
             Op::View(View::Roll { .. }) => "roll",
+            Op::View(View::Strided { .. }) => "window",
             Op::Concat(_) => "concat",
             Op::Gather(Gather::Take, _) => "take",
             Op::Gather(Gather::Along, _) => "take_along_axis",

@@ -1,17 +1,59 @@
 //! Dense row-major tensors in host memory.
 
+use std::convert::Infallible;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use crate::{DType, Element, Error, Result};
 
+/// From this size a tensor starts at a multiple of `ALIGNMENT`, so that a device can read it where
+/// it is as fast as its own buffers.
+const ALIGNED_FROM: usize = 4096;
+const ALIGNMENT: usize = 128;
+
 /// A dense row-major tensor that owns its elements.
-#[derive(Clone)]
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
-    // Words, so that the bytes are aligned for every element type.
-    words: Vec<u64>,
+    storage: Storage,
     bytes: usize,
+}
+
+enum Storage {
+    /// Words, so that the bytes are aligned for every element type, and how many are skipped.
+    Words(Vec<u64>, usize),
+    Foreign(Box<dyn Memory>),
+}
+
+/// Memory of another origin that a tensor can own. It stays where it is, and is aligned for every
+/// element type.
+pub trait Memory: Send + Sync + UnwindSafe + RefUnwindSafe {
+    /// Its bytes.
+    fn bytes(&self) -> &[u8];
+    /// Its bytes, to change.
+    fn bytes_mut(&mut self) -> &mut [u8];
+}
+
+impl Storage {
+    /// Zeroed room for `bytes` bytes, in the words that `allocate` gives.
+    fn new<E>(
+        bytes: usize,
+        allocate: impl FnOnce(usize) -> Result<Vec<u64>, E>,
+    ) -> Result<Storage, E> {
+        let spare = if bytes < ALIGNED_FROM { 0 } else { ALIGNMENT / 8 };
+        let words = allocate(bytes.div_ceil(8) + spare)?;
+        let skipped = words.as_ptr().align_offset(ALIGNMENT).min(spare);
+        Ok(Storage::Words(words, skipped))
+    }
+}
+
+impl Clone for Tensor {
+    fn clone(&self) -> Tensor {
+        let Ok(storage) = Storage::new(self.bytes, |words| Ok::<_, Infallible>(vec![0; words]));
+        let mut copy = Tensor { shape: self.shape.clone(), storage, ..*self };
+        copy.bytes_mut().copy_from_slice(self.as_bytes());
+        copy
+    }
 }
 
 /// A dense row-major tensor that borrows its elements.
@@ -22,12 +64,23 @@ pub struct TensorView<'a> {
     bytes: &'a [u8],
 }
 
-fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
+/// The bytes of a dense tensor. Fails if they are too many to address.
+pub fn byte_count(dtype: DType, shape: &[usize]) -> Result<usize> {
     if shape.contains(&0) {
         return Ok(0);
     }
     let product = (shape.iter()).try_fold(dtype.bytes(), |total, &n| total.checked_mul(n));
     product.ok_or_else(|| Error::input(format!("{dtype}{shape:?} is too large to address")))
+}
+
+/// Fails unless a shape holds exactly `length` elements.
+pub fn check_length(dtype: DType, shape: &[usize], length: usize) -> Result<()> {
+    match byte_count(dtype, shape)? / dtype.bytes() {
+        needed if needed == length => Ok(()),
+        needed => Err(Error::input(format!(
+            "shape {shape:?} holds {needed} elements, but {length} were given"
+        ))),
+    }
 }
 
 impl Tensor {
@@ -39,11 +92,19 @@ impl Tensor {
     /// A tensor of zeros. Fails where memory is short.
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let bytes = byte_count(dtype, shape)?;
-        let words = bytemuck::allocation::try_zeroed_vec(bytes.div_ceil(8)).map_err(|()| {
+        let storage = Storage::new(bytes, bytemuck::allocation::try_zeroed_vec).map_err(|()| {
             Error::input(format!("out of memory: {dtype}{shape:?} needs {bytes} bytes"))
         })?;
         let shape = shape.to_vec();
-        Ok(Tensor { dtype, shape, words, bytes })
+        Ok(Tensor { dtype, shape, storage, bytes })
+    }
+
+    /// The tensor whose valid elements `memory` begins with. Not part of kfuse's public surface.
+    #[doc(hidden)]
+    pub fn from_memory(dtype: DType, shape: &[usize], memory: Box<dyn Memory>) -> Result<Tensor> {
+        let bytes = byte_count(dtype, shape)?;
+        assert!(bytes <= memory.bytes().len(), "the memory holds the tensor");
+        Ok(Tensor { dtype, shape: shape.to_vec(), storage: Storage::Foreign(memory), bytes })
     }
 
     /// A tensor whose bytes, in the machine's byte order, are written by `fill`.
@@ -83,7 +144,11 @@ impl Tensor {
 
     /// The elements' bytes, in the machine's byte order.
     pub fn as_bytes(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.bytes]
+        let all = match &self.storage {
+            Storage::Words(words, skipped) => bytemuck::cast_slice(&words[*skipped..]),
+            Storage::Foreign(memory) => memory.bytes(),
+        };
+        &all[..self.bytes]
     }
 
     /// The elements. Fails if `T` is not their type.
@@ -98,13 +163,23 @@ impl Tensor {
         Ok(bytemuck::checked::cast_slice_mut(self.bytes_mut()))
     }
 
+    /// The address of the first element, which stays the same when the tensor is moved. Whoever
+    /// writes a `bool` through it must write 0 or 1.
+    pub fn as_mut_ptr(&mut self) -> *mut u8 {
+        self.bytes_mut().as_mut_ptr()
+    }
+
     /// Borrows the tensor.
     pub fn view(&self) -> TensorView<'_> {
         TensorView { dtype: self.dtype, shape: self.shape.clone(), bytes: self.as_bytes() }
     }
 
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+        let all = match &mut self.storage {
+            Storage::Words(words, skipped) => bytemuck::cast_slice_mut(&mut words[*skipped..]),
+            Storage::Foreign(memory) => memory.bytes_mut(),
+        };
+        &mut all[..self.bytes]
     }
 
     fn expect(&self, dtype: DType) -> Result<()> {
@@ -118,14 +193,8 @@ impl Tensor {
 impl<'a> TensorView<'a> {
     /// Borrows `elements` as a tensor of the given shape.
     pub fn new<T: Element>(shape: &[usize], elements: &'a [T]) -> Result<TensorView<'a>> {
-        let (needed, bytes) = (byte_count(T::DTYPE, shape)?, bytemuck::cast_slice(elements));
-        if needed != bytes.len() {
-            return Err(Error::input(format!(
-                "shape {shape:?} holds {} elements, but {} were given",
-                needed / size_of::<T>(),
-                elements.len()
-            )));
-        }
+        check_length(T::DTYPE, shape, elements.len())?;
+        let bytes = bytemuck::cast_slice(elements);
         Ok(TensorView { dtype: T::DTYPE, shape: shape.to_vec(), bytes })
     }
 

@@ -13,13 +13,19 @@ impl Printer<'_> {
             Memory::Local => ("local", held(access.of.dtype)),
             Memory::Global => ("global", stored(access.of.dtype)),
         };
-        let aligned = if access.aligned { "_aligned" } else { "" };
+        let is_aligned = self.is_aligned(access);
+        let aligned = if is_aligned { "_aligned" } else { "" };
         let name = format!("{component}{aligned}_{space}_{element}{}", access.of.lanes);
         self.helpers.define(component, name, access.of, |_, context| {
             context.insert("space", space);
-            context.insert("aligned", &access.aligned);
+            context.insert("aligned", &is_aligned);
             context.insert("E", element);
         })
+    }
+
+    /// Whether its vectors lie at multiples of their size, given where the caller's tensor starts.
+    fn is_aligned(&self, access: &Access) -> bool {
+        access.aligned && !self.unaligned.contains(&access.array.as_str())
     }
 
     fn pointer(&mut self, access: &Access, offset: &Index) -> String {
@@ -36,7 +42,7 @@ impl Printer<'_> {
             Pattern::Strided(offset, _) if lanes == 1 => {
                 format!("{}[{}]", from.array, self.index(offset))
             }
-            Pattern::Strided(offset, _) if from.aligned && !from.partial => format!(
+            Pattern::Strided(offset, _) if self.is_aligned(from) && !from.partial => format!(
                 "(*(global const {}{lanes} *){})",
                 stored(from.of.dtype),
                 self.pointer(from, offset)
@@ -74,7 +80,7 @@ impl Printer<'_> {
             Pattern::Strided(offset, _) if stream => {
                 format!("{}({raw}, {}, large);", self.mover("stream", to), self.pointer(to, offset))
             }
-            Pattern::Strided(offset, _) if to.aligned && !to.partial => format!(
+            Pattern::Strided(offset, _) if self.is_aligned(to) && !to.partial => format!(
                 "*(global {}{lanes} *){} = {raw};",
                 stored(to.of.dtype),
                 self.pointer(to, offset)

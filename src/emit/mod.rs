@@ -19,6 +19,7 @@ use tera::context;
 
 use helpers::Helpers;
 
+use crate::fuse::ValueId;
 use crate::kernel::{Kernel, identifier};
 use crate::schedule::Sharing;
 
@@ -33,11 +34,24 @@ pub(crate) struct Emitter {
     known: FxHashMap<(String, Vec<String>, usize), usize>,
 }
 
+/// How a kernel takes a buffer.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Passing {
+    /// With an offset in bytes, as a last argument.
+    pub shifted: bool,
+    /// Aligned only for its elements.
+    pub unaligned: bool,
+    /// It may be another of the kernel's buffers.
+    pub aliased: bool,
+}
+
 /// What prints the statements of one kernel.
 struct Printer<'a> {
     kernel: &'a Kernel,
     helpers: &'a mut Helpers,
     sizes: &'a [(String, String)],
+    /// The names of the buffers that are aligned only for their elements.
+    unaligned: Vec<&'a str>,
     /// Whether the statements are those of a partial vector, where `count` is defined.
     partial: bool,
 }
@@ -60,15 +74,28 @@ impl Emitter {
     }
 
     /// Adds a kernel that computes `what`, and returns its number among the program's kernels.
-    pub fn add(&mut self, kernel: &Kernel, what: &str) -> Result<usize> {
-        let mut printer =
-            Printer { kernel, helpers: &mut self.helpers, sizes: &self.sizes, partial: false };
-        let body = printer.body()?;
+    pub fn add(
+        &mut self,
+        kernel: &Kernel,
+        what: &str,
+        passing: impl Fn(ValueId) -> Passing,
+    ) -> Result<usize> {
+        let those = |test: fn(Passing) -> bool| -> Vec<&str> {
+            let chosen = kernel.buffers.iter().filter(|buffer| test(passing(buffer.value)));
+            chosen.map(|buffer| buffer.name.as_str()).collect()
+        };
+        let (shifted, unaligned) = (those(|how| how.shifted), those(|how| how.unaligned));
+        let (helpers, sizes) = (&mut self.helpers, &self.sizes);
+        let mut body = Printer { kernel, helpers, sizes, unaligned, partial: false }.body()?;
+        if !shifted.is_empty() {
+            body = templates::render("shifted", &context! { buffers => &shifted, code => &body })?;
+        }
         let mut parameters: Vec<String> = (kernel.buffers.iter())
             .map(|buffer| {
                 let constant = if buffer.written { "" } else { "const " };
+                let restrict = if passing(buffer.value).aliased { "" } else { "restrict " };
                 format!(
-                    "global {constant}{} *restrict {}",
+                    "global {constant}{} *{restrict}{}",
                     types::stored(buffer.dtype),
                     buffer.name
                 )
@@ -77,6 +104,7 @@ impl Emitter {
         parameters.extend(kernel.checks.then(|| "global long *fault".to_owned()));
         let wide = if kernel.index == DType::I64 { "" } else { "_wide" };
         parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}{wide}")));
+        parameters.extend((0..shifted.len()).map(|i| format!("const ulong offset{i}")));
         kernel.buffers.iter().for_each(|buffer| self.helpers.note(buffer.dtype));
         let group = if let Sharing::Teams(crew) = &kernel.sharing { crew.group } else { 0 };
         let key = (body, parameters, group);

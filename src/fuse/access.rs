@@ -70,6 +70,10 @@ impl Draft {
         match view {
             View::Reshape => return self.reshaped(inst, to, from),
             View::Broadcast => {}
+            View::Strided { start, strides } => {
+                let steps = at.into_iter().zip(strides).map(|(i, stride)| i * stride);
+                return vec![steps.fold(start.into(), |offset: Index, step| offset + step)];
+            }
             View::Transpose(axes) => axes
                 .iter()
                 .zip(self.positions[inst].iter())

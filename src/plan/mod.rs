@@ -1,7 +1,9 @@
 //! The pipeline from a graph to OpenCL C and its launches. Needs no driver.
 
 mod classes;
+mod in_place;
 mod json;
+mod layout;
 mod slots;
 mod summary;
 
@@ -9,15 +11,19 @@ use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
+use kfuse_ir::op::Op;
 use kfuse_ir::{DType, Dim, Error, ErrorKind, Graph, Result};
+use rustc_hash::FxHashSet;
 
 pub(crate) use classes::{Class, Classes};
+use in_place::InPlace;
+pub(crate) use layout::Layout;
 pub(crate) use slots::{Place, Slots};
 pub(crate) use summary::Summary;
 
 use crate::Options;
-use crate::emit::Emitter;
-use crate::fuse::{Cut, Flow, Fusion, ValueId, fuse};
+use crate::emit::{Emitter, Passing};
+use crate::fuse::{Cut, Flow, Fusion, Step, ValueId, fuse};
 use crate::kernel::lower;
 use crate::machine::{Group, Machine};
 use crate::runtime::DeviceInfo;
@@ -46,10 +52,14 @@ pub(crate) struct Code {
     pub cuts: Vec<Cut>,
     pub launches: Vec<Launch>,
     pub slots: Slots,
+    pub layout: Layout,
+    /// Those pairs of the layout whose output is written over its input.
+    pub in_place: Vec<(usize, usize)>,
     work_items: usize,
 }
 
-/// Its arguments are the buffers, then the fault buffer if it checks, then the named sizes.
+/// Its arguments are the buffers, then the fault buffer if it checks, then the named sizes, then
+/// the offset in bytes of each buffer that the layout shifts.
 pub(crate) struct Launch {
     pub kernel: usize,
     pub reads: Vec<ValueId>,
@@ -95,7 +105,8 @@ impl Plan {
             .collect();
         let sizes = Sizes::solve(graph, &given, &[], Some(USUAL_SIZE))?;
         let classes = Classes::new(graph, options.family(device));
-        let code = Code::new(graph, &classes, &classes.of(&sizes), options.machine(device))?;
+        let (class, layout) = (classes.of(&sizes), Layout::default());
+        let code = Code::new(graph, &classes, &class, &layout, options.machine(device))?;
         device.map_or(Ok(()), |device| code.check_device(device))?;
         Ok(Plan { graph: graph.clone(), sizes, assumed, code: Arc::new(code) })
     }
@@ -122,34 +133,52 @@ impl Code {
         graph: &Graph,
         classes: &Classes,
         class: &Class,
+        layout: &Layout,
         mut machine: Machine,
     ) -> Result<Code> {
         // Every kernel takes the sizes, and may take the fault buffer.
         let (sizes, room) = (graph.sizes().len(), machine.arguments);
-        machine.arguments = room.checked_sub(sizes + 1).filter(|left| *left >= 8).ok_or_else(|| {
-            Error::new(ErrorKind::Unsupported, format!("{sizes} named sizes leave too few of a kernel's {room} arguments for tensors"))
+        let ports = graph.inputs().len() + graph.outputs().len();
+        let buffers = room.checked_sub(sizes + 1).map(|left| layout.buffers(left, ports));
+        machine.arguments = buffers.filter(|left| *left >= 8).ok_or_else(|| {
+            Error::new(
+                ErrorKind::Unsupported,
+                format!(
+                    "{sizes} named sizes leave too few of a kernel's {room} arguments for tensors"
+                ),
+            )
         })?;
         let (body, bounds) = (Body::of(graph), &classes.bounds(graph, class));
         let index = if class.narrow { DType::I32 } else { DType::I64 };
         let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine)?;
         let (mut emitter, mut launches) = (Emitter::new(graph.sizes(), index), Vec::new());
         let mut limits = machine.clone();
+        let mut in_place = InPlace::new(&flow, &regions, &layout.replaced);
+        let outputs: FxHashSet<ValueId> = flow.outputs.iter().flatten().copied().collect();
         for nest in regions {
             let (reads, writes): (_, Vec<_>) = (nest.loaded(), nest.stored().collect());
             let mut summary = Summary::of(&flow, &nest);
             limits.group = machine.group;
-            let (schedule, kernel) = loop {
-                let schedule = schedule(&flow, nest.clone(), &limits);
+            let (schedule, kernel, granted) = loop {
+                let mut schedule = schedule(&flow, nest.clone(), &limits);
+                let granted = in_place.decide(launches.len(), &mut schedule, &writes);
                 let kernel = lower(&schedule, &flow, body, &reads, &writes, index);
                 limits.group = match limits.group {
                     Some(group) if !kernel.fits(group.local_bytes) && group.size > 1 => {
                         Some(Group { size: group.size / 2, ..group })
                     }
-                    _ => break (schedule, kernel),
+                    _ => break (schedule, kernel, granted),
                 };
             };
-            let number =
-                emitter.add(&kernel, flow.name(writes[writes.len() - 1], body).unwrap_or("t"))?;
+            let passing = |value| {
+                let is_input = matches!(flow[value].step, Step::Op(Op::Input(_)));
+                let aliased = granted.iter().any(|(_, pair)| pair.contains(&value));
+                let is_port = is_input || outputs.contains(&value);
+                if is_port { layout.passing(aliased) } else { Passing::default() }
+            };
+            let what = flow.name(writes[writes.len() - 1], body).unwrap_or("t");
+            let number = emitter.add(&kernel, what, passing)?;
+            in_place.granted.extend(granted.iter().map(|(ports, _)| ports));
             summary.add_schedule(&schedule);
             let grid = match &schedule.sharing {
                 Sharing::Ranges(share) => Grid::Shares {
@@ -182,6 +211,8 @@ impl Code {
             cuts,
             launches,
             slots,
+            layout: layout.clone(),
+            in_place: in_place.granted,
             work_items: machine.work_items,
         })
     }

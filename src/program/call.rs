@@ -1,107 +1,241 @@
-//! One call: buffers from the pool, the launches in order, and one wait.
+//! The public face of one call: its tensors by name, and the ways to run it.
 
-use kfuse_ir::bind::{Sizes, out_of_range};
-use kfuse_ir::graph::Body;
-use kfuse_ir::{Outputs, Result};
+use std::mem::take;
+use std::time::Duration;
 
-use super::{Program, Variant, guard};
-use crate::fuse::ValueId;
-use crate::plan::{Code, Place};
-use crate::runtime::{Arg, Buffer, DeviceTensor};
+use kfuse_ir::bind::{Sizes, Typed, arrange, missing_inputs, no_such};
+use kfuse_ir::{Error, Inputs, Outputs, Result};
 
-/// A kernel reports a bad index as an `int` for its gather, counted from 1, and then a `long`.
-const FAULT_BYTES: usize = 16;
+use super::job::{Job, Parts};
+use super::workspace::{Moved, Workspace, recycle};
+use super::{Program, invalid};
+use crate::runtime::{Destination, DeviceTensor, Event, Source, Stage, lock};
 
-impl Program {
-    pub(super) fn call(
-        &self,
-        variant: &Variant,
-        inputs: &[&DeviceTensor],
-        sizes: &Sizes,
-    ) -> Result<Outputs<DeviceTensor>> {
-        let (code, device) = (&variant.code, &self.device);
-        let outputs = self.graph.outputs().iter().map(|port| {
-            let shape = sizes.shape(port.shape());
-            let buffer =
-                guard::allocate(device, shape.iter().product::<usize>() * port.dtype().bytes())?;
-            Ok(DeviceTensor::new(port.dtype(), shape, buffer))
-        });
-        let outputs = outputs.collect::<Result<Vec<_>>>()?;
-        let fault = code
-            .launches
-            .iter()
-            .any(|launch| launch.checks)
-            .then(|| device.allocate(FAULT_BYTES))
-            .transpose()?;
-        fault.iter().try_for_each(|fault| device.write(fault, &[0; FAULT_BYTES]))?;
+/// One call of a [`Program`], as its tensors are named. They may be on the host or on the device,
+/// in any mix. A mistake is reported when the call is run, before anything is launched.
+///
+/// ```
+/// use kfuse::{Destination, Graph, Source};
+/// let graph = Graph::parse("input x: f32[n]\ninput total: f32[]\noutput y = 2 * x\n\
+///                           output new_total = total + sum(x)")?;
+/// let program = kfuse::compile(&graph)?;
+/// let (x, mut y, mut total) = ([1.0f32, 2.0, 3.0, 4.0], [0.0f32; 2], [10.0f32]);
+/// program
+///     .call()
+///     .input("x", Source::new(&[4], &x)?.window(1, &[2], &[2])?)
+///     .output("y", Destination::new(&[2], &mut y)?)
+///     .replace("total", "new_total", Destination::new(&[], &mut total)?)
+///     .run()?;
+/// assert_eq!((y, total), ([4.0, 8.0], [16.0]));
+/// # Ok::<(), kfuse::Error>(())
+/// ```
+///
+/// A repeated call that gives every output a destination allocates nothing, if no tensor has more
+/// than six axes. After a call that fails while running, its destinations hold unspecified elements.
+#[must_use = "a call does nothing until it is run"]
+pub struct Call<'a> {
+    pub(super) program: &'a Program,
+    inputs: Vec<Input<'a>>,
+    outputs: Vec<Option<Destination<'a>>>,
+    workspace: Workspace,
+    error: Option<Error>,
+}
 
-        if let Some(module) = &variant.module {
-            let mut scratch: Vec<Option<Buffer>> =
-                code.slots.scratch.iter().map(|_| None).collect();
-            for (number, launch) in code.launches.iter().enumerate() {
-                let places =
-                    launch.reads.iter().chain(&launch.writes).map(|&value| code.slots.place(value));
-                let slots = places.clone().filter_map(|place| {
-                    if let Place::Scratch(slot) = place { Some(slot) } else { None }
-                });
-                for slot in slots.clone() {
-                    if scratch[slot].is_none() {
-                        scratch[slot] =
-                            Some(guard::allocate(device, code.slots.scratch[slot].size(sizes))?);
-                    }
-                }
-                let buffers = places.map(|place| match place {
-                    Place::Input(i) => inputs[i].buffer(),
-                    Place::Output(i) => outputs[i].buffer(),
-                    Place::Array(i) => variant.arrays[i].buffer(),
-                    Place::Scratch(i) => scratch[i].as_ref().expect("allocated above"),
-                });
-                let buffers =
-                    buffers.chain(fault.as_ref().filter(|_| launch.checks)).map(Arg::Buffer);
-                let args: Vec<Arg> =
-                    buffers.chain(sizes.values().iter().map(|&size| Arg::Long(size))).collect();
-                module.launch(
-                    launch.kernel,
-                    &args,
-                    code.work_items(launch, sizes),
-                    launch.group_size(),
-                )?;
-                for slot in slots.filter(|&slot| code.slots.scratch[slot].last == number) {
-                    scratch[slot].take().map_or(Ok(()), |buffer| {
-                        guard::check(device, &buffer, code.slots.scratch[slot].size(sizes))
-                    })?;
-                }
-            }
-            match &fault {
-                Some(fault) => self.report(fault, code, sizes)?,
-                None => device.finish()?,
-            }
-            module.persist();
-        }
-        for output in &outputs {
-            guard::check(
-                device,
-                output.buffer(),
-                output.shape().iter().product::<usize>() * output.dtype().bytes(),
-            )?;
-        }
-        Ok(self.graph.outputs().iter().map(|port| port.name().to_owned()).zip(outputs).collect())
+pub(super) enum Input<'a> {
+    Missing,
+    Given(Source<'a>),
+    /// It is in the destination of this output.
+    Replaced(usize),
+}
+
+/// A call that is on the device's queue.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Enqueued {
+    /// The outputs that were given no destination. Later calls may use them at once.
+    pub outputs: Outputs<DeviceTensor>,
+    /// Happens when every output is complete.
+    pub event: Event,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(program: &'a Program) -> Call<'a> {
+        let error = program.device.check_process().err();
+        let spare = if error.is_none() { lock(&program.workspaces).pop() } else { None };
+        let mut workspace = spare.unwrap_or_default();
+        let (mut inputs, mut outputs) = (take(&mut workspace.inputs), take(&mut workspace.outputs));
+        inputs.resize_with(program.graph.inputs().len(), || Input::Missing);
+        outputs.resize_with(program.graph.outputs().len(), || None);
+        Call { program, inputs, outputs, workspace, error }
     }
 
-    /// Waits for the launches, and fails if one of them met a bad index.
-    fn report(&self, fault: &Buffer, code: &Code, sizes: &Sizes) -> Result<()> {
-        let mut bytes = [0; FAULT_BYTES];
-        self.device.read(fault, &mut bytes)?;
-        let (site, index): (u32, u64) =
-            (bytemuck::pod_read_unaligned(&bytes[..4]), bytemuck::pod_read_unaligned(&bytes[8..]));
-        let Some(gather) = site.checked_sub(1).map(ValueId::from_u32) else { return Ok(()) };
-        let (flow, value) = (&code.flow, &code.flow[gather]);
-        let index = if flow[value.args[1]].dtype.is_signed() {
-            i128::from(index as i64)
-        } else {
-            index.into()
-        };
-        let length = sizes.eval(flow.gathered_length(gather));
-        Err(out_of_range(&Body::of(&self.graph).describe(flow.origins[gather].0), index, length))
+    /// Gives an input.
+    pub fn input(self, name: &str, source: impl Into<Source<'a>>) -> Self {
+        self.attempt(|call| {
+            let source = source.into();
+            let position = call.vacant_input(name, &source)?;
+            call.inputs[position] = Input::Given(source);
+            Ok(())
+        })
+    }
+
+    /// Gives several inputs, and their sizes.
+    pub fn inputs<T: Into<Source<'a>>>(self, inputs: Inputs<T>) -> Self {
+        let (tensors, sizes) = inputs.into_parts();
+        let call = tensors.into_iter().fold(self, |call, (name, x)| call.input(&name, x));
+        sizes.into_iter().fold(call, |call, (name, value)| call.size(&name, value))
+    }
+
+    /// Sets a named size that no input's shape gives.
+    pub fn size(self, name: &str, value: usize) -> Self {
+        self.attempt(|call| {
+            let position = Sizes::position(&call.program.graph, name)?;
+            call.workspace.sizes.push((position, value));
+            Ok(())
+        })
+    }
+
+    /// Has an output written into `destination`, and so left out of the results.
+    ///
+    /// Where unsafe code makes that exactly the memory of an input, it [replaces](Self::replace)
+    /// the input. Any other overlap with another tensor of the call is an error.
+    pub fn output(self, name: &str, destination: impl Into<Destination<'a>>) -> Self {
+        self.attempt(|call| call.set_output(name, destination.into()).map(drop))
+    }
+
+    /// Reads `input` from `state`, and leaves `output` there.
+    ///
+    /// The kernels work in place where that provably changes no result. Otherwise the output is
+    /// computed in a second buffer.
+    pub fn replace(self, input: &str, output: &str, state: impl Into<Destination<'a>>) -> Self {
+        self.attempt(|call| {
+            let state = state.into();
+            let position = call.vacant_input(input, &state.source())?;
+            call.inputs[position] = Input::Replaced(call.set_output(output, state)?);
+            Ok(())
+        })
+    }
+
+    /// Runs it and waits. Gives the outputs that have no destination, in host memory.
+    pub fn run(self) -> Result<Outputs> {
+        self.with_job(|mut job, moved| {
+            complete(&mut job, Job::launch)?;
+            job.results(Stage::take_to_host, moved)
+        })
+    }
+
+    /// Runs it and waits. Gives the outputs that have no destination, on the device.
+    pub fn run_on_device(self) -> Result<Outputs<DeviceTensor>> {
+        self.with_job(|mut job, moved| {
+            complete(&mut job, Job::launch)?;
+            job.results(Stage::take, moved)
+        })
+    }
+
+    /// Puts it on the device's queue, to start once the events `after` have happened, and does not
+    /// wait. Every tensor must be on the device, and may be dropped at once.
+    ///
+    /// An index out of range is reported by the next wait: [`Device::wait`](crate::Device::wait), or
+    /// on this thread a copy to the host or a call that waits.
+    pub fn enqueue(self, after: &[&Event]) -> Result<Enqueued> {
+        self.with_parts(|parts, moved| {
+            parts.check_on_device()?;
+            let mut job = Job::new(parts, |_, _| Ok(()))?;
+            job.program.device.hold_until(after)?;
+            job.seat(false)?;
+            let event = job.detach()?;
+            Ok(Enqueued { outputs: job.results(Stage::take, moved)?, event })
+        })
+    }
+
+    /// Runs it one launch at a time, and gives the time of each by the device's clock.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn time_launches(self) -> Result<Vec<Duration>> {
+        self.with_job(|mut job, moved| {
+            let times = complete(&mut job, Job::time)?;
+            job.results(Stage::take, moved).map(|_| times)
+        })
+    }
+
+    fn with_job<T>(self, work: impl FnOnce(Job, &mut Moved) -> Result<T>) -> Result<T> {
+        self.with_parts(|parts, moved| work(Job::new(parts, |_, _| Ok(()))?, moved))
+    }
+
+    /// Does `work` if the tensors are all there and fit together, and gives the workspace back to
+    /// the program.
+    pub(super) fn with_parts<T>(
+        self,
+        work: impl FnOnce(Parts, &mut Moved) -> Result<T>,
+    ) -> Result<T> {
+        let Call { program, inputs, mut outputs, mut workspace, error } = self;
+        error.map_or(Ok(()), Err)?;
+        missing_inputs(&program.graph, inputs.iter().map(|input| matches!(input, Input::Missing)))?;
+        let Workspace { sizes, room, moved, .. } = &mut workspace;
+        let mut sources: Vec<Source> = take(&mut room.sources);
+        sources.extend(inputs.iter().filter_map(|input| match input {
+            Input::Missing => None,
+            Input::Given(source) => Some(source.clone()),
+            Input::Replaced(output) => outputs[*output].as_ref().map(Destination::source),
+        }));
+        let mut parts = Parts { program, sources, destinations: &outputs, sizes, room };
+        parts.check_access()?;
+        parts.find_replaced()?;
+        let result = work(parts, moved)?;
+        for (output, result) in moved.drain(..) {
+            if let Some(destination) = &mut outputs[output] {
+                destination.move_to(result);
+            }
+        }
+        sizes.clear();
+        (workspace.inputs, workspace.outputs) = (recycle(inputs), recycle(outputs));
+        lock(&program.workspaces).push(workspace);
+        Ok(result)
+    }
+
+    /// Makes a change unless an earlier one failed, and keeps its error.
+    fn attempt(mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Self {
+        if self.error.is_none() {
+            self.error = change(&mut self).err();
+        }
+        self
+    }
+
+    /// The position of an input that has not been given, and that `source` has the type of.
+    fn vacant_input(&self, name: &str, source: &Source) -> Result<usize> {
+        let graph = &self.program.graph;
+        match self.program.positions[0].get(name) {
+            Some(&position) if graph.inputs()[position].dtype() == source.signature().0 => {
+                match self.inputs[position] {
+                    Input::Missing => Ok(position),
+                    _ => Err(invalid(format!("input `{name}` is given twice"))),
+                }
+            }
+            _ => Err(arrange(graph, vec![(name.to_owned(), source)])
+                .expect_err("the name or the type is wrong")),
+        }
+    }
+
+    fn set_output(&mut self, name: &str, destination: Destination<'a>) -> Result<usize> {
+        let Program { positions, graph, .. } = self.program;
+        let position =
+            *positions[1].get(name).ok_or_else(|| no_such("output", name, graph.outputs()))?;
+        match self.outputs[position].replace(destination) {
+            None => Ok(position),
+            Some(_) => Err(invalid(format!("output `{name}` is given two destinations"))),
+        }
+    }
+}
+
+/// Seats the tensors, launches, delivers and waits.
+fn complete<'a, T>(job: &mut Job<'a>, launch: fn(&mut Job<'a>) -> Result<T>) -> Result<T> {
+    job.seat(false)?;
+    let launched = launch(job)?;
+    job.stage.deliver()?;
+    job.wait().map(|()| launched)
+}
+
+impl std::fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Call").field("program", self.program).finish_non_exhaustive()
     }
 }

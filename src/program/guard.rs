@@ -14,15 +14,15 @@ pub(super) fn allocate(device: &Device, bytes: usize) -> Result<Buffer> {
         return device.allocate(bytes);
     }
     let buffer = device.allocate(bytes + GUARD_BYTES)?;
-    device.write(&buffer, &vec![JUNK; bytes + GUARD_BYTES])?;
-    Ok(buffer)
+    buffer.fill(JUNK).map(|()| buffer)
 }
 
-pub(super) fn check(device: &Device, buffer: &Buffer, bytes: usize) -> Result<()> {
+/// Waits for the device, in test builds.
+pub(super) fn check(buffer: &Buffer, bytes: usize) -> Result<()> {
     if GUARDED {
-        let mut contents = vec![0; bytes + GUARD_BYTES];
-        device.read(buffer, &mut contents)?;
-        if contents[bytes..].iter().any(|&byte| byte != JUNK) {
+        let mut guard = [0; GUARD_BYTES];
+        buffer.read(bytes, &mut guard)?;
+        if guard != [JUNK; GUARD_BYTES] {
             return Err(Error::new(
                 ErrorKind::Internal,
                 format!("a kernel wrote past the end of {bytes} bytes"),

@@ -1,19 +1,32 @@
-//! A graph compiled for a device: a built program for each class of sizes that it has met.
+//! A graph compiled for a device, and calls of it.
+//!
+//! A [`Call`] gathers tensors. `prepare` finds what follows from their shapes and layout, once for
+//! each distinct call, with the help of `variants`, which builds. A `Job` then launches.
 
+mod access;
 mod call;
 mod guard;
+mod job;
+mod prepare;
+mod stepping;
+mod variants;
+mod workspace;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 
-use kfuse_ir::bind::{Sizes, Typed, bind};
-use kfuse_ir::op::Op;
-use kfuse_ir::{DType, Error, ErrorKind, Graph, Inputs, Outputs, Result, TensorView};
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::{Error, ErrorKind, Graph, Inputs, Outputs, Port, Result, TensorView};
 use rustc_hash::FxHashMap;
 
-use crate::Options;
-use crate::fuse::Step;
-use crate::plan::{Class, Classes, Code};
-use crate::runtime::{Device, DeviceTensor, Module};
+pub use call::{Call, Enqueued};
+use prepare::Prepared;
+use variants::Variants;
+use workspace::Workspace;
+
+use crate::plan::Layout;
+use crate::runtime::{Device, DeviceTensor, Route, lock};
+use crate::{Options, Target};
 
 /// A graph, fused and compiled for one device. Threads may share it.
 ///
@@ -22,16 +35,14 @@ use crate::runtime::{Device, DeviceTensor, Module};
 pub struct Program {
     graph: Graph,
     device: Device,
-    options: Options,
-    classes: Classes,
-    variants: Mutex<FxHashMap<Class, Arc<Variant>>>,
-}
-
-struct Variant {
-    code: Code,
-    /// Absent where there is nothing to launch.
-    module: Option<Arc<Module>>,
-    arrays: Vec<DeviceTensor>,
+    route: Route,
+    /// The position of each input and of each output.
+    positions: [FxHashMap<String, usize>; 2],
+    /// Locked for the length of a build.
+    variants: Mutex<Variants>,
+    prepared: Mutex<FxHashMap<Box<[i64]>, Arc<Prepared>>>,
+    workspaces: Mutex<Vec<Workspace>>,
+    has_run: AtomicBool,
 }
 
 /// Compiles a graph for the default device, with the default options.
@@ -39,28 +50,29 @@ pub fn compile(graph: &Graph) -> Result<Program> {
     Program::new(graph, &Device::open_default()?, &Options::new())
 }
 
-impl Typed for DeviceTensor {
-    fn signature(&self) -> (DType, &[usize]) {
-        (self.dtype(), self.shape())
-    }
-}
-
 impl Program {
     /// Compiles a graph for a device. One without named sizes is built at once.
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Result<Program> {
-        let (classes, variants) =
-            (Classes::new(graph, options.family(Some(device.info()))), Mutex::default());
-        let program = Program {
+        let mut variants = Variants::new(graph, device, options);
+        if graph.sizes().is_empty() {
+            let sizes = Sizes::new(graph, Vec::new())?;
+            variants.get(&sizes, &Default::default(), Layout::default())?;
+        }
+        let positions = |ports: &[Port]| {
+            ports.iter().enumerate().map(|(i, port)| (port.name().to_owned(), i)).collect()
+        };
+        // Work-group schedules rely on an alignment that the host's memory need not have.
+        let on_cpu = options.family(Some(device.info())) == Target::Cpu;
+        Ok(Program {
             graph: graph.clone(),
             device: device.clone(),
-            options: options.clone(),
-            classes,
-            variants,
-        };
-        if graph.sizes().is_empty() {
-            program.variant(&Sizes::new(graph, Vec::new())?)?;
-        }
-        Ok(program)
+            route: if on_cpu { Route::Shared } else { Route::Copied },
+            positions: [graph.inputs(), graph.outputs()].map(positions),
+            variants: Mutex::new(variants),
+            prepared: Mutex::default(),
+            workspaces: Mutex::default(),
+            has_run: false.into(),
+        })
     }
 
     /// The device that it runs on.
@@ -68,17 +80,10 @@ impl Program {
         &self.device
     }
 
-    /// Runs it on tensors in host memory, and waits for the results.
+    /// Runs it on tensors in host memory, and waits for the results. A device that shares the
+    /// host's memory copies nothing.
     pub fn run<'a>(&self, inputs: impl Into<Inputs<TensorView<'a>>>) -> Result<Outputs> {
-        let (inputs, sizes) = bind(&self.graph, inputs.into())?;
-        let variant = self.variant(&sizes)?;
-        let uploaded = inputs
-            .into_iter()
-            .map(|input| self.device.upload(input))
-            .collect::<Result<Vec<_>>>()?;
-        let outputs = self.call(&variant, &uploaded.iter().collect::<Vec<_>>(), &sizes)?;
-        drop(uploaded);
-        outputs.into_iter().map(|(name, tensor)| Ok((name, tensor.to_host()?))).collect()
+        self.call().inputs(inputs.into()).run()
     }
 
     /// Runs it on tensors that are on its device, and waits until the results are there too.
@@ -86,69 +91,17 @@ impl Program {
         &self,
         inputs: impl Into<Inputs<&'a DeviceTensor>>,
     ) -> Result<Outputs<DeviceTensor>> {
-        let (inputs, sizes) = bind(&self.graph, inputs.into())?;
-        if let Some((port, _)) = self
-            .graph
-            .inputs()
-            .iter()
-            .zip(&inputs)
-            .find(|(_, input)| !input.device().same(&self.device))
-        {
-            let message = format!("input `{}` is on another device than the program", port.name());
-            return Err(Error::new(ErrorKind::InvalidInput, message));
-        }
-        self.call(&*self.variant(&sizes)?, &inputs, &sizes)
+        self.call().inputs(inputs.into()).run_on_device()
+    }
+
+    /// Begins a call, for all that [`run`](Self::run) cannot say.
+    pub fn call(&self) -> Call<'_> {
+        Call::new(self)
     }
 
     /// How many distinct programs it has had the driver build or load.
     pub fn builds(&self) -> usize {
-        let variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
-        let modules =
-            variants.values().filter_map(|variant| variant.module.as_ref().map(Arc::as_ptr));
-        modules.collect::<std::collections::HashSet<_>>().len()
-    }
-
-    fn variant(&self, sizes: &Sizes) -> Result<Arc<Variant>> {
-        let class = self.classes.of(sizes);
-        let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(variant) = variants.get(&class) {
-            return Ok(variant.clone());
-        }
-        let mut machine = self.options.machine(Some(self.device.info()));
-        let (code, module) = loop {
-            let mut code = Code::new(&self.graph, &self.classes, &class, machine.clone())?;
-            code.check_device(self.device.info())?;
-            if let Some(edit) = self.options.tamper {
-                code.source = edit(&code.source);
-            }
-            let module = match variants.values().find(|variant| variant.code.source == code.source)
-            {
-                _ if code.launches.is_empty() => break (code, None),
-                Some(twin) => break (code, twin.module.clone()),
-                None => self.device.build(
-                    &code.source,
-                    &code.kernel_names,
-                    self.options.cache.as_ref(),
-                )?,
-            };
-            // Only a built kernel knows its registers, and so the largest group that it can have.
-            let mut too_large = None;
-            for launch in code.launches.iter().filter(|launch| launch.group_size() > 1) {
-                let limit = module.group_limit(launch.kernel)?.clamp(1, self.options.built_group);
-                too_large = too_large.or((launch.group_size() > limit).then_some(limit));
-            }
-            match too_large.zip(machine.group.as_mut()) {
-                Some((limit, group)) => group.size = 1 << limit.ilog2(),
-                None => break (code, Some(Arc::new(module))),
-            }
-        };
-        let arrays = code.slots.arrays.iter().filter_map(|&value| match &code.flow[value].step {
-            Step::Op(Op::Array(array)) => Some(self.device.upload(&*array.0)),
-            _ => None,
-        });
-        let variant = Arc::new(Variant { arrays: arrays.collect::<Result<_>>()?, code, module });
-        variants.insert(class, variant.clone());
-        Ok(variant)
+        lock(&self.variants).builds()
     }
 }
 
@@ -156,4 +109,8 @@ impl std::fmt::Debug for Program {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Program").field("device", &self.device).finish_non_exhaustive()
     }
+}
+
+fn invalid(message: String) -> Error {
+    Error::new(ErrorKind::InvalidInput, message)
 }

@@ -1,17 +1,20 @@
-//! An open device and its buffers. Each physical device is opened once and stays open, so that
-//! every [`Device`] for it shares one context, queue and pool.
+//! An open device. Each physical device is opened once and stays open, so that every [`Device`]
+//! for it shares one context, queue and pool.
+//!
+//! There is one queue because PoCL 3.1 aborts when threads launch a kernel on several.
 
 use std::sync::{Arc, Mutex};
 use std::{env, fmt};
 
-use kfuse_ir::{Error, ErrorKind, Result};
-use ocl::core::Mem;
+use kfuse_ir::Result;
 
-use super::driver::{self, Fault, Handle, lock};
-use super::pool::{Block, Pool, size_class};
+use super::buffer::Allocation;
+use super::driver::{self, Fault, lock};
+use super::pool::Pool;
 use super::queue::Queue;
 use super::select::select;
-use super::{DeviceInfo, discover};
+use super::watch::Watch;
+use super::{DeviceInfo, DeviceKind, discover, host_memory};
 
 /// An OpenCL device that is ready to run programs. Cheap to clone, and to share between threads.
 #[derive(Clone)]
@@ -19,8 +22,10 @@ pub struct Device(Arc<Shared>);
 
 struct Shared {
     info: DeviceInfo,
+    pool: Mutex<Pool<Allocation>>,
+    watches: Mutex<Vec<Watch>>,
+    shared_alignment: Option<usize>,
     queue: Queue,
-    pool: Mutex<Pool<Handle<Mem>>>,
 }
 
 impl Device {
@@ -58,80 +63,47 @@ impl Device {
         if let Some(device) = open.iter().find(|device| device.info().index == index) {
             return Ok(device.clone());
         }
-        if found.info.is_oclgrind() {
-            driver::serialize_calls();
-        }
-        let device = Device(Arc::new(Shared {
-            info: found.info.clone(),
-            queue: Queue::new(found).map_err(failed)?,
-            pool: Mutex::new(Pool::new(found.info.memory_bytes)),
-        }));
+        let device = Device::new(found.info.clone(), Queue::new(found).map_err(failed)?);
         open.push(device.clone());
         Ok(device)
     }
 
-    /// Whether both are the same physical device, and so can share buffers.
+    pub(super) fn new(info: DeviceInfo, queue: Queue) -> Device {
+        if info.is_oclgrind() {
+            driver::serialize_calls();
+        }
+        // On a queue of its own, as a host's may be waiting for the host.
+        let trial = (info.kind == DeviceKind::Cpu).then(|| queue.sibling(0).ok()).flatten();
+        Device(Arc::new(Shared {
+            pool: Mutex::new(Pool::new(info.memory_bytes)),
+            watches: Mutex::default(),
+            shared_alignment: trial.as_ref().and_then(host_memory::least_shared_alignment),
+            info,
+            queue,
+        }))
+    }
+
+    /// Whether both have the same queue, and so can share buffers.
     pub(crate) fn same(&self, other: &Device) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// A buffer of `bytes` bytes with unspecified contents, aligned to at least 64 bytes.
-    /// An empty one is still a valid kernel argument.
-    pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
-        let DeviceInfo { name, max_allocation_bytes: limit, .. } = self.info();
-        if bytes > *limit {
-            let message =
-                format!("cannot allocate {bytes} bytes: a buffer on {name} holds at most {limit}");
-            return Err(Error::new(ErrorKind::Device, message));
-        }
-        let capacity = size_class(bytes).min(*limit);
-        let reused = lock(&self.0.pool).take(capacity);
-        let block = reused.map_or_else(|| self.new_block(capacity), Ok);
-        let block =
-            block.map_err(|f| f.during(format_args!("allocate {bytes} bytes on {name}")))?;
-        Ok(Buffer { device: self.clone(), block: Some(block), bytes })
+    /// Fails in a child of `fork`. Call it before taking a lock that the parent may have held.
+    pub(crate) fn check_process(&self) -> Result<()> {
+        driver::refuse_if_forked().map_err(|fault| fault.during(format_args!("use {self:?}")))
     }
 
-    fn new_block(&self, capacity: usize) -> Result<Block<Handle<Mem>>, Fault> {
-        let mut pool = lock(&self.0.pool);
-        if !pool.reserve(capacity) {
-            let (used, total) = (pool.used_bytes(), self.info().memory_bytes);
-            return Err(Fault::Other(format!(
-                "out of memory, with {used} of {total} bytes in use"
-            )));
-        }
-        drop(pool);
-        let memory = self.with_queue(|queue| {
-            #[cfg(target_os = "linux")]
-            if self.info().kind == super::DeviceKind::Cpu
-                && capacity >= super::huge_pages::THRESHOLD
-            {
-                return super::huge_pages::create_buffer(queue, capacity);
-            }
-            queue.create_buffer(capacity)
-        });
-        let memory = memory.inspect_err(|_| lock(&self.0.pool).cancel(capacity))?;
-        Ok(Block { memory, capacity })
+    /// The alignment from which its kernels work on the host's memory directly, if they ever do.
+    pub(super) fn shared_alignment(&self) -> Option<usize> {
+        self.0.shared_alignment
     }
 
-    /// Copies `bytes` to the start of `buffer`, after all earlier work, and waits.
-    pub(crate) fn write(&self, buffer: &Buffer, bytes: &[u8]) -> Result<()> {
-        self.check_buffer(buffer, bytes.len())?;
-        if bytes.is_empty() {
-            return Ok(());
-        }
-        (self.with_queue(|queue| queue.write(buffer.memory(), bytes)))
-            .map_err(|fault| fault.during(format_args!("copy to {}", self.info().name)))
+    pub(super) fn pool(&self) -> &Mutex<Pool<Allocation>> {
+        &self.0.pool
     }
 
-    /// Fills `bytes` from the start of `buffer`, after all earlier work, and waits.
-    pub(crate) fn read(&self, buffer: &Buffer, bytes: &mut [u8]) -> Result<()> {
-        self.check_buffer(buffer, bytes.len())?;
-        if bytes.is_empty() {
-            return Ok(());
-        }
-        (self.with_queue(|queue| queue.read(buffer.memory(), bytes)))
-            .map_err(|fault| fault.during(format_args!("copy from {}", self.info().name)))
+    pub(super) fn watches(&self) -> &Mutex<Vec<Watch>> {
+        &self.0.watches
     }
 
     /// Waits for everything that any thread has launched.
@@ -160,55 +132,10 @@ impl Device {
             result => result,
         }
     }
-
-    /// Fails unless `buffer` is on this device and holds at least `bytes` bytes.
-    pub(super) fn check_buffer(&self, buffer: &Buffer, bytes: usize) -> Result<()> {
-        let message = if !self.same(&buffer.device) {
-            format!("a buffer of {:?} was used on {self:?}", buffer.device)
-        } else if bytes > buffer.bytes {
-            format!("{bytes} bytes do not fit a buffer of {}", buffer.bytes)
-        } else {
-            return Ok(());
-        };
-        Err(Error::new(ErrorKind::Internal, message))
-    }
 }
 
 impl fmt::Debug for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "device {} ({})", self.info().index, self.info().name)
-    }
-}
-
-/// Memory on a device. It returns to the pool when dropped, which is safe as soon as the last
-/// launch that uses it is enqueued.
-pub(crate) struct Buffer {
-    device: Device,
-    /// Empty only while being dropped.
-    block: Option<Block<Handle<Mem>>>,
-    bytes: usize,
-}
-
-impl Buffer {
-    pub(super) fn device(&self) -> &Device {
-        &self.device
-    }
-
-    pub(super) fn memory(&self) -> &Mem {
-        &self.block.as_ref().expect("a live buffer has its block").memory
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        if let Some(block) = self.block.take() {
-            lock(&self.device.0.pool).put(block);
-        }
-    }
-}
-
-impl fmt::Debug for Buffer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes on {:?}", self.bytes, self.device)
     }
 }

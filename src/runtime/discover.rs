@@ -28,6 +28,24 @@ pub fn devices() -> Result<&'static [Found]> {
     found.as_deref().map_err(Clone::clone)
 }
 
+/// The facts of a device that a host has opened. One that is not listed, such as a part of a
+/// device, gets the index after the last.
+pub fn info_of(id: DeviceId) -> Result<DeviceInfo, Fault> {
+    let listed = devices().unwrap_or_default();
+    if let Some(found) = listed.iter().find(|found| found.id.as_raw() == id.as_raw()) {
+        return Ok(found.info.clone());
+    }
+    let (query, name) = (ffi::clGetDeviceInfo, ffi::CL_DEVICE_PLATFORM);
+    // SAFETY: the device is alive, and this query gives its platform's handle.
+    let platform = unsafe {
+        let platform: usize = driver::ask("clGetDeviceInfo", query, id.as_raw(), name)?;
+        PlatformId::from_raw(platform as *mut c_void)
+    };
+    let _permit = driver::enter()?;
+    describe(listed.len(), platform, id)?
+        .ok_or_else(|| Fault::Other("its device cannot build and run kernels".to_owned()))
+}
+
 fn search() -> Result<Vec<Found>, Fault> {
     let _permit = driver::enter()?;
     // `ocl`'s own listing sleeps for ten seconds where there is no platform.

@@ -5,11 +5,12 @@
 //! release fails; both follow a fault on a GPU. So the wrappers only set things up, and whatever
 //! can meet such a fault goes through `ocl::core::ffi`.
 
+use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
-use std::process;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use kfuse_ir::{Error, ErrorKind};
 use num_traits::FromPrimitive;
@@ -85,18 +86,61 @@ pub struct Permit {
     _turn: Option<MutexGuard<'static, ()>>,
 }
 
-/// Waits for a turn where the driver needs that. Refuses in a child of `fork`, which has none of
-/// the driver's threads and would wait for them for ever.
+/// Waits for a turn where the driver needs that, unless the process is a child of `fork`.
 pub fn enter() -> Result<Permit, Fault> {
     static TURN: Mutex<()> = Mutex::new(());
-    static OWNER: OnceLock<u32> = OnceLock::new();
-    let process = process::id();
-    if *OWNER.get_or_init(|| process) != process {
-        let cause = "this process was forked from one that had already used OpenCL; \
-            start it with exec (in Python, the `spawn` start method), or fork earlier";
-        return Err(Fault::Other(cause.to_owned()));
-    }
+    refuse_if_forked()?;
     Ok(Permit { _turn: ONE_AT_A_TIME.load(Ordering::SeqCst).then(|| lock(&TURN)) })
+}
+
+/// A child of `fork` has none of the driver's threads, and would wait for them for ever.
+pub fn refuse_if_forked() -> Result<(), Fault> {
+    let cause = "this process was forked from one that had already used OpenCL; \
+        start it with exec (in Python, the `spawn` start method), or fork earlier";
+    if is_forked() { Err(Fault::Other(cause.to_owned())) } else { Ok(()) }
+}
+
+/// Whether the process was forked from one that had asked this. Asking takes no system call.
+pub fn is_forked() -> bool {
+    static FORKED: AtomicBool = AtomicBool::new(false);
+    #[cfg(unix)]
+    {
+        extern "C" fn in_child() {
+            FORKED.store(true, Ordering::Relaxed);
+        }
+        static REGISTERED: std::sync::Once = std::sync::Once::new();
+        // SAFETY: the handler only stores to an atomic, which is allowed after a fork.
+        REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    }
+    FORKED.load(Ordering::Relaxed)
+}
+
+/// Fails if a host's handle is null.
+pub fn require_handle(handle: *mut c_void, what: &str) -> Result<(), Error> {
+    match handle.is_null() {
+        true => Err(Error::new(ErrorKind::InvalidInput, format!("the host's {what} is null"))),
+        false => Ok(()),
+    }
+}
+
+/// One of OpenCL's `clGet...Info` functions.
+type Query = unsafe extern "system" fn(*mut c_void, u32, usize, *mut c_void, *mut usize) -> i32;
+
+/// The property `name` of an object, through the function `query`, which is named `call`.
+///
+/// # Safety
+/// `object` must be alive and of the kind that `query` takes.
+pub unsafe fn ask<T: bytemuck::Pod>(
+    call: &'static str,
+    query: Query,
+    object: *mut c_void,
+    name: u32,
+) -> Result<T, Fault> {
+    let (_permit, mut value) = (enter()?, T::zeroed());
+    // SAFETY: the driver writes at most the bytes of `value`, and any bytes are a `T`.
+    let status =
+        unsafe { query(object, name, size_of::<T>(), (&raw mut value).cast(), null_mut()) };
+    check(call, status).map(|()| value)
 }
 
 /// A reference-counted OpenCL object.
@@ -108,21 +152,55 @@ pub trait Object {
     unsafe fn release(&self);
 }
 
+/// An object that others may have made.
+pub trait Shareable: Object + Sized {
+    /// Takes a reference.
+    ///
+    /// # Safety
+    /// `raw` must be a live object of this kind.
+    unsafe fn retain(raw: *mut c_void) -> Result<Self, Fault>;
+}
+
 macro_rules! objects {
-    ($($type:ident $release:ident,)*) => {$(
+    ($($type:ident $release:ident $($retain:ident)?,)*) => {$(
         impl Object for core::$type {
             unsafe fn release(&self) {
                 // SAFETY: `self` owns a reference, which the caller promises is given up once.
                 unsafe { ffi::$release(self.as_ptr()) };
             }
         }
+
+        $(impl Shareable for core::$type {
+            unsafe fn retain(raw: *mut c_void) -> Result<Self, Fault> {
+                // SAFETY: the object is alive, and after success there is a reference to own.
+                unsafe {
+                    check(stringify!($retain), ffi::$retain(raw))?;
+                    Ok(core::$type::from_raw_create_ptr(raw))
+                }
+            }
+        })?
     )*};
 }
 
 objects! {
+    CommandQueue clReleaseCommandQueue clRetainCommandQueue,
+    Context clReleaseContext clRetainContext,
+    Event clReleaseEvent clRetainEvent,
     Kernel clReleaseKernel,
-    Mem clReleaseMemObject,
+    Mem clReleaseMemObject clRetainMemObject,
     Program clReleaseProgram,
+}
+
+/// `ocl`'s event alone among its objects has no `as_ptr`.
+pub trait EventPointer {
+    fn as_ptr(&self) -> *mut c_void;
+}
+
+impl EventPointer for core::Event {
+    fn as_ptr(&self) -> *mut c_void {
+        // SAFETY: this only reads the handle.
+        unsafe { *self.as_ptr_ref() }
+    }
 }
 
 /// Owns an OpenCL object, and releases it with a [`Permit`].
@@ -131,6 +209,16 @@ pub struct Handle<T: Object>(ManuallyDrop<T>);
 impl<T: Object> Handle<T> {
     pub fn new(object: T) -> Handle<T> {
         Handle(ManuallyDrop::new(object))
+    }
+}
+
+impl<T: Shareable> Handle<T> {
+    /// # Safety
+    /// `raw` must be a live object of this kind.
+    pub unsafe fn retain(raw: *mut c_void) -> Result<Handle<T>, Fault> {
+        let _permit = enter()?;
+        // SAFETY: the caller vouches for it.
+        unsafe { T::retain(raw) }.map(Handle::new)
     }
 }
 

@@ -73,12 +73,28 @@ forward! {
     clRetainContext(context: Ptr) -> i32;
     clReleaseContext(context: Ptr) -> i32;
     clCreateCommandQueue(context: Ptr, device: Ptr, properties: u64; status) -> Ptr;
+    clGetCommandQueueInfo(queue: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clRetainCommandQueue(queue: Ptr) -> i32;
     clReleaseCommandQueue(queue: Ptr) -> i32;
+    clFlush(queue: Ptr) -> i32;
     clFinish(queue: Ptr) -> i32;
+
+    clEnqueueBarrierWithWaitList(queue: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+    clEnqueueMarkerWithWaitList(queue: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+    clGetEventInfo(event: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clGetEventProfilingInfo(event: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clRetainEvent(event: Ptr) -> i32;
+    clReleaseEvent(event: Ptr) -> i32;
 
     clCreateBuffer(context: Ptr, flags: u64, size: usize, host: Ptr; status) -> Ptr;
     clSetMemObjectDestructorCallback(buffer: Ptr, notify: Ptr, data: Ptr) -> i32;
+    clGetMemObjectInfo(buffer: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clRetainMemObject(buffer: Ptr) -> i32;
     clReleaseMemObject(buffer: Ptr) -> i32;
+    clEnqueueCopyBuffer(queue: Ptr, from: Ptr, to: Ptr, from_offset: usize, to_offset: usize,
+        size: usize, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
+    clEnqueueFillBuffer(queue: Ptr, buffer: Ptr, pattern: Ptr, pattern_size: usize, offset: usize,
+        size: usize, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
     clEnqueueReadBuffer(queue: Ptr, buffer: Ptr, blocking: u32, offset: usize, size: usize,
         host: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
     clEnqueueWriteBuffer(queue: Ptr, buffer: Ptr, blocking: u32, offset: usize, size: usize,
@@ -120,17 +136,13 @@ mod unused {
         clCompileProgram clCreateContextFromType clCreateFromGLBuffer clCreateFromGLRenderbuffer
         clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D clCreateImage
         clCreateKernelsInProgram clCreateSampler clCreateSubBuffer clCreateUserEvent
-        clEnqueueAcquireGLObjects clEnqueueBarrierWithWaitList clEnqueueCopyBuffer
-        clEnqueueCopyBufferRect clEnqueueCopyBufferToImage clEnqueueCopyImage
-        clEnqueueCopyImageToBuffer clEnqueueFillBuffer clEnqueueFillImage clEnqueueMapBuffer
-        clEnqueueMapImage clEnqueueMarkerWithWaitList clEnqueueMigrateMemObjects
-        clEnqueueReadBufferRect clEnqueueReadImage clEnqueueReleaseGLObjects clEnqueueTask
-        clEnqueueUnmapMemObject clEnqueueWriteBufferRect clEnqueueWriteImage clFlush
-        clGetCommandQueueInfo clGetEventInfo clGetEventProfilingInfo
-        clGetExtensionFunctionAddressForPlatform clGetImageInfo clGetKernelArgInfo clGetKernelInfo
-        clGetMemObjectInfo clGetSamplerInfo clGetSupportedImageFormats
-        clLinkProgram clReleaseDevice clReleaseEvent clReleaseSampler clRetainCommandQueue
-        clRetainDevice clRetainEvent clRetainKernel clRetainMemObject
-        clRetainProgram clRetainSampler clSetEventCallback clSetUserEventStatus clWaitForEvents
+        clEnqueueAcquireGLObjects clEnqueueCopyBufferRect clEnqueueCopyBufferToImage
+        clEnqueueCopyImage clEnqueueCopyImageToBuffer clEnqueueFillImage clEnqueueMapBuffer
+        clEnqueueMapImage clEnqueueMigrateMemObjects clEnqueueReadBufferRect clEnqueueReadImage
+        clEnqueueReleaseGLObjects clEnqueueTask clEnqueueUnmapMemObject clEnqueueWriteBufferRect
+        clEnqueueWriteImage clGetExtensionFunctionAddressForPlatform clGetImageInfo
+        clGetKernelArgInfo clGetKernelInfo clGetSamplerInfo clGetSupportedImageFormats clLinkProgram
+        clReleaseDevice clReleaseSampler clRetainDevice clRetainKernel clRetainProgram
+        clRetainSampler clSetEventCallback clSetUserEventStatus clWaitForEvents
     }
 }

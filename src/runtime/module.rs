@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::sync::Mutex;
+use std::time::Duration;
 use std::{fmt, ptr};
 
 use kfuse_ir::{Error, ErrorKind, Result};
@@ -10,7 +11,7 @@ use ocl::core::{self, Kernel, Program, ProgramBuildInfo, ProgramInfo, ProgramInf
 use super::cache::Key;
 use super::driver::{self, Fault, Handle, check, lock};
 use super::queue::Queue;
-use super::{Buffer, Cache, Device, DeviceInfo};
+use super::{Buffer, Cache, Device, DeviceInfo, Event};
 
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +32,8 @@ pub(crate) struct Module {
     was_cached: bool,
     /// Where the binary goes, until it has been stored.
     unsaved: Mutex<Option<(Cache, Key)>>,
+    /// The end of the first run, if that was not waited for.
+    first_run: Mutex<Option<Event>>,
 }
 
 impl Device {
@@ -51,7 +54,10 @@ impl Device {
         }
         let name = &self.info().name;
         match self.build_code(Code::Source(source), &options, kernel_names) {
-            Ok(module) => Ok(Module { unsaved: Mutex::new(entry), ..module }),
+            Ok(module) => {
+                *lock(&module.unsaved) = entry;
+                Ok(module)
+            }
             Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
             Err(Failure::Rejected(log)) => Err(Error::new(
                 ErrorKind::Internal,
@@ -90,32 +96,56 @@ impl Device {
             program,
             #[cfg(test)]
             was_cached: matches!(code, Code::Binary(_)),
-            unsaved: Mutex::new(None),
+            unsaved: Mutex::default(),
+            first_run: Mutex::default(),
         })
     }
 }
 
 impl Module {
-    /// Enqueues `global` work-items in groups of `local`, without waiting or allocating.
-    /// With no work-items it does nothing.
-    pub(crate) fn launch(
+    /// Enqueues a launch of `grid`, which is its work-items and the size of a group, without
+    /// waiting or allocating. With no work-items it does nothing. The buffers are this device's.
+    pub(crate) fn launch<'a>(
         &self,
         kernel: usize,
-        args: &[Arg],
-        global: usize,
-        local: usize,
+        args: impl Iterator<Item = Arg<'a>> + Clone,
+        grid: [usize; 2],
     ) -> Result<()> {
+        self.attempt(kernel, grid, |kernel| {
+            let launch = |queue: &Queue| queue.launch(kernel, args.clone(), grid, false);
+            self.device.with_queue(launch).map(drop)
+        })
+    }
+
+    /// Runs a launch by itself, after all earlier work, and gives its time by the device's clock.
+    pub(crate) fn time<'a>(
+        &self,
+        kernel: usize,
+        args: impl Iterator<Item = Arg<'a>>,
+        grid: [usize; 2],
+    ) -> Result<Duration> {
+        // Profiling slows some drivers' launches, so it has a queue of its own. The kernel's lock
+        // keeps it from running on both at once.
+        self.attempt(kernel, grid, |kernel| {
+            let queue = self.device.queue().sibling(ffi::CL_QUEUE_PROFILING_ENABLE)?;
+            self.device.queue().finish()?;
+            let event = queue.launch(kernel, args, grid, true)?;
+            queue.finish()?;
+            event.map_or(Ok(Duration::ZERO), |event| event.duration())
+        })
+    }
+
+    fn attempt<T: Default>(
+        &self,
+        kernel: usize,
+        [global, local]: [usize; 2],
+        launch: impl FnOnce(&Kernel) -> Result<T, Fault>,
+    ) -> Result<T> {
         let (name, kernel) = &self.kernels[kernel];
-        for arg in args {
-            if let Arg::Buffer(buffer) = arg {
-                self.device.check_buffer(buffer, 0)?;
-            }
-        }
         if global == 0 {
-            return Ok(());
+            return Ok(T::default());
         }
-        let launch = |queue: &Queue| queue.launch(&lock(kernel), args, global, local);
-        self.device.with_queue(launch).map_err(|fault| {
+        launch(&lock(kernel)).map_err(|fault| {
             let device = &self.device.info().name;
             fault.during(format_args!("launch {name} ({global} in groups of {local}) on {device}"))
         })
@@ -157,6 +187,23 @@ impl Module {
         }
     }
 
+    /// As [`persist`](Self::persist), for a run that `end` is the end of and that nobody may wait
+    /// for. The binary is stored at a later run, or when the module is dropped.
+    pub(crate) fn persist_after(&self, end: &Event) {
+        if lock(&self.unsaved).is_some() && !self.persist_if_run() {
+            let mut first_run = lock(&self.first_run);
+            *first_run = first_run.take().or_else(|| end.share().ok());
+        }
+    }
+
+    fn persist_if_run(&self) -> bool {
+        let has_run = lock(&self.first_run).take_if(|end| end.has_happened()).is_some();
+        if has_run {
+            self.persist();
+        }
+        has_run
+    }
+
     /// Whether it was loaded from the cache rather than built from source.
     #[cfg(test)]
     pub(crate) fn was_cached(&self) -> bool {
@@ -168,6 +215,14 @@ impl Module {
         match core::get_program_info(&self.program, ProgramInfo::Binaries) {
             Ok(ProgramInfoResult::Binaries(all)) => all.into_iter().find(|one| !one.is_empty()),
             _ => None,
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        if !driver::is_forked() {
+            self.persist_if_run();
         }
     }
 }
@@ -193,10 +248,7 @@ pub(super) fn option_sets(device: &DeviceInfo) -> Vec<String> {
 
 /// Everything that a binary depends on.
 pub(super) fn key(device: &DeviceInfo, options: &[String], source: &str) -> Key {
-    let DeviceInfo { name, platform, driver, versions, .. } = device;
-    // Virtual machines give one name to processors with different instruction sets.
-    let (width, options) = (device.vector_width.to_string(), options.join("\n"));
-    Key::new(&[name, platform, driver, &versions[0], &versions[1], &width, &options, source])
+    Key::for_device(device, &[&options.join("\n"), source])
 }
 
 #[derive(Clone, Copy)]
@@ -222,7 +274,7 @@ fn compile(queue: &Queue, code: Code, options: &str) -> Result<Handle<Program>, 
     let options = c_string(options)?;
     let program = {
         let _permit = driver::enter()?;
-        let (context, device) = (&queue.context, queue.device);
+        let (context, device) = (&*queue.context, queue.device);
         let program = match code {
             Code::Source(source) => core::create_program_with_source(context, &[c_string(source)?]),
             Code::Binary(binary) => core::create_program_with_binary(context, &[device], &[binary]),

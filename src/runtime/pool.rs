@@ -59,7 +59,7 @@ impl<T> Pool<T> {
         true
     }
 
-    /// Undoes a reservation whose allocation failed.
+    /// Stops counting a block: its allocation failed, or it is freed or given away.
     pub fn cancel(&mut self, capacity: usize) {
         self.used_bytes -= capacity;
     }
@@ -67,6 +67,11 @@ impl<T> Pool<T> {
     /// Takes back a block that was reserved or taken.
     pub fn put(&mut self, block: Block<T>) {
         self.used_bytes -= block.capacity;
+        self.adopt(block);
+    }
+
+    /// Takes in a block that it no longer counted.
+    pub fn adopt(&mut self, block: Block<T>) {
         self.idle_bytes += block.capacity;
         self.idle.push_back(block);
         self.shrink(self.device_bytes / 4);

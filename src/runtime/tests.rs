@@ -32,7 +32,7 @@ fn run(module: &Module, p: &[i64], q: i64) -> Vec<i64> {
     let x = device.upload(&Tensor::new(&[p.len()], p).unwrap()).unwrap();
     let y = device.tensor(DType::I64, x.shape()).unwrap();
     let args = [Arg::Buffer(x.buffer()), Arg::Buffer(y.buffer()), Arg::Long(q)];
-    module.launch(0, &args, p.len(), 1).unwrap();
+    module.launch(0, args.into_iter(), [p.len(), 1]).unwrap();
     drop(x);
     device.finish().unwrap();
     module.persist();
@@ -89,7 +89,7 @@ fn sizes_beyond_the_limits_are_errors() {
     assert!(error.message().contains("holds at most"), "{error}");
     let error = device.tensor(DType::F64, &[usize::MAX, 2]).unwrap_err();
     assert!(error.message().contains("too large"), "{error}");
-    let error = device.write(&device.allocate(4).unwrap(), &[0; 5]).unwrap_err();
+    let error = device.allocate(4).unwrap().write(&[0; 5]).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Internal);
 }
 
@@ -111,7 +111,8 @@ fn buffers_are_aligned() {
     let y = device.tensor(DType::I64, &[]).unwrap();
     let buffers = [8, 1000, 70_000, 3 << 20, 3 << 20].map(|bytes| device.allocate(bytes).unwrap());
     for x in &buffers {
-        module.launch(0, &[Arg::Buffer(x), Arg::Buffer(y.buffer()), Arg::Long(0)], 1, 1).unwrap();
+        let args = [Arg::Buffer(x), Arg::Buffer(y.buffer()), Arg::Long(0)];
+        module.launch(0, args.into_iter(), [1, 1]).unwrap();
         assert_eq!(y.to_host().unwrap().as_slice::<i64>().unwrap(), [0], "{x:?}");
     }
 }
@@ -144,7 +145,7 @@ fn a_failed_build_shows_its_log_and_source() {
 
 #[test]
 fn a_refused_launch_is_an_error() {
-    let error = build("p", None).unwrap().launch(0, &[], 1, 1).unwrap_err();
+    let error = build("p", None).unwrap().launch(0, std::iter::empty(), [1, 1]).unwrap_err();
     assert!(error.message().contains("CL_INVALID_KERNEL_ARGS"), "{error}");
 }
 
@@ -301,8 +302,8 @@ fn huge_pages_are_unmapped_with_their_buffer() {
     let device = device();
     let before = mapped_pages();
     for _ in 0..100 {
-        let buffer = huge_pages::create_buffer(device.queue(), 32 << 20).unwrap();
-        device.queue().write(&buffer, &[1; 64]).unwrap();
+        let (buffer, _) = host_memory::create_buffer(device.queue(), 32 << 20).unwrap();
+        device.queue().write(&buffer, 0, &[1; 64]).unwrap();
     }
     // A leak would be 3.2 GiB. Intel's runtime destroys buffers later, on a thread of its own.
     let is_freed = |_| {

@@ -193,7 +193,8 @@ fn role(
             | View::Transpose(_)
             | View::Slice { .. }
             | View::Pad { .. }
-            | View::Roll { .. },
+            | View::Roll { .. }
+            | View::Strided { .. },
         )
         | Op::Concat(_)
         | Op::Gather(..)

@@ -46,6 +46,7 @@ fn with_parameters(op: &Op, parameter: &dyn Fn(&Dim) -> Dim) -> Op {
         Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => {
             vec![a, b]
         }
+        Op::View(View::Strided { start, strides }) => strides.iter_mut().chain([start]).collect(),
         Op::Input(_)
         | Op::Constant(_)
         | Op::Array(_)

@@ -18,6 +18,15 @@ use crate::{DType, Result, Tensor, TensorView};
 /// Runs `graph` on the host with no fusion and no OpenCL. Compiled programs give the same bits.
 pub fn interpret<'a>(graph: &Graph, inputs: impl Into<Inputs<TensorView<'a>>>) -> Result<Outputs> {
     let (inputs, sizes) = bind(graph, inputs.into())?;
+    interpret_bound(graph, &inputs, &sizes)
+}
+
+/// The same, for inputs that are in the graph's order and have the shapes that `sizes` give.
+pub(crate) fn interpret_bound(
+    graph: &Graph,
+    inputs: &[TensorView],
+    sizes: &Sizes,
+) -> Result<Outputs> {
     let body = Body::of(graph);
     let mut uses = SecondaryMap::<NodeId, usize>::new();
     for &id in body.nodes.values().flat_map(|node| &node.args).chain(&body.results) {
@@ -25,9 +34,8 @@ pub fn interpret<'a>(graph: &Graph, inputs: impl Into<Inputs<TensorView<'a>>>) -
     }
     let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
     for (id, node) in body.nodes.iter().skip(inputs.len()) {
-        let args: Vec<_> =
-            node.args.iter().map(|&arg| value(body, &inputs, &values, arg)).collect();
-        values[id] = Some(evaluate(body, id, &args, &sizes)?);
+        let args: Vec<_> = node.args.iter().map(|&arg| value(body, inputs, &values, arg)).collect();
+        values[id] = Some(evaluate(body, id, &args, sizes)?);
         for &arg in &node.args {
             uses[arg] -= 1;
             if uses[arg] == 0 {
@@ -39,7 +47,7 @@ pub fn interpret<'a>(graph: &Graph, inputs: impl Into<Inputs<TensorView<'a>>>) -
         uses[id] -= 1;
         let tensor = match values[id].take_if(|_| uses[id] == 0) {
             Some(tensor) => tensor,
-            None => value(body, &inputs, &values, id).to_tensor()?,
+            None => value(body, inputs, &values, id).to_tensor()?,
         };
         Ok((port.name().to_owned(), tensor))
     });

@@ -36,6 +36,13 @@ pub(super) fn rearrange(
             let start = sizes.eval(start);
             along(*axis, &|i, _| start + i * step)
         }
+        View::Strided { start, strides } => {
+            let strides: Vec<i64> = strides.iter().map(|stride| sizes.eval(stride)).collect();
+            tabulate(x.dtype(), shape, |at| {
+                let steps = at.iter().zip(&strides).map(|(&i, stride)| i as i64 * stride);
+                Ok(element(x, &[(sizes.eval(start) + steps.sum::<i64>()) as usize]))
+            })
+        }
         View::Roll { axis, shift } => {
             let shift = sizes.eval(shift);
             along(*axis, &|i, length| (i - shift % length).rem_euclid(length))

@@ -137,6 +137,9 @@ impl Printer<'_> {
                 format!("pad({list}, {widths:?}, \"{}\")", fill.name())
             }
             Op::View(View::Roll { axis, shift }) => format!("roll({list}, {shift}, axis={axis})"),
+            Op::View(View::Strided { start, strides }) => {
+                format!("{name}({list}, {start}, {shape:?}, {strides:?})")
+            }
             Op::Matmul => format!("{name}({list})"),
             Op::Concat(axis) => format!("concat([{list}], axis={axis})"),
             Op::Gather(_, axis) | Op::Scan(_, axis) => format!("{name}({list}, axis={axis})"),

@@ -1,4 +1,4 @@
-//! Built kernels on disk. No OpenCL.
+//! Built kernels, and small records about a device, on disk. No OpenCL.
 //!
 //! An entry is one file, `KEY.kfbin`: a BLAKE3 checksum of the key and the payload, then the
 //! payload. It appears by rename, so processes share a folder without locks. Whatever is wrong with
@@ -12,6 +12,8 @@ use std::time::{Duration, SystemTime};
 
 use etcetera::BaseStrategy;
 use kfuse_ir::{Error, ErrorKind, Result};
+
+use super::DeviceInfo;
 
 /// Part of every key: change it when the layout of an entry changes.
 const FORMAT: &str = "kfuse cache format 1";
@@ -53,6 +55,15 @@ impl Key {
             hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
         }
         Key(hasher.finalize())
+    }
+
+    /// The key of something that holds for one device and driver.
+    pub(super) fn for_device(device: &DeviceInfo, parts: &[&str]) -> Key {
+        let DeviceInfo { name, platform, driver, versions, .. } = device;
+        // Virtual machines give one name to processors with different instruction sets.
+        let width = device.vector_width.to_string();
+        let device: [&str; 6] = [name, platform, driver, &versions[0], &versions[1], &width];
+        Key::new(&[&device, parts].concat())
     }
 
     fn checksum(&self, payload: &[u8]) -> blake3::Hash {
@@ -101,6 +112,19 @@ impl Cache {
             remove(&file.path).map_err(|cause| self.error("clear", cause))?;
         }
         Ok(usage_of(&files))
+    }
+
+    /// The text that was stored under `key` for this device and driver, if it is there and intact.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn load_record(&self, device: &DeviceInfo, key: &str) -> Option<String> {
+        String::from_utf8(self.load(&Key::for_device(device, &[key]))?).ok()
+    }
+
+    /// Stores a small text for this device and driver. It is an entry like any other.
+    #[cfg_attr(not(test), allow(dead_code))]
+    pub(crate) fn store_record(&self, device: &DeviceInfo, key: &str, text: &str) -> Result<()> {
+        let key = Key::for_device(device, &[key]);
+        self.store(&key, text.as_bytes()).map_err(|cause| self.error("write to", cause))
     }
 
     /// The payload that was stored under `key`, if it is there and intact.

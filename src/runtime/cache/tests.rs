@@ -40,6 +40,19 @@ fn an_entry_under_another_name_is_a_miss() {
 }
 
 #[test]
+fn a_record_is_an_entry_for_one_device_and_key() {
+    let dir = tempfile::tempdir().unwrap();
+    let cache = Cache::at(dir.path());
+    let device = |name| DeviceInfo::example(0, name, "platform", crate::DeviceKind::Cpu);
+    cache.store_record(&device("a"), "key", "text").unwrap();
+    assert_eq!(cache.load_record(&device("a"), "key").as_deref(), Some("text"));
+    assert_eq!(cache.load_record(&device("a"), "other"), None);
+    assert_eq!(cache.load_record(&device("b"), "key"), None);
+    assert_eq!(cache.clear().unwrap().entries, 1);
+    assert_eq!(cache.load_record(&device("a"), "key"), None);
+}
+
+#[test]
 fn the_entry_used_longest_ago_is_evicted() {
     let dir = tempfile::tempdir().unwrap();
     let cache = Cache { max_bytes: 300, ..Cache::at(dir.path()) };

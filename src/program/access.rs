@@ -1,0 +1,118 @@
+//! Checks the memory of a call's tensors: whose it is, what kernels may do with it, and which
+//! tensors share it.
+
+use std::ops::Range;
+
+use kfuse_ir::Result;
+
+use super::invalid;
+use super::job::Parts;
+use crate::runtime::Region;
+
+/// An input or an output, by its position.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Role {
+    written: bool,
+    port: usize,
+}
+
+/// The bytes of one tensor. An input sorts just before an output with the same ones.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Extent {
+    space: usize,
+    start: usize,
+    end: usize,
+    role: Role,
+}
+
+impl<'a> Parts<'a> {
+    fn regions(&self) -> impl Iterator<Item = (Role, Region<'a>)> {
+        let read = self.sources.iter().map(|source| Some(source.region()));
+        let written = self.destinations.iter().map(|place| Some(place.as_ref()?.region()));
+        let role =
+            |written| move |(port, region): (_, Option<_>)| Some((Role { written, port }, region?));
+        read.enumerate().filter_map(role(false)).chain(written.enumerate().filter_map(role(true)))
+    }
+
+    fn name(&self, Role { written, port }: Role) -> String {
+        match written {
+            true => format!("output `{}`", self.program.graph.outputs()[port].name()),
+            false => format!("input `{}`", self.program.graph.inputs()[port].name()),
+        }
+    }
+
+    /// Fails unless kernels on the program's device may read each source and write each destination.
+    pub fn check_access(&self) -> Result<()> {
+        for (role, region) in self.regions() {
+            let allowed = region.provenance();
+            let problem = if region.device().is_some_and(|own| !own.same(&self.program.device)) {
+                "is on another device than the program"
+            } else if !allowed.readable {
+                // Later launches may read an output too.
+                "is in a buffer that kernels may not read (CL_MEM_WRITE_ONLY)"
+            } else if role.written && !allowed.writable {
+                "is in a buffer that kernels may not write (CL_MEM_READ_ONLY)"
+            } else {
+                continue;
+            };
+            return Err(invalid(format!("{} {problem}", self.name(role))));
+        }
+        Ok(())
+    }
+
+    /// Fails if a tensor is in host memory.
+    pub fn check_on_device(&self) -> Result<()> {
+        let Some((role, _)) = self.regions().find(|(_, region)| region.device().is_none()) else {
+            return Ok(());
+        };
+        Err(invalid(format!(
+            "{} is in host memory, which a call that does not wait cannot borrow; upload it first",
+            self.name(role)
+        )))
+    }
+
+    /// Notes as replaced each dense input that has exactly the bytes of an output. Refuses every
+    /// other sharing of bytes that a kernel writes.
+    pub fn find_replaced(&mut self) -> Result<()> {
+        self.room.replaced.clear();
+        if self.destinations.iter().all(Option::is_none) {
+            return Ok(());
+        }
+        let mut extents = std::mem::take(&mut self.room.extents);
+        extents.clear();
+        extents.extend(self.regions().filter_map(|(role, region)| {
+            let (space, Range { start, end }) = region.extent();
+            (start < end).then_some(Extent { space, start, end, role })
+        }));
+        extents.sort_unstable();
+        extents.dedup_by(|output, input| {
+            let replaces = (output.role.written && !input.role.written)
+                && *output == (Extent { role: output.role, ..*input })
+                && self.sources[input.role.port].strides().is_none();
+            if replaces {
+                self.room.replaced.push((input.role.port, output.role.port));
+                *input = *output;
+            }
+            replaces
+        });
+        // Of the extents so far, the one that reaches furthest, and the written one that does.
+        let (mut any, mut written): (Option<Extent>, Option<Extent>) = (None, None);
+        for &next in &extents {
+            let passes =
+                |at| move |earlier: &Extent| earlier.space == next.space && earlier.end > at;
+            let rival = if next.role.written { any } else { written };
+            if let Some(earlier) = rival.filter(passes(next.start)) {
+                return Err(invalid(format!(
+                    "{} and {} overlap in memory; an output may share bytes only with one dense \
+                     input, and then must have exactly the same ones",
+                    self.name(earlier.role),
+                    self.name(next.role)
+                )));
+            }
+            any = any.filter(passes(next.end)).or(Some(next));
+            written = if next.role.written { Some(next) } else { written };
+        }
+        self.room.extents = extents;
+        Ok(())
+    }
+}

@@ -1,0 +1,233 @@
+//! A call at work: a seat for each tensor, the launches in order, and the results.
+//!
+//! The outputs have the first seats of the stage, and the inputs follow.
+
+use std::mem::take;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use kfuse_ir::{DType, Outputs, Result, byte_count};
+
+use super::prepare::{Prepared, Request};
+use super::workspace::{Moved, Room, recycle};
+use super::{Program, guard};
+use crate::plan::Place;
+use crate::runtime::{Alarm, Arg, Buffer, Destination, Event, Source, Stage};
+
+/// From this size, what a first call is done with is given back to the system.
+const LARGE_BYTES: usize = 1 << 20;
+
+/// What a call has gathered and checked, in the order of the graph's ports.
+pub(super) struct Parts<'a> {
+    pub program: &'a Program,
+    pub sources: Vec<Source<'a>>,
+    pub destinations: &'a [Option<Destination<'a>>],
+    pub sizes: &'a [(usize, usize)],
+    pub room: &'a mut Room,
+}
+
+pub(super) struct Job<'a> {
+    pub program: &'a Program,
+    pub prepared: Arc<Prepared>,
+    pub stage: Stage<'a>,
+    sources: Vec<Source<'a>>,
+    destinations: &'a [Option<Destination<'a>>],
+    room: &'a mut Room,
+}
+
+/// How a launch is made.
+enum Pace<'t> {
+    /// With no wait, not even in a test build.
+    Detached,
+    Awaited,
+    Timed(&'t mut Vec<Duration>),
+}
+
+/// Takes a result from its seat.
+pub(super) type Take<'a, T> = fn(&mut Stage<'a>, usize, DType, &[usize]) -> Result<T>;
+
+impl<'a> Job<'a> {
+    /// Builds what is needed, unless `check` refuses the shapes of the outputs. Enqueues nothing.
+    pub fn new(
+        Parts { program, sources, destinations, sizes, room }: Parts<'a>,
+        check: impl Fn(&Request, &[Vec<usize>]) -> Result<()>,
+    ) -> Result<Job<'a>> {
+        let Room { seats, replaced, key, .. } = room;
+        replaced.sort_unstable();
+        let stage = Stage::new(&program.device, program.route, take(seats));
+        let request = Request { sources: &sources, destinations, sizes, replaced, stage: &stage };
+        let prepared = program.prepare(&request, key, |shapes| check(&request, shapes))?;
+        Ok(Job { program, prepared, stage, sources, destinations, room })
+    }
+
+    pub fn input_seat(&self, input: usize) -> usize {
+        self.destinations.len() + input
+    }
+
+    pub fn output_bytes(&self, output: usize) -> Result<usize> {
+        byte_count(self.program.graph.outputs()[output].dtype(), &self.prepared.shapes[output])
+    }
+
+    /// Gives each tensor its seat, and enqueues the copies that fill those of the inputs. With
+    /// `steps`, an input that is replaced can be written, as it will trade places with its output.
+    pub fn seat(&mut self, steps: bool) -> Result<()> {
+        let (prepared, device) = (&*self.prepared, &self.program.device);
+        for (output, destination) in self.destinations.iter().enumerate() {
+            let must_detour = (prepared.replaces[output])
+                .is_some_and(|input| prepared.overwritten_by[input].is_none());
+            match destination {
+                Some(direct) if !must_detour && self.stage.reaches(&direct.source()) => {
+                    self.stage.add_destination(direct)?
+                }
+                _ => {
+                    let home = destination.as_ref().filter(|home| steps || !home.can_move());
+                    self.stage
+                        .add_buffer(guard::allocate(device, self.output_bytes(output)?)?, home)
+                }
+            }
+        }
+        let mut replaced = self.room.replaced.iter().peekable();
+        for (input, source) in self.sources.iter().enumerate() {
+            let carried = replaced.next_if(|pair| pair.0 == input).filter(|_| steps);
+            match (prepared.overwritten_by[input], carried) {
+                (Some(output), _) => {
+                    self.stage.load(output, source)?;
+                    self.stage.add_same(output);
+                }
+                (None, Some(&(_, output))) => {
+                    match &self.destinations[output] {
+                        Some(direct) if self.stage.reaches(&direct.source()) => {
+                            self.stage.add_destination(direct)?
+                        }
+                        _ => (self.stage)
+                            .add_buffer(guard::allocate(device, self.output_bytes(output)?)?, None),
+                    }
+                    self.stage.load(self.destinations.len() + input, source)?;
+                }
+                (None, None) => self.stage.add_source(source)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Enqueues the launches, which a [`wait`](Self::wait) will follow.
+    pub fn launch(&mut self) -> Result<()> {
+        self.launch_awaited(Pace::Awaited)
+    }
+
+    /// Runs the launches one at a time, and gives the time of each.
+    pub fn time(&mut self) -> Result<Vec<Duration>> {
+        let mut times = Vec::new();
+        self.launch_awaited(Pace::Timed(&mut times)).map(|()| times)
+    }
+
+    fn launch_awaited(&mut self, pace: Pace) -> Result<()> {
+        let alarm = match self.room.alarm.take() {
+            None if self.prepared.reader.is_some() => Some(Alarm::new(&self.program.device)?),
+            alarm => alarm,
+        };
+        self.launch_all(alarm.as_ref(), pace)?;
+        self.room.alarm = alarm;
+        Ok(())
+    }
+
+    /// Enqueues the launches and the copies to the destinations, and gives the event of their end.
+    pub fn detach(&mut self) -> Result<Event> {
+        let (device, prepared) = (&self.program.device, self.prepared.clone());
+        match &prepared.reader {
+            Some(reader) => {
+                device.watch(reader, |alarm| self.launch_all(Some(alarm), Pace::Detached))?
+            }
+            None => self.launch_all(None, Pace::Detached)?,
+        }
+        self.stage.deliver()?;
+        let end = device.mark()?;
+        prepared.variant.module.iter().for_each(|module| module.persist_after(&end));
+        Ok(end)
+    }
+
+    fn launch_all(&mut self, alarm: Option<&Alarm>, mut pace: Pace) -> Result<()> {
+        let Prepared { variant, sizes, grids, scratch: bytes, .. } = &*self.prepared;
+        let (code, Some(module)) = (&variant.code, &variant.module) else { return Ok(()) };
+        let (stage, scratch, inputs) =
+            (&self.stage, &mut self.room.scratch, self.destinations.len());
+        scratch.resize_with(bytes.len(), || None);
+        // A program that runs once should hold only what is live. One that runs again should find
+        // its memory in the pool.
+        let is_first = !self.program.has_run.swap(true, Ordering::Relaxed);
+        for (number, (launch, &grid)) in code.launches.iter().zip(grids).enumerate() {
+            let values = launch.reads.iter().chain(&launch.writes);
+            let places = values.map(|&value| code.slots.place(value));
+            let slots = places.clone().filter_map(|place| {
+                if let Place::Scratch(slot) = place { Some(slot) } else { None }
+            });
+            for slot in slots.clone() {
+                if scratch[slot].is_none() {
+                    scratch[slot] = Some(guard::allocate(&self.program.device, bytes[slot])?);
+                }
+            }
+            let locate = |place| -> (&Buffer, usize) {
+                match place {
+                    Place::Input(i) => stage.seat(inputs + i),
+                    Place::Output(i) => stage.seat(i),
+                    Place::Array(i) => (&variant.arrays[i], 0),
+                    Place::Scratch(i) => (scratch[i].as_ref().expect("allocated above"), 0),
+                }
+            };
+            let buffers = places.clone().map(|place| locate(place).0);
+            let buffers = buffers.chain(alarm.filter(|_| launch.checks).map(Alarm::buffer));
+            let shifted = places.filter(|&place| code.layout.shifts(place));
+            let numbers = sizes.values().iter().copied();
+            let numbers = numbers.chain(shifted.map(|place| locate(place).1 as i64));
+            let args = buffers.map(Arg::Buffer).chain(numbers.map(Arg::Long));
+            match &mut pace {
+                Pace::Timed(times) => times.push(module.time(launch.kernel, args, grid)?),
+                _ => module.launch(launch.kernel, args, grid)?,
+            }
+            for slot in slots.filter(|&slot| code.slots.scratch[slot].last == number) {
+                let Some(buffer) = scratch[slot].take() else { continue };
+                if !matches!(pace, Pace::Detached) {
+                    guard::check(&buffer, bytes[slot])?;
+                }
+                if is_first && bytes[slot] >= LARGE_BYTES && number + 1 < grids.len() {
+                    buffer.discard();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits for the device, and fails if a launch met a bad index.
+    pub fn wait(&mut self) -> Result<()> {
+        match self.room.alarm.as_ref().zip(self.prepared.reader.as_ref()) {
+            Some((alarm, reader)) => self.stage.wait_for(alarm, reader)?,
+            None => self.stage.wait()?,
+        }
+        self.prepared.variant.module.iter().for_each(|module| module.persist());
+        for output in 0..self.destinations.len() {
+            if let Some(buffer) = self.stage.own_buffer(output) {
+                guard::check(buffer, self.output_bytes(output)?)?;
+            }
+        }
+        self.program.device.report_own()
+    }
+
+    /// Ends it. Gives the outputs that have no destination, and adds to `moved` those that are to
+    /// take the place of their destination's memory.
+    pub fn results<T>(mut self, take: Take<'a, T>, moved: &mut Moved) -> Result<Outputs<T>> {
+        let mut results = Vec::new();
+        for (output, port) in self.program.graph.outputs().iter().enumerate() {
+            let (dtype, shape) = (port.dtype(), &self.prepared.shapes[output]);
+            if self.destinations[output].is_none() {
+                results
+                    .push((port.name().to_owned(), take(&mut self.stage, output, dtype, shape)?));
+            } else if self.stage.is_homeless(output) {
+                moved.push((output, self.stage.take(output, dtype, shape)?));
+            }
+        }
+        self.room.seats = recycle(self.stage.into_seats());
+        self.room.sources = recycle(self.sources);
+        Ok(results.into_iter().collect())
+    }
+}

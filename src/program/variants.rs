@@ -1,0 +1,137 @@
+//! The builds of one graph: one for each class of sizes and layout of tensors that it has met.
+
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::op::{Array, Op};
+use kfuse_ir::window::Windows;
+use kfuse_ir::{Graph, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Options;
+use crate::fuse::Step;
+use crate::plan::{Class, Classes, Code, Layout};
+use crate::runtime::{Buffer, Device, Module};
+
+pub(super) struct Variants {
+    graph: Graph,
+    device: Device,
+    options: Options,
+    /// The graph as it reads each set of windows.
+    forms: FxHashMap<Windows, Arc<(Graph, Classes)>>,
+    variants: FxHashMap<(Windows, Layout, Class), Arc<Variant>>,
+    /// Each array is on the device once, whichever variants read it.
+    arrays: FxHashMap<Array, Arc<Buffer>>,
+}
+
+pub(super) struct Variant {
+    /// The graph that was planned.
+    pub graph: Graph,
+    pub code: Arc<Code>,
+    /// Absent where there is nothing to launch.
+    pub module: Option<Arc<Module>>,
+    pub arrays: Vec<Arc<Buffer>>,
+}
+
+impl Variants {
+    pub fn new(graph: &Graph, device: &Device, options: &Options) -> Variants {
+        Variants {
+            graph: graph.clone(),
+            device: device.clone(),
+            options: options.clone(),
+            forms: FxHashMap::default(),
+            variants: FxHashMap::default(),
+            arrays: FxHashMap::default(),
+        }
+    }
+
+    pub fn builds(&self) -> usize {
+        let modules = self.variants.values().filter_map(|variant| variant.module.as_ref());
+        modules.map(Arc::as_ptr).collect::<FxHashSet<_>>().len()
+    }
+
+    /// The variant for a call, and the sizes that its kernels take.
+    pub fn get(
+        &mut self,
+        sizes: &Sizes,
+        (windows, strides): &(Windows, Vec<i64>),
+        layout: Layout,
+    ) -> Result<(Arc<Variant>, Sizes)> {
+        let form = self.forms.entry(windows.clone()).or_insert_with(|| {
+            let graph =
+                if windows.is_empty() { self.graph.clone() } else { windows.apply(&self.graph) };
+            let classes = Classes::new(&graph, self.options.family(Some(self.device.info())));
+            Arc::new((graph, classes))
+        });
+        let (graph, classes) = &*form.clone();
+        let sizes = if windows.is_empty() {
+            sizes.clone()
+        } else {
+            windows.sizes(graph, sizes, strides)?
+        };
+        let key = (windows.clone(), layout, classes.of(&sizes));
+        if let Some(variant) = self.variants.get(&key) {
+            return Ok((variant.clone(), sizes));
+        }
+        let (mut code, module) = self.build(graph, classes, &key.2, &key.1)?;
+        let arrays = self.share_arrays(&mut code)?;
+        let variant = Arc::new(Variant { graph: graph.clone(), code: code.into(), module, arrays });
+        self.variants.insert(key, variant.clone());
+        Ok((variant, sizes))
+    }
+
+    fn build(
+        &self,
+        graph: &Graph,
+        classes: &Classes,
+        class: &Class,
+        layout: &Layout,
+    ) -> Result<(Code, Option<Arc<Module>>)> {
+        let Variants { device, options, .. } = self;
+        let mut machine = options.machine(Some(device.info()));
+        loop {
+            let mut code = Code::new(graph, classes, class, layout, machine.clone())?;
+            code.check_device(device.info())?;
+            if let Some(edit) = options.tamper {
+                code.source = edit(&code.source);
+            }
+            let twin = self.variants.values().find(|variant| variant.code.source == code.source);
+            let module = match twin {
+                _ if code.launches.is_empty() => return Ok((code, None)),
+                Some(twin) => return Ok((code, twin.module.clone())),
+                None => device.build(&code.source, &code.kernel_names, options.cache.as_ref())?,
+            };
+            // Only a built kernel knows its registers, and so the largest group that it can have.
+            let mut too_large = None;
+            for launch in code.launches.iter().filter(|launch| launch.group_size() > 1) {
+                let limit = module.group_limit(launch.kernel)?.clamp(1, options.built_group);
+                too_large = too_large.or((launch.group_size() > limit).then_some(limit));
+            }
+            match too_large.zip(machine.group.as_mut()) {
+                Some((limit, group)) => group.size = 1 << limit.ilog2(),
+                None => return Ok((code, Some(Arc::new(module)))),
+            }
+        }
+    }
+
+    /// The buffer of each array that the code reads.
+    fn share_arrays(&mut self, code: &mut Code) -> Result<Vec<Arc<Buffer>>> {
+        let mut buffers = Vec::new();
+        for &value in &code.slots.arrays {
+            let Step::Op(Op::Array(array)) = &mut code.flow.values[value].step else { continue };
+            buffers.push(match self.arrays.entry(array.clone()) {
+                Entry::Vacant(new) => new.insert(self.device.constant(&array.0)?.into()).clone(),
+                Entry::Occupied(known) => {
+                    // An array that planning derived is a new copy in each variant.
+                    let (kept, copy) = (&known.key().0, &array.0);
+                    if (kept.dtype(), kept.shape()) == (copy.dtype(), copy.shape()) {
+                        *array = known.key().clone();
+                    }
+                    known.get().clone()
+                }
+            });
+        }
+        Ok(buffers)
+    }
+}

@@ -1,0 +1,35 @@
+//! Calls beyond `Program::run`: destinations, windows, state in place, not waiting, and steps.
+
+mod allocation;
+#[path = "../common/mod.rs"]
+mod common;
+mod enqueue;
+mod in_place;
+#[path = "../common/search.rs"]
+#[allow(dead_code, reason = "a part is used here")]
+mod search;
+mod stepping;
+mod tensors;
+
+use kfuse::{ErrorKind, Graph, Program, Result, Target, Tensor};
+
+fn program(text: &str, target: Target) -> Program {
+    Program::new(&Graph::parse(text).unwrap(), common::device(), &common::options(target)).unwrap()
+}
+
+/// 0, 1, 2, ... in `f32`.
+fn counting(shape: &[usize]) -> Tensor {
+    let elements: Vec<f32> = (0..shape.iter().product::<usize>()).map(|i| i as f32).collect();
+    Tensor::new(shape, &elements).unwrap()
+}
+
+fn floats(tensor: &Tensor) -> &[f32] {
+    tensor.as_slice().unwrap()
+}
+
+#[track_caller]
+fn assert_refused<T: std::fmt::Debug>(result: Result<T>, words: &str) {
+    let error = result.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput, "{error}");
+    assert!(error.message().contains(words), "{error}");
+}
