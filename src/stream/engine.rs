@@ -5,17 +5,32 @@ use std::sync::{Arc, Mutex, PoisonError};
 use kfuse_ir::{Graph, Inputs, Result, Tensor, TensorView, interpret};
 
 use super::rows::Held;
-use crate::{Device, DeviceTensor, Options, Program};
+use crate::{Device, DeviceTensor, Options, Program, Source};
 
 pub enum Engine {
     Interpreter,
     Device { device: Device, options: Options, programs: Mutex<Vec<(Graph, Arc<Program>)>> },
 }
 
-/// A tensor where an engine reads it.
+/// A tensor that many batches read, where the engine wants it.
 pub enum Placed<'a> {
     Host(Held<'a>),
     Device(DeviceTensor),
+}
+
+/// An input of one call.
+pub enum Argument<'a> {
+    Host(TensorView<'a>),
+    Device(&'a DeviceTensor),
+}
+
+impl Placed<'_> {
+    pub fn argument(&self) -> Argument<'_> {
+        match self {
+            Placed::Host(held) => Argument::Host(held.view()),
+            Placed::Device(tensor) => Argument::Device(tensor),
+        }
+    }
 }
 
 /// A graph that is ready to run.
@@ -48,25 +63,28 @@ impl Engine {
 
 impl Runner {
     /// The outputs, from the inputs in order. Sizes that the graph lacks are left out.
-    pub fn run(&self, tensors: &[&Placed], sizes: &[(&str, usize)]) -> Result<Vec<Tensor>> {
-        match self {
+    pub fn run<'a>(
+        &'a self,
+        arguments: impl Iterator<Item = Argument<'a>>,
+        sizes: &[(&str, usize)],
+    ) -> Result<Vec<Tensor>> {
+        let outputs = match self {
             Runner::Interpreter(graph) => {
-                let views = tensors.iter().filter_map(|tensor| match tensor {
-                    Placed::Host(held) => Some(held.view()),
-                    Placed::Device(_) => None,
+                let views = arguments.map(|argument| match argument {
+                    Argument::Host(view) => view,
+                    Argument::Device(_) => unreachable!("the interpreter places nothing there"),
                 });
-                let outputs = interpret(graph, named::<TensorView>(graph, views, sizes))?;
-                Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
+                interpret(graph, named(graph, views, sizes))?
             }
             Runner::Device(graph, program) => {
-                let tensors = tensors.iter().filter_map(|tensor| match tensor {
-                    Placed::Device(tensor) => Some(tensor),
-                    Placed::Host(_) => None,
+                let sources = arguments.map(|argument| match argument {
+                    Argument::Host(view) => Source::from(view),
+                    Argument::Device(tensor) => Source::from(tensor),
                 });
-                let outputs = program.run_on_device(named(graph, tensors, sizes))?;
-                outputs.iter().map(|(_, tensor)| tensor.to_host()).collect()
+                program.call().inputs(named(graph, sources, sizes)).run()?
             }
-        }
+        };
+        Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
     }
 }
 

@@ -7,7 +7,7 @@ use kfuse_ir::{Outputs, Result, Tensor};
 use rustc_hash::FxHashMap;
 
 use super::Part;
-use super::engine::{Engine, Placed, Runner};
+use super::engine::{Argument, Engine, Placed, Runner};
 use super::fold::Fold;
 use super::rows::{Held, Regrouper, Rows};
 use super::stage::{Feed, Problem, Stage, TOTAL, UNITS};
@@ -80,13 +80,12 @@ impl<'a> Job<'a> {
     pub fn finish(self) -> Result<Outputs> {
         let (names, results) = self.outputs(|batched| !batched);
         let Some(stage) = self.problem.stage(&results, &[], 1)? else { return Ok(named(&[], [])) };
-        let tensors = stage.feeds.iter().map(|feed| match feed {
-            Feed::Whole(id) => &self.whole[id],
+        let arguments = stage.feeds.iter().map(|feed| match feed {
+            Feed::Whole(id) => self.whole[id].argument(),
             _ => unreachable!("a value that is not batched needs no rows"),
         });
         let sizes = [(TOTAL, self.total.unwrap_or(0))];
-        let outputs =
-            self.engine.runner(&stage.graph)?.run(&tensors.collect::<Vec<_>>(), &sizes)?;
+        let outputs = self.engine.runner(&stage.graph)?.run(arguments, &sizes)?;
         Ok(named(&names, outputs))
     }
 
@@ -145,22 +144,14 @@ impl Pass<'_> {
             Some(runner) => runner,
             None => engine.runner(&stage.graph).map(|new| runner.get_or_init(|| new))?,
         };
-        let fresh = stage.feeds.iter().map(|&feed| {
-            let tensor = match feed {
-                Feed::Whole(_) => return Ok(None),
-                Feed::Rows(position) => Held::Lent(rows.tensor(position).0),
-                Feed::State { fold, slot } => Held::Lent(self.folds[fold].state()[slot].view()),
-                Feed::FirstRow => Held::Owned(Tensor::new(&[], &[self.rows_done as i64])?),
-            };
-            engine.place(tensor).map(Some)
+        let first_row = Tensor::new(&[], &[self.rows_done as i64])?;
+        let arguments = stage.feeds.iter().map(|&feed| match feed {
+            Feed::Whole(id) => whole[&id].argument(),
+            Feed::Rows(position) => Argument::Host(rows.tensor(position).0),
+            Feed::State { fold, slot } => Argument::Host(self.folds[fold].state()[slot].view()),
+            Feed::FirstRow => Argument::Host(first_row.view()),
         });
-        let fresh = fresh.collect::<Result<Vec<_>>>()?;
-        let tensors = stage.feeds.iter().zip(&fresh).filter_map(|(feed, fresh)| match feed {
-            Feed::Whole(id) => Some(&whole[id]),
-            _ => fresh.as_ref(),
-        });
-        let sizes = [(UNITS, rows.count / stage.unit), (TOTAL, total.unwrap_or(0))];
-        runner.run(&tensors.collect::<Vec<_>>(), &sizes)
+        runner.run(arguments, &[(UNITS, rows.count / stage.unit), (TOTAL, total.unwrap_or(0))])
     }
 }
 
