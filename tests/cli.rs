@@ -4,6 +4,8 @@
 mod batches;
 #[path = "cli/models.rs"]
 mod models;
+#[path = "cli/steps.rs"]
+mod steps;
 #[cfg(target_os = "linux")]
 #[path = "cli/terminal.rs"]
 mod terminal;

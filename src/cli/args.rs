@@ -1,11 +1,12 @@
 //! The commands and their flags. Whatever is refused here is wrong usage, and ends with status 2.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
-use kfuse::files::Format;
 use kfuse::{Options, Target};
+
+use crate::values::{self, InputFile, OutputFile};
 
 const ENVIRONMENT: &str = "\
 Environment:
@@ -40,7 +41,7 @@ pub enum Command {
     /// Run a graph, and save or summarise its outputs
     Run(Run),
     /// Compare the fused kernels with the interpreter, bit for bit
-    Check(Job),
+    Check(Check),
     /// Time a graph fused and unfused, beside the device's copy bandwidth
     Bench(Bench),
     /// List the OpenCL devices
@@ -69,10 +70,10 @@ pub struct Run {
     #[command(flatten)]
     pub job: Job,
     /// Save the outputs as FILE.npz or FILE.safetensors, or a single one as FILE.npy
-    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(output))]
+    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(values::output))]
     pub output: Option<OutputFile>,
     /// Go through the data N rows of a named size at a time, with the same results
-    #[arg(long, value_name = "NAME=N", value_parser = batch)]
+    #[arg(long, value_name = "NAME=N", value_parser = values::batch, conflicts_with = "steps")]
     pub batch: Option<(String, usize)>,
     /// Use the interpreter, and no device
     #[arg(long)]
@@ -80,6 +81,16 @@ pub struct Run {
     /// Make up the inputs that are not given
     #[arg(long)]
     pub random: bool,
+    #[command(flatten)]
+    pub stepping: Stepping,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub job: Job,
+    #[command(flatten)]
+    pub stepping: Stepping,
 }
 
 #[derive(Args)]
@@ -92,6 +103,29 @@ pub struct Bench {
     /// Time neither the unfused graph nor the copy
     #[arg(long)]
     pub only_fused: bool,
+    #[command(flatten)]
+    pub stepping: Stepping,
+}
+
+/// What the commands that run a graph take, to run it step after step.
+#[derive(Args)]
+#[command(next_help_heading = "Steps")]
+pub struct Stepping {
+    /// Run the graph N times, with its state on the device
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    pub steps: Option<u64>,
+    /// Make an output the input of the next step (repeatable)
+    #[arg(long = "carry", value_name = "INPUT=OUTPUT", value_parser = values::carry)]
+    #[arg(requires = "steps")]
+    pub carries: Vec<(String, String)>,
+    /// Keep an output after every step, or every K steps, as OUTPUT.history (repeatable)
+    #[arg(long = "record", value_name = "OUTPUT[=K]", value_parser = values::record)]
+    #[arg(requires = "steps")]
+    pub records: Vec<(String, u64)>,
+    /// Give a scalar input the step's number, from 0 or FIRST [default: an integer `step`]
+    #[arg(long, value_name = "INPUT[=FIRST]", value_parser = values::step_number)]
+    #[arg(requires = "steps")]
+    pub step_number: Option<(String, u64)>,
 }
 
 /// What every command on a graph takes.
@@ -101,10 +135,10 @@ pub struct Job {
     pub graph: PathBuf,
     /// Inputs: FILE.npz, FILE.safetensors, or NAME=FILE.npy (repeatable)
     #[arg(long = "input", value_name = "FILE")]
-    #[arg(value_parser = PathBufValueParser::new().try_map(input))]
+    #[arg(value_parser = PathBufValueParser::new().try_map(values::input))]
     pub inputs: Vec<InputFile>,
     /// The value of a named size (repeatable)
-    #[arg(long = "size", value_name = "NAME=N", value_parser = size)]
+    #[arg(long = "size", value_name = "NAME=N", value_parser = values::size)]
     pub sizes: Vec<(String, usize)>,
     /// An index from `kfuse devices`, cpu, gpu, or part of a name
     #[arg(long)]
@@ -123,20 +157,6 @@ enum Family {
     Gpu,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum InputFile {
-    /// An `.npz` or safetensors file, which names its own arrays.
-    Archive(PathBuf),
-    /// An `.npy`, and the input that it is for.
-    Array(String, PathBuf),
-}
-
-#[derive(Clone)]
-pub struct OutputFile {
-    pub path: PathBuf,
-    pub format: Format,
-}
-
 impl Job {
     /// The compiler's options that the flags ask for.
     pub fn options(&self) -> Options {
@@ -145,50 +165,5 @@ impl Job {
             Some(Family::Cpu) => Options::new().target(Target::Cpu),
             Some(Family::Gpu) => Options::new().target(Target::Gpu),
         }
-    }
-}
-
-/// Whether `path` has this extension, in any case.
-pub fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
-}
-
-fn input(path: PathBuf) -> Result<InputFile, &'static str> {
-    let is_name =
-        |name: &str| !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    // A path such as `n=512/in.npz` only looks like a pair. A model's names can be any text.
-    let pair = path.to_str().and_then(|text| text.split_once('=')).filter(|_| !path.exists());
-    match pair.filter(|(name, _)| is_name(name) || has_extension(&path, "npy")) {
-        Some((_, "")) => Err("a file must follow the `=`"),
-        Some((name, file)) => Ok(InputFile::Array(name.into(), file.into())),
-        None if has_extension(&path, "npy") => {
-            Err("an .npy file does not say which input it is for; write NAME=FILE.npy")
-        }
-        None => Ok(InputFile::Archive(path)),
-    }
-}
-
-fn output(path: PathBuf) -> Result<OutputFile, &'static str> {
-    let formats =
-        [("npz", Format::Npz), ("npy", Format::Npy), ("safetensors", Format::Safetensors)];
-    match formats.into_iter().find(|(extension, _)| has_extension(&path, extension)) {
-        Some((_, format)) => Ok(OutputFile { path, format }),
-        // A name with no extension may be a device or a pipe.
-        None if path.extension().is_none() => Ok(OutputFile { path, format: Format::Npz }),
-        None => Err("outputs are saved as .safetensors, .npz or .npy"),
-    }
-}
-
-fn size(text: &str) -> Result<(String, usize), &'static str> {
-    let pair = text.rsplit_once('=').and_then(|(name, value)| {
-        Some((name.trim().to_owned(), value.trim().replace('_', "").parse().ok()?))
-    });
-    pair.ok_or("write a name and a whole number, as in n=512")
-}
-
-fn batch(text: &str) -> Result<(String, usize), &'static str> {
-    match size(text)? {
-        (_, 0) => Err("a batch needs at least one row"),
-        pair => Ok(pair),
     }
 }

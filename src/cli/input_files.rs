@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use kfuse::Result;
 use kfuse::files::{Archive, MappedTensor, map_npy};
 
-use crate::args::InputFile;
 use crate::console::{names, notice};
+use crate::values::InputFile;
 
 /// Each file's tensors. Those of an archive that are not `wanted` are left out, with a notice.
 pub fn open(files: &[InputFile], wanted: &HashSet<&str>) -> Result<Vec<(String, MappedTensor)>> {

@@ -20,12 +20,14 @@ pub struct Given<'a> {
     sizes: Vec<(String, usize)>,
     /// In the order of the graph's inputs.
     tensors: Vec<Option<MappedTensor>>,
+    /// The position of the input that gets the step's number, and so needs no tensor.
+    numbered: Option<usize>,
 }
 
-/// The tensors of a call, in the order of the graph's inputs, and its sizes.
+/// The tensors and sizes of a call.
 pub struct Call<T> {
     pub graph: Graph,
-    tensors: Vec<T>,
+    tensors: Vec<(String, T)>,
     pub sizes: Sizes,
 }
 
@@ -55,7 +57,14 @@ impl<'a> Given<'a> {
         };
         let named = named.into_iter().map(|(name, tensor)| (name, Owned(tensor))).collect();
         let tensors = arrange(&graph, named)?.into_iter().map(|slot| slot.map(|t| t.0)).collect();
-        Ok(Given { job, graph, sizes, tensors })
+        Ok(Given { job, graph, sizes, tensors, numbered: None })
+    }
+
+    /// Leaves the input with this name to the step's number, unless a file gives it.
+    pub fn leave_to_steps(&mut self, name: &str) -> bool {
+        let position = self.graph.inputs().iter().position(|port| port.name() == name);
+        self.numbered = position.filter(|&position| self.tensors[position].is_none());
+        self.numbered.is_some()
     }
 
     /// The sizes to plan for. Those that no flag or shape settles are left to the plan, unless the
@@ -102,10 +111,14 @@ impl<'a> Given<'a> {
         if !self.job.inputs.is_empty() && self.missing().next().is_some() {
             notice(format!("making up {}, which no file gives", names(self.missing())));
         }
-        let ports = self.graph.inputs().iter().zip(self.tensors);
-        let tensors = ports.map(|(port, given)| match given {
-            Some(tensor) => place(tensor),
-            None => place(random::tensor(port, &sizes.shape(port.shape()), seed)?.into()),
+        let ports = self.graph.inputs().iter().zip(self.tensors).enumerate();
+        let ports = ports.filter(|(position, _)| Some(*position) != self.numbered);
+        let tensors = ports.map(|(_, (port, given))| {
+            let tensor = match given {
+                Some(tensor) => tensor,
+                None => random::tensor(port, &sizes.shape(port.shape()), seed)?.into(),
+            };
+            Ok((port.name().to_owned(), place(tensor)?))
         });
         Ok(Call { graph: self.graph.clone(), tensors: tensors.collect::<Result<_>>()?, sizes })
     }
@@ -116,8 +129,8 @@ impl<'a> Given<'a> {
     }
 
     fn missing(&self) -> impl Iterator<Item = &str> {
-        let ports = self.graph.inputs().iter().zip(&self.tensors);
-        ports.filter(|(_, given)| given.is_none()).map(|(port, _)| port.name())
+        let is_missing = |&at: &usize| self.tensors[at].is_none() && Some(at) != self.numbered;
+        (0..self.tensors.len()).filter(is_missing).map(|at| self.graph.inputs()[at].name())
     }
 
     /// The sizes that no flag sets and no given tensor's shape involves.
@@ -161,9 +174,14 @@ fn import(
 }
 
 impl<T> Call<T> {
+    /// A call that has every input of `graph`.
+    pub fn new(graph: Graph, tensors: Vec<(String, T)>, sizes: Sizes) -> Call<T> {
+        Call { graph, tensors, sizes }
+    }
+
     /// Each input with its name.
     pub fn tensors(&self) -> impl Iterator<Item = (&str, &T)> {
-        self.graph.inputs().iter().map(|port| port.name()).zip(&self.tensors)
+        self.tensors.iter().map(|(name, tensor)| (name.as_str(), tensor))
     }
 
     /// The call as the library takes it.

@@ -13,7 +13,9 @@ mod progress;
 mod random;
 mod sizes;
 mod source;
+mod steps;
 mod summary;
+mod values;
 
 use std::process::ExitCode;
 
@@ -26,7 +28,7 @@ fn main() -> ExitCode {
         Command::Emit { job, out } => commands::emit(&job, out.as_deref()),
         Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
         Command::Run(run) => commands::run(&run),
-        Command::Check(job) => commands::check(&job),
+        Command::Check(check) => commands::check(&check),
         Command::Bench(bench) => commands::bench(&bench),
         Command::Devices { json } => commands::devices(json),
         Command::Cache { action, clear } => commands::cache(clear || action.is_some()),

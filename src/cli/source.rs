@@ -8,8 +8,8 @@ use kfuse::onnx::Model;
 use kfuse::{Error, ErrorKind, Graph, Result};
 use unicode_width::UnicodeWidthStr;
 
-use crate::args::has_extension;
 use crate::console::printable;
+use crate::values::has_extension;
 
 /// Far above any real graph. It stops an endless file from filling memory.
 const MAX_BYTES: u64 = 256 << 20;

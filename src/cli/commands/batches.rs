@@ -5,11 +5,11 @@ use kfuse::stream::{Part, Stream};
 use kfuse::{Graph, Result, Tensor};
 use kfuse_ir::bind::Sizes;
 
-use crate::args::OutputFile;
 use crate::console::{bytes, notice, print};
 use crate::inputs::Call;
 use crate::progress;
 use crate::summary::Summary;
+use crate::values::OutputFile;
 
 /// A batched input that is in memory is worth a notice from this size.
 const NOTABLE_BYTES: usize = 64 << 20;

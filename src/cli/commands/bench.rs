@@ -2,18 +2,19 @@
 //! A time runs from the start of a call until the device has finished, with the data on the device.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use kfuse::{
-    DType, Device, DeviceTensor, ErrorKind, Graph, Inputs, Options, Plan, Program, Result, Tensor,
-};
+use kfuse::{DType, Device, DeviceTensor, ErrorKind, Graph, Options, Plan, Program, Result};
+use kfuse_ir::bind::Sizes;
 use serde::Serialize;
 
 use crate::args::Bench;
 use crate::console::{bytes, print, print_json, printable};
-use crate::inputs::Given;
+use crate::inputs::{Call, Given};
 use crate::source::Source;
-use crate::{device, sizes};
+use crate::steps::Course;
+use crate::{device, sizes, steps};
 
 /// The first call builds, and the next ones settle the pool and the caches.
 const WARM_UP_CALLS: usize = 3;
@@ -26,6 +27,7 @@ struct Report<'a> {
     fused: Measurement,
     device: &'a str,
     sizes: BTreeMap<&'a str, usize>,
+    steps: Option<u64>,
     unfused: Option<Measurement>,
     unfused_error: Option<String>,
     copy: Option<Measurement>,
@@ -43,24 +45,26 @@ struct Measurement {
 }
 
 /// Prints the three measurements as a table or as JSON.
-pub fn bench(Bench { job, json, only_fused }: &Bench) -> Result<()> {
+pub fn bench(Bench { job, json, only_fused, stepping }: &Bench) -> Result<()> {
     let source = Source::read(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
-    let call = Given::read(job, source)?.upload(sizes::LARGE, &device)?;
+    let mut given = Given::read(job, source)?;
+    let steps = steps::choose(stepping, &mut given)?;
+    let call = given.upload(sizes::LARGE, &device)?;
     let graph = call.graph.clone();
-    let sizes: Vec<_> = sizes::named(&graph, &call.sizes).collect();
     // The fused graph goes first, before the others have disturbed the device's memory.
-    let fused = measure(&graph, &sizes, &call.inputs(), &device, &job.options())?;
+    let fused = measure(&call, steps.as_ref(), &device, &job.options())?;
     let mut report = Report {
         fused,
         device: &device.info().name,
-        sizes: sizes.iter().copied().collect(),
+        sizes: sizes::named(&graph, &call.sizes).collect(),
+        steps: stepping.steps,
         unfused: None,
         unfused_error: None,
         copy: None,
     };
     if !only_fused {
-        match measure(&graph, &sizes, &call.inputs(), &device, &job.options().fuse(false)) {
+        match measure(&call, steps.as_ref(), &device, &job.options().fuse(false)) {
             Ok(measurement) => report.unfused = Some(measurement),
             // Its intermediates can outgrow a device that the fused graph fits.
             Err(error) if error.kind() == ErrorKind::Device => {
@@ -74,17 +78,33 @@ pub fn bench(Bench { job, json, only_fused }: &Bench) -> Result<()> {
     if *json { print_json(&report) } else { print(&report.table()) }
 }
 
+/// With `steps`, the time is that of one step among them all.
 fn measure(
-    graph: &Graph,
-    sizes: &[(&str, usize)],
-    inputs: &Inputs<&DeviceTensor>,
+    call: &Call<DeviceTensor>,
+    steps: Option<&Course>,
     device: &Device,
     options: &Options,
 ) -> Result<Measurement> {
-    let program = Program::new(graph, device, options)?;
-    let time_call = || -> Result<Duration> {
-        let (inputs, start) = (inputs.clone(), Instant::now());
-        let _outputs = program.run_on_device(inputs)?;
+    let (graph, program) = (&call.graph, Program::new(&call.graph, device, options)?);
+    let sizes: Vec<_> = sizes::named(graph, &call.sizes).collect();
+    let begin = || {
+        let given = call.tensors().fold(program.call(), |all, (name, x)| all.input(name, x));
+        sizes.iter().fold(given, |all, &(name, value)| all.size(name, value))
+    };
+    // Each call writes where the first did, so that none allocates.
+    let mut outputs: Vec<_> = match steps {
+        None => begin().run_on_device()?.into_iter().collect(),
+        Some(_) => Vec::new(),
+    };
+    let mut time_call = || -> Result<Duration> {
+        let start = Instant::now();
+        let call = outputs.iter_mut().fold(begin(), |all, (name, y)| all.output(name, y));
+        match steps {
+            None => drop(call.run_on_device()?),
+            Some(course) => {
+                drop(call.run_steps_on_device(&course.steps, |_| ControlFlow::Continue(()))?)
+            }
+        }
         Ok(start.elapsed())
     };
     for _ in 0..WARM_UP_CALLS {
@@ -98,7 +118,8 @@ fn measure(
     let calls = times.len();
     // A coarse clock must not make the bandwidth infinite.
     let nanoseconds = ((times[(calls - 1) / 2] + times[calls / 2]) / 2).as_nanos().max(1) as f64;
-    let plan = Plan::new(graph, sizes, Some(device.info()), options)?;
+    let nanoseconds = nanoseconds / steps.map_or(1, |course| course.count) as f64;
+    let plan = Plan::new(graph, &sizes, Some(device.info()), options)?;
     let explanation = plan.explain();
     Ok(Measurement {
         median_ms: nanoseconds / 1e6,
@@ -115,8 +136,8 @@ fn measure_copy(bytes: u64, device: &Device, options: &Options) -> Result<Measur
     let graph = Graph::parse("input x: f32[n]\noutput y = x")?;
     let half = (bytes / 2).min(device.info().max_allocation_bytes as u64);
     let n = (half as usize / DType::F32.bytes()).max(1);
-    let x = device.upload(&Tensor::zeros(DType::F32, &[n])?)?;
-    measure(&graph, &[("n", n)], &[("x", &x)].into(), device, options)
+    let (x, sizes) = (device.zeros(DType::F32, &[n])?, Sizes::new(&graph, vec![n as i64])?);
+    measure(&Call::new(graph, vec![("x".to_owned(), x)], sizes), None, device, options)
 }
 
 impl Report<'_> {
@@ -126,8 +147,9 @@ impl Report<'_> {
             let (ms, kernels, moved, rate) = (m.median_ms, m.kernels, bytes(m.bytes), m.gb_per_s);
             format!("{name:8}{ms:12.4}{kernels:9}{moved:>12}{rate:9.2}")
         };
+        let steps = self.steps.map_or(String::new(), |count| format!(", one step of {count}"));
         let mut lines = vec![
-            printable(&format!("{}{sizes}", self.device)),
+            printable(&format!("{}{sizes}{steps}", self.device)),
             format!("{:8}{:>12}{:>9}{:>12}{:>9}", "", "median ms", "kernels", "moves", "GB/s"),
             row("fused", &self.fused),
         ];

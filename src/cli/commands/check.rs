@@ -1,21 +1,24 @@
 //! `check`: compares the fused kernels' outputs with the interpreter's, bit for bit.
 
-use kfuse::{Error, ErrorKind, Program, Result, Tensor, interpret};
+use kfuse::{Error, ErrorKind, Program, Result, Tensor};
 use kfuse_ir::scalar::Scalar;
 
-use crate::args::Job;
+use crate::args::Check;
 use crate::console::{names, print, printable};
 use crate::inputs::Given;
 use crate::source::Source;
-use crate::{device, sizes};
+use crate::{device, sizes, steps};
 
 /// Prints a verdict on each output, and fails if any differs.
-pub fn check(job: &Job) -> Result<()> {
+pub fn check(Check { job, stepping }: &Check) -> Result<()> {
     let source = Source::read(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
-    let call = Given::read(job, source)?.complete(sizes::SMALL, Ok)?;
-    let fused = Program::new(&call.graph, &device, &job.options())?.run(call.inputs())?;
-    let interpreted = interpret(&call.graph, call.inputs()).map_err(|error| {
+    let mut given = Given::read(job, source)?;
+    let steps = steps::choose(stepping, &mut given)?;
+    let call = given.complete(sizes::SMALL, Ok)?;
+    let program = Program::new(&call.graph, &device, &job.options())?;
+    let fused = steps::compute(Some(&program), &call, steps.as_ref())?;
+    let interpreted = steps::compute(None, &call, steps.as_ref()).map_err(|error| {
         Error::new(error.kind(), format!("the kernels ran, but the interpreter failed: {error}"))
     })?;
     let mut differing = Vec::new();

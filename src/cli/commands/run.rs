@@ -2,25 +2,28 @@
 
 use kfuse::files::Format;
 use kfuse::stream::Stream;
-use kfuse::{Device, Error, ErrorKind, Graph, Outputs, Program, Result, interpret};
+use kfuse::{Device, Error, ErrorKind, Outputs, Program, Result};
 
 use super::batches;
-use crate::args::{OutputFile, Run};
+use crate::args::Run;
 use crate::console::{names, notice, print};
 use crate::destination::check_writable;
 use crate::inputs::Given;
 use crate::source::Source;
 use crate::summary::Summary;
-use crate::{device, input_files, sizes};
+use crate::values::OutputFile;
+use crate::{device, input_files, sizes, steps};
 
 /// Runs on a device, or in the interpreter where that is asked for or there is no device at all.
 pub fn run(run: &Run) -> Result<()> {
-    let Run { job, output, batch, random, .. } = run;
+    let Run { job, output, batch, random, stepping, .. } = run;
     let source = Source::read(&job.graph)?;
     output.iter().try_for_each(|file| check_writable(&file.path))?;
-    let given = Given::read(job, source)?;
+    let mut given = Given::read(job, source)?;
     let graph = given.graph.clone();
-    output.iter().try_for_each(|file| check_format(file, &graph))?;
+    let steps = steps::choose(stepping, &mut given)?;
+    let saved = steps::output_names(stepping, &graph)?;
+    output.iter().try_for_each(|file| check_format(file, &saved))?;
     if !random {
         given.require_all()?;
     }
@@ -34,10 +37,8 @@ pub fn run(run: &Run) -> Result<()> {
         return batches::run(&stream, &call, batch, output.as_ref());
     }
     let call = given.complete(sizes::SMALL, input_files::aligned)?;
-    let outputs = match &device {
-        Some(device) => Program::new(&graph, device, &job.options())?.run(call.inputs())?,
-        None => interpret(&graph, call.inputs())?,
-    };
+    let program = device.map(|device| Program::new(&graph, &device, &job.options())).transpose()?;
+    let outputs = steps::compute(program.as_ref(), &call, steps.as_ref())?;
     // Saving fills the system's cache of files, which can use the room.
     drop(call);
     deliver(&outputs, output.as_ref())
@@ -58,9 +59,9 @@ fn choose_device(run: &Run) -> Result<Option<Device>> {
     Ok(device)
 }
 
-fn check_format(OutputFile { path, format }: &OutputFile, graph: &Graph) -> Result<()> {
-    if *format == Format::Npy && graph.outputs().len() > 1 {
-        let outputs = names(graph.outputs().iter().map(|port| port.name()));
+fn check_format(OutputFile { path, format }: &OutputFile, saved: &[String]) -> Result<()> {
+    if *format == Format::Npy && saved.len() > 1 {
+        let outputs = names(saved.iter().map(String::as_str));
         let message = format!(
             "cannot write {}: an .npy file holds one array, and the outputs are {outputs}; \
              use an .npz file",
