@@ -232,3 +232,114 @@ fn any_text_is_a_name_and_prints_so_that_it_parses_back() {
         |text| Graph::parse(text).unwrap_err().message().to_owned(),
     );
 }
+
+#[test]
+fn a_part_can_be_replaced() {
+    table(
+        "x = arange(n); x[1:-1] = 9; x => i64[5] 0 9 9 9 4
+         x = arange(n); x[-1] = 9; x[0] += 7; x => i64[5] 7 1 2 3 9
+         x = arange(n); y = x; y[:] = 0; x => i64[5] 0 1 2 3 4
+         x = arange(n); x[1:] = x[:-1]; x => i64[5] 0 0 1 2 3
+         x = arange(n); x[::2] = -x[::2]; x => i64[5] 0 1 -2 3 -4
+         x = arange(n); x[5::3] = 9; x[5:] = 9; x[2:2] = 9; x => i64[5] 0 1 2 3 4
+         x = arange(6); x[4::-3] = [7, 8]; x => i64[6] 0 8 2 3 7 5
+         x = zeros((2, 3), i8); x[..., 1] = [1, 2]; x[None, 0, 2:] = 3; x => i8[2, 3] 0 1 3 0 2 0
+         x = zeros((3, 3), u8); x[1:, :2] = [1, 2]; x => u8[3, 3] 0 0 0 1 2 0 1 2 0
+         x = arange(2) > 5; x[1] = true; x => bool[2] false true
+         x = -zeros(2); x[1] = nan; x => f32[2] -0.0 nan
+         x = zeros((3, 2), i8); x[i32(-2)] = [1, 2]; x => i8[3, 2] 0 0 1 2 0 0
+         x = zeros((2, 3), i8); x[i32(1), u8(2)] = 5; x[1:, i8(0)] = 6; x => i8[2, 3] 0 0 0 6 0 5
+         update_slice(arange(n), [8, 9], n - 3) => i64[5] 0 1 8 9 4
+         update_slice(arange(n), [8, 9], -2) => i64[5] 0 1 2 8 9
+         update_slice(arange(n), [8, 9], i32(1)) => i64[5] 0 8 9 3 4
+         update_slice(arange(n), [8, 9], i32(-2)) => i64[5] 0 1 2 8 9
+         update_slice(zeros((2, 3), i64), [[1, 2]], u8(1), axis=1) => i64[2, 3] 0 1 2 0 1 2",
+        show,
+    );
+}
+
+#[test]
+fn an_update_changes_exactly_what_the_same_slice_reads() {
+    let ends = ["", "0", "1", "3", "-1", "-4"];
+    for (start, stop) in ends.iter().flat_map(|start| ends.map(|stop| (start, stop))) {
+        for (step, length) in [1, 2, 3, 7, -1, -2, -3].into_iter().zip(["5", "n"].iter().cycle()) {
+            let (x, slice) = (format!("x = arange({length})"), format!("{start}:{stop}:{step}"));
+            let Ok(read) = Graph::parse(&format!("size n; {x}; output y = x[{slice}]"))
+                .and_then(|graph| interpret(&graph, Inputs::new().size("n", 5)))
+            else {
+                continue;
+            };
+            let mut expected = [-1; 5];
+            let read = read["y"].as_slice::<i64>().unwrap();
+            read.iter().for_each(|&i| expected[i as usize] = i);
+            let got = show(&format!("{x}; y = full_like(x, -1); y[{slice}] = x[{slice}]; y"));
+            let [a, b, c, d, e] = expected;
+            assert_eq!(got, format!("i64[5] {a} {b} {c} {d} {e}"), "{slice} of {length}");
+        }
+    }
+}
+
+#[test]
+fn a_bad_update_or_draw_is_an_error() {
+    let fail = |text: &str| {
+        let graph = Graph::parse(&format!("size n; x = arange(4); {text}; output x"));
+        let run = graph.and_then(|graph| interpret(&graph, Inputs::new().size("n", 5)));
+        run.unwrap_err().message().to_owned()
+    };
+    table(
+        "x[4] = 0 => index 4 is out of range for axis 0 of `x` (i64[4])
+         x[0, 0] = 0 => 2 subscripts are too many for `x` (i64[4])
+         x[n] = 0 => with n = 5, slice in `x` reads index 5 of an axis of length 4
+         x[i32(4)] = 0 => take in `x`: index 4 is out of range for an axis of length 4
+         x[[0, 1]] = 0 => a tensor that says where to update must be a scalar, not i64[2]
+         x[:2] = [1, 2, 3] => i64[3] does not broadcast to [2]
+         x = i8(x); x[0] = i16(1) => `x` (i8[4]) cannot hold i16; convert the new part, with astype(..., i8)
+         x = 1; x[0] = 1 => expected a tensor to update, found 1
+         other[0] = 1 => `other` is not defined
+         x = update_slice(x, [1, 2], 3) => slice reads index 4 of an axis of length 4
+         x = update_slice(x, [1, 2], i8(3)) => take in `x`: index 4 is out of range for an axis of length 4
+         x = update_slice(x, [[1]], 0) => update_slice: `x` (i64[4]) and i64[1, 1] must have one rank
+         x = random_bits(0, 0, 2, f32) => random_bits makes integers, not f32
+         x = random_normal(0, 0, 2, i8) => random_normal makes floats, not i8
+         x = random_uniform(0, 0.5, 2) => the counter of random_uniform takes integers, not f32[]; convert it with astype(..., i32)",
+        fail,
+    );
+}
+
+#[test]
+fn random_numbers_depend_on_seed_counter_and_position_only() {
+    // Philox's published answer for zeros begins 6627e8d5 e169c58d.
+    table(
+        "random_bits(0, 0, 1) == 0x6627e8d5 => bool[1] true
+         random_bits(0, 0, (), u64) == 0xe169c58d6627e8d5 => bool[] true
+         random_bits(0, 0, (), u8) => u8[] 213
+         random_uniform(0, 0, ()) == 0x6627e8 / 2 ** 24 => bool[] true
+         all(random_bits(7, 3, (n, 2)).ravel() == random_bits(7, 3, 20)[:2 * n]) => bool[] true
+         all(random_bits(7, arange(n)[:, None], 2)[3] == random_bits(u8(7), 3, 2)) => bool[] true
+         all(random_bits(-1, i8(-1), 2) == random_bits(2 ** 64 - 1, 2 ** 64 - 1, 2)) => bool[] true
+         any(random_bits(2 ** 32, 0, 9) == random_bits(0, 2 ** 32, 9)) => bool[] false
+         random_normal(0, 0, (0, n), f16) => f16[0, 5]",
+        show,
+    );
+}
+
+#[test]
+fn random_numbers_have_their_distributions() {
+    let count = 20_000;
+    // Each statistic is a mean, with the variance of one of its terms.
+    let near = |statistic: String, expected: f64, variance: f64| {
+        let graph = Graph::parse(&format!("output y = mean(f64({statistic}))")).unwrap();
+        let mean = interpret(&graph, Inputs::new()).unwrap()["y"].as_slice::<f64>().unwrap()[0];
+        let bound = 4.0 * (variance / f64::from(count)).sqrt();
+        assert!((mean - expected).abs() <= bound, "{statistic} has mean {mean}");
+    };
+    for dtype in ["f16", "f32", "f64"] {
+        let [u, z] = ["uniform", "normal"].map(|f| format!("random_{f}(1, 2, {count}, {dtype})"));
+        near(format!("({u} >= 0) & ({u} < 1)"), 1.0, 0.0);
+        near(format!("{u} < 0.25"), 0.25, 0.25 * 0.75);
+        near(z.clone(), 0.0, 1.0);
+        near(format!("{z} * {z}"), 1.0, 2.0);
+        near(format!("{z} > 2"), 0.02275, 0.02275);
+        near(format!("{z} * roll({z}, 1)"), 0.0, 1.0);
+    }
+}

@@ -35,6 +35,19 @@ impl Subscript<'_> {
     }
 }
 
+/// A slice whose ends count from the front.
+pub(super) struct Bounds {
+    pub start: Dim,
+    stop: Dim,
+    pub step: i64,
+}
+
+impl Bounds {
+    pub fn length(&self) -> Dim {
+        ((&self.stop - &self.start) * self.step.signum()).ceil_div(self.step.abs())
+    }
+}
+
 macro_rules! subscripts {
     ($($from:ty, $x:pat => $make:expr;)*) => {$(
         impl<'g> From<$from> for Subscript<'g> {
@@ -83,9 +96,13 @@ impl<'g> Value<'g> {
                         shape.extend_from_slice(&x.dims()[axis..axis + skipped]);
                         axis += skipped;
                     }
-                    Subscript::Index(index) => (x, axis) = (x.pick(axis, index)?, axis + 1),
+                    Subscript::Index(index) => {
+                        let start = x.place_of(axis, index)?;
+                        (x, axis) = (x.sliced(axis, start.clone(), start + 1, 1)?, axis + 1);
+                    }
                     Subscript::Slice { start, stop, step } => {
-                        x = x.slice_axis(axis, start, stop, step)?;
+                        let Bounds { start, stop, step } = x.bounds(axis, start, stop, step)?;
+                        x = x.sliced(axis, start, stop, step)?;
                         shape.push(x.dims()[axis].clone());
                         axis += 1;
                     }
@@ -110,7 +127,8 @@ impl<'g> Value<'g> {
         })
     }
 
-    fn pick(self, axis: usize, index: Dim) -> Result<Value<'g>> {
+    /// The position that an index means, counted from the front.
+    pub(super) fn place_of(self, axis: usize, index: Dim) -> Result<Dim> {
         let length = self.dims()[axis].clone();
         let outside =
             || Error::graph(format!("index {index} is out of range for axis {axis} of {self}"));
@@ -121,16 +139,16 @@ impl<'g> Value<'g> {
         if start.is_negative() || !index.is_tame() {
             return Err(outside());
         }
-        self.sliced(axis, start.clone(), start + 1, 1)
+        Ok(start)
     }
 
-    fn slice_axis(
+    pub(super) fn bounds(
         self,
         axis: usize,
         start: Option<Dim>,
         stop: Option<Dim>,
         step: i64,
-    ) -> Result<Value<'g>> {
+    ) -> Result<Bounds> {
         if step == 0 {
             return Err(Error::graph("a slice's step cannot be 0"));
         }
@@ -153,17 +171,17 @@ impl<'g> Value<'g> {
         let (start, stop) = (start.map_or(first.clone(), place), stop.map_or(last.clone(), place));
         let span = (&stop - &start) * step.signum();
         match span.is(0) || span.is_negative() {
-            true => self.sliced(axis, 0.into(), 0.into(), 1),
-            false => self.sliced(axis, start, stop, step),
+            true => Ok(Bounds { start: 0.into(), stop: 0.into(), step: 1 }),
+            false => Ok(Bounds { start, stop, step }),
         }
     }
 
-    fn sliced(self, axis: usize, start: Dim, stop: Dim, step: i64) -> Result<Value<'g>> {
+    pub(super) fn sliced(self, axis: usize, start: Dim, stop: Dim, step: i64) -> Result<Value<'g>> {
         let mut shape = self.shape();
         if start.is(0) && step == 1 && stop == shape[axis] {
             return Ok(self);
         }
-        shape[axis] = ((&stop - &start) * step.signum()).ceil_div(step.abs());
+        shape[axis] = Bounds { start: start.clone(), stop: stop.clone(), step }.length();
         self.view(View::Slice { axis, start, stop, step }, shape)
     }
 

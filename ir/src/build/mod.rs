@@ -10,10 +10,12 @@ mod neural;
 mod operand;
 mod operators;
 mod product;
+mod random;
 mod reduce;
 mod replay;
 mod shape;
 mod symbolic;
+mod update;
 
 use std::cell::RefCell;
 use std::sync::Arc;

@@ -70,6 +70,15 @@ impl Literal {
 }
 
 impl<'g> Operand<'g> {
+    /// A size or a whole number as a dimension.
+    pub(super) fn as_dim(&self) -> Option<Dim> {
+        match &self.0 {
+            Kind::Size(dim) => Some(dim.clone()),
+            Kind::Literal(Literal::Int(n)) => i64::try_from(*n).ok().map(Dim::from),
+            _ => None,
+        }
+    }
+
     fn literals(&self) -> &[Literal] {
         match &self.0 {
             Kind::Value(_) => &[],

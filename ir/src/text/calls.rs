@@ -6,7 +6,7 @@ use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::op::Reducer;
 use crate::suggest::did_you_mean;
-use crate::{Axes, DType, Dim, Error, Operand, PadMode, Result, Value};
+use crate::{Axes, Builder, DType, Dim, Error, Operand, PadMode, Result, Value};
 
 type Definition = for<'g> fn(&mut Arguments<'_, 'g>) -> Result<Value<'g>>;
 
@@ -95,6 +95,11 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         Ok(a.tensor("x")?
             .take_along_axis(a.tensor("indices")?, a.optional("axis", Item::int)?.unwrap_or(-1)))
     }),
+    ("update_slice", |a| {
+        let (x, part) = (a.tensor("x")?, a.tensor("part")?);
+        let start = a.required("start", Item::operand)?;
+        Ok(x.update_slice(part, start, a.optional("axis", Item::int)?.unwrap_or(0)))
+    }),
     ("tril", |a| Ok(a.tensor("x")?.tril(a.optional("k", Item::dim)?.unwrap_or_default()))),
     ("triu", |a| Ok(a.tensor("x")?.triu(a.optional("k", Item::dim)?.unwrap_or_default()))),
     ("asarray array", |a| {
@@ -115,6 +120,9 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("zeros_like", |a| like(a, |_| Ok(0.into()))),
     ("ones_like", |a| like(a, |_| Ok(1.into()))),
     ("full_like", |a| like(a, |a| a.required("fill_value", Item::operand))),
+    ("random_bits", |a| random(a, DType::U32, Builder::random_bits)),
+    ("random_uniform", |a| random(a, DType::F32, Builder::random_uniform)),
+    ("random_normal", |a| random(a, DType::F32, Builder::random_normal)),
 ];
 
 pub(super) fn call<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
@@ -240,6 +248,17 @@ fn like<'g>(
 ) -> Result<Value<'g>> {
     let x = a.tensor("x")?;
     Ok(a.builder.full(x.shape(), value(a)?, a.optional("dtype", Item::dtype)?.unwrap_or(x.dtype())))
+}
+
+fn random<'g>(
+    a: &mut Arguments<'_, 'g>,
+    usual: DType,
+    draw: fn(&'g Builder, Operand<'g>, Operand<'g>, Vec<Dim>, DType) -> Value<'g>,
+) -> Result<Value<'g>> {
+    let (seed, counter) =
+        (a.required("seed", Item::operand)?, a.required("counter", Item::operand)?);
+    let shape = shape(a)?;
+    Ok(draw(a.builder, seed, counter, shape, a.optional("dtype", Item::dtype)?.unwrap_or(usual)))
 }
 
 fn clip<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {

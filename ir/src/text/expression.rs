@@ -139,7 +139,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         }
     }
 
-    fn subscripted(&self, item: &Item<'g>, subscripts: Vec<Subscript<'g>>) -> Result<Item<'g>> {
+    pub fn subscripted(&self, item: &Item<'g>, subscripts: Vec<Subscript<'g>>) -> Result<Item<'g>> {
         match (item, &subscripts[..]) {
             (Item::List(list), [Subscript::Index(index)]) if let Some(i) = index.as_constant() => {
                 let place =
@@ -156,7 +156,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         }
     }
 
-    fn subscript(&mut self) -> Result<Subscript<'g>> {
+    pub fn subscript(&mut self) -> Result<Subscript<'g>> {
         let offset = self.here();
         if self.eat("...") {
             return Ok(Subscript::Ellipsis);

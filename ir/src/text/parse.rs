@@ -186,23 +186,32 @@ impl<'a, 'g> Parser<'a, 'g> {
 
     fn assignment(&mut self) -> Result<(&'a str, Item<'g>)> {
         let (target, offset) = self.target()?;
+        let bracket = self.here();
+        let subscripts = self.eat("[").then(|| self.separated("]", Self::subscript)).transpose()?;
         let operator = self.here();
-        let item = match self.peek(0) {
-            Token::Symbol(symbol)
-                if symbol.ends_with('=') && !["<=", ">=", "==", "!="].contains(&symbol) =>
-            {
-                self.advance();
-                let right = self.expression()?;
-                match &symbol[..symbol.len() - 1] {
-                    "" => right,
-                    symbol => {
-                        let left = self.lookup(target, offset)?;
-                        self.binary(symbol, operator, &left, &right)?
-                    }
-                }
+        let symbol = match self.peek(0) {
+            Token::Symbol(symbol) if !["<=", ">=", "==", "!="].contains(&symbol) => {
+                symbol.strip_suffix('=')
             }
-            _ => return self.unexpected("`=`"),
+            _ => None,
         };
+        let Some(symbol) = symbol else { return self.unexpected("`=`") };
+        self.advance();
+        let mut item = self.expression()?;
+        if !symbol.is_empty() {
+            let mut left = self.lookup(target, offset)?;
+            if let Some(subscripts) = &subscripts {
+                left = self.at(bracket, self.subscripted(&left, subscripts.clone()))?;
+            }
+            item = self.binary(symbol, operator, &left, &item)?;
+        }
+        if let Some(subscripts) = subscripts {
+            let updated = match self.lookup(target, offset)? {
+                Item::Value(whole) => item.operand().map(|part| whole.update(subscripts, part)),
+                other => other.unexpected("a tensor to update"),
+            };
+            item = Item::Value(self.at(bracket, updated)?);
+        }
         if let Item::Value(value) = item {
             value.named(&name::read(target)?);
         }
