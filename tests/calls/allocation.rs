@@ -1,44 +1,17 @@
 //! What calls ask of the allocator.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+#[path = "../common/allocator.rs"]
+mod allocator;
 
 use kfuse::{DType, Destination, Source, Target, Tensor};
 
 use crate::common::{TARGETS, device};
 use crate::{counting, floats, program};
 
-struct Counting;
-
-thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
-
-// SAFETY: it passes every request on to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises hold for the system's allocator too.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-/// The allocations of the last two of several calls. Other tests can take a block from the pool
-/// between two calls, so the least of many tries counts.
+/// The allocations of a repeated call. Other tests can take a block from the pool between two
+/// calls, so the least of many tries counts.
 fn allocations(mut call: impl FnMut()) -> usize {
-    let counts = (0..30).map(|_| {
-        let before = ALLOCATIONS.get();
-        call();
-        call();
-        ALLOCATIONS.get() - before
-    });
-    counts.min().unwrap()
+    (0..30).map(|_| allocator::watch(|| (call(), call())).1.count).min().unwrap()
 }
 
 #[test]

@@ -115,6 +115,20 @@ fn two_tensors_can_trade_places() {
     }
 }
 
+#[test]
+fn a_slice_update_stores_only_the_slice() {
+    let text = "input x: f32[n, 64]\ninput row: f32[64]\nx[3] = row\noutput y = x";
+    for target in TARGETS {
+        let source = checked_source(text, 1, target);
+        assert_eq!(source.matches("&out_x[").count(), 1, "{source}");
+    }
+    let text = "input x: f32[n, 37]\ninput part: f32[2, 37]\ninput at: u8[]\n\
+        output y = update_slice(x, part, at, axis=0)";
+    for target in TARGETS {
+        assert!(is_in_place(&checked_source(text, 1, target), "x"));
+    }
+}
+
 fn replacing_equals_the_interpreter(search: Search, options: fn(u64) -> Options) {
     search.check_on_device(|case, seed| {
         let (tensors, graph) = (case.tensors(), &case.graph);
