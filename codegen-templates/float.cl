@@ -16,8 +16,12 @@ KF_INLINE {{ T }} {{ name }}({{ T }} a, {{ T }} b) {
 
 {% component round(name, T, digits, f, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x) {
+#ifdef KF_ROUND
+    return KF_ROUND(x);
+#else
     const {{ T }} size = fabs(x);
     return size < 0x1p{{ digits }}{{ f }} ? copysign((size + 0x1p{{ digits }}{{ f }}) - 0x1p{{ digits }}{{ f }}, x) : x;
+#endif
 }
 {% endcomponent %}
 

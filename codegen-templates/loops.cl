@@ -9,7 +9,10 @@ for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
 }
 {% endcomponent %}
 
-{% component vectors(i, start, end, trips, lanes, whole, partial, ...rest) %}
+{% component vectors(i, start, end, trips, lanes, unroll, whole, partial, ...rest) %}
+{%- if unroll %}
+#pragma unroll
+{%- endif %}
 for (long {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
     {{ whole }}
 }
@@ -19,18 +22,6 @@ if (({{ trips }}) % {{ lanes }} > 0) {
     {{ partial }}
 }
 {%- endif %}
-{% endcomponent %}
-
-{# For a sum whose position is not aligned with the loop: vectors end where the sum's lanes do. #}
-{% component anchored_vectors(i, start, end, anchor, lanes, whole, partial, ...rest) %}
-for (long {{ i }} = {{ start }}, count; {{ i }} < {{ end }}; {{ i }} += count) {
-    count = min({{ lanes }} - (({{ anchor }}) & {{ lanes - 1 }}), {{ end }} - {{ i }});
-    if (count == {{ lanes }}) {
-        {{ whole }}
-    } else {
-        {{ partial }}
-    }
-}
 {% endcomponent %}
 
 {% component array(name, S, length, initial) %}

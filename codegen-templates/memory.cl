@@ -1,5 +1,28 @@
 {# Moving vectors of elements of type E, and the indices that place them. #}
 
+{# PoCL makes vloadN and vstoreN of many small accesses, which the compiler does not always rejoin. #}
+{% component read(name, lanes, space, E, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from) {
+#ifdef KF_CLANG_CPU
+    typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof({{ E }})))) unaligned;
+    return *({{ space }} const unaligned *)from;
+#else
+    return vload{{ lanes }}(0, from);
+#endif
+}
+{% endcomponent %}
+
+{% component write(name, lanes, space, E, ...rest) %}
+KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to) {
+#ifdef KF_CLANG_CPU
+    typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof({{ E }})))) unaligned;
+    *({{ space }} unaligned *)to = x;
+#else
+    vstore{{ lanes }}(x, 0, to);
+#endif
+}
+{% endcomponent %}
+
 {# Lanes from `count` on repeat the last real one, so nothing past the end is read. #}
 {% component load(name, lanes, space, E, X, aligned, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} stride, {{ X }} count) {

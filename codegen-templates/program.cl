@@ -10,16 +10,20 @@
 
 #define KF_INLINE static inline __attribute__((always_inline))
 
-// Hints about the cache, where the compiler has them and the target is a CPU.
+// Where the target is a CPU and the compiler has them: unaligned vectors, hints and rounding.
 #if defined(__has_builtin) && (defined(__x86_64__) || defined(__aarch64__))
 #if __has_builtin(__builtin_nontemporal_store) && __has_builtin(__builtin_prefetch)
+#define KF_CLANG_CPU
 #define KF_STREAM(value, to) __builtin_nontemporal_store(value, to)
-#define KF_PREFETCH(from) __builtin_prefetch((const void *)(size_t)(from), 0, 2)
+#define KF_PREFETCH(array, at) __builtin_prefetch((const void *)((size_t)(array) + (at) * sizeof *(array)))
+#endif
+#if __has_builtin(__builtin_elementwise_roundeven) && (defined(__SSE4_1__) || defined(__aarch64__))
+#define KF_ROUND(x) __builtin_elementwise_roundeven(x)
 #endif
 #endif
-#ifndef KF_STREAM
+#ifndef KF_CLANG_CPU
 #define KF_STREAM(value, to) (*(to) = (value))
-#define KF_PREFETCH(from)
+#define KF_PREFETCH(array, at)
 #endif
 {%- for helper in helpers %}
 

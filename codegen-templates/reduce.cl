@@ -2,25 +2,16 @@
    consecutive elements of one row; without, each lane is a row of its own. `at` is the position of
    the first element fed. #}
 
-{% component feed_some(name, lanes, T, S, I, identity, numbers, ordered) -%}
+{% component feed_some(name, lanes, T, I, identity, numbers) -%}
 KF_INLINE void {{ name }}_feed_some({{ name }} *state, {{ T }} x, long at, int count) {
     x = ({{ I }})({{ numbers }}) < count ? x : {{ identity }};
-{%- if ordered %}
-    const int shift = at & {{ lanes - 1 }};
-    if (shift) {
-        {{ S }} moved[{{ 2 * lanes }}];
-        vstore{{ lanes }}({{ identity }}, 0, moved);
-        vstore{{ lanes }}(x, 0, moved + shift);
-        x = vload{{ lanes }}(0, moved);
-    }
-{%- endif %}
     {{ name }}_feed(state, x, at);
 }
 {%- endcomponent %}
 
 {# The language's order: elements go to lanes in turn, a block's lanes fold by halves, and blocks
    fold as adjacent pairs, for which a stack like a binary counter's digits is enough. #}
-{% component fold(name, lanes, T, S, I, combine, identity, along, step, ordered, slots, block, depth, halves, numbers, X, ...rest) %}
+{% component fold(name, lanes, T, S, I, combine, identity, along, step, slots, block, depth, halves, numbers, X, ...rest) %}
 {%- set R = S if along else T %}
 typedef struct {
     {{ T }} slots[{{ slots }}];
@@ -68,7 +59,7 @@ KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, u{{ X }} at) {
     state->slots[slot] = {{ name }}_combine(state->slots[slot], x);
 }
 {% if along %}
-{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={ordered} /> }}
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
 {% endif %}
 KF_INLINE {{ R }} {{ name }}_finish({{ name }} *state) {
     {{ T }} total = {{ name }}_block(state);
@@ -79,9 +70,49 @@ KF_INLINE {{ R }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
+{# The same order, for vectors that begin anywhere. Elements wait in an array for their block to fill. #}
+{% component staged(name, lanes, T, S, inner, read, write, identity, block, room, ...rest) %}
+typedef struct {
+    {{ S }} elements[{{ room + lanes }}] __attribute__((aligned(64)));
+    {{ inner }} total;
+    ulong end;
+} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+    {{ inner }}_begin(&state->total);
+    state->end = 0;
+}
+
+KF_INLINE void {{ name }}_feed_some({{ name }} *state, {{ T }} x, ulong at, int count) {
+    {{ write }}(x, state->elements + at % {{ block }});
+    state->end = at + count;
+{%- if room == block %}
+    if (at % {{ block }} + count >= {{ block }}) {
+        for (uint k = 0; k < {{ block }}; k += 64) {
+            #pragma unroll
+            for (uint j = 0; j < 64; j += {{ lanes }})
+                {{ inner }}_feed(&state->total, {{ read }}(state->elements + k + j), at / {{ block }} * {{ block }} | k | j);
+        }
+        {{ write }}({{ read }}(state->elements + {{ block }}), state->elements);
+    }
+{%- endif %}
+}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
+    {{ name }}_feed_some(state, x, at, {{ lanes }});
+}
+
+KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state) {
+    {{ write }}({{ identity }}, state->elements + state->end % {{ block }});
+    for (ulong at = state->end / {{ block }} * {{ block }}; at < state->end; at += {{ lanes }})
+        {{ inner }}_feed(&state->total, {{ read }}(state->elements + at % {{ block }}), at);
+    return {{ inner }}_finish(&state->total);
+}
+{% endcomponent %}
+
 {# The greatest or least float. Three integer extremes of the bits tell it, with NaN and the sign of
    zero, and each costs one short instruction for a vector. #}
-{% component extreme(name, lanes, T, S, I, U, combine, identity, along, greatest, halves, numbers, infinity, minus_infinity, ...rest) %}
+{% component extreme(name, lanes, T, S, I, U, identity, along, greatest, halves, numbers, infinity, minus_infinity, ...rest) %}
 typedef struct {
     {{ I }} signed_max;
     {{ U }} unsigned_max, unsigned_min;
@@ -98,21 +129,26 @@ KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
     state->unsigned_min = min(state->unsigned_min, as_{{ U }}(x));
 }
 {% if along %}
-{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={false} /> }}
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
 {% endif %}
 KF_INLINE {{ S if along else T }} {{ name }}_finish({{ name }} *state) {
 {%- if greatest %}
-    {{ T }} a = state->signed_max >= 0 ? as_{{ T }}(state->signed_max) : as_{{ T }}(state->unsigned_min), b;
-    a = state->unsigned_max > {{ minus_infinity }} ? ({{ T }})(NAN) : a;
+    {{ T }} a = state->signed_max >= 0 ? as_{{ T }}(state->signed_max) : as_{{ T }}(state->unsigned_min);
+    a = state->unsigned_max > {{ minus_infinity }} ? as_{{ T }}(~({{ U }})(0) >> 1) : a;
 {%- else %}
-    {{ T }} a = as_{{ T }}(as_{{ I }}(state->unsigned_max) < 0 ? state->unsigned_max : state->unsigned_min), b;
-    a = state->signed_max > as_{{ I }}(({{ U }})({{ infinity }})) ? ({{ T }})(NAN) : a;
+    {{ T }} a = as_{{ T }}(as_{{ I }}(state->unsigned_max) < 0 ? state->unsigned_max : state->unsigned_min);
+    a = state->signed_max > as_{{ I }}(({{ U }})({{ infinity }})) ? as_{{ T }}(~({{ U }})(0)) : a;
 {%- endif %}
+{%- if along %}
+    // With these bits flipped, integers are in the order of the floats, and the NaN is beyond all.
+    {{ I }} key = as_{{ I }}(a) ^ as_{{ I }}(as_{{ U }}(as_{{ I }}(a) < 0) >> 1);
 {%- for half in halves %}
-    b = a{{ half }};
-    a = {{ combine }};
+    key = {{ "max" if greatest else "min" }}(key, key{{ half }});
 {%- endfor %}
-    return a{% if along %}.s0{% endif %};
+    return as_{{ T }}(key ^ as_{{ I }}(as_{{ U }}(key < 0) >> 1)).s0;
+{%- else %}
+    return a;
+{%- endif %}
 }
 {% endcomponent %}
 
@@ -138,7 +174,7 @@ KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
     state->at = convert_{{ P }}(wins) ? ({{ P }})(at){% if along %} + ({{ P }})({{ numbers }}){% endif %} : state->at;
 }
 {% if along %}
-{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={false} /> }}
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
 {% endif %}
 KF_INLINE long{{ "" if along else N }} {{ name }}_finish({{ name }} *state) {
 {%- if along %}

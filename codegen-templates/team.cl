@@ -43,7 +43,7 @@ KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
     state->lanes = {{ name }}_combine(state->lanes, x);
 }
 {% if lanes > 1 %}
-{{ <feed_some name={name} lanes={lanes} T={T} S={S} I={I} identity={identity} numbers={numbers} ordered={false} /> }}
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
 {% endif %}
 KF_INLINE {{ S }} {{ name }}_round({{ name }} *state, local {{ S }} *swap) {
     {{ T }} x = state->lanes;

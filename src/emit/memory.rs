@@ -1,26 +1,38 @@
 //! Prints loads and stores.
 
 use super::Printer;
+use super::helpers::Helpers;
 use super::types::{held, stored};
 use crate::index::Index;
-use crate::kernel::{Access, Memory, Pattern};
+use crate::kernel::{Access, Memory, Pattern, Turn, Type};
 
-impl Printer<'_> {
-    /// A helper that moves the elements of this access, whatever they mean.
-    fn mover(&mut self, component: &str, access: &Access) -> String {
-        let (space, element) = match access.memory {
-            Memory::Private => ("private", held(access.of.dtype)),
-            Memory::Local => ("local", held(access.of.dtype)),
-            Memory::Global => ("global", stored(access.of.dtype)),
+/// The lanes that take, in each run of four, two neighbours from `first` of `a` and `b` in turn.
+fn interleaving(lanes: usize, first: usize) -> String {
+    let lane = |i: usize| format!("{}.s{:x}", ["a", "b"][i % 2], i / 4 * 4 + first + i % 4 / 2);
+    (0..lanes).map(lane).collect::<Vec<_>>().join(", ")
+}
+
+impl Helpers {
+    /// A helper that moves vectors of a type, whatever their elements mean.
+    pub fn mover(&mut self, component: &str, of: Type, memory: Memory, aligned: bool) -> String {
+        let (space, element) = match memory {
+            Memory::Private => ("private", held(of.dtype)),
+            Memory::Local => ("local", held(of.dtype)),
+            Memory::Global => ("global", stored(of.dtype)),
         };
-        let is_aligned = self.is_aligned(access);
-        let aligned = if is_aligned { "_aligned" } else { "" };
-        let name = format!("{component}{aligned}_{space}_{element}{}", access.of.lanes);
-        self.helpers.define(component, name, access.of, |_, context| {
+        let detail = if aligned { "_aligned" } else { "" };
+        let name = format!("{component}{detail}_{space}_{element}{}", of.lanes);
+        self.define(component, name, of, |_, context| {
             context.insert("space", space);
-            context.insert("aligned", &is_aligned);
+            context.insert("aligned", &aligned);
             context.insert("E", element);
         })
+    }
+}
+
+impl Printer<'_> {
+    fn mover(&mut self, component: &str, access: &Access) -> String {
+        self.helpers.mover(component, access.of, access.memory, self.is_aligned(access))
     }
 
     /// Whether its vectors lie at multiples of their size, given where the caller's tensor starts.
@@ -48,7 +60,7 @@ impl Printer<'_> {
                 self.pointer(from, offset)
             ),
             Pattern::Strided(offset, stride) if stride.is(1) && !from.partial => {
-                format!("vload{lanes}(0, {})", self.pointer(from, offset))
+                format!("{}({})", self.mover("read", from), self.pointer(from, offset))
             }
             Pattern::Strided(offset, stride) => {
                 format!(
@@ -64,6 +76,25 @@ impl Printer<'_> {
             }
         };
         if from.memory != Memory::Global { raw } else { self.helpers.unpack(from.of, &raw) }
+    }
+
+    pub(super) fn turn(&mut self, turn: &Turn) -> String {
+        let (of, component) = (turn.of, if turn.written { "turn_out" } else { "turn_in" });
+        let name = format!("{component}_{}", of.tag());
+        let name = self.helpers.define(component, name, of, |helpers, context| {
+            let (one, four) = (Type { lanes: 1, ..of }, Type { lanes: 4, ..of });
+            let convert = if turn.written { Helpers::pack } else { Helpers::unpack };
+            let mover = if turn.written { "write" } else { "read" };
+            context.insert("mover", &helpers.mover(mover, four, Memory::Global, false));
+            context.insert("convert", &convert(helpers, of, "x"));
+            context.insert("convert_one", &convert(helpers, one, "x"));
+            context.insert("E", stored(of.dtype));
+            context.insert("low", &interleaving(of.lanes, 0));
+            context.insert("high", &interleaving(of.lanes, 2));
+        });
+        let (offset, length) = (self.index(&turn.offset), self.index(&turn.length));
+        let stride = self.dim(&turn.stride);
+        format!("{name}({}, &{}[{offset}], {stride}, {length});", turn.array, turn.buffer)
     }
 
     pub(super) fn store(&mut self, to: &Access, element: &str, stream: bool) -> String {
@@ -86,7 +117,7 @@ impl Printer<'_> {
                 self.pointer(to, offset)
             ),
             Pattern::Strided(offset, stride) if stride.is(1) && !to.partial => {
-                format!("vstore{lanes}({raw}, 0, {});", self.pointer(to, offset))
+                format!("{}({raw}, {});", self.mover("write", to), self.pointer(to, offset))
             }
             Pattern::Strided(offset, stride) => {
                 format!(

@@ -7,7 +7,7 @@ use tera::Context;
 
 use super::helpers::Helpers;
 use super::types::literal;
-use crate::kernel::{Form, StateKind};
+use crate::kernel::{Form, Memory, StateKind};
 
 /// The swizzle that puts lane `source(i)` in each lane `i`.
 pub(super) fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
@@ -35,6 +35,7 @@ impl Helpers {
         let long_rows = most > i32::MAX as usize;
         let (component, detail) = match form {
             Form::Team(_) | Form::TeamScan => return self.team_state(kind),
+            Form::Staged => return self.staged_state(kind),
             Form::Scan => ("scan", "_scan".to_owned()),
             Form::Pairs => ("fold", format!("_pairs{depth}")),
             Form::Reduce if reducer.is_arg() => {
@@ -54,7 +55,6 @@ impl Helpers {
             context.insert("identity", &of.splat(reducer.identity(of.dtype)));
             context.insert("along", &along);
             context.insert("step", &step);
-            context.insert("ordered", &ordered);
             context.insert("slots", &slots);
             context.insert("block", &block);
             context.insert("depth", &depth);
@@ -77,6 +77,20 @@ impl Helpers {
                 &literal(Scalar::from_bits(of.unsigned().dtype, Scalar::lowest(float).bits())),
             );
             scan_levels(context, step);
+        })
+    }
+
+    fn staged_state(&mut self, kind: StateKind) -> String {
+        let (of, room) = (kind.of, kind.most.min(BLOCK).next_power_of_two());
+        let inner = self.state(StateKind { form: Form::Reduce, ..kind });
+        self.define("staged", format!("{inner}_staged{room}"), of, |helpers, context| {
+            for component in ["read", "write"] {
+                context.insert(component, &helpers.mover(component, of, Memory::Private, false));
+            }
+            context.insert("inner", &inner);
+            context.insert("identity", &of.splat(kind.reducer.identity(of.dtype)));
+            context.insert("block", &BLOCK);
+            context.insert("room", &room);
         })
     }
 }

@@ -127,8 +127,9 @@ impl Printer<'_> {
                 )
             }
             Statement::Prefetch(array, offset) => {
-                format!("KF_PREFETCH(&{array}[{}]);", self.index(offset))
+                format!("KF_PREFETCH({array}, {});", self.index(offset))
             }
+            Statement::Turn(turn) => self.turn(turn),
             Statement::Loop { var, start, end, unroll, body } => {
                 let mut context = self.header(*var, start, end);
                 context.insert("unroll", unroll);
@@ -176,25 +177,14 @@ impl Printer<'_> {
 
     fn vectors(&mut self, vectors: &Vectors) -> Result<String> {
         let mut context = self.header(vectors.var, &vectors.start, &vectors.end);
-        let indent = 1 + usize::from(vectors.anchor.is_some());
         context.insert("lanes", &vectors.lanes);
-        context.insert("whole", &self.block(&vectors.whole, indent)?);
+        context.insert("unroll", &vectors.unroll);
+        context.insert("trips", &self.index(&(vectors.end.clone() - &vectors.start)));
+        context.insert("whole", &self.block(&vectors.whole, 1)?);
         self.partial = true;
-        context.insert(
-            "partial",
-            &self.block(vectors.partial.as_deref().unwrap_or_default(), indent)?,
-        );
+        context.insert("partial", &self.block(vectors.partial.as_deref().unwrap_or_default(), 1)?);
         self.partial = false;
-        match &vectors.anchor {
-            Some(anchor) => {
-                context.insert("anchor", &self.index(anchor));
-                templates::render("anchored_vectors", &context)
-            }
-            None => {
-                context.insert("trips", &self.index(&(vectors.end.clone() - &vectors.start)));
-                templates::render("vectors", &context)
-            }
-        }
+        templates::render("vectors", &context)
     }
 
     /// The expression, binding as tightly as a name.

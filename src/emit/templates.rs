@@ -17,6 +17,7 @@ static TEMPLATES: LazyLock<Result<Tera, String>> = LazyLock::new(|| {
         "program.cl",
         "loops.cl",
         "memory.cl",
+        "turn.cl",
         "convert.cl",
         "float.cl",
         "integer.cl",

@@ -157,6 +157,8 @@ pub(crate) struct Nest {
     pub private_bytes: usize,
     /// Loops that cover only a part of their variable's extent: the start and the end.
     pub windows: FxHashMap<Var, (Index, Index)>,
+    /// The loops whose windows are the sides of a tile, and the length of a whole one.
+    pub sides: FxHashMap<Var, usize>,
     /// The loop over the blocks of a run, and the loops that it divides.
     pub block: Option<(Var, Vec<Var>)>,
     /// The loop in which a task takes its rows of a block of columns.
@@ -178,10 +180,15 @@ impl Nest {
             members: Vec::new(),
             private_bytes: 0,
             windows: FxHashMap::default(),
+            sides: FxHashMap::default(),
             block: None,
             turns: VarSet::default(),
             spans: FxHashMap::default(),
         }
+    }
+
+    pub fn is_tiled(&self) -> bool {
+        !self.sides.is_empty()
     }
 
     /// The values that it writes to memory.

@@ -47,7 +47,15 @@ impl Lowering<'_> {
 
     pub fn in_memory(&self, value: ValueId, offset: &Index) -> Access {
         let buffer = self.buffer(value);
-        self.access(&buffer.name, Memory::Global, buffer.dtype, offset)
+        match self.turned(value, offset).zip(self.vector) {
+            Some(((array, position), vector)) => self.access(
+                array,
+                Memory::Private,
+                buffer.dtype,
+                &(position * vector.lanes + self.lane),
+            ),
+            None => self.access(&buffer.name, Memory::Global, buffer.dtype, offset),
+        }
     }
 
     pub fn in_array(&self, array: Inst, position: &Index) -> Access {

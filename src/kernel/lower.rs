@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::names::{Names, identifier};
 use super::state::Array;
-use super::{Buffer, Counters, Expr, Form, Kernel, State, Statement, Type, Vectors};
+use super::turn::Turned;
+use super::{Buffer, Counters, Expr, Form, Kernel, Memory, State, Statement, Type, Vectors};
 use crate::fuse::{Flow, Inst, Operation, ValueId};
 use crate::index::{Space, Var, VarSet};
 use crate::schedule::{Item, Loop, Schedule, Sweep, walk};
@@ -34,13 +35,18 @@ pub(super) struct Lowering<'a> {
     pub space: Space,
     pub lane: Var,
     buffers: Vec<Buffer>,
-    names: Names,
+    pub names: Names,
     /// The enclosing vector loop.
     pub vector: Option<Vector>,
+    /// The innermost enclosing loop that is no vector loop.
+    pub plain_loop: Option<&'a Loop>,
+    pub turned: Vec<Turned>,
     /// The gathers' variables that are vectors.
     pub varying: VarSet,
     /// Each instance's expression, and the operations in it.
     values: FxHashMap<Inst, (Expr, usize)>,
+    /// The 16-bit floats as they were in `f32`, before rounding.
+    wide_values: FxHashMap<Inst, Expr>,
     pub states: FxHashMap<Inst, State>,
     pub arrays: FxHashMap<Inst, Array>,
     pub index: DType,
@@ -74,8 +80,11 @@ pub(crate) fn lower(
         buffers: Vec::new(),
         names,
         vector: None,
+        plain_loop: None,
+        turned: Vec::new(),
         varying,
         values,
+        wide_values: FxHashMap::default(),
         states,
         arrays,
         checks: false,
@@ -111,6 +120,15 @@ pub(crate) fn lower(
     }
 }
 
+/// Whether a loop is innermost and has a fixed length, and makes at most that many items unrolled.
+fn is_unrolled(inner: &Loop, most: f64) -> bool {
+    let length = inner.end.clone() - &inner.start;
+    length.as_dim().is_some_and(|length| length.as_constant().is_some())
+        && !inner.body.iter().any(|item| matches!(item, Item::Loop(_)))
+        && inner.trips / inner.lanes as f64 * inner.body.len() as f64 <= most
+        && (inner.lanes == 1 || inner.trips <= 4.0 * inner.lanes as f64)
+}
+
 impl<'a> Lowering<'a> {
     pub fn buffer(&self, value: ValueId) -> &Buffer {
         self.buffers
@@ -129,6 +147,11 @@ impl<'a> Lowering<'a> {
 
     fn value(&self, id: Inst) -> Expr {
         self.values[&id].0.clone()
+    }
+
+    /// A value for a store, which rounds a 16-bit float itself.
+    fn unrounded(&self, id: Inst) -> Expr {
+        self.wide_values.get(&id).cloned().unwrap_or_else(|| self.value(id))
     }
 
     /// How often each instance is used by the items; a use in an inner loop counts twice.
@@ -151,7 +174,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn block(&mut self, items: &'a [Item]) -> Vec<Statement> {
-        let (uses, mut out) = (self.uses(items), Vec::new());
+        let (uses, turned, mut out) = (self.uses(items), self.turned.len(), Vec::new());
         let loops = |items: &'a [Item]| {
             items
                 .iter()
@@ -183,8 +206,13 @@ impl<'a> Lowering<'a> {
                 Item::End(id) => self.define(*id, self.result(*id), &mut out),
                 Item::Store { value, inst, offset, stream } => {
                     let to = self.in_memory(*value, offset);
+                    let element = if to.memory == Memory::Global {
+                        self.unrounded(*inst)
+                    } else {
+                        self.value(*inst)
+                    };
                     out.extend(self.guarded(Statement::Store {
-                        element: self.value(*inst).spread(to.of.lanes),
+                        element: element.spread(to.of.lanes),
                         stream: *stream && !to.partial,
                         to,
                     }));
@@ -196,41 +224,31 @@ impl<'a> Lowering<'a> {
                     out.push(Statement::Vectors(self.vectors(inner)))
                 }
                 Item::Loop(inner) => {
-                    let (start, end) = (inner.start.clone(), inner.end.clone());
-                    let fixed = (end.clone() - &start)
-                        .as_dim()
-                        .is_some_and(|trips| trips.as_constant().is_some());
-                    let flat = !inner.body.iter().any(|item| matches!(item, Item::Loop(_)));
-                    let unroll = fixed
-                        && flat
-                        && inner.trips * inner.body.len() as f64
-                            <= if self.counters.is_some() && inner.trips <= 64.0 {
-                                8.0 * UNROLLED
-                            } else {
-                                UNROLLED
-                            };
-                    out.push(Statement::Loop {
-                        var: inner.var,
-                        start,
-                        end,
-                        unroll,
-                        body: self.block(&inner.body),
-                    });
+                    let after = self.turn_rows(inner, &mut out);
+                    out.push(self.scalars(inner));
+                    out.extend(after);
                 }
             }
         }
+        self.turned.truncate(turned);
         out
+    }
+
+    fn scalars(&mut self, inner: &'a Loop) -> Statement {
+        let in_registers = self.counters.is_some() && inner.trips <= 64.0;
+        let once = self.counters.is_none() && self.vector.is_some_and(|vector| vector.partial);
+        let unroll =
+            !once && is_unrolled(inner, if in_registers { 8.0 * UNROLLED } else { UNROLLED });
+        let outer = self.plain_loop.replace(inner);
+        let body = self.block(&inner.body);
+        self.plain_loop = outer;
+        let (start, end) = (inner.start.clone(), inner.end.clone());
+        Statement::Loop { var: inner.var, start, end, unroll, body }
     }
 
     fn vectors(&mut self, inner: &'a Loop) -> Vectors {
         let Loop { var, lanes, .. } = *inner;
-        let anchor = inner.body.iter().find_map(|item| {
-            let Item::Feed { into, position, .. } = item else { return None };
-            let kind = self.states.get(into)?.kind;
-            let aligned = self.space.substitute(position, var, &inner.start).is_multiple(lanes);
-            (kind.reducer.is_ordered(kind.of.dtype) && !aligned).then(|| position.clone())
-        });
-        let has_tail = anchor.is_some() || !(inner.end.clone() - &inner.start).is_multiple(lanes);
+        let has_tail = !(inner.end.clone() - &inner.start).is_multiple(lanes);
         let mut body = |partial| {
             self.vector = Some(Vector { var, lanes, partial });
             self.block(&inner.body)
@@ -244,7 +262,7 @@ impl<'a> Lowering<'a> {
             lanes,
             whole,
             partial,
-            anchor,
+            unroll: is_unrolled(inner, UNROLLED),
         }
     }
 
@@ -297,6 +315,9 @@ impl<'a> Lowering<'a> {
                 unreachable!("passes feed these")
             }
         };
+        if let Some(wide) = expr.before_rounding() {
+            self.wide_values.insert(id, wide);
+        }
         let size = 1 + inst
             .args
             .iter()

@@ -6,6 +6,7 @@ mod lower;
 mod names;
 mod state;
 mod team;
+mod turn;
 
 use kfuse_ir::op::{MapOp, Reducer};
 use kfuse_ir::scalar::Scalar;
@@ -125,6 +126,8 @@ pub(crate) struct StateKind {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Form {
     Reduce,
+    /// An ordered reduction whose vectors do not all begin where its lanes do.
+    Staged,
     Pairs,
     Scan,
     /// A reduction that a team makes together.
@@ -146,7 +149,7 @@ impl StateKind {
     pub fn swaps(self, index: DType) -> Vec<Type> {
         let one = Type { lanes: 1, ..self.of };
         match self.form {
-            Form::Reduce | Form::Pairs | Form::Scan => Vec::new(),
+            Form::Reduce | Form::Staged | Form::Pairs | Form::Scan => Vec::new(),
             Form::Team(_) if self.reducer.is_arg() => vec![one, Type { dtype: index, lanes: 1 }],
             Form::Team(team) if team.block > 1 => vec![self.of],
             Form::Team(_) | Form::TeamScan => vec![one],
@@ -202,6 +205,7 @@ pub(crate) enum Statement {
         site: ValueId,
     },
     Prefetch(String, Index),
+    Turn(Turn),
     Loop {
         var: Var,
         start: Index,
@@ -220,6 +224,18 @@ pub(crate) enum Statement {
     Barrier,
 }
 
+/// Copies a row of a buffer for each lane to an array of vectors, or if `written` from it.
+pub(crate) struct Turn {
+    pub array: String,
+    pub buffer: String,
+    pub of: Type,
+    /// Where the first row begins, and how far apart the rows are.
+    pub offset: Index,
+    pub stride: Dim,
+    pub length: Index,
+    pub written: bool,
+}
+
 /// A loop that steps by whole vectors.
 pub(crate) struct Vectors {
     pub var: Var,
@@ -229,8 +245,7 @@ pub(crate) struct Vectors {
     pub whole: Vec<Statement>,
     /// The same work for fewer elements than a vector holds.
     pub partial: Option<Vec<Statement>>,
-    /// A position that each whole vector must begin at a multiple of its lanes.
-    pub anchor: Option<Index>,
+    pub unroll: bool,
 }
 
 impl Expr {
@@ -246,6 +261,20 @@ impl Expr {
                 dtype: if kind.reducer.is_arg() { DType::I64 } else { kind.of.dtype },
                 lanes: if kind.along { 1 } else { kind.of.lanes },
             },
+        }
+    }
+
+    /// The `f32` result of an operation on 16-bit floats, which then only needs rounding.
+    fn before_rounding(&self) -> Option<Expr> {
+        let Expr::Map(op, of, args) = self else { return None };
+        let wide = Type { dtype: DType::F32, ..*of };
+        match op {
+            _ if !matches!(of.dtype, DType::F16 | DType::BF16) => None,
+            MapOp::Cast if args[0].of() == wide => Some(args[0].clone()),
+            MapOp::Add | MapOp::Sub | MapOp::Mul | MapOp::Div => {
+                Some(Expr::Map(*op, wide, args.clone()))
+            }
+            _ => None,
         }
     }
 

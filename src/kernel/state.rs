@@ -66,7 +66,14 @@ impl Lowering<'_> {
                 };
                 (Form::Team(Team { size: crew.team, block, rounds }), sweep.lanes)
             }
-            None => (form, feeding_lanes(id, form, after)),
+            None => match feeding_lanes(id, form, after) {
+                lanes
+                    if ordered && form == Form::Reduce && self.is_misaligned(id, lanes, after) =>
+                {
+                    (Form::Staged, lanes)
+                }
+                lanes => (form, lanes),
+            },
         };
         let kind = StateKind {
             reducer,
@@ -86,6 +93,20 @@ impl Lowering<'_> {
         Some(Statement::Begin(state))
     }
 
+    /// Whether some loop feeds a reduction other than by vectors that begin at multiples of `lanes`.
+    fn is_misaligned(&self, id: Inst, lanes: usize, after: &[Item]) -> bool {
+        let mut found = false;
+        walk(after, &mut |item| {
+            let Item::Loop(inner) = item else { return };
+            found |= inner.body.iter().any(|item| {
+                let Item::Feed { into, position, .. } = item else { return false };
+                let first = || self.space.substitute(position, inner.var, &inner.start);
+                *into == id && (inner.lanes != lanes || !first().is_multiple(lanes))
+            });
+        });
+        lanes > 1 && found
+    }
+
     fn most(&self, count: &kfuse_ir::Dim) -> usize {
         let limit = if self.index.bytes() < 8 { i32::MAX.into() } else { i64::MAX };
         self.space.bounds.most(count).clamp(1, limit) as usize
@@ -100,7 +121,7 @@ impl Lowering<'_> {
     ) -> Option<Statement> {
         let (name, dtype) = (self.name(id, "row"), self.schedule.nest.insts[id].dtype);
         Some(match self.sweep_of(id) {
-            Some(_) if self.schedule.tiled => {
+            Some(_) if self.schedule.nest.is_tiled() => {
                 let array =
                     Array { name: name.clone(), lanes: 1, memory: Memory::Local, by_step: false };
                 self.arrays.insert(id, array);

@@ -150,7 +150,7 @@ impl<'a> Lowering<'a> {
         let var = pieces[0].var;
         if sweep.lanes == 1 || sweep.vars.last() != Some(&var) {
             self.once(pieces)
-        } else if self.schedule.tiled {
+        } else if self.schedule.nest.is_tiled() {
             let extent = Index::from(self.space.extent(var));
             self.vector_of(pieces, sweep.lanes, extent.clone() - var, extent)
         } else {
@@ -195,7 +195,7 @@ impl<'a> Lowering<'a> {
             .map(|((part, axis), &var)| Statement::Define(var, part + &axis.0))
             .collect();
         let ragged = sweep.vars.iter().zip(&sides).filter(|&(&var, side)| {
-            self.schedule.tiled && self.space.extent(var).exact_div(side).is_none()
+            self.schedule.nest.is_tiled() && self.space.extent(var).exact_div(side).is_none()
         });
         let in_tile = ragged.map(|(&var, _)| (var.into(), self.space.extent(var).into())).collect();
         self.sweep = Some(sweep);

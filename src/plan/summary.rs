@@ -81,12 +81,12 @@ impl Summary {
         let clauses = [
             (!shared.is_empty(), format!("work-items share {shared:?}")),
             (shared.is_empty(), "one work-item".into()),
-            (schedule.tiled, "tiles".into()),
+            (schedule.nest.is_tiled(), "tiles".into()),
             (along > 1, format!("vectors of {along} along rows")),
             (across > 1, format!("vectors of {across} across rows")),
             (along.max(across) == 1, "scalar loops".into()),
             (arrays > 0, format!("{arrays} private array{}", if arrays == 1 { "" } else { "s" })),
-            (prefetches, "next row prefetched".into()),
+            (prefetches, "prefetching".into()),
             (schedule.streams.is_some(), "stores pass the cache at large sizes".into()),
         ];
         self.schedule =
@@ -130,7 +130,7 @@ impl Summary {
             format!("groups of {}", crew.group),
         ];
         self.schedule.extend((lanes > 1).then(|| format!("vectors of {lanes}")));
-        self.schedule.extend((arrays > 0).then(|| match schedule.tiled {
+        self.schedule.extend((arrays > 0).then(|| match schedule.nest.is_tiled() {
             true => "tiles in local memory".into(),
             false => format!("{arrays} row{} kept", if arrays == 1 { "" } else { "s" }),
         }));

@@ -6,7 +6,6 @@ use kfuse_ir::Dim;
 use kfuse_ir::op::{BLOCK, LANES};
 
 use super::free::Free;
-use super::tile::Tiling;
 use crate::fuse::{Flow, Nest, Operation};
 use crate::index::{Index, Var, VarSet};
 use crate::machine::{Group, Machine};
@@ -99,19 +98,12 @@ struct Demand {
     accumulates: bool,
 }
 
-pub(super) fn organise(
-    nest: &mut Nest,
-    flow: &Flow,
-    machine: &Machine,
-    limit: Group,
-    tiling: Option<&Tiling>,
-) -> Crew {
+pub(super) fn organise(nest: &mut Nest, flow: &Flow, machine: &Machine, limit: Group) -> Crew {
     // Sixteen bytes to an access.
     let narrow =
         nest.loaded().into_iter().chain(nest.stored()).all(|value| flow[value].dtype.bytes() <= 2);
     let lanes = if machine.dice.choose(narrow, 4) { 8 } else { 4 };
-    let crew = demands(nest, machine, tiling.is_some())
-        .and_then(|demands| teams(nest, &demands, lanes, limit.size, tiling));
+    let crew = demands(nest, machine).and_then(|demands| teams(nest, &demands, lanes, limit.size));
     if let Some(crew) = crew {
         crew.sweeps
             .iter()
@@ -144,7 +136,8 @@ fn offsets(nest: &Nest) -> impl Iterator<Item = &Index> {
 }
 
 /// The outermost lists of inner loops, if teams can sweep them and gain by it.
-fn demands(nest: &Nest, machine: &Machine, tiled: bool) -> Option<Vec<Demand>> {
+fn demands(nest: &Nest, machine: &Machine) -> Option<Vec<Demand>> {
+    let tiled = nest.is_tiled();
     let (free, outer) =
         (Free::of(nest, VarSet::default()), VarSet::from(&nest.parallel) | nest.turns);
     let (mut demands, mut nested) = (Vec::<Demand>::new(), VarSet::default());
@@ -189,28 +182,22 @@ fn demands(nest: &Nest, machine: &Machine, tiled: bool) -> Option<Vec<Demand>> {
         .then_some(demands)
 }
 
-fn teams(
-    nest: &Nest,
-    demands: &[Demand],
-    lanes: usize,
-    limit: usize,
-    tiling: Option<&Tiling>,
-) -> Option<Crew> {
+fn teams(nest: &Nest, demands: &[Demand], lanes: usize, limit: usize) -> Option<Crew> {
     let scans = demands.iter().any(|demand| nest.scanned.contains(demand.vars[0]));
-    let barriers = scans || tiling.is_some() || demands.iter().any(|demand| demand.reduces);
+    let barriers = scans || nest.is_tiled() || demands.iter().any(|demand| demand.reduces);
     // Barriers need all of a group to take the same turns, so then a group is one team. With one
     // element each, the 64 lanes of a sum make that team as wide as a wavefront.
-    let alone = tiling.is_some() || (barriers && !nest.turns.is_empty());
+    let alone = nest.is_tiled() || (barriers && !nest.turns.is_empty());
     let lanes = if scans {
         4
-    } else if alone && tiling.is_none() {
+    } else if alone && !nest.is_tiled() {
         1
     } else {
         lanes
     };
 
     let mut sweeps: Vec<Sweep> =
-        demands.iter().map(|demand| outline(nest, demand, lanes, tiling)).collect();
+        demands.iter().map(|demand| outline(nest, demand, lanes)).collect();
     let (mut least, mut wanted) = (1, 1);
     for (sweep, demand) in sweeps.iter().zip(demands) {
         let most = nest.space.bounds.most(&sweep.rounds) as usize;
@@ -220,7 +207,7 @@ fn teams(
         wanted = wanted.max(match demand {
             Demand { ordered: true, .. } => block * members(BLOCK),
             Demand { pairs: true, .. } | Demand { accumulates: true, .. } => members(sweep.lanes),
-            _ if tiling.is_some() => members(sweep.lanes),
+            _ if nest.is_tiled() => members(sweep.lanes),
             _ => members(4 * sweep.lanes).max(members(sweep.lanes).min(32)),
         });
     }
@@ -253,9 +240,9 @@ fn teams(
 }
 
 /// A sweep's geometry, with one element to a round until the team is known.
-fn outline(nest: &Nest, demand: &Demand, lanes: usize, tiling: Option<&Tiling>) -> Sweep {
-    let axis = |&var: &Var| match tiling {
-        Some(tiling) => (nest.windows[&var].0.clone(), tiling.side.into()),
+fn outline(nest: &Nest, demand: &Demand, lanes: usize) -> Sweep {
+    let axis = |&var: &Var| match nest.sides.get(&var) {
+        Some(&side) => (nest.windows[&var].0.clone(), side.into()),
         None => (Index::default(), nest.space.extent(var).clone()),
     };
     let axes: Vec<(Index, Dim)> = demand.vars.iter().map(axis).collect();

@@ -6,6 +6,7 @@ mod crew;
 mod free;
 mod merge;
 mod pieces;
+mod prefetch;
 mod rows;
 mod share;
 mod tile;
@@ -30,7 +31,8 @@ pub(crate) struct Schedule {
     pub sharing: Sharing,
     /// Stores marked `stream` pass the cache when this is at least 0.
     pub streams: Option<Dim>,
-    pub tiled: bool,
+    /// Whether short rows that run across the lanes are transposed as a whole.
+    pub turns_rows: bool,
 }
 
 /// How the work is divided.
@@ -75,6 +77,7 @@ pub(crate) enum Item {
         offset: Index,
         stream: bool,
     },
+    /// A hint, whose offset may lie outside the buffer.
     Prefetch {
         value: ValueId,
         offset: Index,
@@ -96,22 +99,36 @@ pub(crate) struct Loop {
     pub body: Vec<Item>,
 }
 
+/// The most elements in a row that is transposed as a whole.
+const TURNED_ROW: usize = 256;
+
+impl Loop {
+    /// Whether this loop walks a short row at `offset`, with another row for each value of `across`.
+    /// Gives the distance between the rows, and their greatest length.
+    pub fn turnable(&self, offset: &Index, across: Var, nest: &Nest) -> Option<(Dim, usize)> {
+        let stride = offset.stride(across).filter(|stride| !stride.is(0) && !stride.is(1))?;
+        let whole = nest.space.bounds.most(&(&self.range.1 - &self.range.0)) as usize;
+        let most = nest.sides.get(&self.var).map_or(whole, |&side| side.min(whole));
+        (offset.stride(self.var)?.is(1) && (4..=TURNED_ROW).contains(&most))
+            .then_some((stride, most))
+    }
+}
+
 pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedule {
     merge::merge_loops(&mut nest);
     blocks::expand_partials(&mut nest);
-    let tiling = tile::tile_transposes(&mut nest, machine);
+    tile::tile_transposes(&mut nest, machine);
     let sharing = match machine.group {
         None => Sharing::Ranges(share::share_out(&mut nest, machine)),
-        Some(limit) => {
-            Sharing::Teams(crew::organise(&mut nest, flow, machine, limit, tiling.as_ref()))
-        }
+        Some(limit) => Sharing::Teams(crew::organise(&mut nest, flow, machine, limit)),
     };
     let (body, free) = tree::build(&mut nest, &sharing, machine);
-    let mut schedule =
-        Schedule { nest, body, free, sharing, streams: None, tiled: tiling.is_some() };
+    let turns_rows = machine.group.is_none() && machine.dice.choose(true, 4);
+    let mut schedule = Schedule { nest, body, free, sharing, streams: None, turns_rows };
     if machine.group.is_none() {
         vector::vectorise(&mut schedule, machine);
-        traffic::ease(&mut schedule, flow, machine);
+        traffic::stream_stores(&mut schedule, flow, machine);
+        prefetch::prefetch(&mut schedule, flow);
     }
     schedule
 }

@@ -7,11 +7,7 @@ use crate::fuse::{Inst, Instance, Nest, Operation};
 use crate::index::{Index, Var};
 use crate::machine::Machine;
 
-pub(super) struct Tiling {
-    pub side: usize,
-}
-
-pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) -> Option<Tiling> {
+pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) {
     let side = machine
         .dice
         .roll(3)
@@ -19,17 +15,22 @@ pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) -> Option<Tili
     // In local memory, rows one element longer put each column across all the banks.
     let (pitch, room) =
         machine.group.map_or((side, machine.private_bytes), |group| (side + 1, group.local_bytes));
-    let (across, along) = crossing(nest, side).filter(|_| side * pitch * 8 <= room)?;
+    let Some((across, along)) = crossing(nest, side).filter(|_| side * pitch * 8 <= room) else {
+        return;
+    };
     let mut within = |var: Var| {
         let tile = nest.space.var(nest.space.extent(var).ceil_div(side as i64));
         nest.spans.insert(tile, 1.into());
+        nest.sides.insert(var, side);
         let start = Index::from(tile) * side;
         let end = nest.space.min(start.clone() + side as i64, nest.space.extent(var));
         nest.windows.insert(var, (start.clone(), end));
         (tile, Index::from(var) - start)
     };
     let ((row_tile, row), (column_tile, column)) = (within(across), within(along));
-    let position = column * pitch + row;
+    // A CPU turns the tile as it fills it.
+    let position =
+        if machine.group.is_some() { column * pitch + row } else { row * pitch + column };
     nest.parallel.retain(|&var| var != across && var != along);
     nest.parallel.extend([row_tile, column_tile]);
 
@@ -59,7 +60,6 @@ pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) -> Option<Tili
         store.inst = moved[store.inst];
         store.vars = [&nest.parallel[..], &[across, along]].concat();
     }
-    Some(Tiling { side })
 }
 
 /// Whether it is a load that is contiguous in `across`, and far from that in `along`.

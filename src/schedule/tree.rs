@@ -2,6 +2,7 @@
 //! inner loops into as few passes as the reductions among them allow.
 
 use cranelift_entity::SecondaryMap;
+use kfuse_ir::op::BLOCK;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Crew, Free, Item, Loop, Sharing};
@@ -212,11 +213,10 @@ impl Tree<'_> {
         }));
         let (least, most) = self.nest.space.range_of(var);
         let whole = self.nest.space.bounds.typical(&(most - least));
-        // A window within a block or a tile holds at most that many points.
-        let trips = if self.nest.parallel.contains(&var) || start.as_dim().is_some() {
-            whole
-        } else {
-            whole.min(1024.0)
+        let trips = match self.nest.sides.get(&var) {
+            Some(&side) => whole.min(side as f64),
+            None if self.nest.parallel.contains(&var) || start.as_dim().is_some() => whole,
+            None => whole.min(BLOCK as f64),
         };
         items.push(Item::Loop(Loop {
             var,

@@ -5,11 +5,13 @@ use kfuse_ir::op::MapOp;
 
 use super::{Free, Item, Loop, Schedule, Sharing, loops_mut, walk};
 use crate::fuse::{Inst, Nest, Operation, op_cost};
-use crate::index::{Index, Var};
+use crate::index::{Index, Var, VarSet};
 use crate::machine::Machine;
 
-/// Combining the lanes of a reduction.
-const FOLD: f64 = 14.0;
+/// Combining the lanes of a reduction, and waiting for that.
+const FOLD: f64 = 30.0;
+/// A vector's share of transposing short rows.
+const TURN: f64 = 4.0;
 
 struct Chooser<'a> {
     nest: &'a Nest,
@@ -17,11 +19,33 @@ struct Chooser<'a> {
     machine: &'a Machine,
     /// Arrays grow when each lane has a row of its own, and this much room is left for that.
     room: usize,
+    /// The loops whose vectors fill two registers, which halves the bookkeeping for each element
+    /// and keeps two chains of work in flight.
+    doubled: VarSet,
+}
+
+/// The long innermost loops of a kernel with no 64-bit values.
+fn doubled_loops(schedule: &Schedule, machine: &Machine) -> VarSet {
+    let (nest, mut long, mut excluded) = (&schedule.nest, VarSet::default(), VarSet::default());
+    walk(&schedule.body, &mut |item| {
+        let Item::Loop(inner) = item else { return };
+        let rules_out = |item: &Item| match item {
+            Item::Compute(id) => nest.insts[*id].dtype.bytes() == 8,
+            other => matches!(other, Item::Loop(_)),
+        };
+        let whole = (inner.end.clone() - &inner.start).is_multiple(2 * machine.lanes);
+        long = long | inner.var;
+        if inner.body.iter().any(rules_out) || !(whole || inner.trips >= 256.0) {
+            excluded = excluded | inner.var;
+        }
+    });
+    if machine.dice.choose(machine.lanes < 16, 3) { long - excluded } else { VarSet::default() }
 }
 
 pub(super) fn vectorise(schedule: &mut Schedule, machine: &Machine) {
     let room = machine.private_bytes.saturating_sub(schedule.nest.private_bytes);
-    Chooser { nest: &schedule.nest, free: &schedule.free, machine, room }
+    let doubled = doubled_loops(schedule, machine);
+    Chooser { nest: &schedule.nest, free: &schedule.free, machine, room, doubled }
         .choose(&mut schedule.body);
     let innermost = schedule.nest.parallel.last().copied();
     let Sharing::Ranges(share) = &mut schedule.sharing else { return };
@@ -38,7 +62,7 @@ impl Chooser<'_> {
         let own: f64 = items
             .iter()
             .filter(|item| !matches!(item, Item::Loop(_)))
-            .map(|item| self.cost(item, None, 1.0))
+            .map(|item| self.cost(item, None, None, 1.0))
             .sum();
         own + loops_mut(items).map(|inner| self.choose_loop(inner)).sum::<f64>()
     }
@@ -55,7 +79,7 @@ impl Chooser<'_> {
             1.0 + inner
                 .body
                 .iter()
-                .map(|item| self.cost(item, Some((inner.var, width)), least))
+                .map(|item| self.cost(item, None, Some((inner.var, width)), least))
                 .sum::<f64>()
         };
         let folds = inner.body.iter().filter(|item| matches!(item, Item::Feed { into, .. } if matches!(self.nest.insts[*into].op, Operation::Reduce { .. })));
@@ -69,7 +93,7 @@ impl Chooser<'_> {
             return plain;
         }
         clear(&mut inner.body);
-        inner.lanes = lanes;
+        inner.lanes = if self.doubled.contains(inner.var) { 16.min(2 * lanes) } else { lanes };
         vector
     }
 
@@ -86,36 +110,35 @@ impl Chooser<'_> {
                 }
             }
         });
-        let mut ordered: Vec<&Index> = Vec::new();
+        let mut serial = false;
         for item in &inner.body {
             match item {
                 // Elements must arrive in order, so only a target's innermost loop may be a vector.
-                Item::Loop(deeper) => walk(&deeper.body, &mut |item| {
-                    fed_deep |= matches!(item, Item::Feed { into, .. } if !begun.contains(into))
-                }),
-                Item::Feed { into, position, .. } => match self.nest.insts[*into].op {
-                    Operation::Reduce { pairs: true, .. } | Operation::Chain { .. } => {
-                        return false;
-                    }
-                    Operation::Reduce { reducer, .. }
-                        if reducer.is_ordered(self.nest.insts[*into].dtype) =>
-                    {
-                        ordered.push(position)
-                    }
-                    _ => {}
-                },
+                Item::Loop(deeper) => walk(
+                    &deeper.body,
+                    &mut |item| fed_deep |= matches!(item, Item::Feed { into, .. } if !begun.contains(into) && !matches!(self.nest.insts[*into].op, Operation::Fill { combine: None, .. })),
+                ),
+                Item::Feed { into, .. } => {
+                    serial |= matches!(
+                        self.nest.insts[*into].op,
+                        Operation::Reduce { pairs: true, .. } | Operation::Chain { .. }
+                    )
+                }
                 _ => {}
             }
         }
-        // Vectors can be aligned with the lanes of only one ordering, and a scan's is its loop's own.
-        let own = Index::from(inner.var);
-        ordered.extend(self.nest.scanned.contains(inner.var).then_some(&own));
-        let agree = ordered.windows(2).all(|pair| (pair[0].clone() - pair[1]).is_multiple(lanes));
-        !fed_deep && !ragged && agree && bytes <= self.room
+        !fed_deep && !ragged && !serial && bytes <= self.room
     }
 
-    /// The cost of an item, in a vector loop if one is given. A contiguous access costs `least`.
-    fn cost(&self, item: &Item, vector: Option<(Var, f64)>, least: f64) -> f64 {
+    /// The cost of an item, perhaps `within` a plain loop in a `vector` loop. A contiguous access
+    /// costs `least`.
+    fn cost(
+        &self,
+        item: &Item,
+        within: Option<&Loop>,
+        vector: Option<(Var, f64)>,
+        least: f64,
+    ) -> f64 {
         let access = |index: &Index, gathers: bool| match vector {
             None => 1.0,
             Some((var, width)) => match index.stride(var).filter(|_| !gathers) {
@@ -125,13 +148,25 @@ impl Chooser<'_> {
                 None => 2.0 * width,
             },
         };
+        let in_memory = |index: &Index, gathers: bool| match within.zip(vector) {
+            Some((inner, (var, _)))
+                if !gathers && least == 1.0 && inner.turnable(index, var, self.nest).is_some() =>
+            {
+                TURN
+            }
+            _ => access(index, gathers),
+        };
         match item {
             Item::Loop(inner) => {
                 inner.trips
                     * (1.0
-                        + inner.body.iter().map(|item| self.cost(item, vector, least)).sum::<f64>())
+                        + inner
+                            .body
+                            .iter()
+                            .map(|item| self.cost(item, Some(inner), vector, least))
+                            .sum::<f64>())
             }
-            Item::Store { offset, .. } => access(offset, false),
+            Item::Store { offset, .. } => in_memory(offset, false),
             Item::Feed { into, position, .. }
                 if matches!(self.nest.insts[*into].op, Operation::Fill { .. }) =>
             {
@@ -144,7 +179,7 @@ impl Chooser<'_> {
                 let varies =
                     |arg: &Inst| vector.is_some_and(|(var, _)| self.free[*arg].contains(var));
                 match &inst.op {
-                    Operation::Load(_, index) => access(index, inst.args.iter().any(varies)),
+                    Operation::Load(_, index) => in_memory(index, inst.args.iter().any(varies)),
                     Operation::Fetch(index) => access(index, inst.args[1..].iter().any(varies)),
                     Operation::Map(op @ (MapOp::IntDiv | MapOp::IntRem | MapOp::Fmod)) => {
                         op_cost(*op, inst.dtype) / 8.0 * vector.map_or(1.0, |v| v.1)

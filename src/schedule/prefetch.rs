@@ -1,0 +1,169 @@
+//! Asks for memory before it is needed. The hardware follows only long runs, and waits while a
+//! row's later passes work on what is in the cache already.
+
+use super::{Item, Loop, Schedule, loops_mut};
+use crate::fuse::{Flow, Nest, Operation, ValueId, op_cost};
+use crate::index::{Index, Var};
+
+/// A buffer smaller than this stays in a near cache.
+const LARGE_BYTES: f64 = (256 << 10) as f64;
+/// How far ahead to ask within a run, and where the address jumps from run to run.
+const AHEAD_BYTES: f64 = 1024.0;
+const JUMPING_AHEAD_BYTES: f64 = 4096.0;
+/// The rows that a later pass fetches whole. Longer ones would leave the cache before their turn.
+const ROW_BYTES: std::ops::RangeInclusive<f64> = 512.0..=262_144.0;
+/// Accesses nearer than this many elements are one stream.
+const NEAR: i64 = 64;
+/// A core has only so many misses in flight.
+const MOST_STREAMS: usize = 8;
+
+/// A loop around the present one: its variable and its typical trips.
+type Outer = (Var, f64);
+
+struct Prefetcher<'a> {
+    nest: &'a Nest,
+    flow: &'a Flow,
+}
+
+pub(super) fn prefetch(schedule: &mut Schedule, flow: &Flow) {
+    Prefetcher { nest: &schedule.nest, flow }.block(&mut schedule.body, &mut Vec::new());
+}
+
+impl Prefetcher<'_> {
+    fn block(&self, items: &mut [Item], outer: &mut Vec<Outer>) {
+        let passes: Vec<&mut Loop> = loops_mut(items).collect();
+        let mut added = vec![Vec::new(); passes.len()];
+        let mut seen: Vec<(ValueId, Index)> = Vec::new();
+        for (number, pass) in passes.iter().enumerate().filter(|(_, pass)| pass.lanes > 1) {
+            for (value, offset) in self.streams(pass) {
+                let twin = |other: &(ValueId, Index)| {
+                    other.0 == value && self.follows(&offset, &other.1, outer.last())
+                };
+                if seen.iter().any(twin) || added[number].len() == MOST_STREAMS {
+                    continue;
+                }
+                let bytes = self.flow[value].dtype.bytes() as f64;
+                let next_row = self.busiest_after(&passes, number).zip(outer.last()).and_then(
+                    |(busiest, &(var, _))| {
+                        let moves = offset.vars().contains(var);
+                        (moves && ROW_BYTES.contains(&(pass.trips * bytes)))
+                            .then(|| (busiest, self.later(&offset, var, 1.0)))
+                    },
+                );
+                let ahead = || Some((number, self.ahead(&offset, bytes, pass, outer)?));
+                if let Some((place, offset)) = next_row.or_else(ahead) {
+                    added[place].push(Item::Prefetch { value, offset });
+                }
+                seen.push((value, offset));
+            }
+        }
+        for (pass, added) in passes.into_iter().zip(added) {
+            pass.body.extend(added);
+            if pass.lanes == 1 {
+                outer.push((pass.var, pass.trips));
+                self.block(&mut pass.body, outer);
+                outer.pop();
+            } else {
+                self.across(pass);
+            }
+        }
+    }
+
+    /// Where the lanes' rows lie end to end, the busiest pass fetches those of a later vector.
+    fn across(&self, rows: &mut Loop) {
+        let mut passes: Vec<&mut Loop> = loops_mut(&mut rows.body).collect();
+        let mut streams: Vec<_> = passes.iter().flat_map(|pass| self.streams(pass)).collect();
+        streams.dedup();
+        let Some(busiest) = passes.iter_mut().max_by_key(|pass| self.work(pass)) else { return };
+        let (var, length) = (busiest.var, busiest.end.clone() - &busiest.start);
+        for (value, offset) in streams.into_iter().take(MOST_STREAMS) {
+            if offset.stride(rows.var).is_some_and(|row| length == row.into())
+                && offset.vars().contains(var)
+            {
+                let spread =
+                    self.nest.space.substitute(&offset, var, &(Index::from(var) * rows.lanes));
+                let offset = self.later(&spread, rows.var, 2.0 * rows.lanes as f64);
+                busiest.body.push(Item::Prefetch { value, offset });
+            }
+        }
+    }
+
+    fn work(&self, pass: &Loop) -> u64 {
+        let costs = pass.body.iter().map(|item| match item {
+            Item::Compute(id) if let Operation::Map(op) = self.nest.insts[*id].op => {
+                op_cost(op, self.nest.insts[*id].dtype)
+            }
+            _ => 1.0,
+        });
+        costs.sum::<f64>() as u64
+    }
+
+    /// The runs of large buffers that a loop takes through the cache, the furthest first.
+    fn streams(&self, pass: &Loop) -> Vec<(ValueId, Index)> {
+        let bounds = &self.nest.space.bounds;
+        let accesses = pass.body.iter().filter_map(|item| match item {
+            Item::Compute(id) if self.nest.insts[*id].args.is_empty() => {
+                let Operation::Load(value, offset) = &self.nest.insts[*id].op else { return None };
+                Some((*value, offset))
+            }
+            Item::Store { value, offset, stream: false, .. } => Some((*value, offset)),
+            _ => None,
+        });
+        let mut streams: Vec<(ValueId, Index)> = accesses
+            .filter(|(value, offset)| {
+                offset.stride(pass.var).is_some_and(|stride| stride.is(1))
+                    && bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES
+            })
+            .map(|(value, offset)| (value, offset.clone()))
+            .collect();
+        streams.sort_by_key(|stream| -(bounds.typical(stream.1.constant()) as i64));
+        streams
+    }
+
+    /// Whether `offset` reads what `leader` does now, or did a few rows ago.
+    fn follows(&self, offset: &Index, leader: &Index, rows: Option<&Outer>) -> bool {
+        let row = rows.and_then(|&(var, _)| offset.stride(var)).unwrap_or_default();
+        (0..4).any(|back| {
+            let gap = leader.clone() - offset - &row * back;
+            gap.as_dim().and_then(|gap| gap.as_constant()).is_some_and(|gap| gap.abs() < NEAR)
+        })
+    }
+
+    /// Of the later passes over the same range, the one with the most work to hide fetches behind.
+    fn busiest_after(&self, passes: &[&mut Loop], number: usize) -> Option<usize> {
+        let first = &passes[number];
+        let same = |pass: &usize| {
+            let pass = &passes[*pass];
+            pass.lanes > 1
+                && (pass.var, &pass.start, &pass.end) == (first.var, &first.start, &first.end)
+        };
+        (number + 1..passes.len()).filter(same).max_by_key(|&pass| self.work(passes[pass]))
+    }
+
+    /// The offset that the loops reach a little later.
+    fn ahead(&self, offset: &Index, bytes: f64, pass: &Loop, outer: &[Outer]) -> Option<Index> {
+        let along = Some(self.later(offset, pass.var, AHEAD_BYTES / bytes));
+        let (mut covered, mut gapless) = (pass.trips, true);
+        if covered * bytes > JUMPING_AHEAD_BYTES * 2.0 {
+            return along;
+        }
+        for (level, &(var, trips)) in outer.iter().enumerate().rev() {
+            // What a loop does not move is read again from the cache.
+            if !offset.vars().contains(var) {
+                return None;
+            }
+            let stride = offset.stride(var).map(|stride| self.nest.space.bounds.typical(&stride));
+            gapless &= stride.is_none_or(|stride| stride <= covered + NEAR as f64 / 4.0);
+            let steps = (JUMPING_AHEAD_BYTES / (covered * bytes)).ceil();
+            if trips >= 4.0 * steps || level == 0 {
+                return if gapless { along } else { Some(self.later(offset, var, steps)) };
+            }
+            covered *= trips;
+        }
+        along
+    }
+
+    fn later(&self, offset: &Index, var: Var, steps: f64) -> Index {
+        self.nest.space.substitute(offset, var, &(Index::from(var) + steps as i64))
+    }
+}
