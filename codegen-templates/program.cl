@@ -59,11 +59,13 @@ kernel void {{ name }}(
 {% component share(points, grain, large, code, ...rest) %}
 const long points = {{ points }};
 {%- if grain > 1 %}
-const long share = (points + {{ grain }} * get_global_size(0) - 1) / ({{ grain }} * get_global_size(0)) * {{ grain }};
+const long grains = (points + {{ grain - 1 }}) / {{ grain }};
+const long first = get_global_id(0) * grains / get_global_size(0) * {{ grain }};
+const long last = min((long)((get_global_id(0) + 1) * grains / get_global_size(0)) * {{ grain }}, points);
 {%- else %}
-const long share = (points + get_global_size(0) - 1) / get_global_size(0);
+const long first = get_global_id(0) * points / get_global_size(0);
+const long last = (get_global_id(0) + 1) * points / get_global_size(0);
 {%- endif %}
-const long first = get_global_id(0) * share, last = min(first + share, points);
 if (first >= last) return;
 {%- if large %}
 const bool large = {{ large }} >= 0;

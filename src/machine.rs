@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use kfuse_ir::DType;
+
 /// What fusing and scheduling know of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -23,6 +25,30 @@ pub(crate) struct Machine {
     /// Off, each operation is a kernel of its own.
     pub fuse: bool,
     pub dice: Dice,
+}
+
+/// The part of a matrix product that a core holds in registers: some vectors of each of its rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Registers {
+    pub lanes: usize,
+    pub vectors: usize,
+}
+
+impl Registers {
+    pub const ROWS: usize = 6;
+
+    /// The columns that it spans.
+    pub fn width(self) -> usize {
+        self.lanes * self.vectors
+    }
+}
+
+impl Machine {
+    pub fn registers(&self, dtype: DType) -> Registers {
+        // AVX2 has 16 registers. AVX-512 and NEON have 32.
+        let vectors = if self.lanes == 8 { 2 } else { 4 };
+        Registers { lanes: (self.lanes * 4 / dtype.bytes().max(4)).max(2), vectors }
+    }
 }
 
 /// The limits of a work-group.

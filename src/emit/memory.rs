@@ -15,11 +15,8 @@ fn interleaving(lanes: usize, first: usize) -> String {
 impl Helpers {
     /// A helper that moves vectors of a type, whatever their elements mean.
     pub fn mover(&mut self, component: &str, of: Type, memory: Memory, aligned: bool) -> String {
-        let (space, element) = match memory {
-            Memory::Private => ("private", held(of.dtype)),
-            Memory::Local => ("local", held(of.dtype)),
-            Memory::Global => ("global", stored(of.dtype)),
-        };
+        let element = if memory == Memory::Global { stored(of.dtype) } else { held(of.dtype) };
+        let space = memory.name();
         let detail = if aligned { "_aligned" } else { "" };
         let name = format!("{component}{detail}_{space}_{element}{}", of.lanes);
         self.define(component, name, of, |_, context| {

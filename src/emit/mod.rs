@@ -6,6 +6,7 @@ mod helpers;
 mod index;
 mod memory;
 mod operation;
+mod product;
 mod routine;
 mod state;
 mod statement;

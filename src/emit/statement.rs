@@ -129,6 +129,7 @@ impl Printer<'_> {
             Statement::Prefetch(array, offset) => {
                 format!("KF_PREFETCH({array}, {});", self.index(offset))
             }
+            Statement::Multiply(multiply) => self.multiply(multiply),
             Statement::Turn(turn) => self.turn(turn),
             Statement::Loop { var, start, end, unroll, body } => {
                 let mut context = self.header(*var, start, end);

@@ -23,6 +23,7 @@ static TEMPLATES: LazyLock<Result<Tera, String>> = LazyLock::new(|| {
         "integer.cl",
         "reduce.cl",
         "scan.cl",
+        "product.cl",
         "team.cl"
     );
     tera.add_raw_templates(files).map_err(|error| error.to_string())?;

@@ -290,6 +290,9 @@ fn describe(reason: Reason) -> (&'static str, String) {
         Reason::Output => {
             ("output", "it is an output, and this user cannot be in the kernel that writes it")
         }
+        Reason::Product => {
+            ("product", "a matrix product runs in tiles, in a kernel with only its elementwise end")
+        }
         Reason::KernelSize => {
             ("kernel_size", "the kernel is as long as a driver builds in good time")
         }

@@ -25,7 +25,7 @@ impl Draft {
                 unreachable!("these are always loaded")
             }
             Step::Op(Op::Matmul) => unreachable!("it is rewritten"),
-            Step::Product { axis } => self.chain(flow, inst, *axis),
+            Step::Product { axis, .. } => self.chain(flow, inst, *axis),
             Step::Op(Op::Constant(constant)) => (Operation::Constant(*constant), Vec::new()),
             Step::Op(Op::Size(dim)) => (Operation::Index(dim.into()), Vec::new()),
             Step::Op(Op::Arange) => (Operation::Index(at[0].clone()), Vec::new()),
@@ -192,15 +192,23 @@ impl Draft {
     }
 
     fn chain(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Operation, Vec<Inst>) {
-        let (at, args) = (self.positions[inst].clone(), &flow[self.nest.insts[inst].value].args);
+        let (at, value) = (self.positions[inst].clone(), &flow[self.nest.insts[inst].value]);
+        let args = &value.args;
         let (outer, depth) = (self.needs(inst), &flow[args[0]].shape[axis..]);
         let vars = self.order.inner_loops(&mut self.nest.space, outer, depth, false).concat();
         let position = self.space().position(&vars);
-        let factors = [(args[0], at.len() - 1), (args[1], at.len() - 2)].map(|(arg, axis)| {
-            let mut from = at.to_vec();
-            from[axis] = position.clone();
-            self.broadcast(flow, arg, &from.into())
-        });
+        let (mut left, mut right) = (at.to_vec(), at.to_vec());
+        (left[at.len() - 1], right[at.len() - 2]) = (position.clone(), position.clone());
+        if value.is_packed() {
+            let (column, width) = (&at[at.len() - 1], &flow[args[1]].shape[2]);
+            right = vec![
+                self.space().div(column, width),
+                position.clone(),
+                self.space().rem(column, width),
+            ];
+        }
+        let factors = [(args[0], left), (args[1], right)]
+            .map(|(arg, at)| self.broadcast(flow, arg, &at.into()));
         let factors = self.helper(inst, Operation::Factors, factors.into());
         (Operation::Chain { vars, position }, vec![factors])
     }

@@ -23,6 +23,8 @@ const HIDDEN: f64 = 4.0;
 const POINT: f64 = 16.0;
 /// A deep graph is stored every so often anyway, so no element has more than this behind it.
 const DEEPEST: f64 = 256.0;
+/// From this many multiplications on, tiles save a product more than a launch costs.
+const LARGE_PRODUCT: f64 = 32_768.0;
 /// Values in flight beyond this many spill from registers, at this cost for each evaluation.
 const REGISTERS: usize = 32;
 const SPILL: f64 = 2.0;
@@ -50,11 +52,20 @@ pub(super) struct Weight {
     pub sources: u64,
     /// The rank and a hash of the axes that the nearest reduction behind it folds.
     pub rows: Option<(usize, u64)>,
+    /// Whether it is a large matrix product, or an elementwise end of one.
+    pub product: bool,
 }
 
-pub(super) fn weigh(flow: &Flow, bounds: &Bounds) -> SecondaryMap<ValueId, Weight> {
+pub(super) fn weigh(
+    flow: &Flow,
+    bounds: &Bounds,
+    machine: &Machine,
+) -> SecondaryMap<ValueId, Weight> {
     let mut users = SecondaryMap::<ValueId, f64>::new();
     flow.values.values().flat_map(|value| &value.args).for_each(|&arg| users[arg] += 1.0);
+    let mut folded = SecondaryMap::<ValueId, bool>::new();
+    let folds = flow.values.values().filter(|value| !value.folded_axes().is_empty());
+    folds.flat_map(|value| &value.args).for_each(|&arg| folded[arg] = true);
     let mut elements = SecondaryMap::<ValueId, f64>::new();
     let mut weights = SecondaryMap::<ValueId, Weight>::new();
     for (id, value) in flow.values.iter() {
@@ -76,6 +87,12 @@ pub(super) fn weigh(flow: &Flow, bounds: &Bounds) -> SecondaryMap<ValueId, Weigh
             weight.reduced |= behind.reduced && ratio >= 1.0;
             weight.sources |= if elements[arg] * 16.0 >= largest { behind.sources } else { 0 };
             weight.rows = weight.rows.or(behind.rows);
+            weight.product |= match value.step {
+                Step::Product { .. } => {
+                    machine.dice.choose(elements[id] * ratio >= LARGE_PRODUCT, 4)
+                }
+                _ => behind.product && !folded[arg] && ratio == 1.0,
+            };
         }
         let loaded = Weight {
             work: 1.0,

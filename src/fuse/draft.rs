@@ -33,6 +33,8 @@ pub(super) struct Draft {
     pub sources: u64,
     /// The lengths that the reductions under its stored values fold, if there are any.
     pub rows: Option<(usize, u64)>,
+    /// Whether it computes a large matrix product or its end, and so must stay flat.
+    pub product: bool,
     /// The domain's loops that work-items may share out.
     pub shared: VarSet,
 }
@@ -55,6 +57,7 @@ impl Draft {
             size: 0,
             sources: 0,
             rows: None,
+            product: false,
         };
         (draft, loops)
     }
@@ -71,6 +74,14 @@ impl Draft {
     /// The loops that an instance must be inside.
     pub fn needs(&self, inst: Inst) -> VarSet {
         self.order.needs(self.positions[inst].iter().map(Index::vars).collect())
+    }
+
+    /// Whether all its stores have the domain's loops, and only products have any others.
+    pub fn is_flat(&self) -> bool {
+        let domain = VarSet::from(&self.order.domain);
+        (self.product || self.passes == 0)
+            && self.shared == domain
+            && self.nest.stores.iter().all(|store| VarSet::from(&store.vars) == domain)
     }
 
     /// The instance of `value` at a position, which is pending if it is new.

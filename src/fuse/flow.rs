@@ -28,9 +28,11 @@ pub(crate) enum Step {
         reducer: Reducer,
         axis: usize,
     },
-    /// A matrix product, where `axis` is the last of the first operand.
+    /// A matrix product, where `axis` is the last of the first operand. A second operand that is
+    /// `packed` holds panels of columns: its axes are the panel, the shared one and the column.
     Product {
         axis: usize,
+        packed: bool,
     },
 }
 
@@ -71,6 +73,10 @@ impl Value {
             Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
             Step::Product { .. } => Op::Matmul.name(),
         }
+    }
+
+    pub fn is_packed(&self) -> bool {
+        matches!(self.step, Step::Product { packed: true, .. })
     }
 
     pub fn is_view(&self) -> bool {

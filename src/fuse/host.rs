@@ -63,6 +63,7 @@ impl Planner<'_> {
     fn adopt(&mut self, id: ValueId, host: RegionId) {
         let (draft, weight) = (&mut self.regions[host], self.weights[id]);
         draft.buffers += 1;
+        draft.product |= weight.product;
         draft.sources |= weight.sources;
         draft.rows = draft.rows.or(weight.rows);
     }
@@ -130,7 +131,15 @@ impl Planner<'_> {
             let roomy =
                 draft.buffers * 2 < self.machine.arguments && self.limit(id, draft, 4).is_none();
             let loops_fit = draft.space().count() + self.flow[id].shape.len() < Space::CROWDED / 2;
+            let alike = match weight.product {
+                true => {
+                    draft.product
+                        && draft.space().volume(&draft.order.domain) == self.flow[id].count()
+                }
+                false => !draft.product,
+            };
             !users.contains(&region)
+                && alike
                 && roomy
                 && loops_fit
                 && !(clash && draft.sources & weight.sources == 0)
@@ -145,7 +154,8 @@ impl Planner<'_> {
         let vars = VarSet::from(&loops.concat());
         let same_shape =
             loops.len() == value.shape.len() && vars.covers((&draft.order.domain).into());
-        let related = draft.sources & self.weights[id].sources != 0 && !vars.is_empty();
+        let related =
+            !draft.product && draft.sources & self.weights[id].sources != 0 && !vars.is_empty();
         let slowdown = draft.slowdown(draft.shared & vars, self.machine)
             - (self.machine.cores as f64 / self.bounds.elements(value.shape.iter())).max(1.0);
         let keeps_cores =

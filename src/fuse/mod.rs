@@ -22,7 +22,8 @@ use kfuse_ir::{Graph, Result};
 
 pub(crate) use cost::op_cost;
 pub(crate) use flow::{Flow, Step, ValueId};
-pub(crate) use nest::{Blocking, Inst, Instance, Nest, Operation, Partial, Store};
+pub(crate) use nest::{Blocking, Inst, Instance, Nest, Operation, Partial, Store, Tile};
+pub(crate) use product::Packs;
 
 use crate::index::Bounds;
 use crate::machine::Machine;
@@ -54,6 +55,8 @@ pub(crate) enum Reason {
     Partial,
     /// It is an output, so it is in memory anyway.
     Output,
+    /// A matrix product has a kernel to itself and its elementwise end, so that it runs in tiles.
+    Product,
     KernelSize,
     Arguments,
     PrivateMemory,
@@ -62,8 +65,13 @@ pub(crate) enum Reason {
     Asked,
 }
 
-pub(crate) fn fuse(graph: &Graph, bounds: &Rc<Bounds>, machine: &Machine) -> Result<Fusion> {
-    let flow = rewrite::rewrite(graph, bounds, machine);
+pub(crate) fn fuse(
+    graph: &Graph,
+    bounds: &Rc<Bounds>,
+    machine: &Machine,
+    packs: &Packs,
+) -> Result<Fusion> {
+    let flow = rewrite::rewrite(graph, bounds, machine, packs);
     let (regions, cuts) = planner::plan(&flow, bounds, machine)?;
     let fusion = Fusion { flow, regions, cuts };
     check::check(&fusion, machine)?;

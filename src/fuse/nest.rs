@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::ValueId;
 use crate::index::{Index, Space, Var, VarSet};
+use crate::machine::Registers;
 
 /// An instance: one value of the flow at one index. In a [`Nest`], operands come first.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,8 +43,17 @@ pub(crate) enum Operation {
         vars: Vec<Var>,
         position: Index,
     },
-    /// The product of two operands, not yet rounded. Only a `Chain` takes it.
+    /// The product of two operands, not yet rounded. Only a `Chain` or a `Tile` takes it.
     Factors,
+    /// A private array with a tile of a product, which takes in the operand, a `Factors` of blocks,
+    /// at each `position` of `vars`. A block is a `Fill` or a `Corner`.
+    Tile {
+        vars: Vec<Var>,
+        position: Index,
+        tile: Box<Tile>,
+    },
+    /// A block of an operand that is read where it lies, from this offset on.
+    Corner(ValueId, Index),
     /// The operand's running result. The variable's loop must run whole, and in order.
     Scan(Reducer, Var),
     /// A private array that holds the operand at `position`, or with `combine` accumulates it there.
@@ -53,8 +63,25 @@ pub(crate) enum Operation {
         length: usize,
         combine: Option<Reducer>,
     },
-    /// An element of the operand, which is a `Fill`.
+    /// An element of the operand, which is a `Fill` or a `Tile`.
     Fetch(Index),
+}
+
+/// The geometry of a tile of a matrix product, and of one block of each operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Tile {
+    /// Its real lengths, which are less at the edges.
+    pub rows: Index,
+    pub columns: Index,
+    pub depth: Index,
+    /// The rows and the columns of its array.
+    pub height: usize,
+    pub pitch: usize,
+    /// The distance between rows on the left and between panels of columns on the right, each
+    /// followed by that between steps of the shared axis.
+    pub left_strides: [Dim; 2],
+    pub right_strides: [Dim; 2],
+    pub registers: Registers,
 }
 
 impl Operation {
@@ -62,10 +89,12 @@ impl Operation {
         match self {
             Operation::Index(index)
             | Operation::Load(_, index)
+            | Operation::Corner(_, index)
             | Operation::Choose(index)
             | Operation::Fetch(index) => Some(index),
             Operation::Reduce { position, .. }
             | Operation::Chain { position, .. }
+            | Operation::Tile { position, .. }
             | Operation::Fill { position, .. } => Some(position),
             Operation::Constant(_)
             | Operation::Map(_)
@@ -80,10 +109,12 @@ impl Operation {
         match self {
             Operation::Index(index)
             | Operation::Load(_, index)
+            | Operation::Corner(_, index)
             | Operation::Choose(index)
             | Operation::Fetch(index) => *index = change(index),
             Operation::Reduce { position, .. }
             | Operation::Chain { position, .. }
+            | Operation::Tile { position, .. }
             | Operation::Fill { position, .. } => *position = change(position),
             Operation::Constant(_)
             | Operation::Map(_)
@@ -99,6 +130,7 @@ impl Operation {
         match self {
             Operation::Reduce { vars, .. }
             | Operation::Chain { vars, .. }
+            | Operation::Tile { vars, .. }
             | Operation::Fill { vars, .. } => vars,
             _ => &[],
         }
@@ -161,7 +193,7 @@ pub(crate) struct Nest {
     pub sides: FxHashMap<Var, usize>,
     /// The loop over the blocks of a run, and the loops that it divides.
     pub block: Option<(Var, Vec<Var>)>,
-    /// The loop in which a task takes its rows of a block of columns.
+    /// The loops in which a task takes its rows of a block of columns, or the blocks of a product.
     pub turns: VarSet,
     /// Loops that only divide others, and for how many points each stands when traffic is counted.
     pub spans: FxHashMap<Var, Dim>,
@@ -187,6 +219,17 @@ impl Nest {
         }
     }
 
+    /// Confines a loop to tiles. Returns the loop over them, and where a tile starts and ends.
+    pub fn tile_loop(&mut self, var: Var, side: usize) -> (Var, Index, Index) {
+        let tile = self.space.var(self.space.extent(var).ceil_div(side as i64));
+        let start = Index::from(tile) * side;
+        let end = self.space.min(start.clone() + side as i64, self.space.extent(var));
+        self.spans.insert(tile, 1.into());
+        self.sides.insert(var, side);
+        self.windows.insert(var, (start.clone(), end.clone()));
+        (tile, start, end)
+    }
+
     pub fn is_tiled(&self) -> bool {
         !self.sides.is_empty()
     }
@@ -202,7 +245,11 @@ impl Nest {
     /// The values that it reads from memory, each once.
     pub fn loaded(&self) -> Vec<ValueId> {
         let loads = self.insts.values().filter_map(|inst| {
-            if let Operation::Load(value, _) = inst.op { Some(value) } else { None }
+            if let Operation::Load(value, _) | Operation::Corner(value, _) = inst.op {
+                Some(value)
+            } else {
+                None
+            }
         });
         let mut values: Vec<ValueId> = loads.collect();
         values.sort_unstable();
@@ -226,6 +273,7 @@ impl Nest {
         let bound = self.insts.values_mut().filter_map(|inst| match &mut inst.op {
             Operation::Reduce { vars, .. }
             | Operation::Chain { vars, .. }
+            | Operation::Tile { vars, .. }
             | Operation::Fill { vars, .. } => Some(vars),
             _ => None,
         });

@@ -13,7 +13,7 @@ use super::draft::Draft;
 use super::flow::{Flow, Step, ValueId};
 use super::nest::{Inst, Nest, Operation};
 use super::{Cut, Reason};
-use crate::index::{Bounds, Index, Space};
+use crate::index::{Bounds, Index, Space, VarSet};
 use crate::machine::Machine;
 
 /// A driver's build time grows faster than a kernel's length.
@@ -44,7 +44,7 @@ pub(super) fn plan(
     bounds: &Rc<Bounds>,
     machine: &Machine,
 ) -> Result<(Vec<Nest>, Vec<Cut>)> {
-    let weights = weigh(flow, bounds);
+    let weights = weigh(flow, bounds, machine);
     let mut planner = Planner {
         flow,
         bounds,
@@ -125,6 +125,7 @@ impl Planner<'_> {
             / value.dtype.bytes().max(4);
         let crowded = draft.space().count() >= Space::CROWDED || draft.passes >= MOST_PASSES;
         if crowded
+            || draft.product
             || self.machine.group.is_some()
             || value.is_view()
             || matches!(value.step, Step::Op(Op::Scan(..)))
@@ -183,6 +184,7 @@ impl Planner<'_> {
             }
             draft.compute(self.flow, inst);
             draft.passes += passes;
+            draft.product |= self.weights[id].product && !value.is_view();
             if let Step::Op(Op::Map(op)) = value.step {
                 draft.size += op_cost(op, value.dtype) as usize / 2;
             }
@@ -274,6 +276,19 @@ impl Planner<'_> {
         self.limit(id, draft, insts.len())
     }
 
+    /// Whether computing the value in the region would keep a large product from running in tiles.
+    fn spoils_tiles(&self, id: ValueId, draft: &Draft, stored: bool) -> bool {
+        let (value, weight) = (&self.flow[id], &self.weights[id]);
+        let domain = VarSet::from(&draft.order.domain);
+        let everywhere = || draft.pending[&id].iter().all(|&inst| draft.needs(inst) == domain);
+        match weight.product {
+            _ if value.is_view() && !stored => false,
+            true => !(draft.is_flat() && everywhere()),
+            false if !value.folded_axes().is_empty() => draft.product,
+            false => draft.product && (stored || weight.reduced) && !everywhere(),
+        }
+    }
+
     /// Why the regions should not compute the value themselves. `stored` says that it is to be
     /// written to memory either way.
     pub fn objection(&self, id: ValueId, users: &[RegionId], stored: bool) -> Option<Reason> {
@@ -284,6 +299,9 @@ impl Planner<'_> {
         } else if let Some(reason) = drafts.clone().find_map(|draft| self.pending_limit(id, draft))
         {
             return Some(reason);
+        }
+        if drafts.clone().any(|draft| self.spoils_tiles(id, draft, stored)) {
+            return Some(Reason::Product);
         }
         let copies: usize = drafts.clone().map(|draft| draft.pending[&id].len()).sum();
         if copies > if value.is_view() { MOST_VIEW_COPIES } else { MOST_COPIES } {

@@ -12,6 +12,7 @@ use kfuse_ir::{DType, Dim, Graph};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::flow::{Flow, Step, Value, ValueId};
+use super::product::Packs;
 use crate::index::Bounds;
 use crate::machine::Machine;
 
@@ -19,16 +20,18 @@ pub(super) struct Rewriter<'a> {
     pub flow: Flow,
     pub bounds: &'a Bounds,
     pub machine: &'a Machine,
+    pub packs: &'a Packs,
     known: FxHashMap<Value, ValueId>,
     origin: NodeId,
 }
 
-pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine) -> Flow {
+pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine, packs: &Packs) -> Flow {
     let body = Body::of(graph);
     let mut rewriter = Rewriter {
         flow: Flow::default(),
         bounds,
         machine,
+        packs,
         known: FxHashMap::default(),
         origin: NodeId::from_u32(0),
     };

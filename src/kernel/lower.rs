@@ -200,6 +200,11 @@ impl<'a> Lowering<'a> {
             match item {
                 Item::Compute(id) => self.compute(*id, uses.get(id) == Some(&1), &mut out),
                 Item::Begin(id) => out.extend(self.begin(*id, &items[place..])),
+                Item::Feed { into, inst, position }
+                    if let Operation::Tile { tile, .. } = &self.schedule.nest.insts[*into].op =>
+                {
+                    out.push(self.multiply(*into, tile, *inst, position))
+                }
                 Item::Feed { into, inst, position } => {
                     out.push(self.feed(*into, self.value(*inst), position))
                 }
@@ -290,6 +295,9 @@ impl<'a> Lowering<'a> {
                 inst.dtype,
                 vec![Expr::Negative(self.lanes(index)), arg(0), arg(1)],
             ),
+            // A tile finds its blocks itself.
+            Operation::Corner(..) => return,
+            Operation::Factors if !self.values.contains_key(&inst.args[0]) => return,
             Operation::Factors => {
                 let product = Expr::map(MapOp::Mul, inst.dtype, vec![arg(0), arg(1)]);
                 return drop(self.values.insert(id, (product, 0)));
@@ -311,7 +319,10 @@ impl<'a> Lowering<'a> {
                     .map(|counters| counters.step);
                 Expr::Scan(state, Box::new(element), step.unwrap_or(*var).into())
             }
-            Operation::Reduce { .. } | Operation::Chain { .. } | Operation::Fill { .. } => {
+            Operation::Reduce { .. }
+            | Operation::Chain { .. }
+            | Operation::Tile { .. }
+            | Operation::Fill { .. } => {
                 unreachable!("passes feed these")
             }
         };

@@ -4,6 +4,7 @@
 mod access;
 mod lower;
 mod names;
+mod product;
 mod state;
 mod team;
 mod turn;
@@ -16,7 +17,7 @@ pub(crate) use lower::lower;
 pub(crate) use names::identifier;
 pub(crate) use team::Counters;
 
-use crate::fuse::ValueId;
+use crate::fuse::{Tile, ValueId};
 use crate::index::{Index, Space, Var, VarSet};
 use crate::schedule::Sharing;
 
@@ -96,6 +97,17 @@ pub(crate) enum Memory {
     Global,
     Local,
     Private,
+}
+
+impl Memory {
+    /// Its address space.
+    pub fn name(self) -> &'static str {
+        match self {
+            Memory::Global => "global",
+            Memory::Local => "local",
+            Memory::Private => "private",
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -206,6 +218,7 @@ pub(crate) enum Statement {
     },
     Prefetch(String, Index),
     Turn(Turn),
+    Multiply(Box<Multiply>),
     Loop {
         var: Var,
         start: Index,
@@ -222,6 +235,23 @@ pub(crate) enum Statement {
     /// A team has fed a reduction one round of elements.
     EndRound(State),
     Barrier,
+}
+
+/// Adds the product of two blocks to a tile's array, which block 0 sets.
+pub(crate) struct Multiply {
+    pub array: String,
+    pub dtype: DType,
+    pub tile: Tile,
+    pub block: Index,
+    pub left: Place,
+    pub right: Place,
+}
+
+/// Where a block begins.
+pub(crate) struct Place {
+    pub array: String,
+    pub memory: Memory,
+    pub offset: Index,
 }
 
 /// Copies a row of a buffer for each lane to an array of vectors, or if `written` from it.

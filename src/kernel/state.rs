@@ -29,6 +29,7 @@ impl Lowering<'_> {
             Operation::Fill { length, combine, .. } => {
                 return self.begin_array(id, across, *length, *combine);
             }
+            Operation::Tile { tile, .. } => return Some(self.begin_tile(id, tile)),
             Operation::Chain { .. } => {
                 let name = self.name(id, "total");
                 return Some(self.private_array(
@@ -139,7 +140,7 @@ impl Lowering<'_> {
         })
     }
 
-    fn private_array(
+    pub fn private_array(
         &mut self,
         id: Inst,
         name: String,

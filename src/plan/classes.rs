@@ -9,6 +9,7 @@ use kfuse_ir::op::{Op, View};
 use kfuse_ir::{Dim, Graph};
 
 use crate::Target;
+use crate::fuse::Packs;
 use crate::index::{Bounds, SizeClass};
 
 /// With every tensor and every offset of a view below this, sums of indices fit in 32 bits.
@@ -26,6 +27,8 @@ pub(crate) struct Classes {
     lengths: Vec<Dim>,
     /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
     magnitudes: Option<Vec<Dim>>,
+    /// What the programs of all classes share.
+    pub packs: Packs,
 }
 
 impl Classes {
@@ -54,6 +57,7 @@ impl Classes {
         };
         Classes {
             lengths: lengths.into_iter().cloned().collect(),
+            packs: Packs::default(),
             magnitudes: (target == Target::Gpu).then(|| magnitudes().into_iter().collect()),
         }
     }

@@ -150,7 +150,7 @@ impl Code {
         })?;
         let (body, bounds) = (Body::of(graph), &classes.bounds(graph, class));
         let index = if class.narrow { DType::I32 } else { DType::I64 };
-        let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine)?;
+        let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs)?;
         let (mut emitter, mut launches) = (Emitter::new(graph.sizes(), index), Vec::new());
         let mut limits = machine.clone();
         let mut in_place = InPlace::new(&flow, &regions, &layout.replaced);
@@ -179,7 +179,7 @@ impl Code {
             let what = flow.name(writes[writes.len() - 1], body).unwrap_or("t");
             let number = emitter.add(&kernel, what, passing)?;
             in_place.granted.extend(granted.iter().map(|(ports, _)| ports));
-            summary.add_schedule(&schedule);
+            summary.add_schedule(&flow, &schedule);
             let grid = match &schedule.sharing {
                 Sharing::Ranges(share) => Grid::Shares {
                     shares: share.points.ceil_div(share.grain as i64),

@@ -55,8 +55,8 @@ impl Summary {
         }
     }
 
-    pub fn add_schedule(&mut self, schedule: &Schedule) {
-        self.count_traffic(schedule, &schedule.body, &1.into());
+    pub fn add_schedule(&mut self, flow: &Flow, schedule: &Schedule) {
+        self.count_traffic(flow, schedule, &schedule.body, &1.into());
         if let Some(crew) = schedule.crew() {
             return self.add_crew(schedule, crew);
         }
@@ -93,13 +93,18 @@ impl Summary {
             clauses.into_iter().filter(|clause| clause.0).map(|clause| clause.1).collect();
     }
 
-    fn count_traffic(&mut self, schedule: &Schedule, items: &[Item], times: &Dim) {
+    fn count_traffic(&mut self, flow: &Flow, schedule: &Schedule, items: &[Item], times: &Dim) {
         for item in items {
             match item {
                 Item::Compute(id)
                     if let Operation::Load(value, _) = schedule.nest.insts[*id].op =>
                 {
                     self.traffic.push((value, times.clone()))
+                }
+                Item::Compute(id)
+                    if let Operation::Corner(value, _) = schedule.nest.insts[*id].op =>
+                {
+                    self.traffic.push((value, flow[value].count()))
                 }
                 Item::Loop(inner) => {
                     let span = schedule
@@ -108,7 +113,7 @@ impl Summary {
                         .get(&inner.var)
                         .cloned()
                         .unwrap_or_else(|| &inner.range.1 - &inner.range.0);
-                    self.count_traffic(schedule, &inner.body, &(span * times));
+                    self.count_traffic(flow, schedule, &inner.body, &(span * times));
                 }
                 _ => {}
             }

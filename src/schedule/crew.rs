@@ -102,7 +102,8 @@ pub(super) fn organise(nest: &mut Nest, flow: &Flow, machine: &Machine, limit: G
     // Sixteen bytes to an access.
     let narrow =
         nest.loaded().into_iter().chain(nest.stored()).all(|value| flow[value].dtype.bytes() <= 2);
-    let lanes = if machine.dice.choose(narrow, 4) { 8 } else { 4 };
+    let products = nest.insts.values().any(|inst| matches!(inst.op, Operation::Tile { .. }));
+    let lanes = if machine.dice.choose(narrow, 4) && !products { 8 } else { 4 };
     let crew = demands(nest, machine).and_then(|demands| teams(nest, &demands, lanes, limit.size));
     if let Some(crew) = crew {
         crew.sweeps

@@ -24,6 +24,9 @@ impl Free {
         let mut free = inst.op.index().map(Index::vars).unwrap_or_default();
         match inst.op {
             Operation::Check(var) => self.settled = self.settled | var,
+            Operation::Tile { ref tile, .. } => {
+                free = free | tile.rows.vars() | tile.columns.vars()
+            }
             Operation::Scan(_, var) => free = free | var,
             _ => {}
         }

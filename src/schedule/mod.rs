@@ -3,10 +3,12 @@
 
 mod blocks;
 mod crew;
+mod factors;
 mod free;
 mod merge;
 mod pieces;
 mod prefetch;
+mod product;
 mod rows;
 mod share;
 mod tile;
@@ -117,6 +119,7 @@ impl Loop {
 pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedule {
     merge::merge_loops(&mut nest);
     blocks::expand_partials(&mut nest);
+    product::tile_products(&mut nest, flow, machine);
     tile::tile_transposes(&mut nest, machine);
     let sharing = match machine.group {
         None => Sharing::Ranges(share::share_out(&mut nest, machine)),

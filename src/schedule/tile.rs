@@ -19,12 +19,7 @@ pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) {
         return;
     };
     let mut within = |var: Var| {
-        let tile = nest.space.var(nest.space.extent(var).ceil_div(side as i64));
-        nest.spans.insert(tile, 1.into());
-        nest.sides.insert(var, side);
-        let start = Index::from(tile) * side;
-        let end = nest.space.min(start.clone() + side as i64, nest.space.extent(var));
-        nest.windows.insert(var, (start.clone(), end));
+        let (tile, start, _) = nest.tile_loop(var, side);
         (tile, Index::from(var) - start)
     };
     let ((row_tile, row), (column_tile, column)) = (within(across), within(along));

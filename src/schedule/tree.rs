@@ -181,11 +181,9 @@ impl Tree<'_> {
             }
             items.extend(pass.feeds.iter().map(|&id| Item::Begin(id)));
             self.pieces(&mut items, open, pass.var, pass.goals);
-            for id in pass
-                .feeds
-                .into_iter()
-                .filter(|&id| !matches!(self.nest.insts[id].op, Operation::Fill { .. }))
-            {
+            for id in pass.feeds.into_iter().filter(|&id| {
+                matches!(self.nest.insts[id].op, Operation::Reduce { .. } | Operation::Chain { .. })
+            }) {
                 ready(&mut items, Item::End(id), id);
             }
         }

@@ -99,10 +99,12 @@ impl Chooser<'_> {
 
     fn allows(&self, inner: &Loop, lanes: usize) -> bool {
         let (mut begun, mut bytes, mut fed_deep, mut ragged) = (Vec::new(), 0, false, false);
+        let mut tiles = false;
         walk(&inner.body, &mut |item| {
             // All lanes go through an inner loop together, so they must agree on its bounds.
             ragged |= matches!(item, Item::Loop(deeper) if (deeper.start.vars() | deeper.end.vars()).contains(inner.var));
 
+            tiles |= matches!(item, Item::Feed { into, .. } if matches!(self.nest.insts[*into].op, Operation::Tile { .. }));
             if let Item::Begin(id) = item {
                 begun.push(*id);
                 if let Operation::Fill { length, .. } = self.nest.insts[*id].op {
@@ -127,7 +129,7 @@ impl Chooser<'_> {
                 _ => {}
             }
         }
-        !fed_deep && !ragged && !serial && bytes <= self.room
+        !fed_deep && !ragged && !serial && !tiles && bytes <= self.room
     }
 
     /// The cost of an item, perhaps `within` a plain loop in a `vector` loop. A contiguous access

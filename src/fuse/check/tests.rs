@@ -15,7 +15,7 @@ fn verdict(damage: impl FnOnce(&mut Fusion)) -> String {
         "input a: f32[300, 500]\noutput y = a - sum(a, axis=0) * max(a, axis=1, keepdims=true)";
     let (graph, machine) = (Graph::parse(text).unwrap(), Options::new().machine(None));
     let bounds = Rc::new(Bounds::new(&[], &SizeClass::of(&[]), &[]));
-    let mut fusion = crate::fuse::fuse(&graph, &bounds, &machine).unwrap();
+    let mut fusion = crate::fuse::fuse(&graph, &bounds, &machine, &Default::default()).unwrap();
     assert!(fusion.regions.len() > 1);
     damage(&mut fusion);
     find_fault(&fusion, &machine).expect_err("the damage goes unnoticed")

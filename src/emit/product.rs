@@ -1,0 +1,71 @@
+//! Prints the step that adds a block of a matrix product to its tile.
+
+use kfuse_ir::op::{MapOp, Reducer};
+
+use super::Printer;
+use super::helpers::Helpers;
+use super::statement::bare;
+use crate::kernel::{Memory, Multiply, Place, Type};
+use crate::machine::Registers;
+
+impl Helpers {
+    /// `a * b + c`, as a matrix product takes it.
+    fn chain_step(&mut self, of: Type) -> String {
+        let [a, b, c] = ["a", "b", "c"].map(String::from);
+        if of.dtype.is_float() {
+            return self.operation(MapOp::Fma, of, of, &[a, b, c]);
+        }
+        let product = self.operation(MapOp::Mul, of, of, &[a, b]);
+        bare(&self.operation(MapOp::Add, of, of, &[product, c])).to_owned()
+    }
+}
+
+impl Printer<'_> {
+    pub(super) fn multiply(&mut self, multiply: &Multiply) -> String {
+        let Multiply { array, tile, left, right, .. } = multiply;
+        let depth = self.index(&tile.depth);
+        let [row_stride, left_step] = tile.left_strides.each_ref().map(|stride| self.dim(stride));
+        let [panel_stride, right_step] =
+            tile.right_strides.each_ref().map(|stride| self.dim(stride));
+        let [a, b] = [left, right]
+            .map(|place: &Place| format!("&{}[{}]", place.array, self.index(&place.offset)));
+        if left.memory == Memory::Local {
+            let name = self.team_multiplier(multiply);
+            return format!("{name}({array}, {depth}, {a}, {left_step}, {b}, {right_step});");
+        }
+        let name = self.multiplier(multiply);
+        let [rows, columns, block] =
+            [&tile.rows, &tile.columns, &multiply.block].map(|index| self.index(index));
+        format!(
+            "{name}(\n    {array}, {rows}, {columns}, {depth}, {block} == 0,\n    \
+             {a}, {row_stride}, {left_step},\n    {b}, {panel_stride}, {right_step});"
+        )
+    }
+
+    fn multiplier(&mut self, Multiply { dtype, tile, left, right, .. }: &Multiply) -> String {
+        let Registers { lanes, vectors } = tile.registers;
+        let (of, rows) = (Type { dtype: *dtype, lanes }, tile.height.min(Registers::ROWS));
+        let [a, b] = [left, right].map(|place| place.memory.name());
+        let name = format!("multiply_{}_{a}_{b}_{rows}_{}", of.tag(), tile.pitch);
+        self.helpers.define("multiply", name, of, |helpers, context| {
+            context.insert("step", &helpers.chain_step(of));
+            context.insert("read", &helpers.mover("read", of, right.memory, false));
+            context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
+            context.insert("left", a);
+            context.insert("right", b);
+            context.insert("rows", &rows);
+            context.insert("vectors", &vectors);
+            context.insert("pitch", &tile.pitch);
+        })
+    }
+
+    fn team_multiplier(&mut self, Multiply { dtype, tile, .. }: &Multiply) -> String {
+        let of = Type { dtype: *dtype, lanes: 4 };
+        let name = format!("multiply_{}_team{}_{}", of.tag(), tile.height, tile.pitch);
+        self.helpers.define("team_multiply", name, of, |helpers, context| {
+            context.insert("step", &helpers.chain_step(of));
+            context.insert("across", &(tile.pitch / 4));
+            context.insert("apart", &(tile.height / 4));
+        })
+    }
+}

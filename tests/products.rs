@@ -1,0 +1,103 @@
+//! Matrix products equal the interpreter in every layout and tiling, and fuse with their ends.
+
+mod common;
+
+use common::{TARGETS, agree, options, run, small_gpu};
+use kfuse::{Builder, DType, Graph, Inputs, Options, Plan, Target, interpret};
+use kfuse_ir::generate::{Mix, tensor};
+use serde_json::Value;
+
+fn check(graph: &Graph, n: usize, options: &Options) {
+    let tensors = graph.inputs().iter().zip(0..).map(|(port, seed)| {
+        let shape: Vec<usize> =
+            port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect();
+        (port.name(), tensor(port.dtype(), &shape, Mix::Ordinary, seed))
+    });
+    let tensors: Vec<_> = tensors.collect();
+    let inputs = || tensors.iter().map(|(name, t)| (name, t)).collect::<Inputs<_>>();
+    let found = agree(&run(graph, options, inputs()), &interpret(graph, inputs()));
+    assert_eq!(found, Ok(()), "n = {n}, {options:?}, {:?}", graph.inputs());
+}
+
+/// Each makes kernels of another kind: ragged edges, several blocks, views, ends and types.
+const LAYOUTS: [&str; 6] = [
+    "input a: f32[n, 401]; input b: f32[401, 139]; input c: f32[139]; output y = relu(a @ b + c)",
+    "input a: f32[70, n]; input b: f32[37, 70]; output y = a.T @ b.T; output z = (b @ a).T * 2",
+    "input a: f32[n, 300]; input b: f32[300, 160]; output y = a[0] @ b; output z = b.T @ a[1]; output w = a[:5] @ b",
+    "input q: f32[2, n, 3, 8]; h = q.swapaxes(1, 2); p = softmax(h @ h.mT) @ h
+     input w: f32[24, 20]; output y = p.swapaxes(1, 2).reshape(2, n, 24) @ w",
+    "input a: f16[n, 33]; input b: f16[33, 18]; input i: i8[n, 33]; input d: f64[33, 21]
+     output y = a @ b; output z = i @ i.T; output w = f64(a) @ d",
+    "input i: u8[n]; input table: f32[9, 40]; input w: f32[40, 24]; rows = table[i % 9]
+     output y = concat([rows[:, 8:], -rows[:, :8]], axis=1) @ pad(w, [[0, 0], [3, 5]])",
+];
+
+#[test]
+fn every_layout_equals_the_interpreter() {
+    for text in LAYOUTS {
+        TARGETS
+            .into_iter()
+            .for_each(|target| check(&Graph::parse(text).unwrap(), 101, &options(target)));
+    }
+}
+
+#[test]
+fn other_tilings_equal_the_interpreter() {
+    for (text, seed) in LAYOUTS.into_iter().zip(0..) {
+        let graph = Graph::parse(text).unwrap();
+        check(&graph, 29, &options(Target::Cpu).scramble(seed));
+        check(&graph, 29, &small_gpu(seed + 1));
+    }
+}
+
+/// Three projections of one input by constant weights, each with a bias.
+fn projections(widths: [usize; 3]) -> Graph {
+    let g = Builder::new();
+    let x = g.input("x", DType::F32, ("n", 72));
+    for ((name, width), seed) in ["q", "k", "v"].into_iter().zip(widths).zip(0..) {
+        let array = |shape: &[usize]| g.array(tensor(DType::F32, shape, Mix::Ordinary, seed));
+        let weights =
+            if seed == 1 { array(&[width, 72]).swapaxes(0, 1) } else { array(&[72, width]) };
+        g.output(name, x.matmul(weights) + array(&[width]));
+    }
+    g.finish().unwrap()
+}
+
+fn plan(graph: &Graph, target: Target) -> Plan {
+    Plan::new(graph, &[("n", 300)], None, &options(target)).unwrap()
+}
+
+#[test]
+fn products_that_share_an_input_are_one_launch() {
+    for widths in [[150; 3]] {
+        let graph = projections(widths);
+        for target in TARGETS {
+            assert_eq!(plan(&graph, target).launches(), 1, "{widths:?}, {target:?}");
+            check(&graph, 300, &options(target));
+        }
+    }
+}
+
+#[test]
+fn constant_weights_are_packed_ahead() {
+    let plan = plan(&projections([150; 3]), Target::Cpu);
+    let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();
+    let reads = report["kernels"][0]["reads"].as_array().unwrap();
+    let panels = reads.iter().filter(|read| read["shape"] == serde_json::json!([10, 72, 16]));
+    assert_eq!(panels.count(), 3);
+    assert!(!plan.source().contains("_private_6_"), "a panel is copied:\n{}", plan.source());
+}
+
+#[test]
+fn a_product_takes_its_end_and_leaves_a_norm_alone() {
+    let text = "input x: f32[n, 64]; input w: f32[64, 64]; input b: f32[64]
+        h = gelu(x @ w + b); output y = layer_norm(h @ w + b + x)";
+    for target in TARGETS {
+        let plan = plan(&Graph::parse(text).unwrap(), target);
+        let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();
+        let kernels = report["kernels"].as_array().unwrap();
+        let reads = |kernel: &Value| kernel["reads"].as_array().unwrap().len();
+        assert_eq!(kernels.iter().map(reads).collect::<Vec<_>>(), [3, 4, 1], "{target:?}");
+        assert_eq!(plan.source().matches("    multiply_f32").count(), 2, "{target:?}");
+    }
+}
