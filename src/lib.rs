@@ -32,6 +32,7 @@ pub mod files;
 mod fuse;
 mod index;
 mod kernel;
+mod knobs;
 mod machine;
 #[cfg(feature = "onnx")]
 pub mod onnx;
@@ -42,7 +43,7 @@ mod runtime;
 mod schedule;
 pub mod stream;
 
-pub use explain::Explanation;
+pub use explain::{Explanation, Profile};
 pub use kfuse_ir::{
     Axes, Builder, DType, Dim, Element, Error, ErrorKind, Graph, Inputs, IntoShape, Location,
     Operand, Outputs, PadMode, Port, Result, Stepped, Steps, Subscript, Tensor, TensorView, Value,
@@ -50,7 +51,7 @@ pub use kfuse_ir::{
 };
 pub use options::{Options, Target};
 pub use plan::Plan;
-pub use program::{Call, Enqueued, Program, compile};
+pub use program::{Call, Enqueued, Program, Trial, Tuning, compile};
 pub use runtime::{
     Cache, CacheUsage, Destination, Device, DeviceInfo, DeviceKind, DeviceTensor, Event, Source,
 };

@@ -4,6 +4,8 @@ use std::cell::Cell;
 
 use kfuse_ir::DType;
 
+use crate::knobs::Knobs;
+
 /// What fusing and scheduling know of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -24,6 +26,7 @@ pub(crate) struct Machine {
     pub streaming_bytes: Option<usize>,
     /// Off, each operation is a kernel of its own.
     pub fuse: bool,
+    pub knobs: Knobs,
     pub dice: Dice,
 }
 

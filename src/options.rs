@@ -1,5 +1,8 @@
 //! What a caller may choose about compiling, and the device facts that follow from it.
 
+use std::time::Duration;
+
+use crate::knobs::{Knob, Knobs};
 use crate::machine::{Dice, Group, Machine};
 use crate::runtime::{Cache, DeviceInfo, DeviceKind};
 
@@ -18,7 +21,10 @@ pub enum Target {
 pub struct Options {
     target: Option<Target>,
     pub(crate) cache: Option<Cache>,
-    fuse: bool,
+    pub(crate) fuse: bool,
+    pub(crate) tune: Option<Duration>,
+    /// Settings that take the place of any that tuning found.
+    pub(crate) knobs: Option<Knobs>,
     scramble: Option<u64>,
     pub(crate) tamper: Option<fn(&str) -> String>,
     limits: [usize; 3],
@@ -38,6 +44,8 @@ impl Options {
             target: None,
             cache: Cache::user(),
             fuse: true,
+            tune: None,
+            knobs: None,
             scramble: None,
             tamper: None,
             limits: [usize::MAX; 3],
@@ -58,6 +66,20 @@ impl Options {
     /// With `false`, every operation but a view is a kernel of its own.
     pub fn fuse(self, fuse: bool) -> Options {
         Options { fuse, ..self }
+    }
+
+    /// Has the first call in each class of sizes [tune](crate::Program::tune) on its inputs for
+    /// about this long, unless the cache has a winner. That call waits, even if it is enqueued.
+    pub fn tune(self, budget: Duration) -> Options {
+        Options { tune: Some(budget), ..self }
+    }
+
+    pub(crate) fn untuned(self) -> Options {
+        Options { tune: None, ..self }
+    }
+
+    pub(crate) fn pinned(self, knobs: Knobs) -> Options {
+        Options { knobs: Some(knobs), ..self }
     }
 
     /// Makes random legal plans and schedules in place of the cheapest.
@@ -99,37 +121,41 @@ impl Options {
         let dice = Dice::new(self.scramble);
         let roll =
             |usual, choices: &[usize]| dice.roll(choices.len()).map_or(usual, |i| choices[i]);
+        let for_groups = self.family(device) == Target::Gpu;
+        let turns = Knobs::turns(for_groups).filter(|_| dice.roll(12) == Some(0));
+        let knobs = turns.fold(self.knobs.unwrap_or_default(), Knobs::with);
         let [most_group, most_local, most_arguments] = self.limits;
         let cores = roll(fact(|device| device.compute_units.max(1), 8), &[1, 2, 3, 16]);
         let arguments =
             fact(|device| device.max_argument_bytes, 1024).min(most_arguments).min(1024) / 8;
         let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
+        let lanes = match knobs.get(Knob::Lanes) {
+            0 => 1 << fact(|device| device.vector_width, 8).clamp(4, 16).ilog2(),
+            lanes => lanes,
+        };
+        let beyond_cache = (fact(|device| device.cache_bytes, 0) * 3 / 4).clamp(16 << 20, 64 << 20);
         let cpu = Machine {
-            lanes: roll(
-                1 << fact(|device| device.vector_width, 8).clamp(4, 16).ilog2(),
-                &[2, 4, 8, 8, 16],
-            ),
+            lanes: roll(lanes, &[2, 4, 8, 8, 16]),
             cores,
-            // A few for each core, so that one slow core holds up little.
-            work_items: cores * 4,
+            work_items: cores * knobs.get(Knob::Shares),
             group: None,
             arguments: arguments.min(roll(arguments, &[16, arguments])),
             allocation_bytes: fact(|device| device.max_allocation_bytes, usize::MAX),
             // PoCL keeps these on a thread's stack, which can be as small as 2 MiB.
             private_bytes: if on_cpu { 384 << 10 } else { 8 << 10 },
-            streaming_bytes: Some(roll(
-                (fact(|device| device.cache_bytes, 0) * 3 / 4).clamp(16 << 20, 64 << 20),
-                &[0, 1 << 30],
-            )),
+            streaming_bytes: [None, Some(roll(beyond_cache, &[0, 1 << 30])), Some(0)]
+                [knobs.get(Knob::Stream)],
+            knobs,
             fuse: self.fuse,
             dice: Dice::default(),
         };
-        if self.family(device) == Target::Cpu {
+        if !for_groups {
             return Machine { dice, ..cpu };
         }
+        let group = knobs.get(Knob::Group);
         let size = fact(|device| device.max_group_size, 256)
             .min(most_group)
-            .min(roll(256, &[4, 32, 64, 256, 256]));
+            .min(roll(group, &[4, 32, 64, group, group]));
         let local_bytes =
             fact(|device| device.local_memory_bytes, 32 << 10).min(most_local).min(32 << 10);
         let group = Some(Group { size: 1 << size.max(1).ilog2(), local_bytes });

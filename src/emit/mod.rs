@@ -31,8 +31,8 @@ pub(crate) struct Emitter {
     sizes: Vec<(String, String)>,
     kernels: Vec<String>,
     names: Vec<String>,
-    /// Unrolled loops repeat a few kernels many times, and each is built once.
-    known: FxHashMap<(String, Vec<String>, usize), usize>,
+    /// Layers and unrolled loops repeat a few kernels under other names, and each is built once.
+    known: FxHashMap<(String, usize), usize>,
 }
 
 /// How a kernel takes a buffer.
@@ -108,7 +108,7 @@ impl Emitter {
         parameters.extend((0..shifted.len()).map(|i| format!("const ulong offset{i}")));
         kernel.buffers.iter().for_each(|buffer| self.helpers.note(buffer.dtype));
         let group = if let Sharing::Teams(crew) = &kernel.sharing { crew.group } else { 0 };
-        let key = (body, parameters, group);
+        let key = (kernel.names.anonymous(&(parameters.join(",") + ";" + &body)), group);
         if let Some(&number) = self.known.get(&key) {
             return Ok(number);
         }
@@ -116,7 +116,7 @@ impl Emitter {
             (self.names.len(), format!("k{}_{}", self.names.len(), identifier(what)));
         self.kernels.push(templates::render(
             "kernel",
-            &context! { name => &name, parameters => &key.1, code => &key.0, group => &group },
+            &context! { name => &name, parameters => &parameters, code => &body, group => &group },
         )?);
         self.names.push(name);
         self.known.insert(key, number);

@@ -1,12 +1,16 @@
 //! Explains a plan under the user's names: its regions, their traffic, and each cut.
 
 mod dot;
+mod profile;
 mod text;
 
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+
+pub use profile::Profile;
+pub(crate) use profile::Timed;
 
 use crate::fuse::{Reason, Step, ValueId};
 use crate::plan::{Launch, Plan};
@@ -96,9 +100,7 @@ fn total(bytes: impl Iterator<Item = u64>) -> u64 {
 impl Plan {
     /// Says what was fused, and for each cut why and at what cost.
     pub fn explain(&self) -> Explanation {
-        let outputs = self.code.flow.outputs.iter().zip(self.graph.outputs());
-        let outputs: FxHashMap<ValueId, &str> =
-            outputs.filter_map(|(value, port)| Some(((*value)?, port.name()))).collect();
+        let outputs = self.output_names();
         let kernels: Vec<Region> =
             self.code.launches.iter().map(|launch| self.region(launch, &outputs)).collect();
 
@@ -152,6 +154,11 @@ detail: "these kernels read it again, as they need other loops or an earlier ker
             least_bytes: total(inputs.chain(outputs.keys().map(|&value| self.bytes(value)))),
             kernels,
         }
+    }
+
+    fn output_names(&self) -> FxHashMap<ValueId, &str> {
+        let outputs = self.code.flow.outputs.iter().zip(self.graph.outputs());
+        outputs.filter_map(|(value, port)| Some(((*value)?, port.name()))).collect()
     }
 
     fn bytes(&self, value: ValueId) -> u64 {

@@ -16,9 +16,16 @@ pub(super) fn size(bytes: u64) -> String {
     )
 }
 
+/// A name in which nothing can command a terminal.
+pub(super) fn printable(name: &str) -> String {
+    name.chars()
+        .flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}
+
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}{:?}", self.name, self.dtype, self.shape)
+        write!(f, "{}: {}{:?}", printable(&self.name), self.dtype, self.shape)
     }
 }
 
@@ -28,7 +35,7 @@ impl fmt::Display for Statement {
         write!(
             f,
             "{} = {}",
-            self.name,
+            printable(&self.name),
             self.functions[..self.functions.len().min(SHOWN)].join(", ")
         )?;
         match self.functions.len().saturating_sub(SHOWN) {
@@ -59,6 +66,7 @@ impl fmt::Display for Explanation {
         write!(f, "{count} kernel{}", if count == 1 { "" } else { "s" })?;
         for (i, (name, value)) in self.sizes.as_object().into_iter().flatten().enumerate() {
             let assumed = if self.assumed_sizes.contains(name) { " (assumed)" } else { "" };
+            let name = printable(name);
             write!(f, "{} {name} = {value}{assumed}", if i == 0 { " for" } else { "," })?;
         }
         writeln!(f, ", moving {}", traffic(self.bytes, self.unfused_bytes, self.least_bytes))?;
@@ -76,7 +84,13 @@ impl fmt::Display for Explanation {
         }
         for cut in &self.cuts {
             let to: Vec<String> = cut.to.iter().map(usize::to_string).collect();
-            writeln!(f, "\ncut at {}, from kernel {} to {}", cut.value, cut.from, to.join(", "))?;
+            writeln!(
+                f,
+                "\ncut at {}, from kernel {} to {}",
+                printable(&cut.value),
+                cut.from,
+                to.join(", ")
+            )?;
             rows(f, "why", [&cut.detail])?;
             rows(f, "price", [format!("{} of traffic", size(cut.bytes))])?;
         }

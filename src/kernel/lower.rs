@@ -103,7 +103,7 @@ pub(crate) fn lower(
         lowering.buffers.push(Buffer { value, name, dtype: flow[value].dtype, written });
     }
     let body = if counters.is_some() { lowering.task() } else { lowering.block(&schedule.body) };
-    let Lowering { buffers, checks, space, locals, swaps, private_bytes, .. } = lowering;
+    let Lowering { buffers, checks, space, locals, swaps, private_bytes, names, .. } = lowering;
     Kernel {
         buffers,
         checks,
@@ -116,6 +116,7 @@ pub(crate) fn lower(
         private_bytes,
         streams: schedule.streams.clone(),
         lane,
+        names,
         body,
     }
 }

@@ -40,6 +40,7 @@ pub(crate) struct Kernel {
     pub streams: Option<Dim>,
     /// In an index, the lane's number within its vector.
     pub lane: Var,
+    pub names: names::Names,
     pub body: Vec<Statement>,
 }
 

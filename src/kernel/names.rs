@@ -1,5 +1,7 @@
 //! Turns users' names into identifiers that are recognisable, unique, and mean nothing to a driver.
 
+use std::fmt::Write;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Lower-case ASCII that begins with a letter. With a prefix or a number of ours it can be no
@@ -12,13 +14,32 @@ pub(crate) fn identifier(name: &str) -> String {
     if plain { text } else { format!("v{text}") }
 }
 
+fn is_in_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
 #[derive(Default)]
-pub(super) struct Names {
+pub(crate) struct Names {
     taken: FxHashSet<String>,
     counts: FxHashMap<String, usize>,
 }
 
 impl Names {
+    /// The text with each of these names replaced by its rank among them.
+    pub fn anonymous(&self, text: &str) -> String {
+        let (mut ranks, mut result) = (FxHashMap::default(), String::with_capacity(text.len()));
+        for piece in text.split_inclusive(|c| !is_in_word(c)) {
+            let (word, rest) = piece.split_at(piece.trim_end_matches(|c| !is_in_word(c)).len());
+            if self.taken.contains(word) {
+                let next = ranks.len();
+                _ = write!(result, "@{}{rest}", ranks.entry(word).or_insert(next));
+            } else {
+                result += piece;
+            }
+        }
+        result
+    }
+
     /// The name with a number.
     pub fn numbered(&mut self, name: &str) -> String {
         let base = identifier(name);

@@ -87,6 +87,8 @@ fn is_safe(schedule: &Schedule, input: ValueId, output: ValueId) -> bool {
                 loops.push(inner);
             }
             Some(Item::Compute(id)) => match &nest.insts[*id].op {
+                // A product reads whole rows and columns.
+                Operation::Corner(value, _) if *value == input => return false,
                 Operation::Load(value, offset) if *value == input => {
                     loads.push(Touch { offset, loops: loops.clone(), rank })
                 }
@@ -107,11 +109,6 @@ fn is_safe(schedule: &Schedule, input: ValueId, output: ValueId) -> bool {
 
 /// Whether each point of the store's loops is visited by one work-item only, and once in a pass.
 fn has_one_visitor(schedule: &Schedule, store: &Touch) -> bool {
-    // A product's tiles may overlap at an edge.
-    let mut operations = schedule.nest.insts.values().map(|inst| &inst.op);
-    if operations.any(|op| matches!(op, Operation::Chain { .. })) {
-        return false;
-    }
     schedule.crew().is_none_or(|crew| {
         // Outside a sweep every member loads, and only one stores.
         let swept = |inner: &&Loop| crew.sweeps.iter().any(|sweep| sweep.vars[0] == inner.var);

@@ -104,11 +104,20 @@ impl Plan {
             .cloned()
             .collect();
         let sizes = Sizes::solve(graph, &given, &[], Some(USUAL_SIZE))?;
+        Ok(Plan { assumed, ..Plan::of(graph, sizes, device, options)? })
+    }
+
+    pub(crate) fn of(
+        graph: &Graph,
+        sizes: Sizes,
+        device: Option<&DeviceInfo>,
+        options: &Options,
+    ) -> Result<Plan> {
         let classes = Classes::new(graph, options.family(device));
         let (class, layout) = (classes.of(&sizes), Layout::default());
         let code = Code::new(graph, &classes, &class, &layout, options.machine(device))?;
         device.map_or(Ok(()), |device| code.check_device(device))?;
-        Ok(Plan { graph: graph.clone(), sizes, assumed, code: Arc::new(code) })
+        Ok(Plan { graph: graph.clone(), sizes, assumed: Vec::new(), code: Arc::new(code) })
     }
 
     /// The OpenCL C of all its kernels.

@@ -9,6 +9,7 @@ use kfuse_ir::{Error, Inputs, Outputs, Result};
 use super::job::{Job, Parts};
 use super::workspace::{Moved, Workspace, recycle};
 use super::{Program, invalid};
+use crate::Plan;
 use crate::runtime::{Destination, DeviceTensor, Event, Source, Stage, lock};
 
 /// One call of a [`Program`], as its tensors are named. They may be on the host or on the device,
@@ -80,9 +81,9 @@ impl<'a> Call<'a> {
     }
 
     /// Gives several inputs, and their sizes.
-    pub fn inputs<T: Into<Source<'a>>>(self, inputs: Inputs<T>) -> Self {
+    pub fn inputs<'s: 'a, T: Into<Source<'s>>>(self, inputs: Inputs<T>) -> Self {
         let (tensors, sizes) = inputs.into_parts();
-        let call = tensors.into_iter().fold(self, |call, (name, x)| call.input(&name, x));
+        let call = tensors.into_iter().fold(self, |call, (name, x)| call.input(&name, x.into()));
         sizes.into_iter().fold(call, |call, (name, value)| call.size(&name, value))
     }
 
@@ -149,11 +150,19 @@ impl<'a> Call<'a> {
     }
 
     /// Runs it one launch at a time, and gives the time of each by the device's clock.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn time_launches(self) -> Result<Vec<Duration>> {
         self.with_job(|mut job, moved| {
             let times = complete(&mut job, Job::time)?;
             job.results(Stage::take, moved).map(|_| times)
+        })
+    }
+
+    /// Builds it, and gives the plan that it would run.
+    pub(super) fn plan(self) -> Result<Plan> {
+        self.with_job(|job, _| {
+            let (variant, sizes) = (&job.prepared.variant, job.prepared.sizes.clone());
+            let (graph, code) = (variant.graph.clone(), variant.code.clone());
+            Ok(Plan { graph, sizes, assumed: Vec::new(), code })
         })
     }
 

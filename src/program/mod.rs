@@ -8,7 +8,9 @@ mod call;
 mod guard;
 mod job;
 mod prepare;
+mod profile;
 mod stepping;
+mod tuning;
 mod variants;
 mod workspace;
 
@@ -21,6 +23,7 @@ use rustc_hash::FxHashMap;
 
 pub use call::{Call, Enqueued};
 use prepare::Prepared;
+pub use tuning::{Trial, Tuning};
 use variants::Variants;
 use workspace::Workspace;
 

@@ -120,6 +120,7 @@ impl Program {
         let sizes = Sizes::solve(graph, &given, &shapes, None)?;
         let shapes: Vec<_> = graph.outputs().iter().map(|port| sizes.shape(port.shape())).collect();
         check(&shapes)?;
+        self.tune_first(request, &sizes)?;
 
         let strided = request.sources.iter().enumerate().filter_map(|(input, source)| {
             Some((input, source.signature().1, request.strides(input)?))

@@ -1,18 +1,22 @@
 //! The builds of one graph: one for each class of sizes and layout of tensors that it has met.
 
 use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::Body;
 use kfuse_ir::op::{Array, Op};
 use kfuse_ir::window::Windows;
 use kfuse_ir::{Graph, Result};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::Options;
 use crate::fuse::Step;
+use crate::index::SizeClass;
+use crate::knobs::Knobs;
 use crate::plan::{Class, Classes, Code, Layout};
-use crate::runtime::{Buffer, Device, Module};
+use crate::runtime::{Buffer, Cache, Device, Module};
 
 pub(super) struct Variants {
     graph: Graph,
@@ -20,7 +24,9 @@ pub(super) struct Variants {
     options: Options,
     /// The graph as it reads each set of windows.
     forms: FxHashMap<Windows, Arc<(Graph, Classes)>>,
-    variants: FxHashMap<(Windows, Layout, Class), Arc<Variant>>,
+    variants: FxHashMap<(Windows, Layout, Class, Knobs), Arc<Variant>>,
+    /// The settings that tuning found for each class, once they have been looked for.
+    tuned: FxHashMap<SizeClass, Option<Knobs>>,
     /// Each array is on the device once, whichever variants read it.
     arrays: FxHashMap<Array, Arc<Buffer>>,
 }
@@ -42,6 +48,7 @@ impl Variants {
             options: options.clone(),
             forms: FxHashMap::default(),
             variants: FxHashMap::default(),
+            tuned: FxHashMap::default(),
             arrays: FxHashMap::default(),
         }
     }
@@ -49,6 +56,39 @@ impl Variants {
     pub fn builds(&self) -> usize {
         let modules = self.variants.values().filter_map(|variant| variant.module.as_ref());
         modules.map(Arc::as_ptr).collect::<FxHashSet<_>>().len()
+    }
+
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The settings for these sizes, if any were chosen.
+    pub fn tuned(&mut self, sizes: &Sizes) -> Option<Knobs> {
+        let class = SizeClass::of(sizes.values());
+        if let Some(known) = self.options.knobs.map(Some).or(self.tuned.get(&class).copied()) {
+            return known;
+        }
+        let cache = self.options.cache.as_ref();
+        let record =
+            cache.and_then(|cache| cache.load_record(self.device.info(), &self.record(&class)));
+        *self.tuned.entry(class).or_insert(record.and_then(|text| Knobs::parse(&text)))
+    }
+
+    /// Uses these settings for the class of these sizes. Returns whether the cache took them.
+    pub fn adopt(&mut self, sizes: &Sizes, knobs: Knobs) -> bool {
+        let class = SizeClass::of(sizes.values());
+        let record = self.record(&class);
+        self.tuned.insert(class, Some(knobs));
+        let store =
+            |cache: &Cache| cache.store_record(self.device.info(), &record, &knobs.to_string());
+        self.options.cache.as_ref().is_some_and(|cache| store(cache).is_ok())
+    }
+
+    /// The name of the settings in the cache. Those of another graph would only cost time.
+    fn record(&self, class: &SizeClass) -> String {
+        let (body, family) = (Body::of(&self.graph), self.options.family(Some(self.device.info())));
+        let graph = FxBuildHasher.hash_one((&body.nodes, &body.results, class, self.options.fuse));
+        format!("tuning {} {family:?} {graph:x}", env!("CARGO_PKG_VERSION"))
     }
 
     /// The variant for a call, and the sizes that its kernels take.
@@ -65,16 +105,17 @@ impl Variants {
             Arc::new((graph, classes))
         });
         let (graph, classes) = &*form.clone();
+        let knobs = self.tuned(sizes).unwrap_or_default();
         let sizes = if windows.is_empty() {
             sizes.clone()
         } else {
             windows.sizes(graph, sizes, strides)?
         };
-        let key = (windows.clone(), layout, classes.of(&sizes));
+        let key = (windows.clone(), layout, classes.of(&sizes), knobs);
         if let Some(variant) = self.variants.get(&key) {
             return Ok((variant.clone(), sizes));
         }
-        let (mut code, module) = self.build(graph, classes, &key.2, &key.1)?;
+        let (mut code, module) = self.build(graph, classes, &key.2, &key.1, knobs)?;
         let arrays = self.share_arrays(&mut code)?;
         let variant = Arc::new(Variant { graph: graph.clone(), code: code.into(), module, arrays });
         self.variants.insert(key, variant.clone());
@@ -87,9 +128,10 @@ impl Variants {
         classes: &Classes,
         class: &Class,
         layout: &Layout,
+        knobs: Knobs,
     ) -> Result<(Code, Option<Arc<Module>>)> {
         let Variants { device, options, .. } = self;
-        let mut machine = options.machine(Some(device.info()));
+        let mut machine = options.clone().pinned(knobs).machine(Some(device.info()));
         loop {
             let mut code = Code::new(graph, classes, class, layout, machine.clone())?;
             code.check_device(device.info())?;

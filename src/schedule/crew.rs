@@ -8,6 +8,7 @@ use kfuse_ir::op::{BLOCK, LANES};
 use super::free::Free;
 use crate::fuse::{Flow, Nest, Operation};
 use crate::index::{Index, Var, VarSet};
+use crate::knobs::Knob;
 use crate::machine::{Group, Machine};
 
 /// With fewer tasks than this, teams are worth having even where their reads are strided.
@@ -103,8 +104,15 @@ pub(super) fn organise(nest: &mut Nest, flow: &Flow, machine: &Machine, limit: G
     let narrow =
         nest.loaded().into_iter().chain(nest.stored()).all(|value| flow[value].dtype.bytes() <= 2);
     let products = nest.insts.values().any(|inst| matches!(inst.op, Operation::Tile { .. }));
-    let lanes = if machine.dice.choose(narrow, 4) && !products { 8 } else { 4 };
-    let crew = demands(nest, machine).and_then(|demands| teams(nest, &demands, lanes, limit.size));
+    let lanes = match machine.knobs.get(Knob::Lanes) {
+        _ if products => 4,
+        0 if machine.dice.choose(narrow, 4) => 8,
+        0 => 4,
+        lanes => lanes,
+    };
+    let crew = demands(nest, machine).and_then(|demands| {
+        teams(nest, &demands, [lanes, machine.knobs.get(Knob::Vectors)], limit.size)
+    });
     if let Some(crew) = crew {
         crew.sweeps
             .iter()
@@ -183,7 +191,12 @@ fn demands(nest: &Nest, machine: &Machine) -> Option<Vec<Demand>> {
         .then_some(demands)
 }
 
-fn teams(nest: &Nest, demands: &[Demand], lanes: usize, limit: usize) -> Option<Crew> {
+fn teams(
+    nest: &Nest,
+    demands: &[Demand],
+    [lanes, vectors]: [usize; 2],
+    limit: usize,
+) -> Option<Crew> {
     let scans = demands.iter().any(|demand| nest.scanned.contains(demand.vars[0]));
     let barriers = scans || nest.is_tiled() || demands.iter().any(|demand| demand.reduces);
     // Barriers need all of a group to take the same turns, so then a group is one team. With one
@@ -209,7 +222,7 @@ fn teams(nest: &Nest, demands: &[Demand], lanes: usize, limit: usize) -> Option<
             Demand { ordered: true, .. } => block * members(BLOCK),
             Demand { pairs: true, .. } | Demand { accumulates: true, .. } => members(sweep.lanes),
             _ if nest.is_tiled() => members(sweep.lanes),
-            _ => members(4 * sweep.lanes).max(members(sweep.lanes).min(32)),
+            _ => members(vectors * sweep.lanes).max(members(sweep.lanes).min(32)),
         });
     }
     let team = if scans { SCANNING_TEAM } else { wanted.min(limit) };

@@ -131,7 +131,7 @@ pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedu
     if machine.group.is_none() {
         vector::vectorise(&mut schedule, machine);
         traffic::stream_stores(&mut schedule, flow, machine);
-        prefetch::prefetch(&mut schedule, flow);
+        prefetch::prefetch(&mut schedule, flow, machine);
     }
     schedule
 }

@@ -4,12 +4,11 @@
 use super::{Item, Loop, Schedule, loops_mut};
 use crate::fuse::{Flow, Nest, Operation, ValueId, op_cost};
 use crate::index::{Index, Var};
+use crate::knobs::Knob;
+use crate::machine::Machine;
 
 /// A buffer smaller than this stays in a near cache.
 const LARGE_BYTES: f64 = (256 << 10) as f64;
-/// How far ahead to ask within a run, and where the address jumps from run to run.
-const AHEAD_BYTES: f64 = 1024.0;
-const JUMPING_AHEAD_BYTES: f64 = 4096.0;
 /// The rows that a later pass fetches whole. Longer ones would leave the cache before their turn.
 const ROW_BYTES: std::ops::RangeInclusive<f64> = 512.0..=262_144.0;
 /// Accesses nearer than this many elements are one stream.
@@ -23,10 +22,16 @@ type Outer = (Var, f64);
 struct Prefetcher<'a> {
     nest: &'a Nest,
     flow: &'a Flow,
+    /// How many bytes ahead to ask within a run. Where runs jump, it is four times that.
+    distance: f64,
 }
 
-pub(super) fn prefetch(schedule: &mut Schedule, flow: &Flow) {
-    Prefetcher { nest: &schedule.nest, flow }.block(&mut schedule.body, &mut Vec::new());
+pub(super) fn prefetch(schedule: &mut Schedule, flow: &Flow, machine: &Machine) {
+    let distance = machine.knobs.get(Knob::Prefetch) as f64;
+    if distance > 0.0 {
+        Prefetcher { nest: &schedule.nest, flow, distance }
+            .block(&mut schedule.body, &mut Vec::new());
+    }
 }
 
 impl Prefetcher<'_> {
@@ -112,7 +117,7 @@ impl Prefetcher<'_> {
         let mut streams: Vec<(ValueId, Index)> = accesses
             .filter(|(value, offset)| {
                 offset.stride(pass.var).is_some_and(|stride| stride.is(1))
-                    && bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES
+                    && (bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES)
             })
             .map(|(value, offset)| (value, offset.clone()))
             .collect();
@@ -142,9 +147,9 @@ impl Prefetcher<'_> {
 
     /// The offset that the loops reach a little later.
     fn ahead(&self, offset: &Index, bytes: f64, pass: &Loop, outer: &[Outer]) -> Option<Index> {
-        let along = Some(self.later(offset, pass.var, AHEAD_BYTES / bytes));
+        let along = Some(self.later(offset, pass.var, self.distance / bytes));
         let (mut covered, mut gapless) = (pass.trips, true);
-        if covered * bytes > JUMPING_AHEAD_BYTES * 2.0 {
+        if covered * bytes > 8.0 * self.distance {
             return along;
         }
         for (level, &(var, trips)) in outer.iter().enumerate().rev() {
@@ -154,7 +159,7 @@ impl Prefetcher<'_> {
             }
             let stride = offset.stride(var).map(|stride| self.nest.space.bounds.typical(&stride));
             gapless &= stride.is_none_or(|stride| stride <= covered + NEAR as f64 / 4.0);
-            let steps = (JUMPING_AHEAD_BYTES / (covered * bytes)).ceil();
+            let steps = (4.0 * self.distance / (covered * bytes)).ceil();
             if trips >= 4.0 * steps || level == 0 {
                 return if gapless { along } else { Some(self.later(offset, var, steps)) };
             }

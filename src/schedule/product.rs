@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::factors::{Factor, Product, find_products};
 use crate::fuse::{Flow, Inst, Instance, Nest, Operation, Tile};
 use crate::index::{Index, Var};
+use crate::knobs::Knob;
 use crate::machine::{Machine, Registers};
 
 /// The lengths of a tile: its rows and columns, and the block of the shared axis.
@@ -78,7 +79,11 @@ fn choose_sides(
     if let Some(group) = machine.group {
         // Each member holds 4 by 4 elements.
         let across = 1 << group.size.ilog2().div_ceil(2);
-        let sides = Sides { rows: 4 * group.size / across, columns: 4 * across, depth: 16 };
+        let sides = Sides {
+            rows: 4 * group.size / across,
+            columns: 4 * across,
+            depth: machine.knobs.scale(Knob::Depth, 16),
+        };
         return (row.is_some() && group.size >= 4).then_some(sides);
     }
     let (space, bounds) = (&nest.space, &nest.space.bounds);
@@ -94,9 +99,11 @@ fn choose_sides(
         (true, true) => (96, 128, 256),
         (_, false) => (48, 128, 384),
     };
+    let [rows, columns] = [rows, columns].map(|side| machine.knobs.scale(Knob::Tile, side));
+    let depth = machine.knobs.scale(Knob::Depth, depth);
     let fit = |var: Option<Var>, side: usize, unit: usize| {
         let length = var.map_or(1, |var| bounds.most(space.extent(var))) as usize;
-        length.div_ceil(length.div_ceil(side)).next_multiple_of(unit).min(side.max(unit))
+        length.div_ceil(length.div_ceil(side)).next_multiple_of(unit)
     };
     let mut sides =
         Sides { rows: fit(row, rows, step), columns: fit(Some(column), columns, width), depth };

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::tree::{Pass, Tree};
 use crate::fuse::{Inst, Instance, Operation, op_cost};
 use crate::index::{Var, VarSet};
+use crate::knobs::Knob;
 
 /// A row beyond this leaves the first-level cache, so it must save more to be worth keeping.
 const NEAR_BYTES: usize = 16 << 10;
@@ -56,10 +57,9 @@ impl Tree<'_> {
                     inst.op,
                     Operation::Check(_) | Operation::Fill { .. } | Operation::Factors
                 ) && (open | var).covers(self.free[id]);
-                let pays = self
-                    .machine
-                    .dice
-                    .choose(costs[&id] >= if bytes <= NEAR_BYTES { 4.0 } else { 12.0 }, 3);
+                let least =
+                    self.machine.knobs.get(Knob::Keep) * if bytes <= NEAR_BYTES { 1 } else { 3 };
+                let pays = self.machine.dice.choose(costs[&id] >= least as f64, 3);
                 // Half the room at most, which leaves registers for the loads that are in flight.
                 let plain = plain && (self.crew.is_none() || 2 * bytes <= room);
                 match first_pass.get(&id) {

@@ -5,13 +5,14 @@ use cranelift_entity::SecondaryMap;
 
 use crate::fuse::{Inst, Instance, Nest, Operation};
 use crate::index::{Index, Var};
+use crate::knobs::Knob;
 use crate::machine::Machine;
 
 pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) {
-    let side = machine
-        .dice
-        .roll(3)
-        .map_or(if machine.group.is_some() { 32 } else { 64 }, |roll| 4 << roll);
+    let side = machine.dice.roll(3).map_or(
+        machine.knobs.scale(Knob::Tile, if machine.group.is_some() { 32 } else { 64 }),
+        |roll| 4 << roll,
+    );
     // In local memory, rows one element longer put each column across all the banks.
     let (pitch, room) =
         machine.group.map_or((side, machine.private_bytes), |group| (side + 1, group.local_bytes));

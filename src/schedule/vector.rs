@@ -6,10 +6,9 @@ use kfuse_ir::op::MapOp;
 use super::{Free, Item, Loop, Schedule, Sharing, loops_mut, walk};
 use crate::fuse::{Inst, Nest, Operation, op_cost};
 use crate::index::{Index, Var, VarSet};
+use crate::knobs::Knob;
 use crate::machine::Machine;
 
-/// Combining the lanes of a reduction, and waiting for that.
-const FOLD: f64 = 30.0;
 /// A vector's share of transposing short rows.
 const TURN: f64 = 4.0;
 
@@ -39,7 +38,11 @@ fn doubled_loops(schedule: &Schedule, machine: &Machine) -> VarSet {
             excluded = excluded | inner.var;
         }
     });
-    if machine.dice.choose(machine.lanes < 16, 3) { long - excluded } else { VarSet::default() }
+    if machine.dice.choose(machine.knobs.get(Knob::Double) == 1, 3) {
+        long - excluded
+    } else {
+        VarSet::default()
+    }
 }
 
 pub(super) fn vectorise(schedule: &mut Schedule, machine: &Machine) {
@@ -88,7 +91,9 @@ impl Chooser<'_> {
         } else {
             body(width / 2.0)
         };
-        let vector = (inner.trips / width).floor() * body(1.0) + tail + FOLD * folds.count() as f64;
+        let vector = (inner.trips / width).floor() * body(1.0)
+            + tail
+            + (self.machine.knobs.get(Knob::Fold) * folds.count()) as f64;
         if !self.machine.dice.choose(vector < plain, 3) {
             return plain;
         }

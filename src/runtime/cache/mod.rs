@@ -115,13 +115,11 @@ impl Cache {
     }
 
     /// The text that was stored under `key` for this device and driver, if it is there and intact.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn load_record(&self, device: &DeviceInfo, key: &str) -> Option<String> {
         String::from_utf8(self.load(&Key::for_device(device, &[key]))?).ok()
     }
 
     /// Stores a small text for this device and driver. It is an entry like any other.
-    #[cfg_attr(not(test), allow(dead_code))]
     pub(crate) fn store_record(&self, device: &DeviceInfo, key: &str, text: &str) -> Result<()> {
         let key = Key::for_device(device, &[key]);
         self.store(&key, text.as_bytes()).map_err(|cause| self.error("write to", cause))
