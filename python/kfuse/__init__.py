@@ -1,0 +1,85 @@
+"""Compiles NumPy functions and graph files into fused OpenCL kernels.
+
+Fusion never changes the answer: results equal those of the unfused interpreter bit for bit.
+
+    @kfuse.jit
+    def softmax(x):
+        e = np.exp(x - x.max(axis=-1, keepdims=True))
+        return e / e.sum(axis=-1, keepdims=True)
+
+`load` opens a `.kf` or `.onnx` file, and `Stream` runs either in batches. For PyTorch, there is
+`torch.compile(model, backend="kfuse")`; see `kfuse.torch`.
+"""
+
+from ._arrays import DeviceArray, DeviceInfo, devices, to_device
+from ._core import __version__
+from ._errors import (
+    DeviceError,
+    Error,
+    FileError,
+    GraphError,
+    InputError,
+    OutOfRangeError,
+    UnsupportedError,
+)
+from ._functions import (
+    erf,
+    erfc,
+    fma,
+    gelu,
+    layer_norm,
+    log_softmax,
+    logsumexp,
+    random_bits,
+    random_normal,
+    random_uniform,
+    relu,
+    rms_norm,
+    rsqrt,
+    sigmoid,
+    silu,
+    softmax,
+    softplus,
+)
+from ._jit import Function, jit
+from ._program import Port, Program, load, parse
+from ._stream import Stream
+
+__all__ = [
+    "DeviceArray",
+    "DeviceError",
+    "DeviceInfo",
+    "Error",
+    "FileError",
+    "Function",
+    "GraphError",
+    "InputError",
+    "OutOfRangeError",
+    "Port",
+    "Program",
+    "Stream",
+    "UnsupportedError",
+    "__version__",
+    "devices",
+    "erf",
+    "erfc",
+    "fma",
+    "gelu",
+    "jit",
+    "layer_norm",
+    "load",
+    "log_softmax",
+    "logsumexp",
+    "parse",
+    "random_bits",
+    "random_normal",
+    "random_uniform",
+    "relu",
+    "rms_norm",
+    "rsqrt",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "to_device",
+]

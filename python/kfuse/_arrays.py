@@ -1,0 +1,94 @@
+"""Devices, the arrays that stay on them, and the form in which arrays go to the Rust library."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _core
+from ._dtypes import BY_NAME, DType, supported
+from ._errors import InputError, UnsupportedError
+
+_NATIVE = frozenset(BY_NAME.values())
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """What an OpenCL device says about itself."""
+
+    #: Its place in `devices()`, which also selects it.
+    index: int
+    name: str
+    platform: str
+    #: `cpu`, `gpu` or `other`.
+    kind: str
+    #: The parts of exact arithmetic that it does not vouch for.
+    caveats: tuple[str, ...]
+
+
+def devices() -> list[DeviceInfo]:
+    """The OpenCL devices on this machine."""
+    return [DeviceInfo(*facts[:4], tuple(facts[4])) for facts in _core.devices()]
+
+
+class DeviceArray:
+    """An array in a device's memory. A call that is given one leaves its results there too.
+
+    `to_device` makes one, and `numpy.asarray` copies it back.
+    """
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, tensor: _core.DeviceTensor) -> None:
+        self._tensor = tensor
+
+    @property
+    def dtype(self) -> DType:
+        """The type of its elements."""
+        return BY_NAME[self._tensor.dtype]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return tuple(self._tensor.shape)
+
+    @property
+    def ndim(self) -> int:
+        """The number of its axes."""
+        return len(self.shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InputError("an array on a device cannot be read without a copy")
+        return np.asarray(self._tensor.to_host(), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return to_device, (np.asarray(self),)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray({self.dtype}{list(self.shape)})"
+
+
+def to_device(array: ArrayLike, device: str | int | None = None) -> DeviceArray:
+    """Copies an array to a device, which is chosen as for `jit`."""
+    return DeviceArray(_core.upload(dense(host(array)), selector(device)))
+
+
+def selector(device: str | int | None) -> str | None:
+    return None if device is None else str(device)
+
+
+def host(array: Any) -> NDArray[Any]:
+    """The same elements as a NumPy array that kernels can read, which is seldom a copy."""
+    if type(array) is not np.ndarray:
+        if isinstance(array, np.ma.MaskedArray | np.matrix):
+            raise UnsupportedError(f"kfuse takes no {type(array).__name__}; use np.asarray first")
+        array = np.asarray(array)
+    if array.dtype not in _NATIVE or not array.flags.aligned:
+        array = array.astype(supported(array.dtype))
+    return array
+
+
+def dense(array: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(array, order="C")

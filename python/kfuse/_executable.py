@@ -1,0 +1,114 @@
+"""A graph that can be called on arrays by name. `jit` and `load` both end here."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from . import _core
+from ._arrays import DeviceArray, dense, selector
+from ._errors import InputError
+
+Target = Literal["cpu", "gpu"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Where and how to run. None of it changes a result."""
+
+    device: str | int | None = None
+    target: Target | None = None
+    interpret: bool = False
+
+    def __post_init__(self) -> None:
+        if self.target not in (None, "cpu", "gpu"):
+            raise ValueError(f"the target is 'cpu' or 'gpu', not {self.target!r}")
+
+
+class Executable:
+    """Opens its device at the first call, so that making one in a process that forks is safe."""
+
+    def __init__(self, graph: _core.Graph, settings: Settings) -> None:
+        self.graph, self.settings = graph, settings
+        self._program: _core.Program | None = None
+
+    @property
+    def builds(self) -> int:
+        return self._program.builds if self._program else 0
+
+    def plan(self, sizes: Mapping[str, int]) -> _core.Plan:
+        device, target = selector(self.settings.device), self.settings.target
+        return _core.Plan(self.graph, list(sizes.items()), device, target)
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        sizes: Mapping[str, int],
+        outs: Mapping[str, Any],
+        on_device: bool,
+    ) -> dict[str, Any]:
+        """Every output by name. Those in `outs` are written there, as NumPy's `out=` is."""
+        if outs and (unknown := outs.keys() - self._dtypes.keys()):
+            raise InputError(f"the graph has no output `{unknown.pop()}`")
+        if self.settings.interpret:
+            given = [(name, dense(np.asarray(array))) for name, array in inputs.items()]
+            results: dict[str, Any] = dict(self.graph.interpret(given, list(sizes.items())))
+        else:
+            if self._program is None:
+                device, target = selector(self.settings.device), self.settings.target
+                self._program = _core.Program(self.graph, device, target)
+            held = [(n, a._tensor if type(a) is DeviceArray else a) for n, a in inputs.items()]
+            direct = self._direct(outs, list(inputs.values())) if outs else []
+            results = dict(self._program.run(held, list(sizes.items()), direct, on_device))
+            if on_device:
+                results = {name: DeviceArray(tensor) for name, tensor in results.items()}
+        copies = [(name, out, results[name]) for name, out in outs.items() if name in results]
+        for name, out, result in copies:
+            check_out(name, out, result.dtype, result.shape)
+        for _, out, result in copies:
+            if type(out) is not DeviceArray:
+                out[...] = result
+            elif type(result) is DeviceArray:
+                out._tensor = result._tensor
+            else:
+                out._tensor = _core.upload(result, selector(self.settings.device))
+        results.update(outs)
+        return results
+
+    @functools.cached_property
+    def _dtypes(self) -> dict[str, str]:
+        return {name: dtype for name, dtype, _ in self.graph.outputs}
+
+    def _direct(self, outs: Mapping[str, Any], inputs: list[Any]) -> list[tuple[str, Any]]:
+        """Those of `outs` that the kernels can write to. The others get a copy afterwards."""
+        fit = [
+            (name, out)
+            for name, out in outs.items()
+            if isinstance(out, np.ndarray) and out.flags.carray
+            if out.dtype.isnative and out.dtype.name == self._dtypes[name]
+        ]
+        written = [out for _, out in fit]
+        others = [array for array in inputs if type(array) is not DeviceArray]
+        clashes, replaced = set(), set()
+        for i, j in _core.overlaps(written, others + written):
+            # An output may take the place of one input that is exactly its array.
+            if j < len(others) and others[j] is written[i] and i not in replaced:
+                replaced.add(i)
+            elif j != len(others) + i:
+                clashes.add(i)
+        return [pair for i, pair in enumerate(fit) if i not in clashes]
+
+
+def check_out(name: str, out: Any, dtype: Any, shape: tuple[int, ...]) -> None:
+    """Refuses what cannot take a result of this type and shape."""
+    if not isinstance(out, np.ndarray | DeviceArray):
+        raise InputError(f"the place for `{name}` must be an array, not {type(out).__name__}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise InputError(f"the array for `{name}` is read-only")
+    casting: Any = "same_kind" if isinstance(out, np.ndarray) else "no"
+    if out.shape != shape or not np.can_cast(dtype, out.dtype, casting):
+        raise InputError(
+            f"`{name}` is {dtype}{list(shape)}, and its array is {out.dtype}{list(out.shape)}"
+        )

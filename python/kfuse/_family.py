@@ -1,0 +1,98 @@
+"""Chooses which sizes a trace leaves free, from the calls that a function has had."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from ._arguments import Arguments
+from ._executable import Settings
+from ._traced import Tie, Traced
+
+_WARN_AT = 16
+_MOST_TRACES = 256
+
+
+class Family:
+    """The traces for calls of one kind."""
+
+    def __init__(self, function: Callable[..., Any], first: Arguments, settings: Settings) -> None:
+        self._function, self._settings = function, settings
+        self._first = first.numbers
+        self._changed: set[int] = set()
+        # Replaced and never changed, so that threads need no lock, which a fork could leave held.
+        self.traces: tuple[Traced, ...] = ()
+
+    def find(self, call: Arguments) -> tuple[Traced, list[Any]]:
+        """A trace that serves the call, and its slots."""
+        for traced in self.traces:
+            if (slots := traced.fit(call.numbers)) is not None:
+                return traced, slots
+        traced = self._trace(call)
+        self.traces = (*self.traces[1 - _MOST_TRACES :], traced)
+        if len(self.traces) == _WARN_AT:
+            self._warn(call)
+        slots = traced.fit(call.numbers)
+        assert slots is not None, "a trace serves the call that made it"
+        return traced, slots
+
+    def _trace(self, call: Arguments) -> Traced:
+        numbers = call.numbers
+        changed = {i for i, n in enumerate(numbers) if type(n) is int and n != self._first[i]}
+        self._changed = self._changed | changed
+        ints = {place for i, place in call.places.items() if i not in call.arrays}
+        # A named size never broadcasts, so an axis of length 1 must be written as one.
+        free = sorted(place for place in self._changed if place in ints or numbers[place] > 1)
+        tried: list[dict[int, Tie]] = [{}]
+        for relate in (self._equal, self._linear):
+            ties = relate(free, numbers)
+            while ties not in tried:
+                tried.append(ties)
+                pinned: set[int] = set()
+                try:
+                    return Traced(self._function, call, ties, self._settings, pinned)
+                except Exception:
+                    # A fault of the function's own shows again with fixed sizes. Often the cause
+                    # is only an array of a pinned length, as from `np.arange(len(x))`.
+                    ties = {place: tie for place, tie in ties.items() if tie.base not in pinned}
+        return Traced(self._function, call, {}, self._settings, set())
+
+    @staticmethod
+    def _equal(free: list[int], numbers: list[Any]) -> dict[int, Tie]:
+        """Numbers that are equal now are taken to be one size."""
+        bases: dict[int, int] = {}
+        return {place: Tie(bases.setdefault(numbers[place], place)) for place in free}
+
+    def _linear(self, free: list[int], numbers: list[Any]) -> dict[int, Tie]:
+        """Numbers that have moved in step are taken to be `n`, `n + 1`, `2 * n` and the like."""
+        moved = {place: numbers[place] - self._first[place] for place in free}
+        ties: dict[int, Tie] = {}
+        bases: list[int] = []
+        for place in sorted(free, key=lambda place: (abs(moved[place]), numbers[place])):
+            for base in bases:
+                scale, rest = (
+                    divmod(moved[place], moved[base]) if moved[base] else (1, moved[place])
+                )
+                if scale > 0 and rest == 0 and numbers[base] >= 0:
+                    ties[place] = Tie(base, scale, numbers[place] - scale * numbers[base])
+                    break
+            else:
+                ties[place] = Tie(place)
+                bases.append(place)
+        return ties
+
+    def _warn(self, call: Arguments) -> None:
+        names = call.names(self._function)
+        ends = [*list(call.places.values())[1:], len(call.numbers)]
+        varied = [
+            f"`{names[i][1]}`"
+            for (i, start), end in zip(call.places.items(), ends, strict=True)
+            if call.numbers[start:end] != self._first[start:end]
+        ]
+        function = getattr(self._function, "__name__", "a function")
+        warnings.warn(
+            f"kfuse has traced {function} {_WARN_AT} times, "
+            f"as it needs the very value or shape of {' or '.join(varied)}; range, len, float and "
+            "the math module have that effect, and operators and NumPy's functions do not",
+            RuntimeWarning,
+            stacklevel=5,
+        )

@@ -1,0 +1,155 @@
+"""The decorator that compiles NumPy functions."""
+
+import functools
+import sys
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar, overload
+
+import cloudpickle
+
+from . import _core, _tree
+from ._arguments import Arguments, parameters
+from ._errors import UnsupportedError
+from ._executable import Executable, Settings, Target
+from ._family import Family
+from ._trace.context import ACTIVE
+from ._trace.tracer import array, deliver
+from ._traced import Traced
+
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
+
+_MOST_KINDS = 1024
+
+
+class Function(Generic[R]):
+    """A function that `jit` has wrapped. Threads may share it, and it pickles."""
+
+    def __init__(self, function: Callable[..., R], settings: Settings) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._settings = function, settings
+        self._has_own_out = any(parameter.name == "out" for parameter in parameters(function))
+        self._families: dict[Hashable, Family] = {}
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> R:
+        """Calls it. `out=` takes an array for each result, unless the function has its own."""
+        out = None if self._has_own_out else kwargs.pop("out", None)
+        if ACTIVE.get() is not None:
+            return _inline(self._function(*args, **kwargs), out)
+        call = Arguments(args, kwargs)
+        traced, slots = self._find(call)
+        return traced.run(call, slots, out)
+
+    def _find(self, call: Arguments) -> tuple[Traced, list[Any]]:
+        family = self._families.get(call.kind)
+        if family is None:
+            if len(self._families) >= _MOST_KINDS:
+                self._families = {}
+            family = self._families[call.kind] = Family(self._function, call, self._settings)
+        return family.find(call)
+
+    def _executable(self, args: Any, kwargs: Any) -> tuple[Executable, dict[str, int]]:
+        traced, slots = self._find(Arguments(args, kwargs))
+        if traced.executable is None:
+            raise UnsupportedError("the function computes no array, so it has no graph")
+        return traced.executable, traced.sizes(slots)
+
+    def _plan(self, args: Any, kwargs: Any) -> _core.Plan:
+        executable, sizes = self._executable(args, kwargs)
+        return executable.plan(sizes)
+
+    def graph(self, /, *args: Any, **kwargs: Any) -> str:
+        """The graph for these arguments, in the `.kf` language."""
+        return str(self._executable(args, kwargs)[0].graph)
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The OpenCL C for these arguments."""
+        return self._plan(args, kwargs).source
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """What is fused for these arguments, and for each cut why and at what cost."""
+        return self._plan(args, kwargs).explanation
+
+    @property
+    def traces(self) -> int:
+        """How many traces it holds."""
+        return len(self._traces())
+
+    @property
+    def builds(self) -> int:
+        """How many programs the driver has built or loaded for those."""
+        return sum(traced.executable.builds for traced in self._traces() if traced.executable)
+
+    def _traces(self) -> list[Traced]:
+        return [traced for family in list(self._families.values()) for traced in family.traces]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        module = sys.modules.get(self.__module__)
+        found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
+        if found is self and self.__module__ != "__main__":
+            return name
+        # Another process cannot import it, so its code goes along.
+        return _receive, (cloudpickle.dumps(self._function), self._settings)
+
+    def __repr__(self) -> str:
+        return f"kfuse.jit({self._function!r})"
+
+
+# A Dask worker gets the same function with every task, and should trace it once.
+@functools.lru_cache(maxsize=64)
+def _receive(pickled: bytes, settings: Settings) -> Function[Any]:
+    return Function(cloudpickle.loads(pickled), settings)
+
+
+def _inline(result: Any, out: Any) -> Any:
+    """The result of a call from inside another trace."""
+    if out is None:
+        return result
+    results: list[Any] = []
+    places: list[Any] = []
+    structure = _tree.flatten(result, results)
+    _tree.flatten(out, places)
+    pairs = zip(results, places, strict=True)
+    return _tree.unflatten(
+        structure, (x if to is None else deliver(array(x), to) for x, to in pairs)
+    )
+
+
+@overload
+def jit(
+    function: Callable[..., T],
+    /,
+    *,
+    device: str | int | None = None,
+    target: Target | None = None,
+    interpret: bool = False,
+) -> Function[T]: ...
+@overload
+def jit(
+    *, device: str | int | None = None, target: Target | None = None, interpret: bool = False
+) -> Callable[[Callable[..., T]], Function[T]]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    device: str | int | None = None,
+    target: Target | None = None,
+    interpret: bool = False,
+) -> Any:
+    """Compiles a NumPy function into fused kernels, at its first call with each kind of arguments.
+
+    `device` is an index into `devices()`, `cpu`, `gpu` or a part of a name; without it,
+    `KFUSE_DEVICE` or else the first GPU or the first device is used. `target` forces a family of
+    schedules. `interpret` runs the unfused interpreter, which gives the same bits with no OpenCL.
+    """
+    settings = Settings(device, target, interpret)
+    if function is None:
+        return lambda function: Function(function, settings)
+    if not callable(function):
+        raise TypeError(f"jit takes a function, not {type(function).__name__}")
+    return Function(function._function if isinstance(function, Function) else function, settings)

@@ -1,0 +1,156 @@
+"""Turns a call of a program or of a `jit` function into the graph and arrays of a batched run."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from . import _core
+from ._arguments import Arguments
+from ._arrays import selector
+from ._dtypes import BY_NAME, DType
+from ._errors import InputError, UnsupportedError
+from ._executable import Executable
+from ._jit import Function
+from ._program import Program
+from ._traced import Tie, Traced
+
+
+@dataclass
+class Job:
+    """One run in batches along `size`."""
+
+    graph: _core.Graph
+    stream: _core.Stream
+    size: str
+    # Whole arrays, or the first batch.
+    inputs: dict[str, Any]
+    sizes: dict[str, int]
+    outs: Mapping[str, Any]
+    # The graph's inputs, from the batched arguments by name.
+    batch: Callable[[dict[str, Any]], dict[str, Any]]
+    # What the caller gets, from some outputs and, at the end, the number of all the rows.
+    assemble: Callable[[dict[str, Any], int | None], Any]
+
+    def __post_init__(self) -> None:
+        self.inputs = {name: np.asarray(x) for name, x in self.inputs.items()}
+
+    def shapes(self) -> tuple[dict[str, tuple[DType, tuple[int, ...]]], int]:
+        """The type and shape of each output for `inputs`, and how many rows those have."""
+        shapes, sizes = self.graph.solve(list(self.inputs.items()), list(self.sizes.items()))
+        ports = zip(self.graph.outputs, shapes, strict=True)
+        rows = sizes[self.graph.sizes.index(self.size)]
+        return {name: (BY_NAME[dtype], tuple(shape)) for (name, dtype, _), shape in ports}, rows
+
+
+def _stream(executable: Executable, size: str) -> _core.Stream:
+    settings = executable.settings
+    device = selector(settings.device)
+    return _core.Stream(executable.graph, size, device, settings.target, settings.interpret)
+
+
+class ProgramJobs:
+    def __init__(self, program: Program, size: str) -> None:
+        self._program, self._size = program, size
+        self._stream = _stream(program._general, size)
+        self.batched = [x for x in program.inputs if self._stream.input_axis(x) is not None]
+
+    def whole(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
+        program, graph = self._program, self._program._general.graph
+        sizes, outs = program._options(kwargs)
+        if unknown := outs.keys() - program.outputs.keys():
+            raise InputError(f"the graph has no output `{unknown.pop()}`")
+
+        def batch(named: dict[str, Any]) -> dict[str, Any]:
+            return program._bind((), named)
+
+        def assemble(outputs: dict[str, Any], _: int | None) -> Any:
+            return {name: outputs[name] for name, _, _ in graph.outputs if name in outputs}
+
+        inputs = program._bind(args, kwargs)
+        return Job(graph, self._stream, self._size, inputs, sizes, outs, batch, assemble)
+
+    def open(self, first: dict[str, Any], shared: dict[str, Any]) -> Job:
+        _check_shared(first, shared, "out" in self._program.inputs)
+        return self.whole((), first | shared)
+
+
+class FunctionJobs:
+    def __init__(self, function: Function[Any], batched: Sequence[str], axis: int) -> None:
+        self._function, self.batched, self._axis = function, list(batched), axis
+        self._traces: dict[Hashable, tuple[Traced, _core.Stream]] = {}
+
+    def whole(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
+        out = None if self._function._has_own_out else kwargs.pop("out", None)
+        return self._job(Arguments(args, kwargs), out, None)
+
+    def open(self, first: dict[str, Any], shared: dict[str, Any]) -> Job:
+        _check_shared(first, shared, self._function._has_own_out)
+        return self._job(Arguments((), first | shared), None, shared)
+
+    def _job(self, call: Arguments, out: Any, shared: dict[str, Any] | None) -> Job:
+        """With `shared`, the call has only the first batch."""
+        places = self._places(call)
+        traced, stream = self._traces.get(call.kind) or self._trace(call, places)
+        if (slots := traced.fit(call.numbers)) is None:
+            traced, stream = self._trace(call, places)
+            slots = traced.fit(call.numbers)
+        assert traced.executable and slots is not None
+        if shared is not None and traced.computes_from(places[0]):
+            raise UnsupportedError(
+                "the function makes a fraction of the number of rows, which batches do not tell "
+                "beforehand; divide the array by it, as in `x.sum() / x.shape[0]`"
+            )
+        first_slots = slots
+
+        def batch(named: dict[str, Any]) -> dict[str, Any]:
+            later = Arguments((), named | (shared or {}))
+            if later.kind != call.kind:
+                raise InputError("a batch differs from the first in its types or its axes")
+            return {name: np.asarray(later.arrays[i]) for name, i in traced.arrays.items()}
+
+        def assemble(outputs: dict[str, Any], rows: int | None) -> Any:
+            numbers = [rows if i in places else n for i, n in enumerate(call.numbers)]
+            final = first_slots if rows is None else traced.fit(numbers)
+            if final is None:
+                raise UnsupportedError(
+                    f"the function goes another way for all {rows} rows than for the first batch"
+                )
+            return traced.assemble(call, final, outputs, outs)
+
+        outs = {} if out is None else traced.places_for(out)
+        inputs, graph = traced.inputs(call, slots), traced.executable.graph
+        return Job(graph, stream, "n", inputs, {}, outs, batch, assemble)
+
+    def _places(self, call: Arguments) -> list[int]:
+        """Where the lengths of the batched axes are among the call's numbers."""
+        parameters = [parameter for parameter, _ in call.names(self._function._function)]
+        cut = {i: x for i, x in call.arrays.items() if parameters[i] in self.batched}
+        if missing := set(self.batched) - {parameters[i] for i in cut}:
+            raise InputError(f"the call has no array for `{missing.pop()}`")
+        places = [call.places[i] + normalize_axis_index(self._axis, x.ndim) for i, x in cut.items()]
+        if len(rows := sorted({call.numbers[place] for place in places})) != 1:
+            raise InputError(f"the batched arrays must have one number of rows, not {rows}")
+        return places
+
+    def _trace(self, call: Arguments, places: list[int]) -> tuple[Traced, _core.Stream]:
+        function, pinned = self._function, set[int]()
+        ties = dict.fromkeys(places, Tie(places[0]))
+        traced = Traced(function._function, call, ties, function._settings, pinned)
+        if places[0] in pinned:
+            raise UnsupportedError(
+                "the function needs the very number of rows, as len and range do; use x.shape"
+            )
+        if traced.writes or traced.executable is None:
+            raise UnsupportedError("to run in batches, a function must return its results")
+        self._traces[call.kind] = traced, _stream(traced.executable, "n")
+        return self._traces[call.kind]
+
+
+def _check_shared(batched: dict[str, Any], shared: dict[str, Any], has_own_out: bool) -> None:
+    if twice := batched.keys() & shared.keys():
+        raise InputError(f"`{twice.pop()}` comes with the batches, and is given besides")
+    if "out" in shared and not has_own_out:
+        raise InputError("batches of unknown number have no `out`; pass a sink")

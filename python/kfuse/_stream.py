@@ -1,0 +1,191 @@
+"""Runs a function or a program in batches. The Rust library cuts, overlaps and combines them."""
+
+import contextlib
+import itertools
+import operator
+import os
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from ._arrays import dense
+from ._dtypes import BFLOAT16, DType
+from ._errors import InputError
+from ._executable import check_out
+from ._jit import Function
+from ._jobs import FunctionJobs, Job, ProgramJobs
+from ._program import Program
+
+
+class Stream:
+    """Runs `function` in batches, with the same bits as one whole run.
+
+    For a `Program`, `along` is a named size. For a `jit` function, it names the parameters whose
+    arrays are cut, along `axis`. `progress` shows a bar on standard error. What cannot be run in
+    batches, such as a scan along that axis, raises an `UnsupportedError` that names it.
+    """
+
+    def __init__(
+        self,
+        function: Function[Any] | Program,
+        along: str | Sequence[str],
+        *,
+        axis: int = 0,
+        rows: int = 4096,
+        progress: bool = False,
+    ) -> None:
+        self._rows, self._progress = operator.index(rows), progress
+        if self._rows < 1:
+            raise InputError("a batch needs at least one row")
+        self._jobs: ProgramJobs | FunctionJobs
+        if isinstance(function, Program) and isinstance(along, str):
+            self._jobs = ProgramJobs(function, along)
+        elif isinstance(function, Function):
+            self._jobs = FunctionJobs(function, [along] if isinstance(along, str) else along, axis)
+        else:
+            raise TypeError("Stream takes a Program and a size, or a jit function and parameters")
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs on whole arrays, such as memory-mapped files, `rows` rows at a time.
+
+        The arguments and the result are the function's own. A place in `out=` may also be the
+        path of a `.npy` file, which gets its name only once it is complete.
+        """
+        job = self._jobs.whole(args, kwargs)
+        ports, total = job.shapes()
+        with contextlib.ExitStack() as stack:
+            places = {
+                name: _place(stack, name, job.outs.get(name), dtype, shape, job.inputs.values())
+                for name, (dtype, shape) in ports.items()
+                if name in job.outs or job.stream.output_axis(name) is not None
+            }
+            bar = stack.enter_context(self._bar(total * job.stream.passes))
+
+            def fill(start: int, stop: int, parts: list[tuple[str, Any]]) -> None:
+                for name, part in parts:
+                    axis = job.stream.output_axis(name) or 0
+                    places[name][_rows(places[name], axis, start, stop, total)] = part
+                bar.update(stop - start)
+
+            results = dict(self._run_whole(job, total, fill))
+            for name in results.keys() & places.keys():
+                places[name][...] = results[name]
+        return job.assemble(results | places, total)
+
+    def _run_whole(self, job: Job, total: int, sink: Callable[..., None]) -> list[tuple[str, Any]]:
+        axes = {name: job.stream.input_axis(name) for name in job.inputs}
+        cut = {name: axis for name, axis in axes.items() if axis is not None}
+        shared = [(name, dense(x)) for name, x in job.inputs.items() if name not in cut]
+        batched = [(name, job.inputs[name]) for name in cut]
+        if total == 0 or all(x.flags.c_contiguous for _, x in batched):
+            return job.stream.run(shared + batched, list(job.sizes.items()), self._rows, sink)
+
+        # Strided arrays are made dense a batch at a time.
+        def batches() -> Iterator[list[tuple[str, Any]]]:
+            for start in range(0, total, self._rows):
+                stop = min(start + self._rows, total)
+                yield [(n, dense(x[_rows(x, cut[n], start, stop, total)])) for n, x in batched]
+
+        sizes = list((job.sizes | {job.size: total}).items())
+        return job.stream.run_batches(shared, sizes, batches, False, sink)
+
+    def over(
+        self, batches: Iterable[Any], sink: Callable[[Any], object] | None = None, /, **shared: Any
+    ) -> Any:
+        """Runs on any iterable of batches, such as a PyTorch `DataLoader`.
+
+        A batch is an array, a tuple with one for each batched argument, or a dict by name. `shared`
+        has the other arguments. The batched results are joined, or with `sink` go to it as they
+        come. Where rows need a reduction over all rows, `batches` is gone through more than once.
+        """
+        rest = iter(batches)
+        first = list(itertools.islice(rest, 1))
+        if not first:
+            raise InputError("there are no batches")
+        job = self._jobs.open(_named(first[0], self._jobs.batched), shared)
+        passes = itertools.chain([itertools.chain(first, rest)], itertools.repeat(batches))
+        cut = [name for name in job.inputs if job.stream.input_axis(name) is not None]
+        whole = [(name, dense(x)) for name, x in job.inputs.items() if name not in cut]
+        parts: defaultdict[str, list[Any]] = defaultdict(list)
+        total = 0
+
+        def start() -> Iterator[list[tuple[str, Any]]]:
+            for batch in next(passes):
+                inputs = job.batch(_named(batch, self._jobs.batched))
+                yield [(name, dense(inputs[name])) for name in cut]
+
+        def deliver(begin: int, end: int, outputs: list[tuple[str, Any]]) -> None:
+            nonlocal total
+            total = max(total, end)
+            bar.update(end - begin)
+            if sink is None:
+                for name, part in outputs:
+                    parts[name].append(part)
+            elif outputs:
+                sink(job.assemble(dict(outputs), None))
+
+        with self._bar(None) as bar:
+            sizes, once = list(job.sizes.items()), rest is batches
+            results = dict(job.stream.run_batches(whole, sizes, start, once, deliver))
+        if total == 0:
+            parts.update(
+                {x: [np.empty(shape, dtype)] for x, (dtype, shape) in job.shapes()[0].items()}
+            )
+        for name, pieces in parts.items():
+            if sink is None and (axis := job.stream.output_axis(name)) is not None:
+                results[name] = np.concatenate(pieces, axis)
+        return job.assemble(results, total)
+
+    def _bar(self, total: int | None) -> tqdm:
+        return tqdm(total=total, unit=" rows", unit_scale=True, disable=not self._progress)
+
+
+def _rows(array: Any, axis: int, start: int, stop: int, total: int) -> tuple[slice, ...]:
+    """The subscript for some rows, each of which may be several steps along the axis."""
+    steps = array.shape[axis] // max(total, 1)
+    return (slice(None),) * axis + (slice(start * steps, stop * steps),)
+
+
+def _named(batch: Any, names: Sequence[str]) -> dict[str, Any]:
+    if isinstance(batch, Mapping) and all(name in batch for name in names):
+        return {name: batch[name] for name in names}
+    items = batch if isinstance(batch, list | tuple) else [batch]
+    if len(items) != len(names):
+        wanted = ", ".join(f"`{name}`" for name in names)
+        raise InputError(f"a batch must have an item for each of {wanted}, and has {len(items)}")
+    return dict(zip(names, items, strict=True))
+
+
+def _place(
+    stack: contextlib.ExitStack, name: str, out: Any, dtype: DType, shape: Any, inputs: Any
+) -> Any:
+    if out is None:
+        return np.empty(shape, dtype)
+    if isinstance(out, str | os.PathLike):
+        return stack.enter_context(_npy_file(Path(out), dtype, shape))
+    check_out(name, out, dtype, shape)
+    if not isinstance(out, np.ndarray) or any(np.shares_memory(out, x) for x in inputs):
+        raise InputError(f"the array for `{name}` must be on the host, and apart from the inputs")
+    return out
+
+
+@contextlib.contextmanager
+def _npy_file(path: Path, dtype: DType, shape: tuple[int, ...]) -> Iterator[Any]:
+    if dtype == BFLOAT16:
+        raise InputError(f"{path} cannot hold bfloat16, which .npy files lack")
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
+    try:
+        array = np.lib.format.open_memmap(draft, "w+", dtype, shape)
+        if hasattr(os, "posix_fallocate"):
+            # A full disk is then an error here, and not a signal in the middle of a write.
+            with draft.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, draft.stat().st_size)
+        yield array
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,19 @@
+"""Runs a NumPy function on stand-ins for its arguments, and writes down the graph that it makes.
+
+    draft, naming, tape  <-  context  <-  number  <-  tracer  <-  the modules of NumPy's functions
+
+Those last register what they implement when they are imported, which happens here.
+"""
+
+from . import creation, elementwise, indexing, joining, products, reductions, shaping, ufuncs
+
+__all__ = [
+    "creation",
+    "elementwise",
+    "indexing",
+    "joining",
+    "products",
+    "reductions",
+    "shaping",
+    "ufuncs",
+]

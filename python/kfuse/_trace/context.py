@@ -1,0 +1,75 @@
+"""The trace that this thread is making, and the table of the NumPy functions that it knows."""
+
+import inspect
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from .._errors import UnsupportedError
+from .draft import Draft, Value
+from .tape import Tape
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(eq=False)
+class Trace:
+    """What one run of a function has recorded so far."""
+
+    tape: Tape
+    draft: Draft = field(default_factory=Draft)
+    # Each named size's slot in the tape.
+    sizes: dict[str, int] = field(default_factory=dict)
+    # The slots of the sizes that some array has, and not only an int argument.
+    axes: set[int] = field(default_factory=set)
+    # The slots of the call's numbers that the function needed the very values of.
+    pinned: set[int] = field(default_factory=set)
+    # The inputs that are not arguments: scalars from the tape, and arrays that were captured.
+    scalars: dict[int, Value] = field(default_factory=dict)
+    arrays: dict[Value, Any] = field(default_factory=dict)
+    # What is made once for the whole trace.
+    memo: dict[Hashable, Any] = field(default_factory=dict)
+    # The name for new values, where the traced code's variables have none to offer.
+    label: str | None = None
+
+
+ACTIVE: ContextVar[Trace | None] = ContextVar("kfuse trace", default=None)
+_FUNCTIONS: dict[Any, tuple[Callable[..., Any], inspect.Signature]] = {}
+
+
+def current(owner: object = None) -> Trace:
+    """The trace in progress, which must be the one whose draft or tape is `owner`."""
+    trace = ACTIVE.get()
+    if trace is None or owner not in (None, trace.draft, trace.tape):
+        raise UnsupportedError(
+            "a traced value was used outside the call that made it; return it from the function"
+        )
+    return trace
+
+
+def implements(*functions: Any) -> Callable[[F], F]:
+    """Registers what stands in for `functions` when an argument is traced."""
+
+    def register(implementation: F) -> F:
+        entry = implementation, inspect.signature(implementation)
+        _FUNCTIONS.update(dict.fromkeys(functions, entry))
+        return implementation
+
+    return register
+
+
+def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Calls what stands in for `function`."""
+    if function not in _FUNCTIONS:
+        raise UnsupportedError(f"kfuse cannot trace {function.__module__}.{function.__name__}")
+    implementation, signature = _FUNCTIONS[function]
+    try:
+        return implementation(*args, **kwargs)
+    except TypeError:
+        try:
+            signature.bind(*args, **kwargs)
+        except TypeError as error:
+            name = f"{function.__module__}.{function.__name__}"
+            raise UnsupportedError(f"kfuse cannot trace this call of {name}: {error}") from None
+        raise

@@ -1,0 +1,62 @@
+"""The functions that make an array: those that end in `_like`, and those that take `like=`."""
+
+from typing import Any
+
+import numpy as np
+
+from .context import implements
+from .number import hint
+from .shaping import lengths
+from .tracer import Tracer, array, op
+
+
+@implements(np.full)
+def _full(
+    shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
+) -> Tracer:
+    return op("broadcast_to", array(fill_value, dtype), lengths(shape))
+
+
+@implements(np.full_like)
+def _full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
+) -> Tracer:
+    return _full(
+        a.shape if shape is None else shape, fill_value, a.dtype if dtype is None else dtype
+    )
+
+
+def _filled(name: str, value: int) -> None:
+    @implements(getattr(np, name))
+    def new(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Tracer:
+        return _full(shape, value, np.dtype(dtype))
+
+    @implements(getattr(np, f"{name}_like"))
+    def like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Tracer:
+        return _full_like(a, value, dtype, shape=shape)
+
+
+_filled("zeros", 0)
+_filled("ones", 1)
+_filled("empty", 0)
+
+
+@implements(np.asarray, np.asanyarray, np.ascontiguousarray)
+def _asarray(a: Any, dtype: Any = None, order: str = "K") -> Tracer:
+    return array(a, dtype)
+
+
+@implements(np.array)
+def _array(object: Any, dtype: Any = None) -> Tracer:
+    return Tracer(array(object, dtype).value)
+
+
+@implements(np.arange)
+def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tracer:
+    if stop is None:
+        start, stop = 0, start
+    if not all(isinstance(hint(bound), int | np.integer) for bound in (start, stop, step)):
+        return array(np.arange(float(start), float(stop), float(step), dtype=dtype))
+    # The language refuses a negative length, where NumPy gives none.
+    stop = max(stop, start) if step > 0 else min(stop, start)
+    return array(op("arange", start, stop, int(step)), dtype)

@@ -1,0 +1,225 @@
+"""Subscripts, to read and to assign, and the functions that gather."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+from .._dtypes import BOOL, INTEGERS
+from .._errors import OutOfRangeError, UnsupportedError
+from .context import implements
+from .draft import Value
+from .number import Number
+from .storage import Window
+from .tracer import Tracer, array, deliver, op
+
+
+@implements(operator.getitem)
+def _getitem(x: Tracer, key: Any) -> Tracer:
+    given = _entries(key)
+    entries = _normalised(x, given)
+    if any(type(entry) is Tracer for entry in entries):
+        return _gather(x, given, entries)
+    view = x.through(_window(entries))
+    # One element is a scalar in NumPy, and no view.
+    return Tracer(view.value) if view.ndim == 0 and not _count(given, Ellipsis) else view
+
+
+@implements(operator.setitem)
+def _setitem(x: Tracer, key: Any, new: Any) -> None:
+    if type(key) is not tuple and _is_mask(key):
+        return _assign_where(x, array(key), array(new, x.dtype))
+    entries = _normalised(x, _entries(key))
+    if indices := [entry for entry in entries if type(entry) is Tracer]:
+        if any(index.ndim for index in indices):
+            raise UnsupportedError(
+                f"kfuse cannot trace an assignment to {x!r} at an array of indices; use np.where"
+            )
+        return x.assign(op("[]=", x, *entries, array(new, x.dtype)))
+    view, value = x.through(_window(entries)), array(new, x.dtype)
+    # `x[key] += y` ends by assigning a view to itself.
+    if (
+        value.cell is x.cell
+        and value.window
+        and view.window
+        and _is_same(value.window, view.window)
+    ):
+        return None
+    return view.assign(value.reshape(value.shape[max(value.ndim - view.ndim, 0) :]))
+
+
+def _is_same(a: Window, b: Window) -> bool:
+    return a.parent is b.parent and a.name == b.name
+
+
+def _is_mask(key: Any) -> bool:
+    return type(key) in (Tracer, np.ndarray) and key.dtype == BOOL
+
+
+def _assign_where(x: Tracer, mask: Tracer, new: Tracer) -> None:
+    spare = x.ndim - mask.ndim
+    if mask.value.shape != x.value.shape[: mask.ndim]:
+        raise OutOfRangeError(f"{mask!r} is no mask for {x!r}")
+    if any(n != 1 for n in new.shape[: max(new.ndim - spare, 0)]):
+        raise UnsupportedError("kfuse traces `x[mask] = value` only with one value; use np.where")
+    new = new.reshape(new.shape[max(new.ndim - spare, 0) :])
+    x.assign(op("where", mask.reshape(mask.shape + (1,) * spare), new, x))
+
+
+def _entries(key: Any) -> list[Any]:
+    """The subscripts as None, `...`, slices, whole numbers and traced arrays of integers."""
+    entries: list[Any] = []
+    for entry in key if type(key) is tuple else (key,):
+        if type(entry) is np.ndarray and entry.ndim == 0:
+            entry = entry[()]
+        if entry is None or entry is Ellipsis or isinstance(entry, slice):
+            entries.append(entry)
+        elif isinstance(entry, int | np.integer) and not isinstance(entry, bool):
+            entries.append(_whole(entry))
+        elif type(entry) is not Tracer and np.ndim(entry) and np.asarray(entry).dtype == BOOL:
+            entries += map(array, np.nonzero(entry))
+        else:
+            entries.append(_indices(entry))
+    return entries
+
+
+def _indices(entry: Any) -> Tracer:
+    indices = array(entry, np.int64 if type(entry) is list and not entry else None)
+    if indices.dtype == BOOL:
+        raise UnsupportedError(
+            f"kfuse cannot index with {indices!r}, as the shape would depend on the data; "
+            "use np.where, or the `where=` of a reduction"
+        )
+    if indices.dtype not in INTEGERS:
+        raise OutOfRangeError(f"an index must be an integer, a slice or None, not {indices.dtype}")
+    return indices
+
+
+def _whole(number: Any) -> Any:
+    return number if type(number) is Number else operator.index(number)
+
+
+def _count(entries: Sequence[Any], wanted: Any) -> int:
+    return sum(entry is wanted for entry in entries)
+
+
+def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
+    """An entry for each axis, with every bound inside the axis and counted from its start."""
+    spare = x.ndim - len(given) + _count(given, None) + _count(given, Ellipsis)
+    if spare < 0 or _count(given, Ellipsis) > 1:
+        raise OutOfRangeError(f"too many indices for {x!r}")
+    entries: list[Any] = []
+    for entry in given if _count(given, Ellipsis) else [*given, Ellipsis]:
+        entries += [slice(None)] * spare if entry is Ellipsis else [entry]
+    axes = iter(enumerate(x.shape))
+    for i, entry in enumerate(entries):
+        if entry is None:
+            continue
+        axis, length = next(axes)
+        if isinstance(entry, slice):
+            entries[i] = _clipped(entry, length)
+        elif type(entry) is not Tracer:
+            if not -length <= entry < length:
+                raise OutOfRangeError(f"index {entry} is out of range for axis {axis} of {x!r}")
+            entries[i] = entry + length if entry < 0 else entry
+    return entries
+
+
+def _clipped(part: slice, length: Any) -> slice:
+    """Clips as Python does. With a freed size, each comparison here becomes a guard."""
+    step = 1 if part.step is None else operator.index(part.step)
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
+    if part.start is None and part.stop is None:
+        return slice(None, None, None if step == 1 else step)
+    low, high = (0, length) if step > 0 else (-1, length - 1)
+
+    def place(bound: Any, default: Any) -> Any:
+        if bound is None:
+            return default
+        bound = _whole(bound)
+        return max(bound + length, low) if bound < 0 else min(bound, high)
+
+    start = place(part.start, low if step > 0 else high)
+    stop = place(part.stop, high if step > 0 else low)
+    if (stop <= start) if step > 0 else (stop >= start):
+        return slice(0, 0)
+    return slice(start, None if stop < 0 else stop, None if step == 1 else step)
+
+
+def _window(entries: list[Any]) -> Window:
+    def read(x: Value) -> Value:
+        return op("[]", x, *entries).value if entries else x
+
+    def write(old: Value, new: Value) -> Value:
+        plain = [entry for entry in entries if entry is not None]
+        new = op("reshape", new, op("[]", old, *plain, ...).value.shape).value
+        return (
+            new if new.shape == old.shape and all(map(_is_whole, plain)) else _put(old, plain, new)
+        )
+
+    return Window(f"[{', '.join(map(_describe, entries))}]", read, write)
+
+
+def _is_whole(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.step is None
+
+
+def _put(old: Value, entries: list[Any], new: Value) -> Value:
+    return op("[]=", old, *entries, new).value
+
+
+def _describe(entry: Any) -> str:
+    if isinstance(entry, slice):
+        parts = (entry.start, entry.stop, entry.step)
+        return ":".join("" if part is None else _describe(part) for part in parts)
+    if type(entry) is Number:
+        return str(entry.pin() if entry.dim is None else entry.dim)
+    return str(entry)
+
+
+def _gather(x: Tracer, given: list[Any], entries: list[Any]) -> Tracer:
+    """NumPy's advanced indexing, in which a whole number counts as an array without axes."""
+
+    def is_advanced(entry: Any) -> bool:
+        return not (entry is None or entry is Ellipsis or isinstance(entry, slice))
+
+    axes = [i for i, entry in enumerate(entries) if is_advanced(entry)]
+    indices = [array(entries[axis]) for axis in axes]
+    sliced: Any = op("[]", x, *(slice(None) if is_advanced(e) else e for e in entries))
+    places = [i for i, entry in enumerate(given) if is_advanced(entry)]
+    first = axes[0] if places[-1] - places[0] == len(places) - 1 else 0
+    sliced = np.moveaxis(sliced, axes, range(first, first + len(axes)))
+    if len(axes) == 1:
+        return op("take", sliced, indices[0], first)
+    shape, flat = sliced.shape, array(0)
+    picked = shape[first : first + len(axes)]
+    for length, index in zip(picked, indices, strict=True):
+        # This gather checks each index against its own axis, and counts negative ones from its end.
+        flat = flat * length + op("take", op("arange", length), index, 0)
+    merged = sliced.reshape(*shape[:first], math.prod(picked), *shape[first + len(axes) :])
+    return op("take", merged, flat, first)
+
+
+@implements(np.take)
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tracer:
+    x: Any = array(a).ravel() if axis is None else array(a)
+    along = normalize_axis_index(0 if axis is None else axis, x.ndim)
+    positions: Any = _indices(indices)
+    if mode == "wrap":
+        positions = array(positions, np.int64) % x.shape[along]
+    elif mode == "clip":
+        positions = np.clip(array(positions, np.int64), 0, x.shape[along] - 1)
+    elif mode != "raise":
+        raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    return deliver(op("take", x, positions, along), out)
+
+
+@implements(np.take_along_axis)
+def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
+    x = array(arr).ravel() if axis is None else array(arr)
+    along = normalize_axis_index(0 if axis is None else axis, x.ndim)
+    return op("take_along_axis", x, _indices(indices), along)

@@ -1,0 +1,38 @@
+"""The operations that PyTorch is asked to write in terms of simpler ones.
+
+One is listed only if kfuse supports what it becomes: PyTorch's own kernel for a convolution, a
+scatter or an attention is faster than the pieces would be. Random operations stay whole, and so
+draw the numbers that they would in eager mode.
+"""
+
+import functools
+from typing import Any
+
+import torch
+from torch._decomp import get_decompositions
+
+_NAMES = """
+    _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data logsumexp
+    native_layer_norm native_layer_norm_backward _fused_rms_norm _fused_rms_norm_backward
+    native_group_norm native_group_norm_backward native_batch_norm_backward
+    _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training _weight_norm_interface linalg_vector_norm
+    gelu gelu_backward silu silu_backward mish mish_backward elu elu_backward celu glu glu_backward
+    leaky_relu leaky_relu_backward hardtanh hardtanh_backward hardsigmoid hardsigmoid_backward
+    hardswish hardswish_backward hardshrink softshrink softshrink_backward softplus
+    softplus_backward log_sigmoid_forward log_sigmoid_backward threshold threshold_backward
+    sigmoid_backward tanh_backward logit logit_backward _prelu_kernel _prelu_kernel_backward
+    native_dropout_backward
+    nll_loss_forward nll_loss_backward nll_loss2d_forward nll_loss2d_backward mse_loss
+    mse_loss_backward smooth_l1_loss smooth_l1_loss_backward huber_loss huber_loss_backward
+    binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits
+    soft_margin_loss soft_margin_loss_backward
+    addcmul addcdiv lerp rsub masked_fill nan_to_num xlogy special_xlog1py special_entr sinc frac
+    sgn heaviside deg2rad rad2deg isposinf isneginf count_nonzero nansum aminmax std std_mean
+    select_backward slice_backward select_scatter stack zero fill
+""".split()
+
+
+@functools.cache
+def decompositions() -> dict[Any, Any]:
+    return get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES])

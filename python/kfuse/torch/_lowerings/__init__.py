@@ -1,0 +1,20 @@
+"""ATen's operations in terms of traced NumPy. Each module registers its own on import.
+
+A lowering takes the node, then the operation's arguments. One that does not cover a case raises,
+and that node stays with PyTorch.
+"""
+
+from . import layout, pointwise, reductions
+from .table import FREE, LOCAL, LOWERINGS, PRODUCTS, key, lower
+
+__all__ = [
+    "FREE",
+    "LOCAL",
+    "LOWERINGS",
+    "PRODUCTS",
+    "key",
+    "layout",
+    "lower",
+    "pointwise",
+    "reductions",
+]

@@ -1,0 +1,93 @@
+"""Reductions, scans and matrix products."""
+
+from typing import Any
+
+import numpy as np
+from torch.fx import Node
+
+from ..._trace.tracer import array, op
+from .table import PRODUCTS, computed, lowers, result_dtype, widened
+
+
+def _axes(x: Any, dim: Any) -> Any:
+    """An empty list means every axis, and a tensor without axes has an axis 0 to reduce."""
+    if dim is None or x.ndim == 0 or (isinstance(dim, list) and not dim):
+        return None
+    return tuple(dim) if isinstance(dim, list) else dim
+
+
+def _reduction(names: str, function: Any) -> None:
+    @lowers(names)
+    def lowering(
+        node: Node, x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+    ) -> Any:
+        operand = computed(node, array(x, result_dtype(node)))
+        return function(operand, axis=_axes(x, dim), keepdims=keepdim)
+
+
+_reduction("sum", np.sum)
+_reduction("mean", np.mean)
+_reduction("prod", np.prod)
+_reduction("amax max.default", np.max)
+_reduction("amin min.default", np.min)
+
+
+def _of_operand(names: str, function: Any) -> None:
+    @lowers(names)
+    def lowering(_: Node, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+        axes = () if isinstance(dim, list) and not dim else _axes(x, dim)
+        return function(x, axis=axes, keepdims=keepdim)
+
+
+_of_operand("any", np.any)
+_of_operand("all", np.all)
+_of_operand("argmax", np.argmax)
+_of_operand("argmin", np.argmin)
+
+
+def _with_position(name: str, extreme: Any, position: Any) -> None:
+    @lowers(name)
+    def lowering(_: Node, x: Any, dim: int, keepdim: bool = False) -> Any:
+        return [f(x, axis=_axes(x, dim), keepdims=keepdim) for f in (extreme, position)]
+
+
+_with_position("max.dim", np.max, np.argmax)
+_with_position("min.dim", np.min, np.argmin)
+
+
+@lowers("var_mean.correction")
+def _var_mean(
+    node: Node, x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False
+) -> Any:
+    x, axes, less = computed(node, x), _axes(x, dim), 1 if correction is None else correction
+    return [np.var(x, axes, ddof=less, keepdims=keepdim), np.mean(x, axes, keepdims=keepdim)]
+
+
+@lowers("var.correction")
+def _var(node: Node, *args: Any, **kwargs: Any) -> Any:
+    return _var_mean(node, *args, **kwargs)[0]
+
+
+@lowers("cumsum")
+def _cumsum(node: Node, x: Any, dim: int, *, dtype: Any = None) -> Any:
+    return np.cumsum(computed(node, array(x, result_dtype(node))), dim)
+
+
+@lowers("cumprod")
+def _cumprod(node: Node, x: Any, dim: int, *, dtype: Any = None) -> Any:
+    return np.cumprod(computed(node, array(x, result_dtype(node))), dim)
+
+
+@lowers("mm.default bmm.default mv dot", PRODUCTS)
+def _product(_: Node, x: Any, y: Any) -> Any:
+    return op("matmul", x, y)
+
+
+@lowers("addmm.default baddbmm.default addmv", PRODUCTS)
+def _add_product(node: Node, bias: Any, x: Any, y: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    wide = widened(x.dtype)
+    product = op("matmul", array(x, wide), array(y, wide))
+    product = product if alpha == 1 else alpha * product
+    if beta == 0:  # Then even a NaN in the bias is ignored.
+        return product
+    return product + (computed(node, bias) if beta == 1 else beta * computed(node, bias))

@@ -1,0 +1,72 @@
+"""The table of lowerings, and what all of them share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch.fx import Node, map_arg
+
+from ..._dtypes import FLOATS, DType
+from ..._trace.tracer import Tracer, array
+from .. import _meta
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+LOWERINGS: dict[Any, Callable[..., Any]] = {}
+# Views, constants and arithmetic on sizes.
+FREE: set[Any] = set()
+# Those whose result is no smaller than an operand, so that nothing is lost by putting them off.
+LOCAL: set[Any] = set()
+PRODUCTS: set[Any] = set()
+
+
+def key(node: Node) -> Any:
+    """The overload where that has a lowering of its own, and otherwise the operator."""
+    return node.target if node.target in LOWERINGS else getattr(node.target, "overloadpacket", None)
+
+
+def lowers(names: str, group: set[Any] | None = None) -> Callable[[F], F]:
+    """Registers a lowering for names such as `add`, `max.dim` and `prims.iota`."""
+
+    def register(lowering: F) -> F:
+        for name in names.split():
+            target = torch.ops if name.startswith("prims.") else torch.ops.aten
+            for part in name.split("."):
+                target = getattr(target, part)
+            LOWERINGS[target] = lowering
+            if group is not None:
+                group.add(target)
+        return lowering
+
+    return register
+
+
+def lower(node: Node, value_of: Callable[[Node], Any]) -> Any:
+    """The node's value, in the type that PyTorch gives it."""
+    args, kwargs = map_arg((node.args, node.kwargs), value_of)
+    result = LOWERINGS[key(node)](node, *_plain(args), **kwargs)
+    fake = _meta.value(node)
+    if isinstance(fake, list | tuple):
+        return [array(x, _meta.DTYPES[f.dtype]) for x, f in zip(result, fake, strict=True)]
+    return array(result, result_dtype(node)) if isinstance(fake, torch.Tensor) else result
+
+
+def _plain(args: Any) -> list[Any]:
+    """FX has a list type of its own."""
+    return [list(arg) if type(arg) is not Tracer and isinstance(arg, list) else arg for arg in args]
+
+
+def result_dtype(node: Node) -> DType:
+    fake = _meta.value(node)
+    return _meta.DTYPES[(fake[0] if isinstance(fake, list | tuple) else fake).dtype]
+
+
+def widened(dtype: DType) -> DType:
+    """The type that PyTorch computes in: 16-bit floats round only their result."""
+    return np.dtype(np.float32) if dtype in FLOATS and dtype.itemsize == 2 else dtype
+
+
+def computed(node: Node, operand: Any) -> Any:
+    """An operand in the type that the node computes in."""
+    return array(operand, widened(result_dtype(node)))

@@ -1,0 +1,64 @@
+"""What became of each graph's operations."""
+
+import itertools
+import weakref
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from torch.fx import Node
+
+from ._region import Region
+
+_alive: "weakref.WeakValueDictionary[int, Report]" = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+class Report:
+    """What kfuse made of one of PyTorch's graphs.
+
+    Operations go by their ATen names from before they were decomposed, as `native_layer_norm`.
+    Views are left out, since they cost nothing on either side.
+    """
+
+    def __init__(
+        self, kind: str, fused: Iterable[Node], left: Mapping[Node, str], regions: list[Region]
+    ) -> None:
+        #: `forward`, `backward` or `inference`.
+        self.kind = kind
+        #: Each operation that stays with PyTorch, wholly or in part, and why.
+        self.fallbacks: dict[str, str] = {_origin(node): why for node, why in left.items()}
+        #: The operations that run wholly in kfuse's kernels.
+        self.fused: set[str] = {_origin(node) for node in fused} - self.fallbacks.keys()
+        self._counts = Counter(map(_origin, left))
+        self._regions = regions
+        _alive[next(_numbers)] = self
+
+    @property
+    def calls(self) -> int:
+        """How many calls of kfuse's programs the graph has made."""
+        return sum(region.calls for region in self._regions)
+
+    def explain(self) -> str:
+        """The kernels of each fused region that has run, as `kfuse explain` shows them."""
+        parts = (region.explain() for region in self._regions if region.calls)
+        return "\n".join(parts)
+
+    def __str__(self) -> str:
+        lines = [f"{self.kind}: {len(self._regions)} fused regions"]
+        lines.append(f"  in kfuse: {', '.join(sorted(self.fused)) or 'nothing'}")
+        for name, why in sorted(self.fallbacks.items()):
+            lines.append(f"  in PyTorch: {name} ({self._counts[name]} nodes): {why}")
+        return "\n".join(lines)
+
+
+def reports() -> list[Report]:
+    """A report on each compiled graph that PyTorch still holds, oldest first.
+
+    A backward graph is compiled when it first runs.
+    """
+    return list(_alive.values())
+
+
+def _origin(node: Node) -> str:
+    target = node.meta.get("original_aten", node.target)
+    return str(getattr(target, "__name__", target)).split(".")[0]

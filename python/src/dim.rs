@@ -1,0 +1,73 @@
+//! Lengths that depend on named sizes. One that does not is a plain `int` in Python.
+
+use std::collections::BTreeSet;
+
+use pyo3::prelude::*;
+
+#[pyclass(frozen, eq, hash, from_py_object, module = "kfuse._core")]
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Dim(kfuse::Dim);
+
+#[derive(FromPyObject, IntoPyObject)]
+pub enum Length {
+    Named(Dim),
+    Fixed(i64),
+}
+
+impl From<kfuse::Dim> for Length {
+    fn from(dim: kfuse::Dim) -> Length {
+        dim.as_constant().map_or(Length::Named(Dim(dim)), Length::Fixed)
+    }
+}
+
+impl From<Length> for kfuse::Dim {
+    fn from(length: Length) -> kfuse::Dim {
+        match length {
+            Length::Named(dim) => dim.0,
+            Length::Fixed(value) => value.into(),
+        }
+    }
+}
+
+#[pymethods]
+impl Dim {
+    #[new]
+    fn new(name: &str) -> Dim {
+        Dim(name.into())
+    }
+
+    /// `a symbol b`, or `None` where that is no length of the language.
+    #[staticmethod]
+    fn combine(symbol: &str, a: Length, b: Length) -> Option<Length> {
+        let (a, b) = (kfuse::Dim::from(a), kfuse::Dim::from(b));
+        let result = match (symbol, b.as_constant()) {
+            ("+", _) => a + b,
+            ("-", _) => a - b,
+            ("*", _) => a * b,
+            ("//", Some(by @ 1..)) => a.floor_div(by),
+            ("//", None) => a.exact_div(&b)?,
+            ("%", Some(by @ 1..)) => &a - &(a.floor_div(by) * by),
+            _ => return None,
+        };
+        result.is_tame().then(|| result.into())
+    }
+
+    /// Its named sizes, in alphabetical order.
+    #[getter]
+    fn sizes(&self) -> Vec<String> {
+        let mut names = BTreeSet::new();
+        self.0.for_each_size(&mut |name| _ = names.insert(name.to_owned()));
+        names.into_iter().collect()
+    }
+
+    /// Its value, given that of each of `sizes`.
+    #[pyo3(signature = (*values))]
+    fn evaluate(&self, values: Vec<i64>) -> i64 {
+        let sizes: Vec<_> = self.sizes().into_iter().zip(values).collect();
+        self.0.eval(&|name| sizes.iter().find(|size| size.0 == name).map_or(0, |size| size.1))
+    }
+
+    fn __repr__(&self) -> String {
+        self.0.to_string()
+    }
+}

@@ -1,0 +1,105 @@
+//! Graphs, and what can be done with one without a device.
+
+use kfuse::{ErrorKind, Port};
+use kfuse_ir::bind::bind;
+use pyo3::prelude::*;
+
+use crate::array::{Array, Results, results, sized, views};
+use crate::device::{open, options};
+use crate::dim::Length;
+use crate::error::{raise, released};
+
+#[pyclass(frozen, module = "kfuse._core")]
+pub struct Graph(pub kfuse::Graph);
+
+/// The name, type and shape of each port.
+type Ports = Vec<(String, &'static str, Vec<Length>)>;
+
+fn describe(ports: &[Port]) -> Ports {
+    let shape = |port: &Port| port.shape().iter().cloned().map(Length::from).collect();
+    ports.iter().map(|port| (port.name().into(), port.dtype().numpy_name(), shape(port))).collect()
+}
+
+#[pymethods]
+impl Graph {
+    #[staticmethod]
+    fn parse(text: &str) -> PyResult<Graph> {
+        kfuse::Graph::parse(text).map(Graph).map_err(raise)
+    }
+
+    #[getter]
+    fn inputs(&self) -> Ports {
+        describe(self.0.inputs())
+    }
+
+    #[getter]
+    fn outputs(&self) -> Ports {
+        describe(self.0.outputs())
+    }
+
+    #[getter]
+    fn sizes(&self) -> Vec<String> {
+        self.0.sizes().to_vec()
+    }
+
+    /// The shape of each output, and the value of each size, in a call with these inputs.
+    fn solve(
+        &self,
+        inputs: Vec<(String, Array)>,
+        sizes: Vec<(String, usize)>,
+    ) -> PyResult<(Vec<Vec<usize>>, Vec<i64>)> {
+        let given = inputs.iter().map(|(name, array)| (name, array)).collect();
+        let (_, sizes) = bind::<&Array>(&self.0, sized(given, &sizes)).map_err(raise)?;
+        let shapes = self.0.outputs().iter().map(|port| sizes.shape(port.shape()));
+        Ok((shapes.collect(), sizes.values().to_vec()))
+    }
+
+    fn interpret(
+        &self,
+        py: Python<'_>,
+        inputs: Vec<(String, Array)>,
+        sizes: Vec<(String, usize)>,
+    ) -> PyResult<Results> {
+        results(py, released(py, || kfuse::interpret(&self.0, views(&inputs, &sizes)?))?)
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+#[pyclass(frozen, module = "kfuse._core")]
+pub struct Plan(kfuse::Plan);
+
+#[pymethods]
+impl Plan {
+    /// Plans for the device, or where the machine has none for a common CPU.
+    #[new]
+    fn new(
+        py: Python<'_>,
+        graph: &Graph,
+        sizes: Vec<(String, usize)>,
+        device: Option<&str>,
+        target: Option<&str>,
+    ) -> PyResult<Plan> {
+        released(py, || {
+            let opened = match open(device) {
+                Err(error) if error.kind() == ErrorKind::NoDevice && device.is_none() => None,
+                result => Some(result?),
+            };
+            let sizes: Vec<_> = sizes.iter().map(|(name, value)| (name.as_str(), *value)).collect();
+            let info = opened.as_ref().map(kfuse::Device::info);
+            kfuse::Plan::new(&graph.0, &sizes, info, &options(target)).map(Plan)
+        })
+    }
+
+    #[getter]
+    fn source(&self) -> &str {
+        self.0.source()
+    }
+
+    #[getter]
+    fn explanation(&self) -> String {
+        self.0.explain().to_string()
+    }
+}

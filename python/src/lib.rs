@@ -1,0 +1,32 @@
+//! `kfuse._core`: the Rust library as Python's private module, one class for one type.
+//! `kfuse/_core.pyi` declares it. The GIL is released around whatever builds, runs or copies.
+
+mod array;
+mod device;
+mod dim;
+mod error;
+mod graph;
+mod model;
+mod program;
+mod stream;
+
+#[pyo3::pymodule]
+mod _core {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::{
+        array::overlaps,
+        device::{DeviceTensor, devices, upload},
+        dim::Dim,
+        graph::{Graph, Plan},
+        model::Model,
+        program::Program,
+        stream::Stream,
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

@@ -1,0 +1,137 @@
+//! Runs in batches. The GIL is taken only to fetch a batch and to deliver its results.
+
+use std::sync::OnceLock;
+
+use kfuse::stream::{self, Part};
+use kfuse::{Outputs, TensorView};
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+
+use crate::array::{Array, Results, results, views};
+use crate::device::{open, options};
+use crate::error::{invalid, raise, released};
+use crate::graph::Graph;
+
+#[pyclass(frozen, module = "kfuse._core")]
+pub struct Stream(stream::Stream);
+
+struct Batch(Vec<(String, Array)>);
+
+impl stream::Batch for Batch {
+    fn tensors(&self) -> kfuse::Result<Vec<(&str, TensorView<'_>)>> {
+        self.0.iter().map(|(name, array)| Ok((name.as_str(), array.view()?))).collect()
+    }
+}
+
+/// Calls back into Python from a run, and carries an exception, such as Ctrl-C's, out of it.
+struct Callbacks {
+    sink: Py<PyAny>,
+    raised: OnceLock<PyErr>,
+}
+
+impl Callbacks {
+    fn around(
+        py: Python<'_>,
+        sink: Py<PyAny>,
+        run: impl FnOnce(&Callbacks) -> kfuse::Result<Outputs> + Send,
+    ) -> PyResult<Results> {
+        let callbacks = Callbacks { sink, raised: OnceLock::new() };
+        match py.detach(|| run(&callbacks)) {
+            Ok(outputs) => results(py, outputs),
+            Err(error) => Err(callbacks.raised.into_inner().unwrap_or_else(|| raise(error))),
+        }
+    }
+
+    fn call<T>(&self, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> kfuse::Result<T> {
+        Python::attach(work).map_err(|error| {
+            _ = self.raised.set(error);
+            invalid("Python raised an exception")
+        })
+    }
+
+    fn deliver(&self, part: Part) -> kfuse::Result<()> {
+        self.call(|py| {
+            self.sink.call1(py, (part.rows.start, part.rows.end, results(py, part.outputs)?))?;
+            Ok(())
+        })
+    }
+
+    /// One pass over the batches that `start` returns.
+    fn batches<'a>(
+        &'a self,
+        start: &Py<PyAny>,
+    ) -> kfuse::Result<impl Iterator<Item = kfuse::Result<Batch>> + use<'a>> {
+        let all: Py<PyIterator> =
+            self.call(|py| Ok(start.bind(py).call0()?.try_iter()?.unbind()))?;
+        Ok(std::iter::from_fn(move || {
+            let next =
+                |py: Python<'_>| all.bind(py).clone().next().map(|x| x?.extract()).transpose();
+            self.call(next).map(|batch| batch.map(Batch)).transpose()
+        }))
+    }
+}
+
+#[pymethods]
+impl Stream {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        graph: &Graph,
+        size: &str,
+        device: Option<&str>,
+        target: Option<&str>,
+        interpret: bool,
+    ) -> PyResult<Stream> {
+        released(py, || match interpret {
+            true => stream::Stream::interpreted(&graph.0, size),
+            false => stream::Stream::new(&graph.0, size, &open(device)?, &options(target)),
+        })
+        .map(Stream)
+    }
+
+    fn input_axis(&self, name: &str) -> Option<usize> {
+        self.0.input_axis(name)
+    }
+
+    fn output_axis(&self, name: &str) -> Option<usize> {
+        self.0.output_axis(name)
+    }
+
+    #[getter]
+    fn passes(&self) -> usize {
+        self.0.passes()
+    }
+
+    /// Runs on whole arrays. `sink` gets each batch's first row, its end, and its results.
+    fn run(
+        &self,
+        py: Python<'_>,
+        inputs: Vec<(String, Array)>,
+        sizes: Vec<(String, usize)>,
+        rows: usize,
+        sink: Py<PyAny>,
+    ) -> PyResult<Results> {
+        Callbacks::around(py, sink, |python| {
+            self.0.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
+        })
+    }
+
+    /// Runs on the batches that `start` returns. With `once`, it can be called only once.
+    fn run_batches(
+        &self,
+        py: Python<'_>,
+        shared: Vec<(String, Array)>,
+        sizes: Vec<(String, usize)>,
+        start: Py<PyAny>,
+        once: bool,
+        sink: Py<PyAny>,
+    ) -> PyResult<Results> {
+        Callbacks::around(py, sink, |python| {
+            let (shared, sink) = (views(&shared, &sizes)?, |part| python.deliver(part));
+            match once {
+                true => self.0.run_batches(shared, python.batches(&start)?, sink),
+                false => self.0.run_passes(shared, || python.batches(&start), sink),
+            }
+        })
+    }
+}

@@ -1,0 +1,15 @@
+"""Keeps the tests out of the user's cache, and makes a skipped test fail the run."""
+
+import os
+
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["KFUSE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+def pytest_sessionfinish(session):
+    if session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,90 @@
+"""Pickling, Dask, `fork`, and a machine with no device."""
+
+import os
+import pickle
+
+import workloads
+from support import ROOT, assert_same_bits, interpreted, python, sample
+
+import kfuse
+
+
+def test_functions_programs_and_device_arrays_pickle():
+    assert pickle.loads(pickle.dumps(workloads.softmax)) is workloads.softmax
+    x, scale = sample(4), 3
+    function = interpreted(lambda x: kfuse.erf(x) * scale)
+    program = kfuse.parse(function.graph(x), interpret=True)
+    for original in (function, program):
+        copy = pickle.loads(pickle.dumps(original))
+        assert_same_bits(copy(x), function(x))
+        assert pickle.loads(pickle.dumps(original)) is copy
+    assert_same_bits(pickle.loads(pickle.dumps(kfuse.to_device(x))), x)
+
+
+def test_the_dask_example_shares_one_cache(tmp_path):
+    environment = os.environ | {"KFUSE_CACHE_DIR": str(tmp_path)}
+    output = python(ROOT / "python/examples/dask_blocks.py", env=environment)
+    assert output == "same bits as one call: True; traces on each worker: [1, 1]\n"
+    # One program for the blocks, whichever worker built it, and one for the whole array.
+    assert len(list(tmp_path.rglob("*.kfbin"))) == 2
+
+
+FORK = """
+import os, threading, numpy as np, kfuse
+
+double, x = kfuse.jit(lambda x: x * 2), np.ones(3)
+
+def in_child(work):
+    if (pid := os.fork()) == 0:
+        try:
+            print(work(), flush=True)
+        except kfuse.DeviceError as error:
+            print("refused" if "fork" in str(error) else error, flush=True)
+        os._exit(0)
+    assert os.waitpid(pid, 0)[1] == 0
+
+in_child(lambda: double(x))
+results, held = [double(x)], kfuse.to_device(x)
+stop = threading.Event()
+
+def busy():
+    # It builds now and then, so that a fork may find any lock held.
+    for n in range(10**9):
+        if stop.is_set():
+            return
+        double(np.ones(16 ** (n % 4) + 1))
+
+(thread := threading.Thread(target=busy)).start()
+for _ in range(20):
+    in_child(lambda: double(np.ones(300)))
+    in_child(lambda: kfuse.jit(np.exp)(x))
+    in_child(lambda: np.asarray(held))
+    in_child(lambda: results.pop().sum())
+    in_child(lambda: kfuse.jit(np.negative, interpret=True)(x))
+stop.set()
+thread.join()
+print(double(x))
+"""
+
+
+def test_a_forked_child_works_or_is_refused():
+    rounds = ["refused", "refused", "refused", "6.0", "[-1. -1. -1.]"] * 20
+    assert python("-c", FORK).splitlines() == ["[2. 2. 2.]", *rounds, "[2. 2. 2.]"]
+
+
+NO_DEVICE = """
+import sys, numpy as np, kfuse
+f, x = kfuse.jit(np.negative), np.ones(1)
+assert "torch" not in sys.modules
+print(kfuse.devices(), "kernel" in f.source(x), kfuse.jit(f, interpret=True)(x))
+try:
+    f(x)
+except kfuse.DeviceError as error:
+    print(error)
+"""
+
+
+def test_without_a_device_only_running_kernels_fails(tmp_path):
+    environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "KFUSE_DEVICE": ""}
+    first, second = python("-c", NO_DEVICE, env=environment).split("\n", 1)
+    assert first == "[] True [-1.]" and "OpenCL" in second

@@ -1,0 +1,112 @@
+"""Runs in batches, against one whole run."""
+
+import numpy as np
+import pytest
+import torch
+from support import assert_same_bits, interpreted, sample
+
+import kfuse
+
+TEXT = """
+input x: f32[n, 4]
+input w: f32[4]
+output y = exp(x) * w
+output total = sum(x * w, axis=0)
+"""
+X, W = sample((2500, 4)), sample(4, seed=1)
+
+
+def scaled(x, w, k=1.0):
+    return {"y": np.exp(x) * w * k, "mean": (x * w).sum(0) / x.shape[0]}
+
+
+def test_a_mapped_file_streams_into_a_file(tmp_path, capfd):
+    np.save(tmp_path / "x.npy", X)
+    stream = kfuse.Stream(kfuse.parse(TEXT), "n", rows=1024, progress=True)
+    got = stream(np.load(tmp_path / "x.npy", mmap_mode="r"), W, out={"y": tmp_path / "y.npy"})
+    want = kfuse.parse(TEXT, interpret=True)(X, W)
+    assert_same_bits([got, np.load(tmp_path / "y.npy")], [want, want["y"]])
+    assert "100%" in capfd.readouterr().err
+
+
+def test_a_data_loader_feeds_a_function():
+    dataset = torch.utils.data.TensorDataset(torch.from_numpy(X))
+    loader = torch.utils.data.DataLoader(dataset, batch_size=700)
+    got = kfuse.Stream(kfuse.jit(scaled), "x").over(loader, w=W, k=0.5)
+    assert_same_bits(got, interpreted(scaled)(X, W, 0.5))
+
+
+@pytest.mark.parametrize("rows", [1, 7, 1024, 10**6])
+@pytest.mark.parametrize(
+    "x", [X, np.asfortranarray(X), X[::-2], X[:0]], ids="C F step empty".split()
+)
+def test_whole_arrays_in_any_layout(x, rows):
+    function, out = interpreted(scaled), np.empty(x.shape, "f4")
+    got = kfuse.Stream(function, "x", rows=rows)(x, W, out={"y": out})
+    assert got["y"] is out
+    assert_same_bits(got, function(x, W))
+
+
+def test_batches_of_any_form_and_length():
+    function = interpreted(lambda a, b: (a * b, (a + b).sum(1), a.max(1)))
+    a, b, cuts = X.T, X.T[::-1], [1, 1, 900, 2499]
+    pieces = list(zip(np.split(a, cuts, 1), np.split(b, cuts, 1), strict=True))
+    stream = kfuse.Stream(function, ["a", "b"], axis=-1)
+    for batches in (pieces, iter(pieces), ({"b": b, "a": a, "other": 0} for a, b in pieces)):
+        assert_same_bits(stream.over(batches), function(a, b))
+
+
+def test_a_sink_gets_the_rows():
+    program, parts = kfuse.parse(TEXT, interpret=True), []
+    rest = kfuse.Stream(program, "n").over(np.split(X, 5), parts.append, w=W)
+    assert list(rest) == ["total"] and len(parts) > 1
+    assert_same_bits([np.concatenate([part["y"] for part in parts]), rest], program(X, W))
+
+
+def test_several_passes_need_batches_that_come_again():
+    function = interpreted(lambda x: x - x.mean(0))
+    stream = kfuse.Stream(function, "x", rows=1024)
+    assert_same_bits([stream(X), stream.over(np.split(X, 5))], [function(X)] * 2)
+    with pytest.raises(kfuse.Error, match="pass"):
+        stream.over(iter(np.split(X, 5)))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x.cumsum(0), "cumulative_sum"),
+        (lambda x: x / len(x), "very number of rows"),
+        (lambda x: x * (1 / x.shape[0]), "fraction of the number of rows"),
+        (lambda x: x * 2 if x.shape[0] < 1000 else x * 3, "goes another way"),
+        (lambda x: np.exp(x, out=x), "must return"),
+    ],
+)
+def test_what_cannot_be_streamed_is_refused(function, message):
+    with pytest.raises(kfuse.UnsupportedError, match=message):
+        kfuse.Stream(interpreted(function), "x").over(np.split(X, 5))
+
+
+def test_bad_batches_are_named():
+    stream = kfuse.Stream(interpreted(scaled), "x")
+    for batches in ([], [(X, X)], [X, X.astype("f8")], [X, X[:, :3]]):
+        with pytest.raises(kfuse.InputError):
+            stream.over(batches, w=W)
+    with pytest.raises(kfuse.InputError, match="no array for `z`"):
+        kfuse.Stream(interpreted(scaled), "z")(X, W)
+    with pytest.raises(kfuse.InputError, match="apart from the inputs"):
+        stream(X, W, out={"y": X})
+
+
+def test_an_exception_ends_the_run_and_leaves_no_file(tmp_path):
+    def batches():
+        yield X
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        kfuse.Stream(interpreted(scaled), "x").over(batches(), w=W)
+    indices = np.arange(9)
+    stream = kfuse.Stream(interpreted(lambda i, table: table[i]), "i", rows=2)
+    (tmp_path / "y.npy").write_text("earlier")
+    with pytest.raises(IndexError, match="index 4"):
+        stream(indices, W, out=tmp_path / "y.npy")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
