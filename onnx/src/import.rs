@@ -6,9 +6,10 @@ use std::cell::RefCell;
 use kfuse_ir::op::Array;
 use kfuse_ir::{Builder, Dim, Error, ErrorKind, Graph, Value};
 
-use crate::call::{Call, Stop};
+use crate::call::Call;
 use crate::node::{Node, quoted};
 use crate::program::Program;
+use crate::stop::Stop;
 
 /// What the graph knows of one of the model's inputs.
 #[derive(Clone)]

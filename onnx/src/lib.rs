@@ -12,7 +12,9 @@ mod ops;
 mod program;
 mod proto;
 mod read;
+mod shapes;
 mod sizes;
+mod stop;
 mod types;
 
 pub use model::{Model, load};

@@ -5,12 +5,12 @@
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::op::Array;
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, IntoShape, Result, TensorView};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::call::Stop;
 use crate::import::{Argument, Setback, import};
 use crate::node::quoted;
 use crate::program::{Input, Program};
+use crate::stop::Stop;
 
 /// The import starts again after each size that it removes, so their number has a limit.
 const MAX_REMOVED: usize = 256;
@@ -111,8 +111,8 @@ fn fits(
 ) -> Result<bool> {
     let shapes: Vec<_> =
         graph.inputs().iter().map(|port| Some(tensors.get(port.name())?.shape())).collect();
-    let mut open: Vec<&String> = graph.sizes().iter().collect();
-    let mut close = |name: &str| open.retain(|size| *size != name);
+    let mut open: FxHashSet<&str> = graph.sizes().iter().map(String::as_str).collect();
+    let mut close = |name: &str| _ = open.remove(name);
     sizes.iter().for_each(|(name, _)| close(name));
     let present = graph.inputs().iter().zip(&shapes).filter(|(_, shape)| shape.is_some());
     present.flat_map(|(port, _)| port.shape()).for_each(|dim| dim.for_each_size(&mut close));

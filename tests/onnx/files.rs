@@ -27,6 +27,7 @@ fn with_weight(change: impl FnOnce(&mut proto::Tensor)) -> proto::Model {
 fn every_cut_is_an_error() {
     let bytes = model(SAMPLE).encode_to_vec();
     Model::from_bytes(&bytes).unwrap().graph().unwrap();
+    assert!(Model::from_bytes(&bytes[..99]).unwrap_err().message().ends_with("it ends too soon"));
     for length in 0..bytes.len() {
         let error = Model::from_bytes(&bytes[..length]).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::File);

@@ -30,6 +30,8 @@ fn each_opset_has_its_own_meaning() {
          opset 11; r = OneHot x 2 [0,1] | [-1] => i64[1, 2] 0 1
          opset 9; a,b = Dropout x | [2.0] => f32[1] 2.0, f32[1] 1.0
          opset 10; a,b = Dropout x | [2.0] => f32[1] 2.0, bool[1] true
+         opset 23; r = Attention x x y z | zeros([1, 1, 2, 1]) | [[[[1.0], [3]]]] | [true] => f32[1, 1, 2, 1] 2.0 2.0
+         opset 24; r = Attention x x y z | zeros([1, 1, 2, 1]) | [[[[1.0], [3]]]] | [true] => f32[1, 1, 2, 1] 1.0 1.0
          opset 18; r = GroupNormalization x [2.0] [1.0] num_groups=1 epsilon=0.0 | [[1.0, 3]] => f32[1, 2] -1.0 3.0
          opset 21; r = GroupNormalization x [2.0,3] [1.0,0] num_groups=1 epsilon=0.0 | [[1.0, 3]] => f32[1, 2] -1.0 3.0",
     );

@@ -4,7 +4,9 @@ use kfuse_ir::Value;
 
 use super::elementwise::as_float;
 use super::{Operator, one, unary};
-use crate::call::{Call, Step, shaped, wide, within};
+use crate::call::Call;
+use crate::shapes::{shaped, wide, within};
+use crate::stop::Step;
 
 pub const OPERATORS: &[Operator] = &[
     one("Celu", 12, 1, |c| {

@@ -6,7 +6,9 @@ use super::linear::matmul;
 use super::shape::{join, reshape, share, split_axis};
 use super::slice::part;
 use super::{Operator, many, one};
-use crate::call::{Call, Step, along, fixed, invalid, shaped, wide, within};
+use crate::call::Call;
+use crate::shapes::{along, fixed, shaped, wide, within};
+use crate::stop::{Step, invalid};
 
 pub const OPERATORS: &[Operator] = &[
     many("Attention", 23, 7, attention).with(&[
@@ -117,8 +119,12 @@ fn bias<'g>(
             DType::Bool => mask.select(c.g.constant(0, dtype), f64::NEG_INFINITY),
             _ => mask.astype(dtype),
         };
-        // Keys past the end of a short mask are hidden.
-        let short = (total - &length).as_constant().unwrap_or(0).max(0);
+        // From opset 24 a mask may be short, and hides the keys past its end. One of a named length
+        // is taken to be whole.
+        let may_be_short = c.opset >= 24 && length.as_constant().is_some();
+        let short = Some(total - &length)
+            .filter(|gap| may_be_short && !gap.is_negative())
+            .unwrap_or_default();
         bias = Some(within(
             added.pad(-1, 0, short, PadMode::Constant(f64::NEG_INFINITY.into())),
             shape,

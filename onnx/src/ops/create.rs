@@ -4,8 +4,10 @@ use kfuse_ir::{DType, Dim, MAX_ELEMENTS, Tensor, Value};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{Operator, one};
-use crate::call::{Call, Step, Stop, along, axis, fixed, invalid, place, scalar, shaped, wide};
+use crate::call::Call;
 use crate::node::Attribute;
+use crate::shapes::{along, axis, fixed, place, scalar, shaped, wide};
+use crate::stop::{Step, Stop, invalid};
 
 pub const OPERATORS: &[Operator] = &[
     one("Constant", 1, 0, constant).with(&[

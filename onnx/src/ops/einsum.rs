@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use kfuse_ir::{Dim, Value};
 
 use super::{ANY, Operator, one};
-use crate::call::{Call, Step, along, broadcast, equate, invalid, product, wide};
+use crate::call::Call;
 use crate::node::quoted;
+use crate::shapes::{along, broadcast, equate, product, wide};
+use crate::stop::{Step, invalid};
 
 pub const OPERATORS: &[Operator] = &[one("Einsum", 12, ANY, einsum).with(&["equation"])];
 

@@ -4,7 +4,9 @@ use kfuse_ir::{DType, Value};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{ANY, Operator, binary, many, one, pair, unary};
-use crate::call::{Call, Step, broadcast, invalid, same_type, scalar, unsupported, wide};
+use crate::call::Call;
+use crate::shapes::{broadcast, same_type, scalar, wide};
+use crate::stop::{Step, invalid, unsupported};
 
 pub const OPERATORS: &[Operator] = &[
     unary("Abs", 6, |x| x.abs()),

@@ -4,7 +4,9 @@ use kfuse_ir::{DType, Subscript, Value};
 
 use super::slice::part;
 use super::{Operator, one};
-use crate::call::{Call, Step, along, axes, axis, equate, fixed, invalid, product, shaped};
+use crate::call::Call;
+use crate::shapes::{along, axes, axis, equate, fixed, product, shaped};
+use crate::stop::{Step, invalid};
 
 pub const OPERATORS: &[Operator] = &[
     one("Gather", 1, 2, gather).with(&["axis"]),

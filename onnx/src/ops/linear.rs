@@ -4,7 +4,9 @@ use kfuse_ir::Value;
 
 use super::elementwise::as_float;
 use super::{Operator, one};
-use crate::call::{Call, Step, axis, broadcast, equate, invalid, wide, within};
+use crate::call::Call;
+use crate::shapes::{axis, broadcast, equate, wide, within};
+use crate::stop::{Step, invalid};
 
 pub const OPERATORS: &[Operator] = &[
     one("Gemm", 7, 3, gemm).with(&["alpha", "beta", "transA", "transB"]),

@@ -4,7 +4,9 @@ use kfuse_ir::{DType, Value};
 
 use super::norm::log_softmax;
 use super::{Operator, many, one};
-use crate::call::{Call, Step, axis, shaped, wide};
+use crate::call::Call;
+use crate::shapes::{axis, shaped, wide};
+use crate::stop::Step;
 
 const LOSS: &[&str] = &["ignore_index", "reduction"];
 

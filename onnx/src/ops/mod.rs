@@ -20,7 +20,9 @@ use kfuse_ir::Value;
 use rustc_hash::FxHashMap;
 
 pub use self::reduce::LOG_OF_SUM_OF_EXP;
-use crate::call::{Call, Step, Stop, broadcast};
+use crate::call::Call;
+use crate::shapes::broadcast;
+use crate::stop::{Step, Stop};
 
 pub const LATEST_OPSET: i64 = 29;
 

@@ -5,9 +5,9 @@ use kfuse_ir::{DType, Dim, PadMode, Value, keepdims};
 use super::reduce::{log_of_sum_of_exp, p_norm};
 use super::shape::{reshape, split_axis};
 use super::{Operator, many, one};
-use crate::call::{
-    Call, Step, along, axes_from, axis, invalid, product, shaped, unsupported, wide, within,
-};
+use crate::call::Call;
+use crate::shapes::{along, axes_from, axis, product, shaped, wide, within};
+use crate::stop::{Step, invalid, unsupported};
 
 const LAYER: &[&str] = &["axis", "epsilon", "stash_type"];
 

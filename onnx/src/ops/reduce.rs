@@ -6,7 +6,9 @@ use kfuse_ir::{Axes, DType, Dim, PadMode, Value, keepdims};
 use super::Role::{Data, Deciding};
 use super::elementwise::{as_float, divide};
 use super::{Operator, one};
-use crate::call::{Call, Step, axes, axes_from, axis, fixed, invalid, product, wide};
+use crate::call::Call;
+use crate::shapes::{axes, axes_from, axis, fixed, product, wide};
+use crate::stop::{Step, invalid};
 
 const fn reduction(
     name: &'static str,

@@ -4,10 +4,9 @@ use kfuse_ir::{DType, Dim, Value};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{ANY, Operator, one};
-use crate::call::{
-    Call, Step, Stop, axes, axes_from, axis, broadcast, equate, fixed, invalid, place, product,
-    shaped,
-};
+use crate::call::Call;
+use crate::shapes::{axes, axes_from, axis, broadcast, equate, fixed, place, product, shaped};
+use crate::stop::{Step, Stop, invalid};
 
 const SECOND_DECIDES: &[super::Role] = &[Data, Deciding];
 

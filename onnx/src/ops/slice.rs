@@ -3,9 +3,11 @@
 use kfuse_ir::{Dim, PadMode, Subscript, Value};
 
 use super::Role::{Data, Deciding};
-use super::shape::share;
+
 use super::{Operator, many, one};
-use crate::call::{Call, Step, Stop, axes, axes_from, axis, equate, fixed, invalid, scalar};
+use crate::call::Call;
+use crate::shapes::{axes, axes_from, axis, equate, fixed, scalar};
+use crate::stop::{Step, Stop, invalid};
 
 pub const OPERATORS: &[Operator] = &[
     one("CenterCropPad", 18, 2, centre).with(&["axes"]).roles(&[Data, Deciding]),
@@ -98,11 +100,10 @@ fn split<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
             lengths
         }
         (_, Some(asked)) => return invalid(format!("it has {count} outputs, not {asked}")),
-        // Only the length itself tells whether it divides.
-        (_, None) if total.exact_div(&count.into()).is_none() => {
-            vec![share(&fixed(total)?.into(), count)?]
-        }
-        (_, None) => vec![share(total, count)?; count as usize],
+        (_, None) => match total.exact_div(&count.into()) {
+            Some(length) => vec![length; count as usize],
+            None => return invalid(format!("{} does not divide by {count}", fixed(total)?)),
+        },
     };
     let clash = || format!("{x} does not split into {count} parts of {lengths:?}");
     if lengths.len() as i64 != count || lengths.iter().any(Dim::is_negative) {

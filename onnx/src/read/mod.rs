@@ -93,7 +93,10 @@ fn decode(bytes: Bytes) -> Result<(proto::Graph, i64)> {
     let broken = |why: &str| malformed(format!("this is cut off, damaged or no ONNX model: {why}"));
     let model = proto::Model::decode(bytes).map_err(|error| {
         // The message names every enclosing field, and ends with the cause.
-        broken(error.to_string().rsplit(": ").next().unwrap_or_default())
+        match error.to_string().rsplit(": ").next().unwrap_or_default() {
+            "buffer underflow" => broken("it ends too soon"),
+            cause => broken(cause),
+        }
     })?;
     let graph = model.graph.ok_or_else(|| broken("it has no graph"))?;
     match model.opsets.iter().find(|opset| proto::is_standard(&opset.domain)) {

@@ -1,0 +1,108 @@
+//! What definitions ask of types, shapes and axes. A check that depends on the sizes stops the import
+//! with what it needs, where the builder would only refuse.
+
+use kfuse_ir::{DType, Dim, Value};
+
+use crate::stop::{Step, Stop, invalid};
+
+pub fn same_type<'g>(first: Value<'g>, second: Value<'g>) -> Step<Value<'g>> {
+    match first.dtype() == second.dtype() {
+        true => Ok(second),
+        false => invalid(format!("{first} and {second} must have one type")),
+    }
+}
+
+/// A tensor of one element, without its axes.
+pub fn scalar(x: Value) -> Step<Value> {
+    shaped(x, &vec![1.into(); x.rank()])?;
+    Ok(x.reshape(()))
+}
+
+pub fn fixed(dim: &Dim) -> Step<i64> {
+    dim.as_constant().ok_or(Stop::NeedsSizes)
+}
+
+/// The place among `count` that a possibly negative number means.
+pub fn place(number: i64, count: usize) -> Option<usize> {
+    let count = count as i64;
+    (-count..count).contains(&number).then(|| number.rem_euclid(count) as usize)
+}
+
+pub fn axis(x: Value, number: i64) -> Step<usize> {
+    place(number, x.rank()).map_or_else(|| invalid(format!("{x} has no axis {number}")), Ok)
+}
+
+/// The axes that the numbers mean, none of them twice.
+pub fn axes(x: Value, numbers: &[i64]) -> Step<Vec<usize>> {
+    let mut axes = Vec::new();
+    for &number in numbers {
+        match axis(x, number)? {
+            axis if axes.contains(&axis) => return invalid(format!("axis {axis} is named twice")),
+            axis => axes.push(axis),
+        }
+    }
+    Ok(axes)
+}
+
+/// The axes of `x` from `first` on.
+pub fn axes_from(x: Value, first: usize) -> Vec<i64> {
+    (first as i64..x.rank() as i64).collect()
+}
+
+pub fn product(dims: &[Dim]) -> Step<Dim> {
+    let total =
+        dims.iter().try_fold(Dim::from(1), |total, dim| Some(total * dim).filter(Dim::is_tame));
+    total.map_or_else(|| invalid(format!("shape {dims:?} is too large or too complicated")), Ok)
+}
+
+/// Requires two dimensions to be equal. `clash` words the fault if they can never be.
+pub fn equate(a: &Dim, b: &Dim, clash: impl FnOnce() -> String) -> Step<()> {
+    match (a - b).as_constant() {
+        Some(0) => Ok(()),
+        Some(_) => invalid(clash()),
+        None => Err(Stop::NeedsEqual(a.clone(), b.clone())),
+    }
+}
+
+/// Requires `x` to have a shape.
+pub fn shaped<'g>(x: Value<'g>, shape: &[Dim]) -> Step<Value<'g>> {
+    let clash = || format!("{x} must have the shape {shape:?}");
+    if x.rank() != shape.len() {
+        return invalid(clash());
+    }
+    x.shape().iter().zip(shape).try_for_each(|(a, b)| equate(a, b, clash)).map(|()| x)
+}
+
+/// The shape that two shapes broadcast to.
+pub fn broadcast(a: &[Dim], b: &[Dim]) -> Step<Vec<Dim>> {
+    let (mut shape, short) = if a.len() >= b.len() { (a.to_vec(), b) } else { (b.to_vec(), a) };
+    for (dim, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if dim.is(1) {
+            *dim = other.clone();
+        } else if !other.is(1) {
+            equate(dim, other, || format!("the shapes {a:?} and {b:?} do not broadcast"))?;
+        }
+    }
+    Ok(shape)
+}
+
+/// Requires `x` to broadcast to a shape without changing it.
+pub fn within<'g>(x: Value<'g>, shape: &[Dim]) -> Step<Value<'g>> {
+    let clash = || format!("{x} does not broadcast to {shape:?}");
+    if x.rank() > shape.len() {
+        return invalid(clash());
+    }
+    let dims = x.shape();
+    let mut pairs = dims.iter().rev().zip(shape.iter().rev()).filter(|(dim, _)| !dim.is(1));
+    pairs.try_for_each(|(a, b)| equate(a, b, clash)).map(|()| x)
+}
+
+/// In `f32` if it is a 16-bit float, so that an operator of several steps rounds once.
+pub fn wide(x: Value) -> Value {
+    if matches!(x.dtype(), DType::F16 | DType::BF16) { x.astype(DType::F32) } else { x }
+}
+
+/// A vector, shaped to broadcast along one of `rank` axes.
+pub fn along(vector: Value, axis: usize, rank: usize) -> Value {
+    (axis + 1..rank).fold(vector, |x, _| x.expand_dims(-1))
+}
