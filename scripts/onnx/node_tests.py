@@ -17,20 +17,21 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
+from onnx.numpy_helper import to_array
+from onnx.onnx_pb import GraphProto, ModelProto, TensorProto
 
 # Fewer than this many passes of the whole suite is a regression.
 LEAST_PASSES = 1200
 
 
 def as_array(value: Any) -> Any:
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    return to_array(value) if isinstance(value, TensorProto) else value
 
 
-def with_named_dimensions(model: onnx.ModelProto) -> onnx.ModelProto:
-    named = onnx.ModelProto()
+def with_named_dimensions(model: ModelProto) -> ModelProto:
+    named = ModelProto()
     named.CopyFrom(model)
     for port in named.graph.input:
         for axis, dim in enumerate(port.type.tensor_type.shape.dim):
@@ -38,7 +39,7 @@ def with_named_dimensions(model: onnx.ModelProto) -> onnx.ModelProto:
     return named
 
 
-def write_case(stem: Path, model: onnx.ModelProto, inputs: list[Any]) -> None:
+def write_case(stem: Path, model: ModelProto, inputs: list[Any]) -> None:
     Path(f"{stem}.onnx").write_bytes(model.SerializeToString())
     arrays = {port.name: as_array(value) for port, value in zip(model.graph.input, inputs)}
     # What NumPy cannot save is in models that are refused before their inputs are read.
@@ -50,7 +51,7 @@ def write_case(stem: Path, model: onnx.ModelProto, inputs: list[Any]) -> None:
     np.savez(f"{stem}.in.npz", allow_pickle=False, **plain)
 
 
-def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def graphs(graph: GraphProto) -> Iterator[GraphProto]:
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
@@ -58,7 +59,7 @@ def graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
                 yield from graphs(attribute.g)
 
 
-def vocabulary(model: onnx.ModelProto) -> set[str]:
+def vocabulary(model: ModelProto) -> set[str]:
     """The operators and types that a model has, as a refusal would name them."""
     names, types = set(), set()
     for graph in graphs(model.graph):
@@ -69,7 +70,7 @@ def vocabulary(model: onnx.ModelProto) -> set[str]:
         for node in graph.node:
             names.add(f"{node.domain}.{node.op_type}" if node.domain else node.op_type)
             types |= {a.i if a.name in ("to", "dtype") else a.t.data_type for a in node.attribute}
-    return names | {onnx.TensorProto.DataType.Name(number).lower() for number in types if number}
+    return names | {TensorProto.DataType.Name(number).lower() for number in types if number}
 
 
 def refused_names(error: str) -> list[str]:
