@@ -261,7 +261,15 @@ fn a_model_with_statistics_streams_on_a_device() {
 fn sums_keep_their_order_for_every_count_of_blocks() {
     for n in (0..=18).map(|blocks| blocks * 1024).chain([1, 1023, 1025, 7000]) {
         let data = Data::new("input x: f32[n]\noutput s = sum(x)", &[("n", n)], Mix::Ordinary);
-        data.check(&Stream::interpreted(&data.graph, "n").unwrap(), 3072, &[1000, 2500]).unwrap();
+        data.check(&Stream::interpreted(&data.graph, "n").unwrap(), 3072, &[1000, 6500]).unwrap();
+    }
+    // Blocks that straddle rows, and rows of several blocks.
+    for (n, d) in (0..=18).flat_map(|n| [(341 * n, 3), (n, 2048), (n, 3072)]) {
+        let text = "input x: f32[n, d]\noutput s = sum(x)\noutput t = sum(x[:, 0])";
+        let text = if d > 3 { &text[..text.rfind('\n').unwrap()] } else { text };
+        let data = Data::new(text, &[("n", n), ("d", d)], Mix::Ordinary);
+        let stream = Stream::interpreted(&data.graph, "n").unwrap();
+        data.check(&stream, n / 3 + 1, &[1, n / 2, 0]).unwrap();
     }
     let mut zeros = Data::new("input x: f32[n]\noutput s = sum(x)", &[("n", 1500)], Mix::Ordinary);
     zeros.tensors[0].as_mut_slice().unwrap().fill(-0f32);

@@ -13,17 +13,21 @@ pub struct Fold {
     pub id: NodeId,
     pub operand: NodeId,
     reduce: Reduce,
-    /// The operand's type, its batched axis, and its shape for one row.
+    /// The operand's type and its batched axis.
     dtype: DType,
     axis: usize,
-    row_shape: Vec<usize>,
+    /// How many elements a row adds to a result, for each position on earlier reduced axes.
+    per_row: usize,
     /// The result's shape.
     shape: Vec<usize>,
     state: State,
 }
 
 enum State {
-    /// A sum or product of floats. A batch gives the total of each of its blocks.
+    /// A sum or product of floats, to which a row adds a power of two of elements. Each batch is
+    /// a whole subtree of the pairs of blocks, so it runs the plain reduction, fused as ever.
+    Subtrees(Pairs),
+    /// Any other sum or product of floats. A batch gives the total of each of its blocks.
     Blocks(Pairs),
     /// A reduction in no order. Its result so far goes through each batch.
     Running([Tensor; 1]),
@@ -40,31 +44,43 @@ impl Fold {
         let operand = nodes[id].args[0];
         let (dtype, reducer) = (nodes[operand].dtype, reduce.reducer);
         let (row_shape, shape) = (problem.row_shape(operand), problem.row_shape(id));
+        let inner = reduce.axes.iter().filter(|&&other| other >= axis);
+        let per_row = inner.clone().fold(1usize, |n, &other| n.saturating_mul(row_shape[other]));
         let state = if reducer.is_ordered(dtype) {
-            State::Blocks(Pairs::new(reducer))
+            match per_row.is_power_of_two() {
+                true => State::Subtrees(Pairs::new(reducer, &shape)),
+                false => State::Blocks(Pairs::new(reducer, &shape)),
+            }
         } else if reducer.is_arg() {
-            let mut shape = row_shape.clone();
-            reduce.axes.iter().filter(|&&other| other >= axis).for_each(|&other| shape[other] = 1);
+            let mut shape = row_shape;
+            inner.for_each(|&other| shape[other] = 1);
             let best = filled(&shape, reducer.identity(dtype))?;
             State::Best([best, Tensor::zeros(DType::I64, &shape)?])
         } else {
             State::Running([filled(&shape, reducer.identity(dtype))?])
         };
-        Ok(Fold { id, operand, reduce: reduce.clone(), dtype, axis, row_shape, shape, state })
+        Ok(Fold { id, operand, reduce: reduce.clone(), dtype, axis, per_row, shape, state })
     }
 
     /// The rows of every batch but the last must be a multiple of this power of two.
     pub fn unit(&self) -> usize {
         match self.state {
-            State::Blocks(_) => BLOCK >> self.per_row().trailing_zeros().min(BLOCK.ilog2()),
+            State::Subtrees(_) | State::Blocks(_) => {
+                BLOCK >> self.per_row.trailing_zeros().min(BLOCK.ilog2())
+            }
             State::Running(_) | State::Best(_) => 1,
         }
+    }
+
+    /// Whether the rows of each batch must also be a power of two that divides its first row.
+    pub fn takes_subtrees(&self) -> bool {
+        matches!(self.state, State::Subtrees(_))
     }
 
     /// What [`Feed::State`] stands for.
     pub fn state(&self) -> &[Tensor] {
         match &self.state {
-            State::Blocks(_) => &[],
+            State::Subtrees(_) | State::Blocks(_) => &[],
             State::Running(tensors) => tensors,
             State::Best(tensors) => tensors,
         }
@@ -83,12 +99,13 @@ impl Fold {
         });
         let old: Vec<_> = inputs.collect();
         match self.state {
+            State::Subtrees(_) => vec![draft.replay(self.id, &[x])],
             State::Blocks(_) => vec![self.blocks(x)],
             State::Running(_) => vec![self.combine(old[0], draft.replay(self.id, &[x]))],
             State::Best(_) => {
                 let axes = self.axes(|axis| axis >= self.axis);
                 let (best, position) = self.best(x, &axes);
-                let position = position + draft.first_row() * Dim::from(self.per_row());
+                let position = position + draft.first_row() * Dim::from(self.per_row);
                 let better = match self.reduce.reducer {
                     Reducer::ArgMax => best.greater(old[0]),
                     _ => best.less(old[0]),
@@ -99,11 +116,16 @@ impl Fold {
         }
     }
 
-    /// Takes from `outputs` what [`Fold::take_in`] made a stage compute.
-    pub fn update(&mut self, outputs: &mut impl Iterator<Item = Tensor>) -> Result<()> {
+    /// Takes from `outputs` what [`Fold::take_in`] made a stage compute for so many `rows`.
+    pub fn update(
+        &mut self,
+        rows: usize,
+        outputs: &mut impl Iterator<Item = Tensor>,
+    ) -> Result<()> {
         let mut next = || outputs.next().expect("a stage has the outputs of its folds");
         match &mut self.state {
-            State::Blocks(pairs) => pairs.extend(&next())?,
+            State::Subtrees(pairs) => pairs.extend(&next(), rows)?,
+            State::Blocks(pairs) => pairs.extend(&next(), 1)?,
             State::Running(tensors) => tensors.fill_with(next),
             State::Best(tensors) => tensors.fill_with(next),
         }
@@ -113,19 +135,13 @@ impl Fold {
     /// The reduction of all `rows`.
     pub fn finish(self, rows: usize) -> Result<Tensor> {
         match self.state {
-            State::Blocks(pairs) => match pairs.finish(&self.shape)? {
+            State::Subtrees(pairs) | State::Blocks(pairs) => match pairs.finish()? {
                 Some(total) => Ok(total),
                 None => filled(&self.shape, self.reduce.reducer.of_nothing(self.dtype)),
             },
             State::Running([result]) => Ok(result),
             State::Best([ref best, ref positions]) => self.first_best(best, positions, rows),
         }
-    }
-
-    /// How many elements a row adds to a result, for each position on earlier reduced axes.
-    fn per_row(&self) -> usize {
-        let axes = self.reduce.axes.iter().filter(|&&axis| axis >= self.axis);
-        axes.fold(1, |count, &axis| count.saturating_mul(self.row_shape[axis]))
     }
 
     /// The reduced axes that pass a test.
@@ -194,7 +210,7 @@ impl Fold {
         let run = g.arange(runs.iter().product::<usize>()).reshape(runs);
         let all = g.input("positions", DType::I64, best.shape());
         let within = run.equal(winner).select(all, 0).sum(keepdims(&axes[..]));
-        let position = winner * Dim::from(rows * self.per_row()) + within;
+        let position = winner * Dim::from(rows * self.per_row) + within;
         g.output("position", position.reshape(&self.shape[..]));
         let outputs = interpret(&g.finish()?, [("best", best), ("positions", positions)])?;
         Ok(outputs.into_iter().next().expect("the graph has one output").1)

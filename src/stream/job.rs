@@ -28,8 +28,10 @@ pub struct Pass<'a> {
     /// The names of the batched outputs that it computes.
     names: Vec<&'a str>,
     folds: Vec<Fold>,
-    /// For whole units of rows, and for the rows that are left at the end.
-    stages: [Option<(Stage, OnceCell<Runner>)>; 2],
+    /// The stage for most batches, and if its unit is not 1, one for the rows that are left.
+    stages: Vec<(Stage, OnceCell<Runner>)>,
+    /// Every batch but the last has a multiple of this many rows.
+    unit: usize,
     regrouper: Regrouper,
     rows_done: usize,
 }
@@ -59,12 +61,15 @@ impl<'a> Job<'a> {
         let folds = folds.collect::<Result<Vec<_>>>()?;
         let (names, results) = self.outputs(|batched| batched && number == roles.output_pass);
         let unit = folds.iter().map(Fold::unit).max().unwrap_or(1);
-        let stage = |unit| -> Result<_> {
-            Ok(problem.stage(&results, &folds, unit)?.map(|stage| (stage, OnceCell::new())))
-        };
-        let stages = [stage(unit)?, if unit > 1 { stage(1)? } else { None }];
+        let by_blocks = folds.iter().filter(|fold| !fold.takes_subtrees());
+        let mut units = vec![by_blocks.map(Fold::unit).max().unwrap_or(1), 1];
+        units.dedup();
+        let mut stages = Vec::new();
+        for unit in units {
+            stages.extend(problem.stage(&results, &folds, unit)?.map(|new| (new, OnceCell::new())));
+        }
         let regrouper = Regrouper::new(unit);
-        Ok(Pass { job: self, number, names, folds, stages, regrouper, rows_done: 0 })
+        Ok(Pass { job: self, number, names, folds, stages, unit, regrouper, rows_done: 0 })
     }
 
     /// Keeps the results of a pass's folds for the stages that follow.
@@ -99,15 +104,16 @@ impl<'a> Job<'a> {
 }
 
 impl Pass<'_> {
-    /// Batches that are multiples of this many rows need no regrouping.
-    pub fn unit(&self) -> usize {
-        self.stages[0].as_ref().map_or(1, |(stage, _)| stage.unit)
+    /// The most rows up to `limit`, or else the fewest, whose batches are computed as they are.
+    pub fn batch_rows(&self, limit: usize) -> usize {
+        let rows = (limit / self.unit).max(1) * self.unit;
+        if self.folds.iter().any(Fold::takes_subtrees) { 1 << rows.ilog2() } else { rows }
     }
 
     /// Whether it reads rows of each of the graph's inputs.
     pub fn reads(&self) -> Vec<bool> {
         let mut reads = vec![false; self.job.problem.roles.graph.inputs().len()];
-        for feed in self.stages[0].iter().flat_map(|(stage, _)| &stage.feeds) {
+        for feed in self.stages.iter().flat_map(|(stage, _)| &stage.feeds) {
             if let Feed::Rows(position) = *feed {
                 reads[position] = true;
             }
@@ -116,23 +122,34 @@ impl Pass<'_> {
     }
 
     /// Takes in the next rows, and computes all that fill whole units.
-    pub fn feed(&mut self, rows: &Rows) -> Result<Option<Part>> {
-        self.regrouper.push(rows)?.map(|ready| self.compute(0, &ready)).transpose()
+    pub fn feed(&mut self, rows: &Rows) -> Result<Vec<Part>> {
+        let Some(ready) = self.regrouper.push(rows)? else { return Ok(Vec::new()) };
+        let (mut parts, mut first) = (Vec::new(), 0);
+        while first < ready.count {
+            let mut count = self.batch_rows(ready.count - first);
+            if self.rows_done > 0 && self.folds.iter().any(Fold::takes_subtrees) {
+                count = count.min(1 << self.rows_done.trailing_zeros());
+            }
+            parts.push(self.compute(&ready.cut(first..first + count)?)?);
+            first += count;
+        }
+        Ok(parts)
     }
 
     /// Computes the rows that are left.
     pub fn end(mut self) -> Result<(Option<Part>, Ended)> {
-        let last = self.regrouper.rest()?.map(|rest| self.compute(1, &rest)).transpose()?;
+        let last = self.regrouper.rest()?.map(|rest| self.compute(&rest)).transpose()?;
         Ok((last, Ended { rows: self.rows_done, folds: self.folds }))
     }
 
-    fn compute(&mut self, stage: usize, rows: &Rows) -> Result<Part> {
-        let mut outputs = match &self.stages[stage] {
+    fn compute(&mut self, rows: &Rows) -> Result<Part> {
+        let stage = self.stages.iter().find(|(stage, _)| rows.count.is_multiple_of(stage.unit));
+        let mut outputs = match stage {
             Some((stage, runner)) => self.run(stage, runner, rows)?.into_iter(),
             None => Vec::new().into_iter(),
         };
         let batched = named(&self.names, outputs.by_ref().take(self.names.len()));
-        self.folds.iter_mut().try_for_each(|fold| fold.update(&mut outputs))?;
+        self.folds.iter_mut().try_for_each(|fold| fold.update(rows.count, &mut outputs))?;
         let first = self.rows_done;
         self.rows_done += rows.count;
         Ok(Part { pass: self.number, rows: first..self.rows_done, outputs: batched })

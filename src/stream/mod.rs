@@ -55,7 +55,7 @@ pub struct Stream {
 /// Some rows that a [`Stream`] has computed.
 ///
 /// These are the rows of one batch, unless floats are summed or multiplied over the batched axis:
-/// then rows are regrouped into multiples of at most 1024, which fill the blocks of the sum.
+/// then rows are joined or split to suit the order of the sum.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Part {
@@ -119,7 +119,7 @@ impl Stream {
     }
 
     /// Runs on whole inputs, such as memory-mapped files, `rows` rows at a time. Where floats are
-    /// summed over the rows, `rows` is rounded down to whole blocks, or up to the fewest.
+    /// summed over the rows, `rows` may be halved at most, or raised to at most 1024.
     pub fn run<'a>(
         &self,
         inputs: impl Into<Inputs<TensorView<'a>>>,
@@ -140,7 +140,7 @@ impl Stream {
         for number in 0..roles.passes {
             let pass = job.begin(number)?;
             let all = select(roles, total, &tensors, &pass.reads());
-            let step = (rows / pass.unit()).max(1) * pass.unit();
+            let step = pass.batch_rows(rows);
             let batches = (0..total).step_by(step).map(|first| {
                 all.cut(first..total.min(first.saturating_add(step))).inspect(Rows::load)
             });
@@ -227,13 +227,13 @@ impl Stream {
 fn complete<T: Send>(
     mut pass: Pass,
     batches: impl Iterator<Item = Result<T>>,
-    feed: impl Fn(&mut Pass, &T) -> Result<Option<Part>> + Sync,
+    feed: impl Fn(&mut Pass, &T) -> Result<Vec<Part>> + Sync,
     sink: &mut impl FnMut(Part) -> Result<()>,
 ) -> Result<Ended> {
-    let mut deliver = |part: Option<Part>| part.map_or(Ok(()), &mut *sink);
-    overlap(batches, |batch| feed(&mut pass, batch), &mut deliver)?;
+    let deliver = |parts: Vec<Part>| parts.into_iter().try_for_each(&mut *sink);
+    overlap(batches, |batch| feed(&mut pass, batch), deliver)?;
     let (last, ended) = pass.end()?;
-    deliver(last)?;
+    last.map_or(Ok(()), sink)?;
     Ok(ended)
 }
 

@@ -8,29 +8,38 @@ use kfuse_ir::{DType, Element, Result, Tensor};
 
 pub struct Pairs {
     reducer: Reducer,
-    count: u64,
-    // Only the stack of the blocks' type is used. The total of the most blocks is at the bottom.
-    singles: Vec<Vec<f32>>,
-    doubles: Vec<Vec<f64>>,
+    shape: Vec<usize>,
+    // Only the stack of the totals' type is used.
+    singles: Stack<f32>,
+    doubles: Stack<f64>,
 }
 
+/// Totals that still lack a partner, each with its weight. The heaviest is at the bottom.
+type Stack<T> = Vec<(usize, Vec<T>)>;
+
 impl Pairs {
-    pub fn new(reducer: Reducer) -> Pairs {
-        Pairs { reducer, count: 0, singles: Vec::new(), doubles: Vec::new() }
+    /// For totals of this shape.
+    pub fn new(reducer: Reducer, shape: &[usize]) -> Pairs {
+        Pairs { reducer, shape: shape.to_vec(), singles: Vec::new(), doubles: Vec::new() }
     }
 
-    /// Takes in the next blocks, which lie along the first axis.
-    pub fn extend(&mut self, blocks: &Tensor) -> Result<()> {
-        match blocks.dtype() {
-            DType::F32 => push(&mut self.singles, &mut self.count, self.reducer, blocks),
-            _ => push(&mut self.doubles, &mut self.count, self.reducer, blocks),
+    /// Takes in the next totals, which lie end to end. Each is that of a whole subtree, or of the
+    /// last blocks of all, and `weight` is in proportion to the elements in it.
+    pub fn extend(&mut self, totals: &Tensor, weight: usize) -> Result<()> {
+        let (reducer, width) = (self.reducer, self.shape.iter().product::<usize>().max(1));
+        match totals.dtype() {
+            DType::F32 => {
+                push(&mut self.singles, reducer, totals.as_slice()?.chunks(width), weight)
+            }
+            _ => push(&mut self.doubles, reducer, totals.as_slice()?.chunks(width), weight),
         }
+        Ok(())
     }
 
-    /// The total of all blocks, if there were any.
-    pub fn finish(self, shape: &[usize]) -> Result<Option<Tensor>> {
-        let singles = total(self.singles, self.reducer).map(|all| Tensor::new(shape, &all));
-        let doubles = total(self.doubles, self.reducer).map(|all| Tensor::new(shape, &all));
+    /// The total of everything, if there was anything.
+    pub fn finish(self) -> Result<Option<Tensor>> {
+        let singles = total(self.singles, self.reducer).map(|all| Tensor::new(&self.shape, &all));
+        let doubles = total(self.doubles, self.reducer).map(|all| Tensor::new(&self.shape, &all));
         singles.or(doubles).transpose()
     }
 }
@@ -39,41 +48,33 @@ trait Float: Element + Add<Output = Self> + Mul<Output = Self> {}
 impl Float for f32 {}
 impl Float for f64 {}
 
-fn push<T: Float>(
-    stack: &mut Vec<Vec<T>>,
-    count: &mut u64,
+fn push<'a, T: Float>(
+    stack: &mut Stack<T>,
     reducer: Reducer,
-    blocks: &Tensor,
-) -> Result<()> {
-    let width = blocks.shape()[1..].iter().product::<usize>().max(1);
-    for block in blocks.as_slice::<T>()?.chunks(width) {
-        *count += 1;
-        match stack.last_mut().filter(|_| count.is_multiple_of(2)) {
-            Some(partner) => combine(partner, block, reducer),
-            None => stack.push(block.to_vec()),
+    totals: impl Iterator<Item = &'a [T]>,
+    weight: usize,
+) {
+    for total in totals {
+        stack.push((weight, total.to_vec()));
+        while matches!(&stack[..], [.., earlier, later] if earlier.0 == later.0) {
+            merge_top(stack, reducer);
         }
-        (1..count.trailing_zeros()).for_each(|_| merge_top(stack, reducer));
     }
-    Ok(())
 }
 
-/// An odd one moves up unchanged until it meets a partner, so the smallest totals meet first.
-fn total<T: Float>(mut stack: Vec<Vec<T>>, reducer: Reducer) -> Option<Vec<T>> {
+/// An odd one moves up unchanged until it meets a partner, so the lightest totals meet first.
+fn total<T: Float>(mut stack: Stack<T>, reducer: Reducer) -> Option<Vec<T>> {
     (1..stack.len()).for_each(|_| merge_top(&mut stack, reducer));
-    stack.pop()
+    stack.pop().map(|(_, total)| total)
 }
 
-fn merge_top<T: Float>(stack: &mut Vec<Vec<T>>, reducer: Reducer) {
-    if let [.., earlier, later] = &mut stack[..] {
-        combine(earlier, later, reducer);
-        stack.pop();
-    }
-}
-
-fn combine<T: Float>(earlier: &mut [T], later: &[T], reducer: Reducer) {
-    let pairs = earlier.iter_mut().zip(later);
+fn merge_top<T: Float>(stack: &mut Stack<T>, reducer: Reducer) {
+    let [.., earlier, later] = &mut stack[..] else { return };
+    let pairs = earlier.1.iter_mut().zip(&later.1);
     match reducer {
         Reducer::Prod => pairs.for_each(|(a, &b)| *a = *a * b),
         _ => pairs.for_each(|(a, &b)| *a = *a + b),
     }
+    earlier.0 += later.0;
+    stack.pop();
 }
