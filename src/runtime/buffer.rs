@@ -56,11 +56,7 @@ impl Device {
     /// argument.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Buffer> {
         let DeviceInfo { name, max_allocation_bytes: limit, .. } = self.info();
-        if bytes > *limit {
-            let message =
-                format!("cannot allocate {bytes} bytes: a buffer on {name} holds at most {limit}");
-            return Err(Error::new(ErrorKind::Device, message));
-        }
+        self.check_size(bytes)?;
         self.check_process()?;
         let capacity = size_class(bytes).min(*limit);
         let reused = lock(self.pool()).take(capacity);
@@ -96,19 +92,28 @@ impl Device {
     }
 
     /// A buffer with the elements of a constant, for kernels only to read. It is the constant's
-    /// own memory where the device can share that.
+    /// own memory where the device can share that. It does not wait, as a host's queue may be held.
     pub(crate) fn constant(&self, tensor: &Arc<Tensor>) -> Result<Buffer> {
-        let bytes = tensor.as_bytes();
+        let (bytes, size) = (tensor.as_bytes(), tensor.as_bytes().len());
         let start = Address(bytes.as_ptr().cast_mut());
-        if !self.can_share(start, bytes.len(), ALIGNMENT) {
-            let buffer = self.allocate(bytes.len())?;
-            return buffer.write(bytes).map(|()| buffer);
+        self.check_size(size)?;
+        let memory = self.with_queue(|queue| match self.can_share(start, size, ALIGNMENT) {
+            // SAFETY: the elements of a shared tensor neither move nor change.
+            true => unsafe { host_memory::buffer_owning(queue, start, size, tensor.clone()) },
+            false => queue.create_buffer_from(bytes),
+        });
+        let memory = memory.map_err(|f| f.during(format_args!("put {tensor:?} on {self:?}")))?;
+        Ok(Buffer::new(self, Storage::Foreign(memory, Provenance::of_host(start)), size))
+    }
+
+    fn check_size(&self, bytes: usize) -> Result<()> {
+        let DeviceInfo { name, max_allocation_bytes: limit, .. } = self.info();
+        if bytes <= *limit {
+            return Ok(());
         }
-        // SAFETY: the elements of a shared tensor neither move nor change.
-        let memory =
-            unsafe { host_memory::buffer_owning(self.queue(), start, bytes.len(), tensor.clone()) };
-        let memory = memory.map_err(|fault| fault.during("share a constant with the device"))?;
-        Ok(Buffer::new(self, Storage::Foreign(memory, Provenance::of_host(start)), bytes.len()))
+        let message =
+            format!("cannot allocate {bytes} bytes: a buffer on {name} holds at most {limit}");
+        Err(Error::new(ErrorKind::Device, message))
     }
 }
 

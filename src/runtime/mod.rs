@@ -4,7 +4,8 @@
 //! type leaves it. It prints nothing, and a driver's failure comes back as an error.
 //!
 //! All work on a device goes through one in-order queue. That is what lets a buffer be reused, or
-//! a module dropped, while launches that use it are still waiting to run.
+//! a module dropped, while launches that use it are still waiting to run. Borrowed host memory is
+//! another matter: it reaches the driver only through a `Stage`, which waits before it ends.
 
 mod buffer;
 mod cache;

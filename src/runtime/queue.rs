@@ -72,11 +72,18 @@ impl Queue {
 
     /// A buffer of `bytes` bytes, which must not be 0, in the driver's own memory.
     pub fn create_buffer(&self, bytes: usize) -> Result<Handle<Mem>, Fault> {
-        // SAFETY: no host memory is lent.
-        unsafe { self.create_buffer_in(null_mut(), bytes) }
+        // SAFETY: no host memory is given.
+        unsafe { self.create_buffer_with(0, null_mut(), bytes) }
     }
 
-    /// A buffer that lives in the memory at `host`, unless that is null.
+    /// The same, with a copy of `bytes`. It waits for no command.
+    pub fn create_buffer_from(&self, bytes: &[u8]) -> Result<Handle<Mem>, Fault> {
+        let host = bytes.as_ptr().cast_mut();
+        // SAFETY: the driver only reads them, and only during the call.
+        unsafe { self.create_buffer_with(ffi::CL_MEM_COPY_HOST_PTR, host, bytes.len()) }
+    }
+
+    /// A buffer that lives in the memory at `host`.
     ///
     /// # Safety
     /// `bytes` bytes at `host` must stay valid until every command that uses the buffer has ended.
@@ -85,9 +92,20 @@ impl Queue {
         host: *mut u8,
         bytes: usize,
     ) -> Result<Handle<Mem>, Fault> {
+        // SAFETY: the caller vouches for them.
+        unsafe { self.create_buffer_with(ffi::CL_MEM_USE_HOST_PTR, host, bytes) }
+    }
+
+    /// # Safety
+    /// `host` must be valid for what `flags` let the driver do with it.
+    unsafe fn create_buffer_with(
+        &self,
+        flags: ffi::cl_mem_flags,
+        host: *mut u8,
+        bytes: usize,
+    ) -> Result<Handle<Mem>, Fault> {
         let _permit = driver::enter()?;
-        let lent = if host.is_null() { 0 } else { ffi::CL_MEM_USE_HOST_PTR };
-        let (flags, mut status) = (ffi::CL_MEM_READ_WRITE | lent, 0);
+        let (flags, mut status) = (ffi::CL_MEM_READ_WRITE | flags, 0);
         // SAFETY: the caller vouches for `host`. After success, `buffer` is a new reference.
         unsafe {
             let context = self.context.as_ptr();

@@ -1,12 +1,15 @@
 //! Outputs that replace inputs.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
-use kfuse::{Graph, Inputs, Options, Outputs, Program, Result, Target, Tensor, interpret};
-use kfuse_ir::generate::{Mix, Profile, tensor};
+use kfuse::{
+    Destination, Dim, Graph, Inputs, Options, Outputs, Program, Target, Tensor, interpret,
+};
+use kfuse_ir::generate::{Mix, tensor};
 
 use crate::common::{TARGETS, agree, device, options};
-use crate::search::Search;
+use crate::roll;
 
 thread_local!(static SOURCE: RefCell<String> = const { RefCell::new(String::new()) });
 
@@ -16,57 +19,37 @@ fn spy(source: &str) -> String {
     source.to_owned()
 }
 
-/// Runs a graph with each pair's output replacing its input, in host memory or on the device.
-fn run_replacing(
-    (graph, options): (&Graph, &Options),
-    (tensors, sizes): (&[Tensor], &[(&str, usize)]),
-    pairs: &[(usize, usize)],
-    on_device: bool,
-) -> Result<Outputs> {
-    let program = Program::new(graph, device(), &options.clone().tamper(spy))?;
-    let mut hosted = tensors.to_vec();
-    let mut uploaded: Vec<_> = tensors.iter().map(|x| device().upload(x).unwrap()).collect();
-    let mut call = sizes.iter().fold(program.call(), |call, &(name, n)| call.size(name, n));
-    for (i, (hosted, uploaded)) in hosted.iter_mut().zip(&mut uploaded).enumerate() {
-        let input = graph.inputs()[i].name();
-        call = match pairs.iter().find(|pair| pair.0 == i).map(|p| graph.outputs()[p.1].name()) {
-            Some(output) if on_device => call.replace(input, output, uploaded),
-            Some(output) => call.replace(input, output, hosted),
-            None => call.input(input, &*hosted),
-        };
-    }
-    let rest = call.run()?;
-    let results = graph.outputs().iter().enumerate().map(|(o, port)| {
-        let result = match pairs.iter().find(|pair| pair.1 == o) {
-            Some(&(i, _)) if on_device => uploaded[i].to_host()?,
-            Some(&(i, _)) => hosted[i].clone(),
-            None => rest[port.name()].clone(),
-        };
-        Ok((port.name().to_owned(), result))
-    });
-    results.collect()
-}
-
-/// Checks a graph whose first outputs replace its first inputs, and gives the source that ran.
-fn checked_source(text: &str, replaced: usize, target: Target) -> String {
+/// Checks a graph whose first outputs replace its first inputs, with that state in host memory and
+/// on the device. Gives the source that ran.
+fn checked_source(text: &str, replaced: usize, options: Options) -> String {
     let graph = Graph::parse(text).unwrap();
-    let tensors = (0..).zip(graph.inputs()).map(|(seed, port)| {
-        let length = |dim: &kfuse::Dim| dim.as_constant().unwrap_or(1003) as usize;
-        tensor(
-            port.dtype(),
-            &port.shape().iter().map(length).collect::<Vec<_>>(),
-            Mix::Ordinary,
-            seed,
-        )
+    let given = (0..).zip(graph.inputs()).map(|(seed, port)| {
+        let length = |dim: &Dim| dim.as_constant().unwrap_or(67) as usize;
+        let shape: Vec<usize> = port.shape().iter().map(length).collect();
+        let mix = if port.dtype().is_float() { Mix::Ordinary } else { Mix::Between(1, 9) };
+        (port.name(), tensor(port.dtype(), &shape, mix, seed))
     });
-    let tensors: Vec<Tensor> = tensors.collect();
-    let inputs: Inputs<_> = graph.inputs().iter().map(|port| port.name()).zip(&tensors).collect();
-    let pairs: Vec<_> = (0..replaced).map(|i| (i, i)).collect();
-    let expected = interpret(&graph, inputs);
-    for on_device in [false, true] {
-        let got = run_replacing((&graph, &options(target)), (&tensors, &[]), &pairs, on_device);
-        agree(&got, &expected).unwrap_or_else(|error| panic!("{error}\n{text}"));
-    }
+    let given: Vec<(&str, Tensor)> = given.collect();
+    let expected = interpret(&graph, Inputs::from_iter(given.iter().map(|(name, x)| (name, x))));
+    let program = Program::new(&graph, device(), &options.tamper(spy)).unwrap();
+    let run = |state: Vec<Destination>| {
+        let pairs = given.iter().zip(graph.outputs()).zip(state);
+        let call = pairs.fold(program.call(), |call, ((input, output), state)| {
+            call.replace(input.0, output.name(), state)
+        });
+        given[replaced..].iter().fold(call, |call, (name, x)| call.input(name, x)).run().unwrap()
+    };
+    let check = |rest: Outputs, state: Vec<Tensor>| {
+        let names = graph.outputs().iter().map(|port| port.name().to_owned());
+        let got = names.zip(state).chain(rest).collect();
+        agree(&Ok(got), &expected).unwrap_or_else(|error| panic!("{error}\n{text}"));
+    };
+
+    let mut state: Vec<Tensor> = given[..replaced].iter().map(|(_, x)| x.clone()).collect();
+    let mut uploaded: Vec<_> = state.iter().map(|x| device().upload(x).unwrap()).collect();
+    check(run(state.iter_mut().map(Into::into).collect()), state);
+    let rest = run(uploaded.iter_mut().map(Into::into).collect());
+    check(rest, uploaded.iter().map(|x| x.to_host().unwrap()).collect());
     SOURCE.take()
 }
 
@@ -81,7 +64,7 @@ fn adam_works_in_place() {
         output m_next = 0.9 * m + 0.1 * g\noutput v_next = 0.999 * v + 0.001 * g * g\n\
         output p_next = p - 0.01 * m_next / (sqrt(abs(v_next)) + 1e-8)";
     for target in TARGETS {
-        let source = checked_source(text, 3, target);
+        let source = checked_source(text, 3, options(target));
         assert_eq!(
             ["m", "v", "p", "g"].map(|x| is_in_place(&source, x)),
             [true, true, true, false]
@@ -97,21 +80,25 @@ fn only_what_is_read_before_it_is_written_works_in_place() {
         ("output y = roll(x, 1, axis=1)", false),
         ("output y = x - x[0]", false),
         ("output y = x.T", false),
-        // The row is read again after its elements have been stored.
-        ("output y = x + 1\noutput z = x / sum(y * y, axis=1, keepdims=true)", false),
+        // A later launch reads it.
+        ("output y = x + 1\noutput z = x / sum(y)", false),
     ];
     for (body, expected) in cases {
         let text = format!("input x: f32[300, 300]\n{body}");
-        let source = checked_source(&text, 1, Target::Cpu);
-        assert!(is_in_place(&source, "x") == expected || body.contains("output z"), "{source}");
-        checked_source(&text, 1, Target::Gpu);
+        let source = checked_source(&text, 1, options(Target::Cpu));
+        assert_eq!(is_in_place(&source, "x"), expected, "{source}");
+        checked_source(&text, 1, options(Target::Gpu));
     }
 }
 
 #[test]
 fn two_tensors_can_trade_places() {
     for target in TARGETS {
-        checked_source("input a: f32[n]\ninput b: f32[n]\noutput c = b\noutput d = a", 2, target);
+        checked_source(
+            "input a: f32[n]\ninput b: f32[n]\noutput c = b\noutput d = a",
+            2,
+            options(target),
+        );
     }
 }
 
@@ -119,44 +106,64 @@ fn two_tensors_can_trade_places() {
 fn a_slice_update_stores_only_the_slice() {
     let text = "input x: f32[n, 64]\ninput row: f32[64]\nx[3] = row\noutput y = x";
     for target in TARGETS {
-        let source = checked_source(text, 1, target);
+        let source = checked_source(text, 1, options(target));
         assert_eq!(source.matches("&out_x[").count(), 1, "{source}");
     }
     let text = "input x: f32[n, 37]\ninput part: f32[2, 37]\ninput at: u8[]\n\
         output y = update_slice(x, part, at, axis=0)";
     for target in TARGETS {
-        assert!(is_in_place(&checked_source(text, 1, target), "x"));
+        assert!(is_in_place(&checked_source(text, 1, options(target)), "x"));
     }
 }
 
-fn replacing_equals_the_interpreter(search: Search, options: fn(u64) -> Options) {
-    search.check_on_device(|case, seed| {
-        let (tensors, graph) = (case.tensors(), &case.graph);
-        let expected = interpret(graph, case.inputs(&tensors));
-        let mut pairs: Vec<(usize, usize)> = Vec::new();
-        for (o, (_, y)) in expected.iter().flat_map(Outputs::iter).enumerate() {
-            let fits = |&i: &usize| {
-                (tensors[i].dtype(), tensors[i].shape()) == (y.dtype(), y.shape())
-                    && pairs.iter().all(|pair| pair.0 != i)
-            };
-            pairs.extend((0..tensors.len()).find(fits).map(|i| (i, o)));
+/// Statements that make a square `C` from squares `A` and `B`.
+const STATEMENTS: [&str; 18] = [
+    "C = A + B",
+    "C = A * 0.5 - B",
+    "C = A * B",
+    "C = maximum(A, B)",
+    "C = A - max(B, axis=1, keepdims=true)",
+    "C = A + sum(B, axis=1, keepdims=true)",
+    "C = A + sum(B, axis=0)",
+    "C = A - mean(B)",
+    "C = softmax(A)",
+    "C = cumsum(A, axis=1)",
+    "C = cumsum(A, axis=0)",
+    "C = A + roll(B, 1, axis=1)",
+    "C = A + B.T",
+    "C = A + B[0]",
+    "C = A + B @ A",
+    "C = A; C[2:4] = B[2:4]",
+    "C = A; C[:, 1:-1] += B[:, 2:]",
+    "C = A; C[1:, 3] = 0",
+];
+
+/// Three statements on the inputs `t0` and `t1`, of which the last two make the outputs.
+fn random_graph(mut seed: u64) -> String {
+    let side = ["n", "n", "64", "133"][roll(&mut seed, 4)];
+    let mut text = format!("input t0: f32[{side}, {side}]\ninput t1: f32[{side}, {side}]\n");
+    for made in 2..5 {
+        let mut statement = STATEMENTS[roll(&mut seed, STATEMENTS.len())].to_owned();
+        for (letter, value) in
+            [("A", roll(&mut seed, made)), ("B", roll(&mut seed, made)), ("C", made)]
+        {
+            statement = statement.replace(letter, &format!("t{value}"));
         }
-        if pairs.is_empty() {
-            return Ok(());
-        }
-        let got =
-            run_replacing((graph, &options(seed)), (&tensors, &case.sizes), &pairs, seed % 2 > 0);
-        agree(&got, &expected)
-    });
+        text += &(statement + "\n");
+    }
+    text + "output y = t3\noutput z = t4"
 }
 
+/// `KFUSE_CASES` multiplies the number of graphs.
 #[test]
 fn random_graphs_replace_their_inputs() {
-    let search = |name, profile| Search { name, profile, count: 16 };
-    replacing_equals_the_interpreter(search("replacing", Profile::Structure), |seed| {
-        options(TARGETS[seed as usize / 2 % 2])
-    });
-    replacing_equals_the_interpreter(search("replacing_scrambled", Profile::Rows), |seed| {
-        options(TARGETS[seed as usize / 2 % 2]).scramble(seed)
-    });
+    let scale = std::env::var("KFUSE_CASES").map_or(1.0, |scale| scale.parse().unwrap());
+    let mut met = BTreeSet::new();
+    for seed in 0..(16.0 * scale) as u64 {
+        let options = options(TARGETS[seed as usize % 2]);
+        let options = if seed % 4 < 2 { options } else { options.scramble(seed) };
+        let source = checked_source(&random_graph(seed), 2, options);
+        met.extend(["t0", "t1"].map(|input| is_in_place(&source, input)));
+    }
+    assert_eq!(met.len(), 2, "some work in place, and some do not");
 }

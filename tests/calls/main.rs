@@ -23,6 +23,12 @@ fn counting(shape: &[usize]) -> Tensor {
     Tensor::new(shape, &elements).unwrap()
 }
 
+/// A number below `sides`, from a seed that it moves on.
+fn roll(seed: &mut u64, sides: usize) -> usize {
+    *seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+    (*seed >> 33) as usize % sides
+}
+
 fn floats(tensor: &Tensor) -> &[f32] {
     tensor.as_slice().unwrap()
 }

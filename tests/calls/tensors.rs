@@ -1,14 +1,14 @@
 //! Sources and destinations in host memory and on the device.
 
 use kfuse::{
-    Call, DType, Destination, DeviceKind, Event, Graph, Options, Program, Source, Target, Tensor,
-    TensorView, interpret,
+    Builder, Call, DType, Destination, DeviceKind, Dim, Event, Graph, Options, Program, Source,
+    Target, Tensor, TensorView, interpret,
 };
 use kfuse_ir::generate::Profile;
 
 use crate::common::{TARGETS, agree, device, options};
 use crate::search::Search;
-use crate::{assert_refused, counting, floats, program};
+use crate::{assert_refused, counting, floats, program, roll};
 
 #[test]
 fn calls_can_move_between_threads() {
@@ -16,13 +16,26 @@ fn calls_can_move_between_threads() {
     sendable::<(Call, Source, Destination, Event, Tensor)>();
 }
 
+/// Makes a kernel store the address that it reads `x` from, and the one that it writes `y` to.
+fn tell(source: &str) -> String {
+    let start = source.find("const long points").unwrap();
+    format!("{}out_y[0] = (ulong)in_x; out_y[1] = (ulong)out_y; }}", &source[..start])
+}
+
+#[test]
+fn a_constant_is_on_the_device_once_for_all_sizes() {
+    let (g, x) = (Builder::new(), Tensor::zeros(DType::U64, &[1024]).unwrap());
+    let own = x.as_bytes().as_ptr().addr() as u64;
+    g.output("y", g.array(x).named("x") + g.constant(Dim::from("n"), DType::U64));
+    let program = Program::new(&g.finish().unwrap(), device(), &options(Target::Cpu).tamper(tell));
+    let program = program.unwrap();
+    let [small, large] = [2, 2000]
+        .map(|n| program.call().size("n", n).run().unwrap()["y"].as_slice::<u64>().unwrap()[0]);
+    assert_eq!((small, small == own), (large, device().info().kind == DeviceKind::Cpu));
+}
+
 #[test]
 fn a_cpu_works_on_the_callers_own_memory() {
-    // The kernel is made to store the address that it reads from, and the one that it writes to.
-    let tell = |source: &str| {
-        let start = source.find("const long points").unwrap();
-        format!("{}out_y[0] = (ulong)in_x; out_y[1] = (ulong)out_y; }}", &source[..start])
-    };
     let graph = Graph::parse("input x: u64[1024]\noutput y = x + 1").unwrap();
     let program = Program::new(&graph, device(), &options(Target::Cpu).tamper(tell)).unwrap();
     let (x, mut y) = [(); 2].map(|()| Tensor::zeros(DType::U64, &[1024]).unwrap()).into();
@@ -74,10 +87,7 @@ fn results_outlive_their_program_and_later_calls() {
 /// A flat tensor in which `tensor` is a window, with the window's first element and its strides.
 /// The seed chooses the order of the axes, their directions, and the gaps.
 fn scatter(tensor: &Tensor, mut seed: u64) -> (Tensor, usize, Vec<isize>) {
-    let mut roll = |sides: usize| {
-        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (seed >> 33) as usize % sides
-    };
+    let mut roll = |sides| roll(&mut seed, sides);
     let (shape, size) = (tensor.shape(), tensor.dtype().bytes());
     let mut axes: Vec<usize> = (0..shape.len()).rev().collect();
     if !axes.is_empty() && roll(3) == 0 {
