@@ -32,6 +32,8 @@ const SOURCE: &str = "
     }";
 
 pub struct Engine {
+    /// Some drivers refuse a context that only its queue keeps alive.
+    _context: Context,
     pub queue: CommandQueue,
     pub arena: Buffer<f32>,
     picks: Buffer<f32>,
@@ -62,6 +64,7 @@ impl Engine {
             arena: buffer(&context, on_device, WEIGHTS_AT + ROWS * COLUMNS)?,
             picks: buffer(&context, CL_MEM_READ_WRITE, ROWS)?,
             kernels: [Kernel::create(&program, "score")?, Kernel::create(&program, "pick")?],
+            _context: context,
         })
     }
 

@@ -14,7 +14,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 const SOFTMAX: &str = "input x: f32[n, 50]\noutput y = softmax(x)";
 
 fn compile(engine: &Engine, options: &Options) -> Result<Program> {
-    // SAFETY: the queue is alive.
+    // SAFETY: the queue and its context are alive.
     let device = unsafe { Device::from_raw(engine.queue.get()) }?;
     Ok(Program::new(&Graph::parse(SOFTMAX)?, &device, options)?)
 }
