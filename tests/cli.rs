@@ -9,6 +9,8 @@ mod steps;
 #[cfg(target_os = "linux")]
 #[path = "cli/terminal.rs"]
 mod terminal;
+#[path = "cli/timing.rs"]
+mod timing;
 
 use std::fs;
 use std::path::PathBuf;
@@ -156,34 +158,6 @@ fn check_gives_a_verdict_on_each_output() {
     let verdict = "f32[131072] equals the interpreter bit for bit";
     assert_eq!(out, format!("c: {verdict}\nd: {verdict}\n"));
     assert_has(&err, "using n = 131072");
-}
-
-#[test]
-fn bench_measures_fused_unfused_and_a_copy() {
-    let folder = Folder::new();
-    let report = folder.json("bench g.kf --size n=1000 --json");
-    assert_eq!(report["sizes"]["n"], 1000);
-    for (part, kernels) in [(&report, 1), (&report["unfused"], 2), (&report["copy"], 1)] {
-        assert_eq!((&part["kernels"], &part["least_bytes"]), (&kernels.into(), &12000.into()));
-        assert!(part["median_ms"].is_f64() && part["calls"].as_u64() >= Some(5), "{report}");
-    }
-    let table = folder.stdout("bench g.kf --input in.npz");
-    ["n = 3", "\nfused", "\nunfused", "\ncopy", "GB/s"].iter().for_each(|s| assert_has(&table, s));
-    let alone = folder.json("bench g.kf --input in.npz --only-fused --json");
-    assert!(alone["median_ms"].is_f64() && alone["unfused"].is_null() && alone["copy"].is_null());
-}
-
-#[test]
-fn bench_goes_on_where_unfused_does_not_fit() {
-    // PoCL can be given less memory than the 1.1 GB product. Other devices may well hold it.
-    let folder = Folder { env: vec![("POCL_MEMORY_LIMIT", "1")], ..Folder::new() };
-    folder.write("outer.kf", "input a: f32[17000]\noutput y = sum(a[:, None] * a, axis=1)");
-    let report = folder.json("bench outer.kf --device 0 --json");
-    assert!(report["median_ms"].is_f64() && report["copy"].is_object(), "{report}");
-    assert_eq!(report["unfused"].is_null(), report["unfused_error"].is_string(), "{report}");
-    if folder.json("devices --json")["devices"][0]["memory_bytes"].as_u64() <= Some(1 << 30) {
-        assert_has(report["unfused_error"].as_str().unwrap(), "cannot allocate");
-    }
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The commands and their flags. Whatever is refused here is wrong usage, and ends with status 2.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
@@ -14,6 +16,8 @@ Environment:
   KFUSE_CACHE_DIR  Where built kernels are kept
 
 Exit status: 0 fine, 1 the job failed or `check` found a difference, 2 wrong usage.";
+
+const TUNING_SECONDS: &str = "30";
 
 /// Fuses a graph of tensor operations into OpenCL kernels, without changing a bit of the answer.
 #[derive(Parser)]
@@ -44,6 +48,14 @@ pub enum Command {
     Check(Check),
     /// Time a graph fused and unfused, beside the device's copy bandwidth
     Bench(Bench),
+    /// Count and time each kernel and each operation
+    Profile {
+        #[command(flatten)]
+        job: Job,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// List the OpenCL devices
     Devices {
         /// Print JSON
@@ -103,6 +115,10 @@ pub struct Bench {
     /// Time neither the unfused graph nor the copy
     #[arg(long)]
     pub only_fused: bool,
+    /// First try other schedules for about this long [default: 30], and remember the fastest
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds, conflicts_with = "steps")]
+    #[arg(num_args = 0..=1, default_missing_value = TUNING_SECONDS)]
+    pub tune: Option<Duration>,
     #[command(flatten)]
     pub stepping: Stepping,
 }
@@ -155,6 +171,21 @@ pub struct Job {
 enum Family {
     Cpu,
     Gpu,
+}
+
+impl Command {
+    /// The command that the process was started with. Wrong usage ends the process.
+    pub fn from_arguments() -> Command {
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        // In `--tune model.kf`, the graph is no number of seconds.
+        let is_graph = |word: &OsString| {
+            ["kf", "onnx"].iter().any(|e| values::has_extension(Path::new(word), e))
+        };
+        if let Some(at) = words.windows(2).position(|w| w[0] == "--tune" && is_graph(&w[1])) {
+            words.insert(at + 1, TUNING_SECONDS.into());
+        }
+        Command::parse_from(words)
+    }
 }
 
 impl Job {

@@ -19,17 +19,16 @@ mod values;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use args::Command;
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match Command::from_arguments() {
         Command::Emit { job, out } => commands::emit(&job, out.as_deref()),
         Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
         Command::Run(run) => commands::run(&run),
         Command::Check(check) => commands::check(&check),
         Command::Bench(bench) => commands::bench(&bench),
+        Command::Profile { job, json } => commands::profile(&job, json),
         Command::Devices { json } => commands::devices(json),
         Command::Cache { action, clear } => commands::cache(clear || action.is_some()),
     };

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::time::Duration;
 
 use kfuse::files::Format;
 
@@ -83,6 +84,12 @@ pub fn step_number(text: &str) -> Result<(String, u64), &'static str> {
 
 pub fn positive(text: &str) -> Result<u64, &'static str> {
     whole(text).filter(|&n| n > 0).ok_or("a number of steps must be a whole number above 0")
+}
+
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text.trim().trim_end_matches('s').parse().ok().filter(|&seconds| seconds > 0.0);
+    let time = number.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or("write a number of seconds above 0, as in 30 or 2.5")
 }
 
 fn whole<T: FromStr>(text: &str) -> Option<T> {

@@ -25,6 +25,7 @@ fn every_command_takes_a_model() {
     assert!(folder.json("explain dense.onnx --json")["kernels"].is_array());
     assert_has(&folder.stdout("check dense.onnx --size batch=5"), "f32[5, 2] equals");
     assert_eq!(folder.json(&format!("bench {job} --only-fused --json"))["sizes"]["batch"], 3);
+    assert_eq!(folder.json(&format!("profile {job} --json"))["macs"], 12);
     assert_has(&folder.run("run dense.onnx --random --interpret", 0).1, "using batch = ");
 }
 

@@ -9,6 +9,7 @@ use kfuse::{DType, Device, DeviceTensor, ErrorKind, Graph, Options, Plan, Progra
 use kfuse_ir::bind::Sizes;
 use serde::Serialize;
 
+use super::tune::{self, Outcome};
 use crate::args::Bench;
 use crate::console::{bytes, print, print_json, printable};
 use crate::inputs::{Call, Given};
@@ -28,6 +29,7 @@ struct Report<'a> {
     device: &'a str,
     sizes: BTreeMap<&'a str, usize>,
     steps: Option<u64>,
+    tuning: Option<Outcome>,
     unfused: Option<Measurement>,
     unfused_error: Option<String>,
     copy: Option<Measurement>,
@@ -45,26 +47,31 @@ struct Measurement {
 }
 
 /// Prints the three measurements as a table or as JSON.
-pub fn bench(Bench { job, json, only_fused, stepping }: &Bench) -> Result<()> {
+pub fn bench(Bench { job, json, only_fused, tune, stepping }: &Bench) -> Result<()> {
     let source = Source::read(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
     let mut given = Given::read(job, source)?;
     let steps = steps::choose(stepping, &mut given)?;
     let call = given.upload(sizes::LARGE, &device)?;
     let graph = call.graph.clone();
+    let program = Program::new(&graph, &device, &job.options())?;
+    let tuning = tune.map(|budget| tune::tune(&program, &call, budget)).transpose()?;
     // The fused graph goes first, before the others have disturbed the device's memory.
-    let fused = measure(&call, steps.as_ref(), &device, &job.options())?;
+    let fused = measure(program, &call, steps.as_ref(), &job.options())?;
     let mut report = Report {
         fused,
         device: &device.info().name,
         sizes: sizes::named(&graph, &call.sizes).collect(),
         steps: stepping.steps,
+        tuning,
         unfused: None,
         unfused_error: None,
         copy: None,
     };
     if !only_fused {
-        match measure(&call, steps.as_ref(), &device, &job.options().fuse(false)) {
+        let options = job.options().fuse(false);
+        let program = Program::new(&graph, &device, &options);
+        match program.and_then(|program| measure(program, &call, steps.as_ref(), &options)) {
             Ok(measurement) => report.unfused = Some(measurement),
             // Its intermediates can outgrow a device that the fused graph fits.
             Err(error) if error.kind() == ErrorKind::Device => {
@@ -78,14 +85,14 @@ pub fn bench(Bench { job, json, only_fused, stepping }: &Bench) -> Result<()> {
     if *json { print_json(&report) } else { print(&report.table()) }
 }
 
-/// With `steps`, the time is that of one step among them all.
+/// Times `program`, which `options` made. With `steps`, the time is that of one step among them all.
 fn measure(
+    program: Program,
     call: &Call<DeviceTensor>,
     steps: Option<&Course>,
-    device: &Device,
     options: &Options,
 ) -> Result<Measurement> {
-    let (graph, program) = (&call.graph, Program::new(&call.graph, device, options)?);
+    let (graph, device) = (&call.graph, program.device());
     let sizes: Vec<_> = sizes::named(graph, &call.sizes).collect();
     let begin = || {
         let given = call.tensors().fold(program.call(), |all, (name, x)| all.input(name, x));
@@ -137,7 +144,8 @@ fn measure_copy(bytes: u64, device: &Device, options: &Options) -> Result<Measur
     let half = (bytes / 2).min(device.info().max_allocation_bytes as u64);
     let n = (half as usize / DType::F32.bytes()).max(1);
     let (x, sizes) = (device.zeros(DType::F32, &[n])?, Sizes::new(&graph, vec![n as i64])?);
-    measure(&Call::new(graph, vec![("x".to_owned(), x)], sizes), None, device, options)
+    let program = Program::new(&graph, device, options)?;
+    measure(program, &Call::new(graph, vec![("x".to_owned(), x)], sizes), None, options)
 }
 
 impl Report<'_> {
@@ -166,6 +174,7 @@ impl Report<'_> {
             let share = 100.0 * self.fused.gb_per_s / copy.gb_per_s;
             lines.push(format!("Fused runs at {gain}{share:.0}% of the copy's bandwidth."));
         }
+        lines.extend(self.tuning.iter().map(Outcome::to_string));
         lines.join("\n")
     }
 }

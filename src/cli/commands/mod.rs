@@ -6,11 +6,14 @@ mod cache;
 mod check;
 mod devices;
 mod plan;
+mod profile;
 mod run;
+mod tune;
 
 pub use bench::bench;
 pub use cache::cache;
 pub use check::check;
 pub use devices::devices;
 pub use plan::{emit, explain};
+pub use profile::profile;
 pub use run::run;

@@ -1,0 +1,19 @@
+//! `profile`: counts and times each kernel and each operation.
+
+use kfuse::{DeviceTensor, Program, Result};
+
+use crate::args::Job;
+use crate::console::print;
+use crate::inputs::Given;
+use crate::source::Source;
+use crate::{device, sizes};
+
+/// Prints the profile as tables or as JSON.
+pub fn profile(job: &Job, json: bool) -> Result<()> {
+    let source = Source::read(&job.graph)?;
+    let device = device::open(job.device.as_deref())?;
+    let call = Given::read(job, source)?.upload(sizes::LARGE, &device)?;
+    let program = Program::new(&call.graph, &device, &job.options())?;
+    let profile = program.profile(&call.inputs::<&DeviceTensor>())?;
+    print(&if json { profile.to_json() } else { profile.to_string() })
+}
