@@ -1,6 +1,5 @@
 """A graph that can be called on arrays by name. `jit` and `load` both end here."""
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -9,6 +8,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import DeviceArray, dense, selector
+from ._dtypes import BY_NAME
 from ._errors import InputError
 
 Target = Literal["cpu", "gpu"]
@@ -33,6 +33,7 @@ class Executable:
     def __init__(self, graph: _core.Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
         self._program: _core.Program | None = None
+        self._dtypes = {name: BY_NAME[dtype] for name, dtype, _ in graph.outputs}
 
     @property
     def builds(self) -> int:
@@ -77,17 +78,12 @@ class Executable:
         results.update(outs)
         return results
 
-    @functools.cached_property
-    def _dtypes(self) -> dict[str, str]:
-        return {name: dtype for name, dtype, _ in self.graph.outputs}
-
     def _direct(self, outs: Mapping[str, Any], inputs: list[Any]) -> list[tuple[str, Any]]:
         """Those of `outs` that the kernels can write to. The others get a copy afterwards."""
         fit = [
             (name, out)
             for name, out in outs.items()
-            if isinstance(out, np.ndarray) and out.flags.carray
-            if out.dtype.isnative and out.dtype.name == self._dtypes[name]
+            if isinstance(out, np.ndarray) and out.flags.carray and out.dtype == self._dtypes[name]
         ]
         written = [out for _, out in fit]
         others = [array for array in inputs if type(array) is not DeviceArray]

@@ -33,8 +33,18 @@ class Program:
     def __init__(self, text: str, settings: Settings) -> None:
         self._origin: Any = text
         self._settings = settings
-        self._general = Executable(_core.Graph.parse(text), settings)
+        self._executable: Executable | None = None
         self._dtypes = {name: port.dtype for name, port in self.inputs.items()}
+
+    def _read(self) -> _core.Graph:
+        return _core.Graph.parse(self._origin)
+
+    @property
+    def _general(self) -> Executable:
+        """The graph that serves every call, with its sizes named."""
+        if self._executable is None:
+            self._executable = Executable(self._read(), self._settings)
+        return self._executable
 
     @property
     def inputs(self) -> dict[str, Port]:
@@ -112,15 +122,14 @@ class _Model(Program):
     """An ONNX model. Some import only once their inputs' shapes, or even values, are known."""
 
     def __init__(self, origin: bytes | Path, settings: Settings) -> None:
-        self._origin, self._settings = origin, settings
+        self._origin, self._settings, self._executable = origin, settings, None
         self._model = _core.Model(origin)
         self._dtypes = {name: BY_NAME[dtype] for name, dtype, _ in self._model.inputs}
         self._deciding = [name for name, _, decides in self._model.inputs if decides]
         self._variants: dict[Hashable, Executable] = {}
 
-    @functools.cached_property
-    def _general(self) -> Executable:  # type: ignore[override]
-        return Executable(self._model.graph(), self._settings)
+    def _read(self) -> _core.Graph:
+        return self._model.graph()
 
     def _run(self, inputs: dict[str, Any], sizes: Any, out: Any, on_device: bool) -> dict[str, Any]:
         values = [np.asarray(inputs[name]).tobytes() for name in self._deciding if name in inputs]

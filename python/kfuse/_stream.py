@@ -64,13 +64,13 @@ class Stream:
                 for name, (dtype, shape) in ports.items()
                 if name in job.outs or job.stream.output_axis(name) is not None
             }
-            bar = stack.enter_context(self._bar(total * job.stream.passes))
+            count = stack.enter_context(self._bar(total * job.stream.passes))
 
             def fill(start: int, stop: int, parts: list[tuple[str, Any]]) -> None:
                 for name, part in parts:
                     axis = job.stream.output_axis(name) or 0
                     places[name][_rows(places[name], axis, start, stop, total)] = part
-                bar.update(stop - start)
+                count(stop - start)
 
             results = dict(self._run_whole(job, total, fill))
             for name in results.keys() & places.keys():
@@ -114,22 +114,25 @@ class Stream:
         parts: defaultdict[str, list[Any]] = defaultdict(list)
         total = 0
 
+        # A generator may refill one buffer, and its next batch is fetched while this one is read.
+        hold = dense if isinstance(batches, list | tuple) else lambda x: np.array(x, order="C")
+
         def start() -> Iterator[list[tuple[str, Any]]]:
             for batch in next(passes):
                 inputs = job.batch(_named(batch, self._jobs.batched))
-                yield [(name, dense(inputs[name])) for name in cut]
+                yield [(name, hold(inputs[name])) for name in cut]
 
         def deliver(begin: int, end: int, outputs: list[tuple[str, Any]]) -> None:
             nonlocal total
             total = max(total, end)
-            bar.update(end - begin)
+            count(end - begin)
             if sink is None:
                 for name, part in outputs:
                     parts[name].append(part)
             elif outputs:
                 sink(job.assemble(dict(outputs), None))
 
-        with self._bar(None) as bar:
+        with self._bar(None) as count:
             sizes, once = list(job.sizes.items()), rest is batches
             results = dict(job.stream.run_batches(whole, sizes, start, once, deliver))
         if total == 0:
@@ -141,8 +144,15 @@ class Stream:
                 results[name] = np.concatenate(pieces, axis)
         return job.assemble(results, total)
 
-    def _bar(self, total: int | None) -> tqdm:
-        return tqdm(total=total, unit=" rows", unit_scale=True, disable=not self._progress)
+    @contextlib.contextmanager
+    def _bar(self, total: int | None) -> Iterator[Callable[[int], object]]:
+        """Gives a function that counts rows."""
+        if not self._progress:
+            # Even a disabled bar starts a thread and takes locks.
+            yield lambda rows: None
+            return
+        with tqdm(total=total, unit=" rows", unit_scale=True) as bar:
+            yield bar.update
 
 
 def _rows(array: Any, axis: int, start: int, stop: int, total: int) -> tuple[slice, ...]:

@@ -123,7 +123,11 @@ EXPRESSIONS = """
     np.dot(x, v); x.dot(2); np.dot(x, np.stack([y.T, y.T])); np.inner(x, y); np.outer(v, x)
     np.vdot(x, y); np.vecdot(x, y); np.matvec(x, v); np.tensordot(x, y); np.tensordot(x, y, (0, 0))
     np.einsum('ij,kj->ik', x, y); np.einsum('ij,ij->i', x, y); np.einsum('ij->', i)
-    np.einsum('ji', x)
+    np.einsum('ji', x); np.dstack([x, y]); np.hsplit(x, 2); np.vsplit(x, [1]); x.nbytes; np.diag(x)
+    np.diag(v, -1); np.diag(i[0], 2); np.meshgrid(v, j); np.meshgrid(v, j, v, indexing='ij')
+    np.gradient(x); np.gradient(i, 0.5, axis=1); np.trapezoid(x, axis=0); np.trapezoid(x, v)
+    np.convolve(x[:, 0], v); np.convolve(x[:, 0], v, 'same'); np.convolve(j, i[:, 0], 'valid')
+    np.lib.stride_tricks.sliding_window_view(x, (2, 3)); np.cross(x[:, 1:], v[:3])
     np.einsum('...j,j', x, v); np.einsum('ii', x[:3, :3]); np.einsum('ij,j,ik->k', x, v, y)
 """
 EXPRESSIONS = [e.strip() for line in EXPRESSIONS.strip().splitlines() for e in line.split(";")]

@@ -56,6 +56,17 @@ def test_batches_of_any_form_and_length():
         assert_same_bits(stream.over(batches), function(a, b))
 
 
+def test_a_generator_may_refill_one_buffer():
+    def batches():
+        buffer = np.empty_like(X[:500])
+        for part in np.split(X, 5):
+            buffer[:] = part
+            yield buffer
+
+    function = interpreted(scaled)
+    assert_same_bits(kfuse.Stream(function, "x").over(batches(), w=W), function(X, W))
+
+
 def test_a_sink_gets_the_rows():
     program, parts = kfuse.parse(TEXT, interpret=True), []
     rest = kfuse.Stream(program, "n").over(np.split(X, 5), parts.append, w=W)

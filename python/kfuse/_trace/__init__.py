@@ -5,11 +5,12 @@
 Those last register what they implement when they are imported, which happens here.
 """
 
-from . import creation, elementwise, indexing, joining, products, reductions, shaping, ufuncs
+from . import creation, elementwise, grids, indexing, joining, products, reductions, shaping, ufuncs
 
 __all__ = [
     "creation",
     "elementwise",
+    "grids",
     "indexing",
     "joining",
     "products",

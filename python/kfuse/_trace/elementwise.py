@@ -122,6 +122,7 @@ def _polyval(p: Any, x: Any) -> Any:
     return functools.reduce(lambda y, c: y * at + c, array(p), np.zeros_like(at))
 
 
+implements(np.iscomplexobj)(lambda x: False)
 implements(np.real)(lambda val: val)
 implements(np.imag)(lambda val: np.zeros_like(val))
 implements(np.fix)(lambda x: np.trunc(x))

@@ -42,6 +42,11 @@ def _vstack(tup: Any, *, dtype: Any = None) -> Tracer:
     return _concatenate([at_least_2d(part) for part in tup], dtype=dtype)
 
 
+@implements(np.dstack)
+def _dstack(tup: Any) -> Tracer:
+    return _concatenate([x if x.ndim > 2 else x[..., None] for x in map(at_least_2d, tup)], 2)
+
+
 @implements(np.column_stack)
 def _column_stack(tup: Any) -> Tracer:
     return _concatenate([x if x.ndim > 1 else at_least_2d(x).T for x in map(array, tup)], 1)

@@ -169,7 +169,11 @@ def _result_type(*arrays_and_dtypes: Any) -> Any:
     return result_type(*(np.zeros((), x) if flag else x for x, flag in pairs))
 
 
-implements(np.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
+implements(np.hsplit)(
+    lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1))
+)
+implements(np.vsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
+implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
 implements(np.flipud)(lambda m: _flip(m, 0))
 implements(np.fliplr)(lambda m: _flip(m, 1))
 implements(np.unstack)(lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0)))

@@ -82,6 +82,10 @@ class Tracer(NDArrayOperatorsMixin):
         return self.dtype.itemsize
 
     @property
+    def nbytes(self) -> Any:
+        return self.size * self.itemsize
+
+    @property
     def T(self) -> Any:
         return dispatch(np.transpose, self)
 
