@@ -4,7 +4,7 @@ PYTHON_SOURCE += examples/minilm.py
 
 .PHONY: test-onnx minilm test-distilgpt2
 
-# Runs ONNX's node tests on the interpreter. ARGS="--device" adds the device, and "softmax" narrows.
+# Runs ONNX's node tests on the interpreter. ARGS="--device" adds the device; a pattern narrows them.
 test-onnx: $(ONNX_PYTHON)/installed $(if $(findstring --device,$(ARGS)),device)
 	$(CARGO) build --example run_onnx_cases
 	$(ONNX_PYTHON)/bin/python scripts/onnx/node_tests.py $(BUILT)/debug/examples/run_onnx_cases $(ARGS)

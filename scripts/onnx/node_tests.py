@@ -117,7 +117,7 @@ def run_suite(cases: list[Any], named: bool, command: list[str]) -> Counter[str]
                 refusals.update(details)
             elif verdict != "passed":
                 print(f"{case.name}: {verdict}", *details)
-    if not named:
+    if refusals and not named:
         print("refused:", ", ".join(f"{name} ({n})" for name, n in refusals.most_common()))
     counts = [f"{verdicts[v]} {v}" for v in ("passed", "refused", "wrong", "failed", "crashed")]
     print(f"{len(cases)} cases{' with named dimensions' if named else ''}:", ", ".join(counts))
