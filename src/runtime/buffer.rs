@@ -159,7 +159,7 @@ impl Buffer {
         if let Storage::Pooled(block) = self.storage() { block.memory.host } else { None }
     }
 
-    /// Copies `bytes` to its start, after all earlier work, and waits.
+    /// Copies `bytes` to its start, after all earlier work and before all later work.
     pub fn write(&self, bytes: &[u8]) -> Result<()> {
         self.check_range(0, bytes.len())?;
         (self.device.with_queue(|queue| queue.write(self.memory(), 0, bytes)))

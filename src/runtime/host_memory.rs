@@ -77,6 +77,8 @@ pub fn least_shared_alignment(queue: &Queue) -> Option<usize> {
         unsafe {
             let buffer = buffer_owning(queue, Address(start), 1, heap)?;
             queue.write(&buffer, 0, &[1])?;
+            // A blocking write may return once it has taken its bytes, as Intel's does.
+            queue.finish()?;
             let written = start.read_volatile();
             start.write_volatile(2);
             queue.read(&buffer, 0, &mut seen)?;

@@ -115,7 +115,7 @@ impl Queue {
         }
     }
 
-    /// Copies `bytes` to `offset` in `buffer`, and waits.
+    /// Copies `bytes` to `offset` in `buffer`, and waits until the driver has taken them.
     pub fn write(&self, buffer: &Mem, offset: usize, bytes: &[u8]) -> Result<(), Fault> {
         // SAFETY: the call blocks, so `bytes` outlives it.
         unsafe { self.write_from(buffer, offset, bytes.as_ptr(), bytes.len(), true) }

@@ -107,7 +107,10 @@ fn a_slice_update_stores_only_the_slice() {
     let text = "input x: f32[n, 64]\ninput row: f32[64]\nx[3] = row\noutput y = x";
     for target in TARGETS {
         let source = checked_source(text, 1, options(target));
-        assert_eq!(source.matches("&out_x[").count(), 1, "{source}");
+        // Of the loop's three pieces, only the one that loads the row stores.
+        let [stores, rows, all] =
+            ["&out_x[", "&in_row[", "&in_x["].map(|x| source.matches(x).count());
+        assert!(stores == rows && 3 * stores == all && stores > 0, "{source}");
     }
     let text = "input x: f32[n, 37]\ninput part: f32[2, 37]\ninput at: u8[]\n\
         output y = update_slice(x, part, at, axis=0)";
