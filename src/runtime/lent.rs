@@ -18,7 +18,8 @@ impl Device {
     /// programs and tensors do not mix with another's.
     ///
     /// # Safety
-    /// `queue` must be null, which is an error, or a live command queue.
+    /// `queue` must be null, which is an error, or a live command queue whose context the host still
+    /// holds.
     pub unsafe fn from_raw(queue: *mut c_void) -> Result<Device> {
         driver::require_handle(queue, "queue")?;
         let failed = |fault: Fault| fault.during("use the host's queue");

@@ -52,14 +52,14 @@ impl Queue {
     /// Shares a queue that someone else made. Also gives its properties.
     ///
     /// # Safety
-    /// `queue` must be a live command queue.
+    /// `queue` must be a live command queue of a live context.
     pub unsafe fn retain(
         queue: ffi::cl_command_queue,
     ) -> Result<(Queue, ffi::cl_command_queue_properties), Fault> {
         const CALL: &str = "clGetCommandQueueInfo";
         let query = ffi::clGetCommandQueueInfo;
-        // SAFETY: the queue is alive, and keeps its device and context so. Each type is the one
-        // that its query gives.
+        // SAFETY: the queue, its device and its context are alive. Each type is the one that its
+        // query gives.
         unsafe {
             let device: usize = driver::ask(CALL, query, queue, ffi::CL_QUEUE_DEVICE)?;
             let context: usize = driver::ask(CALL, query, queue, ffi::CL_QUEUE_CONTEXT)?;
