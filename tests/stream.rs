@@ -1,149 +1,20 @@
 //! Batches never change the answer: streams against one whole run of the interpreter.
 
 mod common;
+#[path = "stream/data.rs"]
+mod data;
 #[path = "common/search.rs"]
 #[allow(dead_code, reason = "each test binary uses a part")]
 mod search;
 
 use std::cell::Cell;
-use std::ops::Range;
 
-use common::{TARGETS, agree, device, options};
+use common::{TARGETS, device, options};
+use data::Data;
 use kfuse::stream::{Part, Stream};
-use kfuse::{DType, Error, ErrorKind, Graph, Inputs, Outputs, Result, Tensor, TensorView};
-use kfuse::{Target, interpret};
-use kfuse_ir::bind::Sizes;
-use kfuse_ir::generate::{Case, Mix, Profile, tensor};
+use kfuse::{DType, Error, ErrorKind, Graph, Inputs, Outputs, Result, Target, Tensor, TensorView};
+use kfuse_ir::generate::{Case, Mix, Profile};
 use search::Search;
-
-/// A graph with its inputs, to be cut along `size`.
-struct Data {
-    graph: Graph,
-    size: &'static str,
-    sizes: Vec<(&'static str, usize)>,
-    tensors: Vec<Tensor>,
-}
-
-impl Data {
-    fn new(text: &str, sizes: &[(&'static str, usize)], mix: Mix) -> Data {
-        let graph = Graph::parse(text).unwrap();
-        let given: Vec<_> = sizes.iter().map(|&(name, n)| (name.to_owned(), n)).collect();
-        let values = Sizes::solve(&graph, &given, &[], None).unwrap();
-        let make = |(seed, port): (u64, &kfuse::Port)| {
-            tensor(port.dtype(), &values.shape(port.shape()), mix, seed)
-        };
-        let tensors = (0..).zip(graph.inputs()).map(make).collect();
-        Data { graph, size: "n", sizes: sizes.to_vec(), tensors }
-    }
-
-    fn of(case: &Case, size: &'static str) -> Data {
-        Data { graph: case.graph.clone(), size, sizes: case.sizes.clone(), tensors: case.tensors() }
-    }
-
-    fn rows(&self) -> usize {
-        self.sizes.iter().find(|size| size.0 == self.size).unwrap().1
-    }
-
-    fn named(&self) -> impl Iterator<Item = (&str, &Tensor)> {
-        self.graph.inputs().iter().map(|port| port.name()).zip(&self.tensors)
-    }
-
-    fn inputs(&self) -> Inputs<TensorView<'_>> {
-        self.sizes.iter().fold(self.named().collect(), |all, (name, n)| all.size(name, *n))
-    }
-
-    /// All but the batched inputs and the batched size.
-    fn shared(&self, stream: &Stream) -> Inputs<TensorView<'_>> {
-        let tensors = self.named().filter(|(name, _)| stream.input_axis(name).is_none()).collect();
-        let sizes = self.sizes.iter().filter(|size| size.0 != self.size);
-        sizes.fold(tensors, |all, (name, n)| all.size(name, *n))
-    }
-
-    fn batch(&self, stream: &Stream, rows: Range<usize>) -> Vec<(&str, Tensor)> {
-        let cut = |(name, tensor): (_, &Tensor)| {
-            let axis = stream.input_axis(name)?;
-            let k = tensor.shape()[axis].checked_div(self.rows()).unwrap_or(0);
-            let text = format!(
-                "input x: {tensor:?}\noutput y = x[{}{}:{}]",
-                ":, ".repeat(axis),
-                k * rows.start,
-                k * rows.end
-            );
-            Some((name, only(interpret(&Graph::parse(&text).unwrap(), [("x", tensor)]))))
-        };
-        self.named().filter_map(cut).collect()
-    }
-
-    /// Batches whose lengths go round `lengths`.
-    fn batches(&self, stream: &Stream, lengths: &[usize]) -> Vec<Vec<(&str, Tensor)>> {
-        let (mut batches, mut first) = (Vec::new(), 0);
-        for length in lengths.iter().cycle() {
-            let end = self.rows().min(first + length);
-            batches.push(self.batch(stream, first..end));
-            first = end;
-            if end == self.rows() {
-                break;
-            }
-        }
-        batches
-    }
-
-    /// Compares whole arrays in batches of `rows`, and batches of the given `lengths`, with one run.
-    fn check(&self, stream: &Stream, rows: usize, lengths: &[usize]) -> Result<(), String> {
-        let expected = interpret(&self.graph, self.inputs());
-        let got = self.gather(stream, &expected, |sink| stream.run(self.inputs(), rows, sink));
-        agree(&got, &expected).map_err(|why| format!("{rows} rows of {}: {why}", self.size))?;
-        // With no rows, or none in any input, a batch does not show the other sizes or its own.
-        if self.batch(stream, 0..self.rows()).iter().all(|(_, tensor)| tensor.is_empty()) {
-            return Ok(());
-        }
-        let batches = self.batches(stream, lengths);
-        let again = || Ok(batches.iter().cloned().map(Ok));
-        let shared = self.shared(stream);
-        let got = self.gather(stream, &expected, |sink| stream.run_passes(shared, again, sink));
-        agree(&got, &expected).map_err(|why| format!("{lengths:?} of {}: {why}", self.size))
-    }
-
-    /// Every output of a run, with the parts of the batched ones joined.
-    fn gather(
-        &self,
-        stream: &Stream,
-        expected: &Result<Outputs>,
-        run: impl FnOnce(&mut dyn FnMut(Part) -> Result<()>) -> Result<Outputs>,
-    ) -> Result<Outputs> {
-        let mut parts: Vec<Part> = Vec::new();
-        let whole = run(&mut |part| {
-            let before = parts.last().filter(|last| last.pass == part.pass);
-            assert_eq!(part.rows.start, before.map_or(0, |last| last.rows.end));
-            parts.push(part);
-            Ok(())
-        })?;
-        let outputs = self.graph.outputs().iter().map(|port| {
-            let name = port.name();
-            let pieces: Vec<_> = parts.iter().filter_map(|part| part.outputs.get(name)).collect();
-            let tensor = match (stream.output_axis(name), expected) {
-                (None, _) => whole[name].clone(),
-                (Some(_), Ok(expected)) if self.rows() == 0 => expected[name].clone(),
-                (Some(axis), _) => concat(&pieces, axis),
-            };
-            (name.to_owned(), tensor)
-        });
-        Ok(outputs.collect())
-    }
-}
-
-fn only(outputs: Result<Outputs>) -> Tensor {
-    outputs.unwrap().into_iter().next().unwrap().1
-}
-
-fn concat(pieces: &[&Tensor], axis: usize) -> Tensor {
-    let g = kfuse::Builder::new();
-    let names: Vec<_> = (0..pieces.len()).map(|i| format!("x{i}")).collect();
-    let inputs = names.iter().zip(pieces).map(|(name, t)| g.input(name, t.dtype(), t.shape()));
-    g.output("y", g.concat(&inputs.collect::<Vec<_>>(), axis as i64));
-    let inputs: Inputs<TensorView> = names.iter().zip(pieces.iter().copied()).collect();
-    only(interpret(&g.finish().unwrap(), inputs))
-}
 
 /// Rows for whole arrays, and lengths of batches, that cut `rows` into a few uneven parts.
 fn cuts(rows: usize, seed: u64) -> (usize, [usize; 4]) {
@@ -231,6 +102,7 @@ fn what_users_expect_is_streamed() {
         ("output y = reshape(x, [-1])\noutput z = cumsum(x, axis=1)\noutput k = w * 2", 1),
         ("output y = w[astype(x > 0, i32)]\noutput s = sum(x[:, :0])", 1),
         ("output c = n * 1", 1),
+        ("x[:, 0] = 7\noutput y = x + random_normal(1, 2, [n, d])", 1),
         ("output v = var(x, axis=0)\noutput y = x * 2", 2),
         ("output y = softmax(x, axis=0)", 3),
     ] {
@@ -265,9 +137,9 @@ fn sums_keep_their_order_for_every_count_of_blocks() {
     }
     // Blocks that straddle rows, and rows of several blocks.
     for (n, d) in (0..=18).flat_map(|n| [(341 * n, 3), (n, 2048), (n, 3072)]) {
-        let text = "input x: f32[n, d]\noutput s = sum(x)\noutput t = sum(x[:, 0])";
-        let text = if d > 3 { &text[..text.rfind('\n').unwrap()] } else { text };
-        let data = Data::new(text, &[("n", n), ("d", d)], Mix::Ordinary);
+        let column = if d == 3 { "output t = sum(x[:, 0])" } else { "" };
+        let text = format!("input x: f32[n, d]\noutput s = sum(x)\n{column}");
+        let data = Data::new(&text, &[("n", n), ("d", d)], Mix::Ordinary);
         let stream = Stream::interpreted(&data.graph, "n").unwrap();
         data.check(&stream, n / 3 + 1, &[1, n / 2, 0]).unwrap();
     }
