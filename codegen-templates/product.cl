@@ -1,6 +1,7 @@
 {# One block of the shared axis, for one tile of a matrix product. `step` adds a * b to c. #}
 
-{# Registers hold `rows` by `vectors` vectors of the tile. Spare rows repeat the last real one. #}
+{# Registers hold `rows` by `vectors` vectors of the tile. Spare rows repeat the last real one.
+   `start` is volatile, or LLVM works each row's address out afresh in the innermost loop. #}
 {% component multiply(name, lanes, T, S, left, right, read, step, identity, rows, vectors, pitch, ...rest) %}
 KF_INLINE {{ T }} {{ name }}_step({{ T }} a, {{ T }} b, {{ T }} c) { return {{ step }}; }
 
@@ -9,11 +10,13 @@ KF_INLINE void {{ name }}(
     {{ left }} const {{ S }} *left, long row_stride, long left_step,
     {{ right }} const {{ S }} *right, long panel_stride, long right_step)
 {
+    {{ left }} const {{ S }} *volatile start;
     for (long column = 0; column < columns; column += {{ vectors * lanes }}, right += panel_stride) {
         for (long row = 0; row < rows; row += {{ rows }}) {
             {{ T }} *totals = ({{ T }} *)(tile + row * {{ pitch }} + column);
 {%- for r in range(end=rows) %}
-            {{ left }} const {{ S }} *a{{ r }} = left + min(row + {{ r }}, rows - 1) * row_stride;
+            start = left + min(row + {{ r }}, rows - 1) * row_stride;
+            {{ left }} const {{ S }} *a{{ r }} = start;
             {{ T }}{% for v in range(end=vectors) %}{% if v %},{% endif %} c{{ r }}_{{ v }} = {{ identity }}{% endfor %};
 {%- endfor %}
             if (!first) {
@@ -27,7 +30,7 @@ KF_INLINE void {{ name }}(
                 const {{ T }} b{{ v }} = {{ read }}(right + k * right_step + {{ v * lanes }});
 {%- endfor %}
 {%- if right == "global" %}
-                KF_PREFETCH(right, right_step > panel_stride ? k * right_step + 4 * panel_stride : (k + 32) * right_step);
+                if (right_step > panel_stride) KF_PREFETCH(right, k * right_step + 4 * panel_stride);
 {%- endif %}
 {%- for r in range(end=rows) %}
                 const {{ T }} x{{ r }} = ({{ T }})(a{{ r }}[k * left_step]);

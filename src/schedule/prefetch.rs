@@ -40,7 +40,7 @@ impl Prefetcher<'_> {
         let mut added = vec![Vec::new(); passes.len()];
         let mut seen: Vec<(ValueId, Index)> = Vec::new();
         for (number, pass) in passes.iter().enumerate().filter(|(_, pass)| pass.lanes > 1) {
-            for (value, offset) in self.streams(pass) {
+            for (value, offset) in self.streams(&pass.body, pass.var) {
                 let twin = |other: &(ValueId, Index)| {
                     other.0 == value && self.follows(&offset, &other.1, outer.last())
                 };
@@ -70,6 +70,7 @@ impl Prefetcher<'_> {
                 outer.pop();
             } else {
                 self.across(pass);
+                self.down_columns(&mut pass.body, pass.var);
             }
         }
     }
@@ -77,7 +78,7 @@ impl Prefetcher<'_> {
     /// Where the lanes' rows lie end to end, the busiest pass fetches those of a later vector.
     fn across(&self, rows: &mut Loop) {
         let mut passes: Vec<&mut Loop> = loops_mut(&mut rows.body).collect();
-        let mut streams: Vec<_> = passes.iter().flat_map(|pass| self.streams(pass)).collect();
+        let mut streams: Vec<_> = passes.iter().flat_map(|pass| self.streams(&pass.body, pass.var)).collect();
         streams.dedup();
         let Some(busiest) = passes.iter_mut().max_by_key(|pass| self.work(pass)) else { return };
         let (var, length) = (busiest.var, busiest.end.clone() - &busiest.start);
@@ -93,6 +94,19 @@ impl Prefetcher<'_> {
         }
     }
 
+    /// Where the lanes are neighbouring columns, each inner loop fetches some rows further down.
+    fn down_columns(&self, items: &mut [Item], columns: Var) {
+        for inner in loops_mut(items) {
+            let far = |offset: &Index| offset.stride(inner.var).is_some_and(|row| self.nest.space.bounds.typical(&row) >= NEAR as f64);
+            let streams = self.streams(&inner.body, columns).into_iter().filter(|stream| far(&stream.1));
+            let rows = self.distance / 64.0;
+            let hints = streams.take(MOST_STREAMS).map(|(value, offset)| Item::Prefetch { value, offset: self.later(&offset, inner.var, rows) });
+            let hints: Vec<Item> = hints.collect();
+            inner.body.extend(hints.into_iter().filter(|_| inner.trips > rows));
+            self.down_columns(&mut inner.body, columns);
+        }
+    }
+
     fn work(&self, pass: &Loop) -> u64 {
         let costs = pass.body.iter().map(|item| match item {
             Item::Compute(id) if let Operation::Map(op) = self.nest.insts[*id].op => {
@@ -103,10 +117,10 @@ impl Prefetcher<'_> {
         costs.sum::<f64>() as u64
     }
 
-    /// The runs of large buffers that a loop takes through the cache, the furthest first.
-    fn streams(&self, pass: &Loop) -> Vec<(ValueId, Index)> {
+    /// The runs of large buffers along a loop that the items take through the cache, the furthest first.
+    fn streams(&self, items: &[Item], along: Var) -> Vec<(ValueId, Index)> {
         let bounds = &self.nest.space.bounds;
-        let accesses = pass.body.iter().filter_map(|item| match item {
+        let accesses = items.iter().filter_map(|item| match item {
             Item::Compute(id) if self.nest.insts[*id].args.is_empty() => {
                 let Operation::Load(value, offset) = &self.nest.insts[*id].op else { return None };
                 Some((*value, offset))
@@ -116,7 +130,7 @@ impl Prefetcher<'_> {
         });
         let mut streams: Vec<(ValueId, Index)> = accesses
             .filter(|(value, offset)| {
-                offset.stride(pass.var).is_some_and(|stride| stride.is(1))
+                offset.stride(along).is_some_and(|stride| stride.is(1))
                     && (bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES)
             })
             .map(|(value, offset)| (value, offset.clone()))

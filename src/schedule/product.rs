@@ -119,7 +119,7 @@ fn choose_sides(
             (typical(row) / rows as f64).ceil() * (typical(Some(column)) / columns as f64).ceil();
         let panels = usize::from(copies(|p| &p.left)) * (rows + PAD)
             + usize::from(copies(|p| &p.right)) * (columns + PAD);
-        let fits = (rows * columns + panels * (depth + PAD)) * bytes <= machine.private_bytes / 2;
+        let fits = (rows * columns + panels * (depth + PAD)) * bytes <= machine.private_bytes;
         let shared = batches * tiles >= 2.0 * machine.cores as f64;
         match () {
             _ if !fits && panels > 0 && depth > 64 => sides.depth /= 2,

@@ -23,26 +23,30 @@ struct Chooser<'a> {
     doubled: VarSet,
 }
 
-/// The long innermost loops of a kernel with no 64-bit values.
+/// The long loops with no 64-bit values that are innermost, or whose inner loops walk down columns.
 fn doubled_loops(schedule: &Schedule, machine: &Machine) -> VarSet {
-    let (nest, mut long, mut excluded) = (&schedule.nest, VarSet::default(), VarSet::default());
+    let (nest, mut all, mut excluded) = (&schedule.nest, VarSet::default(), VarSet::default());
     walk(&schedule.body, &mut |item| {
-        let Item::Loop(inner) = item else { return };
-        let rules_out = |item: &Item| match item {
-            Item::Compute(id) => nest.insts[*id].dtype.bytes() == 8,
-            other => matches!(other, Item::Loop(_)),
-        };
-        let whole = (inner.end.clone() - &inner.start).is_multiple(2 * machine.lanes);
-        long = long | inner.var;
-        if inner.body.iter().any(rules_out) || !(whole || inner.trips >= 256.0) {
-            excluded = excluded | inner.var;
-        }
+        let Item::Loop(outer) = item else { return };
+        let nested = outer.body.iter().any(|item| matches!(item, Item::Loop(_)));
+        let apart = |offset: &Index| nested && !offset.stride(outer.var).is_some_and(|stride| stride.is(0) || stride.is(1));
+        let whole = (outer.end.clone() - &outer.start).is_multiple(2 * machine.lanes);
+        let mut suits = whole || outer.trips >= 256.0;
+        walk(&outer.body, &mut |item| {
+            suits &= match item {
+                Item::Compute(id) => {
+                    let inst = &nest.insts[*id];
+                    inst.dtype.bytes() < 8 && !matches!(&inst.op, Operation::Load(_, offset) if apart(offset))
+                }
+                Item::Store { offset, .. } => !apart(offset),
+                _ => true,
+            }
+        });
+        all = all | outer.var;
+        excluded = if suits { excluded } else { excluded | outer.var };
     });
-    if machine.dice.choose(machine.knobs.get(Knob::Double) == 1, 3) {
-        long - excluded
-    } else {
-        VarSet::default()
-    }
+    let wanted = machine.dice.choose(machine.knobs.get(Knob::Double) == 1, 3);
+    if wanted { all - excluded } else { VarSet::default() }
 }
 
 pub(super) fn vectorise(schedule: &mut Schedule, machine: &Machine) {
@@ -74,7 +78,8 @@ impl Chooser<'_> {
         let plain = inner.trips * (1.0 + self.choose(&mut inner.body));
         let most = self.nest.space.bounds.most(self.nest.space.extent(inner.var)) as usize;
         let lanes = self.machine.lanes.min(most.min(16).next_power_of_two());
-        if lanes == 1 || !self.allows(inner, lanes) {
+        let widest = if self.doubled.contains(inner.var) { 16.min(2 * lanes) } else { lanes };
+        if lanes == 1 || !self.allows(inner, widest) {
             return plain;
         }
         let width = lanes as f64;
@@ -98,7 +103,7 @@ impl Chooser<'_> {
             return plain;
         }
         clear(&mut inner.body);
-        inner.lanes = if self.doubled.contains(inner.var) { 16.min(2 * lanes) } else { lanes };
+        inner.lanes = widest;
         vector
     }
 
