@@ -10,6 +10,7 @@ KFUSE_RELEASE = $(CARGO) run --quiet --release --bin kfuse --
 DEMO = examples/workloads/layer_norm.kf
 
 PYTHON_SOURCE = scripts benches/peers examples/run_plan.py
+BENCHES ?= fusion launch bandwidth planning startup math
 LINTERS = target/linters
 PEERS = target/peers
 PYOPENCL = target/pyopencl
@@ -60,15 +61,15 @@ accuracy:
 	RUSTFLAGS="-C target-cpu=native" $(CARGO) run --release --target-dir target/native \
 		-p kfuse-ir --example accuracy -- $(ARGS)
 
-# Times planning, start-up and the math functions.
+# Times compiling, calls, fused against unfused, bandwidth, start-up and the math functions.
 bench: device
-	$(CARGO) bench --bench planning --bench startup --bench math
+	$(CARGO) bench $(addprefix --bench ,$(BENCHES))
 
-# Times the workloads beside torch.compile, XLA and eager PyTorch, which it installs (several GB).
+# Times the workloads beside torch.compile, XLA, eager PyTorch and tinygrad, which it installs (several GB).
 race: device
 	$(CARGO) build --release
 	python3 -m venv $(PEERS)
-	$(PEERS)/bin/pip install --quiet numpy scipy torch jax
+	$(PEERS)/bin/pip install --quiet numpy scipy torch jax tinygrad
 	$(PEERS)/bin/python benches/peers/race.py --kfuse target/release/kfuse $(ARGS)
 
 # Runs the tests of generated code on the system's driver, on PoCL 7 and on Intel's CPU runtime.

@@ -14,6 +14,11 @@ KF_INLINE {{ T }} {{ name }}({{ T }} a, {{ T }} b) {
 }
 {% endcomponent %}
 
+{# The same, where `bound` is known to be no NaN. #}
+{% component bounded(name, T, beyond, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ T }} bound) { return x {{ beyond }} bound ? bound : x; }
+{% endcomponent %}
+
 {% component round(name, T, digits, f, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x) {
 #ifdef KF_ROUND

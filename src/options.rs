@@ -123,7 +123,7 @@ impl Options {
             |usual, choices: &[usize]| dice.roll(choices.len()).map_or(usual, |i| choices[i]);
         let for_groups = self.family(device) == Target::Gpu;
         let turns = Knobs::turns(for_groups).filter(|_| dice.roll(12) == Some(0));
-        let knobs = turns.fold(std::env::var("KNOBS").ok().and_then(|k| Knobs::parse(&k)).or(self.knobs).unwrap_or_default(), Knobs::with); //HACK
+        let knobs = turns.fold(self.knobs.unwrap_or_default(), Knobs::with);
         let [most_group, most_local, most_arguments] = self.limits;
         let cores = roll(fact(|device| device.compute_units.max(1), 8), &[1, 2, 3, 16]);
         let arguments =

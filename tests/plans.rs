@@ -53,7 +53,7 @@ fn views_leave_vector_loads_and_no_division() {
         let loads: Vec<&str> =
             kernels(&plan).lines().filter(|line| line.contains("in_x[")).collect();
         let plain = |line: &&str| {
-            (line.contains("vload8(") || line.contains("PREFETCH"))
+            line.contains("read_global_float")
                 && !line.contains(['/', '%'])
                 && !line.contains("floor_")
         };
@@ -186,4 +186,13 @@ fn threads_share_a_program() {
             drop(scope.spawn(move || (0..20).for_each(|i| work(thread * 40 + i))))
         })
     });
+}
+
+#[test]
+fn layers_that_differ_in_names_share_their_kernels() {
+    let layer = |i| format!("input w{i}: f32[64, 64]; h{i} = tanh(x @ w{i}); x = softmax(h{i})\n");
+    let text =
+        format!("input x: f32[n, 64]\n{}output y = x", (0..5).map(layer).collect::<String>());
+    let plan = plan(&text, 1000, &options(Target::Cpu));
+    assert_eq!((plan.launches(), plan.source().matches("kernel void").count()), (10, 2));
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times kfuse beside its peers on the same workloads and inputs, and checks every answer.
 
-    pip install numpy scipy torch jax
+    pip install numpy scipy torch jax tinygrad
     race.py --kfuse target/release/kfuse [--sizes cache,memory] [--rounds 3] [FILE.kf ...]
 
 A time is one call, from its start until its results are complete, with inputs in place and
@@ -11,6 +11,7 @@ each in a process of its own. A ratio above 1 means that kfuse beat the fastest 
 
 import argparse
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -22,10 +23,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from workload import Array, Workload, agrees, numpy_like, torch_vocabulary
+from workload import Array, Workload, agrees, numpy_like, tinygrad_vocabulary, torch_vocabulary
 
 INPUT_BYTES = {"small": 64 << 10, "cache": 4 << 20, "memory": 192 << 20}
-PEERS = ("inductor", "xla", "eager")
+PEERS = ("inductor", "xla", "eager", "tinygrad")
 # Left alone, the peers spend most of a large call in page faults on fresh outputs.
 PEER_ALLOCATOR = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0"
@@ -55,6 +56,8 @@ def prepare(peer: str, workload: Workload, arrays: dict[str, Array], n: int) -> 
         jitted = jax.jit(workload.function(numpy_like(jax.numpy, jax.lax.erf, jax.lax.rsqrt), n))
         held = [jax.numpy.asarray(a) for a in arrays.values()]
         return lambda: jax.block_until_ready(jitted(*held))
+    if peer == "tinygrad":
+        return prepare_tinygrad(workload, arrays, n)
     import torch
 
     function = workload.function(torch_vocabulary(torch), n)
@@ -65,16 +68,47 @@ def prepare(peer: str, workload: Workload, arrays: dict[str, Array], n: int) -> 
     return lambda: function(*held)
 
 
+def prepare_tinygrad(workload: Workload, arrays: dict[str, Array], n: int) -> Callable[[], Any]:
+    os.environ["DEV"] = "CL"
+    import tinygrad
+
+    function = workload.function(tinygrad_vocabulary(tinygrad), n)
+    held = [tinygrad.Tensor(a).contiguous().realize() for a in arrays.values()]
+
+    def run(*inputs: Any) -> list[Any]:
+        outputs = [output.contiguous() for output in function(*inputs)]
+        tinygrad.Tensor.realize(*outputs)
+        return outputs
+
+    jitted = tinygrad.TinyJit(run)
+
+    def call() -> list[Any]:
+        outputs = jitted(*held)
+        tinygrad.Device["CL"].synchronize()
+        return outputs
+
+    return call
+
+
 def serve(peer: str) -> None:
     """Answers each request on standard input with the peer's time and whether it was right."""
     current = None
+    call: Callable[[], Any] | None = None
     for line in sys.stdin:
         if line != current:
-            current, (path, folder, n) = line, json.loads(line)
+            current, (path, folder, n), call, right = line, json.loads(line), None, True
             workload = Workload(path)
-            call = prepare(peer, workload, dict(np.load(f"{folder}/in.npz")), n)
-            right = is_right(dict(zip(workload.outputs, call())), folder)
-        print(json.dumps([median_ms(call), right]), flush=True)
+            try:
+                call = prepare(peer, workload, dict(np.load(f"{folder}/in.npz")), n)
+                outputs = [y.numpy() if peer == "tinygrad" else y for y in call()]
+                right = is_right(dict(zip(workload.outputs, outputs)), folder)
+            except Exception as error:
+                # Only tinygrad lacks some types on some drivers.
+                if peer != "tinygrad":
+                    raise
+                print(f"tinygrad cannot run {workload.name}: {error!r:.200}", file=sys.stderr)
+                call = None
+        print(json.dumps([call and median_ms(call), right]), flush=True)
 
 
 def is_right(outputs: Mapping[str, Any], folder: str) -> bool:
@@ -87,9 +121,10 @@ def ask(server: subprocess.Popen[str], request: object) -> Any:
     return json.loads(server.stdout.readline())
 
 
-def kfuse(binary: str, verb: str, workload: Workload, folder: str, *flags: str) -> str:
-    command = [binary, verb, str(workload.path), "--input", f"{folder}/in.npz", *flags]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def kfuse(binary: str, verb: str, workload: Workload, *flags: str, vendors: str = "") -> str:
+    command = [binary, verb, str(workload.path), *flags]
+    env = os.environ | ({"OCL_ICD_VENDORS": vendors} if vendors else {})
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env).stdout
 
 
 def race(
@@ -106,20 +141,24 @@ def race(
         arrays = workload.sample(n)
         np.savez(f"{folder}/in.npz", **arrays)
         np.savez(f"{folder}/want.npz", **workload.reference(arrays, n))
+        given = ["--input", f"{folder}/in.npz"]
         if options.kfuse:
-            kfuse(options.kfuse, "run", workload, folder, "--output", f"{folder}/got.npz")
+            kfuse(options.kfuse, "run", workload, *given, "--output", f"{folder}/got.npz")
             if not is_right(np.load(f"{folder}/got.npz"), folder):
                 sys.exit(f"{workload.name} at n={n}: kfuse disagrees with NumPy")
+        runtimes = [("kfuse", ""), *(also.split("=", 1) for also in options.also)]
         for _ in range(options.rounds):
             for peer, server in servers.items():
                 ms, right = ask(server, [str(workload.path), folder, n])
-                times.setdefault(peer, []).append(ms)
+                if ms is not None:
+                    times.setdefault(peer, []).append(ms)
                 if not right:
                     off.add(peer)
                 time.sleep(SETTLE_S)
-            if options.kfuse:
-                report = json.loads(kfuse(options.kfuse, "bench", workload, folder, "--json"))
-                times.setdefault("kfuse", []).append(report["median_ms"])
+            for name, vendors in runtimes if options.kfuse else []:
+                flags = [*given, "--json", "--only-fused"]
+                report = kfuse(options.kfuse, "bench", workload, *flags, vendors=vendors)
+                times.setdefault(name, []).append(json.loads(report)["median_ms"])
     return {name: min(ms) for name, ms in times.items()}, off
 
 
@@ -132,6 +171,14 @@ def main() -> None:
     parser.add_argument("--peers", default=",".join(PEERS))
     parser.add_argument("--sizes", default="cache,memory")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--also",
+        action="append",
+        default=[],
+        metavar="NAME=DIR",
+        help="times kfuse on the OpenCL runtime whose vendors' folder that is, too",
+    )
+    parser.add_argument("--save", type=Path, help="writes the times as JSON, for report.py")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
@@ -147,19 +194,25 @@ def main() -> None:
         )
         for peer in options.peers.split(",")
     }
+    results: dict[str, dict[str, Any]] = {}
     for size in options.sizes.split(","):
         ratios = []
         for workload in map(Workload, files):
             times, off = race(workload, size, servers, options)
             cells = [f"{name} {ms:8.3f}{'!' if name in off else ' '}" for name, ms in times.items()]
             if options.kfuse:
-                ratios.append(min(times[peer] for peer in servers) / times["kfuse"])
+                fastest = min((times[peer] for peer in servers if peer in times), default=math.nan)
+                ratios.append(fastest / times["kfuse"])
+                row = {"times": times, "off": sorted(off), "ratio": ratios[-1]}
+                results.setdefault(size, {})[workload.name] = row
                 cells.append(f"ratio {ratios[-1]:.2f}")
             print(f"{size:7}{workload.name:21}", *cells, flush=True)
         if ratios:
             print(
                 f"{size}: geomean {statistics.geometric_mean(ratios):.2f} worst {min(ratios):.2f}"
             )
+    if options.save:
+        options.save.write_text(json.dumps(results, indent=1))
     print("Times in ms; ! marks a peer whose answer was outside the tolerance.")
     for server in servers.values():
         server.communicate()

@@ -142,6 +142,27 @@ def torch_vocabulary(torch: Any) -> dict[str, Any]:
     )
 
 
+def tinygrad_vocabulary(tinygrad: Any) -> dict[str, Any]:
+    def method(name: str) -> Function:
+        return lambda x, *arguments: getattr(x, name)(*arguments)
+
+    def reduction(name: str) -> Function:
+        return lambda x, axis=None, keepdims=False: getattr(x, name)(axis, keepdim=keepdims)
+
+    return (
+        {name: method(name) for name in SAME_NAME + ["erf", "rsqrt", "maximum"]}
+        | {name: reduction(name) for name in "sum mean max min argmax argmin".split()}
+        | {short: getattr(tinygrad.dtypes, long) for short, long in DTYPES.items()}
+        | {
+            "transpose": method("permute"),
+            "astype": method("cast"),
+            "concat": lambda xs, axis: xs[0].cat(*xs[1:], dim=axis),
+            "cumsum": lambda x, axis: x.cumsum(axis),
+            "take_along_axis": lambda x, index, axis: x.gather(axis, index),
+        }
+    )
+
+
 def agrees(got: Array, want: Array) -> bool:
     """Whether a result is the double-precision reference, within what its type can hold."""
     got, want = np.asarray(got), np.asarray(want)

@@ -2,6 +2,7 @@
 
 use kfuse_ir::DType;
 use kfuse_ir::op::MapOp;
+use kfuse_ir::scalar::Scalar;
 
 use super::helpers::Helpers;
 use super::statement::bare;
@@ -62,6 +63,24 @@ impl Helpers {
                 format!("{}({list})", self.integer(op, to))
             }
         }
+    }
+
+    /// The greater or the lesser of a float and a constant that is no NaN, in one comparison.
+    pub fn bounded(&mut self, op: MapOp, of: Type, x: &str, bound: Scalar) -> String {
+        let of = if of.is_wide() { of } else { of.with(DType::F32) };
+        // The zeros compare equal, and the bound wins that tie if it is the zero that is wanted.
+        let wins_ties =
+            bound.float() == 0.0 && bound.float().is_sign_positive() == (op == MapOp::Max);
+        let (word, beyond) = match (op == MapOp::Max, wins_ties) {
+            (true, false) => ("at_least", "<"),
+            (true, true) => ("at_least_zero", "<="),
+            (false, false) => ("at_most", ">"),
+            (false, true) => ("at_most_zero", ">="),
+        };
+        let name = self.define("bounded", format!("{word}_{}", of.tag()), of, |_, context| {
+            context.insert("beyond", beyond)
+        });
+        format!("{name}({}, {})", bare(x), of.splat(bound))
     }
 
     /// A helper whose result is exact, so that the 16-bit floats can share that of `f32`.

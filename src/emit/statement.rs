@@ -197,6 +197,14 @@ impl Printer<'_> {
             Expr::Splat(scalar, _) => {
                 format!("({})({})", expr.of().spelt(), bare(&self.expr(scalar)))
             }
+            Expr::Map(op @ (MapOp::Max | MapOp::Min), of, args)
+                if let Some(bound) = args[1]
+                    .constant()
+                    .filter(|bound| bound.dtype().is_float() && !bound.is_nan()) =>
+            {
+                let x = self.expr(&args[0]);
+                self.helpers.bounded(*op, *of, &x, bound)
+            }
             Expr::Map(op, of, args) => {
                 // Arithmetic widens a scalar by itself, which reads better.
                 let widens = of.dtype.is_float()

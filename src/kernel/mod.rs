@@ -295,6 +295,15 @@ impl Expr {
         }
     }
 
+    /// The constant that it has in every lane, if it is one.
+    pub fn constant(&self) -> Option<Scalar> {
+        match self {
+            Expr::Constant(value) => Some(*value),
+            Expr::Splat(scalar, _) => scalar.constant(),
+            _ => None,
+        }
+    }
+
     /// The `f32` result of an operation on 16-bit floats, which then only needs rounding.
     fn before_rounding(&self) -> Option<Expr> {
         let Expr::Map(op, of, args) = self else { return None };

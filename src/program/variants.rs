@@ -177,3 +177,32 @@ impl Variants {
         Ok(buffers)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_winner_is_remembered_for_its_graph_and_class_only() {
+        let (folder, device) = (tempfile::tempdir().unwrap(), Device::open_default().unwrap());
+        let options =
+            Options::new().cache(Some(Cache::at(folder.path()))).target(crate::Target::Cpu);
+        let source = |text: &str, n: i64, winner: Option<&str>| {
+            let graph = Graph::parse(&format!("input x: f32[n]; output y = {text}")).unwrap();
+            let (mut variants, sizes) =
+                (Variants::new(&graph, &device, &options), Sizes::new(&graph, vec![n]).unwrap());
+            assert!(winner.is_none_or(|text| variants.adopt(&sizes, Knobs::parse(text).unwrap())));
+            variants
+                .get(&sizes, &Default::default(), Layout::default())
+                .unwrap()
+                .0
+                .code
+                .source
+                .clone()
+        };
+        let tuned = source("-x", 300, Some("lanes=2 double=0"));
+        assert!(tuned.contains("float2 "));
+        assert_eq!(source("-x", 400, None), tuned);
+        assert!(![source("-x", 20, None), source("x * x", 300, None)].concat().contains("float2 "));
+    }
+}

@@ -78,7 +78,8 @@ impl Prefetcher<'_> {
     /// Where the lanes' rows lie end to end, the busiest pass fetches those of a later vector.
     fn across(&self, rows: &mut Loop) {
         let mut passes: Vec<&mut Loop> = loops_mut(&mut rows.body).collect();
-        let mut streams: Vec<_> = passes.iter().flat_map(|pass| self.streams(&pass.body, pass.var)).collect();
+        let mut streams: Vec<_> =
+            passes.iter().flat_map(|pass| self.streams(&pass.body, pass.var)).collect();
         streams.dedup();
         let Some(busiest) = passes.iter_mut().max_by_key(|pass| self.work(pass)) else { return };
         let (var, length) = (busiest.var, busiest.end.clone() - &busiest.start);
@@ -97,10 +98,18 @@ impl Prefetcher<'_> {
     /// Where the lanes are neighbouring columns, each inner loop fetches some rows further down.
     fn down_columns(&self, items: &mut [Item], columns: Var) {
         for inner in loops_mut(items) {
-            let far = |offset: &Index| offset.stride(inner.var).is_some_and(|row| self.nest.space.bounds.typical(&row) >= NEAR as f64);
-            let streams = self.streams(&inner.body, columns).into_iter().filter(|stream| far(&stream.1));
+            let far = |offset: &Index| {
+                offset
+                    .stride(inner.var)
+                    .is_some_and(|row| self.nest.space.bounds.typical(&row) >= NEAR as f64)
+            };
+            let streams =
+                self.streams(&inner.body, columns).into_iter().filter(|stream| far(&stream.1));
             let rows = self.distance / 64.0;
-            let hints = streams.take(MOST_STREAMS).map(|(value, offset)| Item::Prefetch { value, offset: self.later(&offset, inner.var, rows) });
+            let hints = streams.take(MOST_STREAMS).map(|(value, offset)| Item::Prefetch {
+                value,
+                offset: self.later(&offset, inner.var, rows),
+            });
             let hints: Vec<Item> = hints.collect();
             inner.body.extend(hints.into_iter().filter(|_| inner.trips > rows));
             self.down_columns(&mut inner.body, columns);

@@ -48,9 +48,11 @@ fn mark_vectors(inner: &mut Loop, outer: Option<Var>, nest: &Nest, flow: &Flow) 
                 _ => continue,
             };
             // Work-items begin their shares at multiples of a vector.
-            let first = if nest.parallel.last() == Some(&var) { Index::default() } else { start.clone() };
+            let first =
+                if nest.parallel.last() == Some(&var) { Index::default() } else { start.clone() };
             let aligned = nest.space.substitute(offset, var, &first).is_multiple(lanes);
-            let goes_on = outer.and_then(|var| offset.stride(var)).is_some_and(|row| length == row.into());
+            let goes_on =
+                outer.and_then(|var| offset.stride(var)).is_some_and(|row| length == row.into());
             let (run, vector) = (trips * value.dtype.bytes() as f64, lanes * value.dtype.bytes());
             let fills_lines = match is_innermost {
                 true => run >= 1024.0 || (aligned && (goes_on || run >= LINE as f64)),

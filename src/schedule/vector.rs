@@ -29,14 +29,17 @@ fn doubled_loops(schedule: &Schedule, machine: &Machine) -> VarSet {
     walk(&schedule.body, &mut |item| {
         let Item::Loop(outer) = item else { return };
         let nested = outer.body.iter().any(|item| matches!(item, Item::Loop(_)));
-        let apart = |offset: &Index| nested && !offset.stride(outer.var).is_some_and(|stride| stride.is(0) || stride.is(1));
+        let apart = |offset: &Index| {
+            nested && !offset.stride(outer.var).is_some_and(|stride| stride.is(0) || stride.is(1))
+        };
         let whole = (outer.end.clone() - &outer.start).is_multiple(2 * machine.lanes);
         let mut suits = whole || outer.trips >= 256.0;
         walk(&outer.body, &mut |item| {
             suits &= match item {
                 Item::Compute(id) => {
                     let inst = &nest.insts[*id];
-                    inst.dtype.bytes() < 8 && !matches!(&inst.op, Operation::Load(_, offset) if apart(offset))
+                    inst.dtype.bytes() < 8
+                        && !matches!(&inst.op, Operation::Load(_, offset) if apart(offset))
                 }
                 Item::Store { offset, .. } => !apart(offset),
                 _ => true,
