@@ -69,7 +69,7 @@ fn plan(graph: &Graph, target: Target) -> Plan {
 
 #[test]
 fn products_that_share_an_input_are_one_launch() {
-    for widths in [[150; 3]] {
+    for widths in [[150; 3], [256, 64, 64], [20, 150, 33]] {
         let graph = projections(widths);
         for target in TARGETS {
             assert_eq!(plan(&graph, target).launches(), 1, "{widths:?}, {target:?}");

@@ -31,6 +31,11 @@ impl Printer<'_> {
             .map(|place: &Place| format!("&{}[{}]", place.array, self.index(&place.offset)));
         if left.memory == Memory::Local {
             let name = self.team_multiplier(multiply);
+            // Beside a wider product, a narrower one has empty tiles.
+            let depth = match self.kernel.space.is_natural(&(tile.columns.clone() - 1)) {
+                true => depth,
+                false => format!("{} > 0 ? {depth} : 0", self.index(&tile.columns)),
+            };
             return format!("{name}({array}, {depth}, {a}, {left_step}, {b}, {right_step});");
         }
         let name = self.multiplier(multiply);

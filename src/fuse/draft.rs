@@ -76,12 +76,11 @@ impl Draft {
         self.order.needs(self.positions[inst].iter().map(Index::vars).collect())
     }
 
-    /// Whether all its stores have the domain's loops, and only products have any others.
+    /// Whether it has no loops but those that span its stores, and those of products.
     pub fn is_flat(&self) -> bool {
         let domain = VarSet::from(&self.order.domain);
-        (self.product || self.passes == 0)
-            && self.shared == domain
-            && self.nest.stores.iter().all(|store| VarSet::from(&store.vars) == domain)
+        let whole = self.nest.stores.iter().all(|store| VarSet::from(&store.vars) == domain);
+        self.product || (self.passes == 0 && self.shared == domain && whole)
     }
 
     /// The instance of `value` at a position, which is pending if it is new.

@@ -131,15 +131,8 @@ impl Planner<'_> {
             let roomy =
                 draft.buffers * 2 < self.machine.arguments && self.limit(id, draft, 4).is_none();
             let loops_fit = draft.space().count() + self.flow[id].shape.len() < Space::CROWDED / 2;
-            let alike = match weight.product {
-                true => {
-                    draft.product
-                        && draft.space().volume(&draft.order.domain) == self.flow[id].count()
-                }
-                false => !draft.product,
-            };
             !users.contains(&region)
-                && alike
+                && draft.product == weight.product
                 && roomy
                 && loops_fit
                 && !(clash && draft.sources & weight.sources == 0)
@@ -154,8 +147,10 @@ impl Planner<'_> {
         let vars = VarSet::from(&loops.concat());
         let same_shape =
             loops.len() == value.shape.len() && vars.covers((&draft.order.domain).into());
-        let related =
-            !draft.product && draft.sources & self.weights[id].sources != 0 && !vars.is_empty();
+        if draft.product && !same_shape {
+            return self.is_other_width(id, draft, &loops).then_some(loops);
+        }
+        let related = draft.sources & self.weights[id].sources != 0 && !vars.is_empty();
         let slowdown = draft.slowdown(draft.shared & vars, self.machine)
             - (self.machine.cores as f64 / self.bounds.elements(value.shape.iter())).max(1.0);
         let keeps_cores =
@@ -164,6 +159,23 @@ impl Planner<'_> {
         let scans = matches!(value.step, Step::Op(Op::Scan(_, axis)) if !(same_shape && axis + 1 == loops.len() && loops[axis].len() == 1 && draft.nest.blocking.is_none()));
         ((same_shape || related) && keeps_cores && !scans && self.can_narrow(draft, vars))
             .then_some(loops)
+    }
+
+    /// Whether the end of a product has the rows of a region of products, but another fixed width.
+    fn is_other_width(&self, id: ValueId, draft: &Draft, rows: &[Vec<Var>]) -> bool {
+        let (shape, Some((&column, outer))) =
+            (&self.flow[id].shape, draft.order.domain.split_last())
+        else {
+            return false;
+        };
+        let mut widths = shape.last().into_iter().chain([draft.space().extent(column)]);
+        rows.len() + 1 == shape.len()
+            && rows.concat() == outer
+            && widths.all(|width| width.as_constant().is_some_and(|width| width > 1))
+            && draft.sources & self.weights[id].sources != 0
+            && draft.order.can_lead(outer.into())
+            // A work-group has no tiles for a single row.
+            && (self.machine.group.is_none() || !outer.is_empty())
     }
 
     fn store_partial(&mut self, id: ValueId, users: &[RegionId]) -> RegionId {

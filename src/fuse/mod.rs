@@ -5,6 +5,7 @@ mod access;
 mod check;
 mod cost;
 mod draft;
+mod edit;
 mod flow;
 mod gathers;
 mod host;

@@ -219,15 +219,11 @@ impl Nest {
         }
     }
 
-    /// Confines a loop to tiles. Returns the loop over them, and where a tile starts and ends.
-    pub fn tile_loop(&mut self, var: Var, side: usize) -> (Var, Index, Index) {
+    /// A new loop, over the tiles that cover `var`.
+    pub fn tile_loop(&mut self, var: Var, side: usize) -> Var {
         let tile = self.space.var(self.space.extent(var).ceil_div(side as i64));
-        let start = Index::from(tile) * side;
-        let end = self.space.min(start.clone() + side as i64, self.space.extent(var));
         self.spans.insert(tile, 1.into());
-        self.sides.insert(var, side);
-        self.windows.insert(var, (start.clone(), end.clone()));
-        (tile, start, end)
+        tile
     }
 
     pub fn is_tiled(&self) -> bool {

@@ -279,8 +279,10 @@ impl Planner<'_> {
     /// Whether computing the value in the region would keep a large product from running in tiles.
     fn spoils_tiles(&self, id: ValueId, draft: &Draft, stored: bool) -> bool {
         let (value, weight) = (&self.flow[id], &self.weights[id]);
-        let domain = VarSet::from(&draft.order.domain);
-        let everywhere = || draft.pending[&id].iter().all(|&inst| draft.needs(inst) == domain);
+        let stores = || draft.nest.stores.iter().map(|store| VarSet::from(&store.vars));
+        let everywhere = || {
+            draft.pending[&id].iter().all(|&inst| stores().any(|vars| vars == draft.needs(inst)))
+        };
         match weight.product {
             _ if value.is_view() && !stored => false,
             true => !(draft.is_flat() && everywhere()),

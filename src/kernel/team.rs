@@ -194,8 +194,9 @@ impl<'a> Lowering<'a> {
             .zip(&sweep.vars)
             .map(|((part, axis), &var)| Statement::Define(var, part + &axis.0))
             .collect();
-        let ragged = sweep.vars.iter().zip(&sides).filter(|&(&var, side)| {
-            self.schedule.nest.is_tiled() && self.space.extent(var).exact_div(side).is_none()
+        let ragged = sweep.vars.iter().zip(&sweep.axes).filter(|&(&var, (start, side))| {
+            let spare = Index::from(self.space.extent(var)) - start - side;
+            self.schedule.nest.is_tiled() && !self.space.is_natural(&spare)
         });
         let in_tile = ragged.map(|(&var, _)| (var.into(), self.space.extent(var).into())).collect();
         self.sweep = Some(sweep);

@@ -17,6 +17,8 @@ const FEW_ROWS: f64 = 24.0;
 
 pub(super) struct Product {
     pub chain: Inst,
+    /// The loop over its columns.
+    pub column: Var,
     /// The loops of the shared axis.
     pub depth: Vec<Var>,
     /// The operand that is the same for all columns, and the one that is the same for all rows.
@@ -46,12 +48,13 @@ fn is_near(stride: &Dim) -> bool {
     stride.as_constant().is_some_and(|stride| stride.abs() <= NEAR)
 }
 
-/// The loop over rows if there is one, the loop over columns, and the products.
+/// The loop over rows if there is one, and the products. Products of several widths share their
+/// rows, and each has a loop over columns that is not among the region's parallel ones.
 pub(super) fn find_products(
     nest: &Nest,
     flow: &Flow,
     machine: &Machine,
-) -> Option<(Option<Var>, Var, Vec<Product>)> {
+) -> Option<(Option<Var>, Vec<Product>)> {
     let looping = nest.insts.iter().filter(|(_, inst)| !inst.op.bound().is_empty());
     let chains: Vec<Inst> = looping.map(|(id, _)| id).collect();
     let operands = |chain: Inst| match nest.insts[chain].op {
@@ -61,12 +64,14 @@ pub(super) fn find_products(
         _ => None,
     };
     let [a, b] = operands(*chains.first()?)?;
+    let own_loops = nest.stores.first()?.vars.len() - nest.parallel.len();
     let plain = nest.blocking.is_none()
         && nest.scanned.is_empty()
-        && nest.stores.iter().all(|store| store.vars == nest.parallel);
+        && own_loops <= 1
+        && nest.stores.iter().all(|store| store.vars.len() == nest.parallel.len() + own_loops);
     let depth = nest.insts[chains[0]].op.bound();
-    let steps = nest.space.typical(VarSet::from(&nest.parallel) | depth);
-    let loops: usize = chains.iter().map(|&chain| 3 + 2 * nest.insts[chain].op.bound().len()).sum();
+    let steps = nest.space.typical(VarSet::from(&nest.stores[0].vars) | depth);
+    let loops: usize = chains.iter().map(|&chain| 4 + 2 * nest.insts[chain].op.bound().len()).sum();
     if !plain || nest.space.count() + loops > 110 || !machine.dice.choose(steps >= TILED_STEPS, 3) {
         return None;
     }
@@ -79,29 +84,52 @@ pub(super) fn find_products(
             .filter(|&var| (free[own] - free[other]).contains(var))
             .collect()
     };
-    let (mut rows, mut columns) = (only(a, b), only(b, a));
-    let length = |vars: &[Var]| vars.last().map_or(0.0, |&var| nest.space.typical(var.into()));
-    // Vectors should be full, and run along the stores if that costs no packed operand its use.
-    let (full, packed) = (machine.lanes as f64, flow[nest.insts[chains[0]].value].is_packed());
-    let along_stores = rows.last() == nest.parallel.last() && length(&rows) >= full && !packed;
-    if along_stores || (length(&columns) < full / 2.0 && length(&rows) > length(&columns)) {
-        (rows, columns) = (columns, rows);
-    }
-    let column = *columns.last()?;
+    let own: VarSet = nest.stores.iter().map(|store| &store.vars[nest.parallel.len()..]).collect();
+    let (rows, columns) = match own.is_empty() {
+        true => {
+            let packed = flow[nest.insts[chains[0]].value].is_packed();
+            let (rows, columns) = orient(nest, machine, [only(a, b), only(b, a)], packed);
+            (rows, VarSet::from(*columns.last()?))
+        }
+        false if (free[a] & own).is_empty() => (only(a, b), own),
+        false => (only(b, a), own),
+    };
     let row = rows.into_iter().max_by_key(|&var| nest.space.typical(var.into()) as u64);
 
     let product = |&chain: &Inst| {
-        let [a, b] = operands(chain)?;
+        let ([a, b], column) = (operands(chain)?, (free[chain] & columns).iter().next()?);
         let (left, right) = if free[a].contains(column) { (b, a) } else { (a, b) };
         let apart =
-            !free[left].contains(column) && row.is_none_or(|row| !free[right].contains(row));
+            (free[left] & columns).is_empty() && row.is_none_or(|row| !free[right].contains(row));
         let finder = Finder { nest, flow, machine, depth: nest.insts[chain].op.bound() };
         let left = finder.factor(left, row, |offset| finder.left_place(offset, row))?;
         let right = finder
             .factor(right, Some(column), |offset| finder.right_place(right, offset, row, column))?;
-        apart.then(|| Product { chain, depth: finder.depth.to_vec(), left, right })
+        apart.then(|| Product { chain, column, depth: finder.depth.to_vec(), left, right })
     };
-    Some((row, column, chains.iter().map(product).collect::<Option<_>>()?))
+    let products: Vec<Product> = chains.iter().map(product).collect::<Option<_>>()?;
+    let fixed = own.iter().count() < 2
+        || own.iter().all(|var| nest.space.extent(var).as_constant().is_some());
+    let covered = products.iter().map(|product| product.column).collect::<VarSet>() == columns;
+    (fixed && covered).then_some((row, products))
+}
+
+/// The loops of the two operands as rows and columns. Vectors should be full, and run along the
+/// stores if that costs no packed operand its use.
+fn orient(
+    nest: &Nest,
+    machine: &Machine,
+    [a, b]: [Vec<Var>; 2],
+    packed: bool,
+) -> (Vec<Var>, Vec<Var>) {
+    let length = |vars: &[Var]| vars.last().map_or(0.0, |&var| nest.space.typical(var.into()));
+    let full = machine.lanes as f64;
+    let along_stores = a.last() == nest.parallel.last() && length(&a) >= full && !packed;
+    if along_stores || (length(&b) < full / 2.0 && length(&a) > length(&b)) {
+        (b, a)
+    } else {
+        (a, b)
+    }
 }
 
 struct Finder<'a> {

@@ -11,6 +11,7 @@ mod prefetch;
 mod product;
 mod rows;
 mod share;
+mod sides;
 mod tile;
 mod traffic;
 mod tree;

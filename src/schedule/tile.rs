@@ -8,6 +8,32 @@ use crate::index::{Index, Var};
 use crate::knobs::Knob;
 use crate::machine::Machine;
 
+/// Where a tile lies along one loop.
+#[derive(Clone)]
+pub(super) struct Window {
+    pub var: Var,
+    pub start: Index,
+    pub end: Index,
+    pub side: usize,
+}
+
+impl Window {
+    /// Confines `var` to the tile that the loop `tile` is at.
+    pub fn new(nest: &mut Nest, var: Var, tile: Var, side: usize) -> Window {
+        let start = Index::from(tile) * side;
+        let end = nest.space.min(start.clone() + side as i64, nest.space.extent(var));
+        let window = Window { var, start, end, side };
+        window.confine(nest, var);
+        window
+    }
+
+    /// Confines a loop of the same length likewise.
+    pub fn confine(&self, nest: &mut Nest, var: Var) {
+        nest.sides.insert(var, self.side);
+        nest.windows.insert(var, (self.start.clone(), self.end.clone()));
+    }
+}
+
 pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) {
     let side = machine.dice.roll(3).map_or(
         machine.knobs.scale(Knob::Tile, if machine.group.is_some() { 32 } else { 64 }),
@@ -20,8 +46,8 @@ pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) {
         return;
     };
     let mut within = |var: Var| {
-        let (tile, start, _) = nest.tile_loop(var, side);
-        (tile, Index::from(var) - start)
+        let tile = nest.tile_loop(var, side);
+        (tile, Index::from(var) - Window::new(nest, var, tile, side).start)
     };
     let ((row_tile, row), (column_tile, column)) = (within(across), within(along));
     // A CPU turns the tile as it fills it.
