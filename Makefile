@@ -75,7 +75,7 @@ race: device
 # Runs the tests of generated code on the system's driver, on PoCL 7 and on Intel's CPU runtime.
 test-drivers: device
 	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" \
-		$(CARGO) test --test properties --test operations --test edge_cases
+		$(CARGO) test --test properties --test operations --test edge_cases --test products --test calls
 
 # Runs dumped plans with PyOpenCL, and compares their outputs with the interpreter's.
 test-plan: device $(PYOPENCL)/installed
