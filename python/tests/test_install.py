@@ -30,20 +30,19 @@ def run_readme(folder, requirement):
     assert lines[-1].startswith(str(folder))
 
 
-def test_the_wheel_runs_the_readme(tmp_path):
+# One test, as the two builds share a target folder and must not run side by side.
+def test_the_wheel_and_an_install_from_git_run_the_readme(tmp_path):
     python("-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT / "python", env=ENVIRONMENT)
     (wheel,) = tmp_path.glob("kfuse-*-abi3-*.whl")
-    run_readme(tmp_path, wheel)
+    run_readme(tmp_path / "wheel", wheel)
 
-
-def test_an_install_from_git_runs_the_readme(tmp_path):
     # A repository of the files as they are now, whether or not those are committed.
     repository = tmp_path / "repository"
     shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".git", "target", "shared"))
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
     for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Everything"]):
         subprocess.run([*git, *command], cwd=repository, check=True, capture_output=True)
-    run_readme(tmp_path, f"kfuse @ git+{repository.as_uri()}#subdirectory=python")
+    run_readme(tmp_path / "git", f"git+{repository.as_uri()}#subdirectory=python")
 
 
 @pytest.mark.parametrize("page", ["docs/python.md", "docs/pytorch.md"])
