@@ -24,8 +24,9 @@ if (({{ trips }}) % {{ lanes }} > 0) {
 {%- endif %}
 {% endcomponent %}
 
+{# Aligned for the widest vector, as helpers may take it for an array of vectors. #}
 {% component array(name, S, length, initial) %}
-{{ S }} {{ name }}[{{ length }}] __attribute__((aligned(64)));
+{{ S }} {{ name }}[{{ length }}] __attribute__((aligned(128)));
 {%- if initial %}
 {%- if length <= 128 %}
 #pragma unroll

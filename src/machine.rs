@@ -50,8 +50,13 @@ impl Machine {
     pub fn registers(&self, dtype: DType) -> Registers {
         // AVX2 has 16 registers. AVX-512 and NEON have 32.
         let vectors = if self.lanes == 8 { 2 } else { 4 };
-        Registers { lanes: (self.lanes * 4 / dtype.bytes().max(4)).max(2), vectors }
+        Registers { lanes: (self.lanes * 4 / held_bytes(dtype)).max(2), vectors }
     }
+}
+
+/// The bytes of an element in a register, or in a private or local array.
+pub(crate) fn held_bytes(dtype: DType) -> usize {
+    dtype.bytes().max(4)
 }
 
 /// The limits of a work-group.

@@ -7,10 +7,10 @@ use tera::Context;
 
 use super::helpers::Helpers;
 use super::types::literal;
-use crate::kernel::{Form, Memory, StateKind};
+use crate::kernel::{Form, Memory, StateKind, Type};
 
 /// The swizzle that puts lane `source(i)` in each lane `i`.
-pub(super) fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
+fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
     (0..lanes).fold(".s".to_owned(), |text, lane| format!("{text}{:x}", source(lane)))
 }
 
@@ -19,7 +19,29 @@ pub(super) fn doublings(first: usize, end: usize) -> Vec<usize> {
     std::iter::successors(Some(first), |n| Some(2 * n)).take_while(|&n| n < end).collect()
 }
 
+/// The lanes' numbers, and the swizzles that fold the first `folded` of them by halves.
+pub(super) fn describe_lanes(lanes: usize, folded: usize, context: &mut Context) {
+    let halves =
+        doublings(1, folded).into_iter().rev().map(|half| swizzle(folded, |lane| lane ^ half));
+    context.insert("halves", &halves.collect::<Vec<_>>());
+    context
+        .insert("numbers", &(0..lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "));
+}
+
 impl Helpers {
+    /// How `a` and `b` combine, and the identity, under names that end in `suffix`.
+    pub fn describe_reducer(
+        &mut self,
+        reducer: Reducer,
+        of: Type,
+        suffix: &str,
+        context: &mut Context,
+    ) {
+        let combine = self.operation(reducer.combine(), of, of, &["a".into(), "b".into()]);
+        context.insert(format!("combine{suffix}"), super::statement::bare(&combine));
+        context.insert(format!("identity{suffix}"), &of.splat(reducer.identity(of.dtype)));
+    }
+
     /// The name of the state's type. Its functions add `_begin`, `_feed` and `_finish` to it.
     pub fn state(&mut self, kind: StateKind) -> String {
         let StateKind { reducer, form, of, along, most } = kind;
@@ -50,22 +72,14 @@ impl Helpers {
         let name =
             format!("{}_{}{}{detail}", reducer.name(), of.tag(), if along { "_along" } else { "" });
         self.define(component, name, of, |helpers, context| {
-            let combine = helpers.operation(reducer.combine(), of, of, &["a".into(), "b".into()]);
-            context.insert("combine", super::statement::bare(&combine));
-            context.insert("identity", &of.splat(reducer.identity(of.dtype)));
+            helpers.describe_reducer(reducer, of, "", context);
+            describe_lanes(of.lanes, step, context);
             context.insert("along", &along);
             context.insert("step", &step);
             context.insert("slots", &slots);
             context.insert("block", &block);
             context.insert("depth", &depth);
             context.insert("greatest", &matches!(reducer, Reducer::Max | Reducer::ArgMax));
-            let halves =
-                doublings(1, step).into_iter().rev().map(|half| swizzle(step, |lane| lane ^ half));
-            context.insert("halves", &halves.collect::<Vec<_>>());
-            context.insert(
-                "numbers",
-                &(0..of.lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "),
-            );
             context.insert("P", &if long_rows { of.with(DType::I64) } else { of.signed() }.spelt());
             let float = if of.is_wide() { DType::F64 } else { DType::F32 };
             context.insert(

@@ -3,8 +3,7 @@
 use kfuse_ir::op::{BLOCK, LANES, Reducer};
 
 use super::helpers::Helpers;
-use super::state::{doublings, swizzle};
-use super::statement::bare;
+use super::state::{describe_lanes, doublings};
 use super::types::held;
 use crate::kernel::{Form, StateKind, Team, Type};
 
@@ -29,16 +28,7 @@ impl Helpers {
             |helpers, context| {
                 let one = Type { lanes: 1, ..of };
                 for (key, of) in [("", of), ("_one", one)] {
-                    context.insert(
-                        format!("combine{key}"),
-                        bare(&helpers.operation(
-                            reducer.combine(),
-                            of,
-                            of,
-                            &["a".into(), "b".into()],
-                        )),
-                    );
-                    context.insert(format!("identity{key}"), &of.splat(reducer.identity(of.dtype)));
+                    helpers.describe_reducer(reducer, of, key, context);
                     let needed = if key.is_empty() { block > 1 } else { size > block };
                     context.insert(
                         format!("exchange{key}"),
@@ -51,15 +41,7 @@ impl Helpers {
                 }
                 context.insert("inner", &doublings(1, block).into_iter().rev().collect::<Vec<_>>());
                 context.insert("outer", &doublings(block, size));
-                let halves = doublings(1, of.lanes)
-                    .into_iter()
-                    .rev()
-                    .map(|half| swizzle(of.lanes, |lane| lane ^ half));
-                context.insert("halves", &halves.collect::<Vec<_>>());
-                context.insert(
-                    "numbers",
-                    &(0..of.lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "),
-                );
+                describe_lanes(of.lanes, of.lanes, context);
                 context.insert("depth", &depth);
                 context.insert("steps", &(BLOCK / LANES));
                 context.insert("greatest", &(reducer == Reducer::ArgMax));

@@ -8,6 +8,7 @@ use super::draft::{At, Draft};
 use super::flow::{Flow, Step, Value, ValueId};
 use super::nest::{Inst, Operation};
 use crate::index::{Index, Var, VarSet};
+use crate::machine::held_bytes;
 
 impl Draft {
     pub fn load(&mut self, flow: &Flow, inst: Inst) {
@@ -274,7 +275,7 @@ impl Draft {
             loops = self.order.new_loops(&mut self.nest.space, outer, lengths);
         }
         let (var, length) = (loops[0][0], self.space().bounds.most(&lengths[0]) as usize);
-        self.nest.private_bytes += length * value.dtype.bytes().max(4);
+        self.nest.private_bytes += length * held_bytes(value.dtype);
         let row = self.helper(
             inst,
             Operation::Fill { vars: vec![var], position: var.into(), length, combine: None },

@@ -14,7 +14,7 @@ use super::flow::{Flow, Step, ValueId};
 use super::nest::{Inst, Nest, Operation};
 use super::{Cut, Reason};
 use crate::index::{Bounds, Index, Space, VarSet};
-use crate::machine::Machine;
+use crate::machine::{Machine, held_bytes};
 
 /// A driver's build time grows faster than a kernel's length.
 const MOST_SIZE: usize = 3000;
@@ -122,7 +122,7 @@ impl Planner<'_> {
         let (value, weight, draft) = (&self.flow[id], &self.weights[id], &self.regions[region]);
         let &[inst] = &draft.pending[&id][..] else { return false };
         let room = self.machine.private_bytes.saturating_sub(draft.nest.private_bytes)
-            / value.dtype.bytes().max(4);
+            / held_bytes(value.dtype);
         let crowded = draft.space().count() >= Space::CROWDED || draft.passes >= MOST_PASSES;
         if crowded
             || draft.product
@@ -265,7 +265,7 @@ impl Planner<'_> {
             && (insts.len() > 1 || draft.scan_loop(insts[0], value, axis).is_none())
         {
             let row = (self.bounds.most(&value.shape[axis]) as usize)
-                .saturating_mul(value.dtype.bytes() * insts.len());
+                .saturating_mul(held_bytes(value.dtype) * insts.len());
             // In a work-group, no one member sees a whole row.
             if self.machine.group.is_some()
                 || row.saturating_add(draft.nest.private_bytes) > self.machine.private_bytes

@@ -7,6 +7,7 @@ use kfuse_ir::{DType, Dim};
 
 use super::flow::{Step, ValueId};
 use super::rewrite::Rewriter;
+use crate::machine::held_bytes;
 
 /// Below this many elements, a second launch costs more than sharing the work saves.
 const LONG: f64 = (1 << 17) as f64;
@@ -26,7 +27,7 @@ pub(super) fn accumulator_bytes(
     columns: i64,
 ) -> usize {
     let rows = if reducer.is_ordered(dtype) { LANES / classes } else { 1 };
-    (columns as usize).saturating_mul(rows * dtype.bytes().max(4))
+    (columns as usize).saturating_mul(rows * held_bytes(dtype))
 }
 
 impl Rewriter<'_> {

@@ -2,6 +2,7 @@
 //! value has its lanes and each access its pattern.
 
 mod access;
+mod expr;
 mod lower;
 mod names;
 mod product;
@@ -19,6 +20,7 @@ pub(crate) use team::Counters;
 
 use crate::fuse::{Tile, ValueId};
 use crate::index::{Index, Space, Var, VarSet};
+use crate::machine::held_bytes;
 use crate::schedule::Sharing;
 
 pub(crate) struct Kernel {
@@ -178,7 +180,7 @@ impl Kernel {
         let arrays = self.locals.iter().map(|&(_, dtype, length)| (dtype, length));
         let swaps = self.swaps.iter().map(|of| (of.dtype, of.lanes * crew.group));
         let local: usize =
-            arrays.chain(swaps).map(|(dtype, length)| length * dtype.bytes().max(4)).sum();
+            arrays.chain(swaps).map(|(dtype, length)| length * held_bytes(dtype)).sum();
         local <= local_bytes && self.private_bytes * crew.group <= 512 << 10
     }
 }
@@ -277,58 +279,4 @@ pub(crate) struct Vectors {
     /// The same work for fewer elements than a vector holds.
     pub partial: Option<Vec<Statement>>,
     pub unroll: bool,
-}
-
-impl Expr {
-    pub fn of(&self) -> Type {
-        match self {
-            Expr::Constant(value) => Type { dtype: value.dtype(), lanes: 1 },
-            Expr::Name(_, of) | Expr::Map(_, of, _) | Expr::Load(Access { of, .. }) => *of,
-            Expr::Splat(scalar, lanes) => Type { lanes: *lanes, ..scalar.of() },
-            Expr::Index(index) => Type { dtype: DType::I64, lanes: index.lanes },
-            Expr::Negative(index) => Type { dtype: DType::Bool, lanes: index.lanes },
-            Expr::Scan(state, ..) => state.kind.of,
-            Expr::Finish(State { kind, .. }) => Type {
-                dtype: if kind.reducer.is_arg() { DType::I64 } else { kind.of.dtype },
-                lanes: if kind.along { 1 } else { kind.of.lanes },
-            },
-        }
-    }
-
-    /// The constant that it has in every lane, if it is one.
-    pub fn constant(&self) -> Option<Scalar> {
-        match self {
-            Expr::Constant(value) => Some(*value),
-            Expr::Splat(scalar, _) => scalar.constant(),
-            _ => None,
-        }
-    }
-
-    /// The `f32` result of an operation on 16-bit floats, which then only needs rounding.
-    fn before_rounding(&self) -> Option<Expr> {
-        let Expr::Map(op, of, args) = self else { return None };
-        let wide = Type { dtype: DType::F32, ..*of };
-        match op {
-            _ if !matches!(of.dtype, DType::F16 | DType::BF16) => None,
-            MapOp::Cast if args[0].of() == wide => Some(args[0].clone()),
-            MapOp::Add | MapOp::Sub | MapOp::Mul | MapOp::Div => {
-                Some(Expr::Map(*op, wide, args.clone()))
-            }
-            _ => None,
-        }
-    }
-
-    fn spread(self, lanes: usize) -> Expr {
-        if self.of().lanes == lanes { self } else { Expr::Splat(Box::new(self), lanes) }
-    }
-
-    /// An operation on operands of any lanes.
-    fn map(op: MapOp, dtype: DType, args: Vec<Expr>) -> Expr {
-        let lanes = args.iter().map(|arg| arg.of().lanes).max().unwrap_or(1);
-        Expr::Map(
-            op,
-            Type { dtype, lanes },
-            args.into_iter().map(|arg| arg.spread(lanes)).collect(),
-        )
-    }
 }

@@ -6,6 +6,7 @@ use super::lower::Lowering;
 use super::{Count, Expr, Form, Memory, State, StateKind, Statement, Team, Type};
 use crate::fuse::{Inst, Operation};
 use crate::index::Index;
+use crate::machine::held_bytes;
 use crate::schedule::{Item, Layout, walk};
 
 pub(super) struct Array {
@@ -151,7 +152,7 @@ impl Lowering<'_> {
         let dtype = self.schedule.nest.insts[id].dtype;
         self.arrays
             .insert(id, Array { name: name.clone(), lanes, memory: Memory::Private, by_step });
-        self.private_bytes += length * dtype.bytes().max(4);
+        self.private_bytes += length * held_bytes(dtype);
         Statement::Array {
             name,
             dtype,

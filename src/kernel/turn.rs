@@ -5,6 +5,7 @@ use super::lower::Lowering;
 use super::{Statement, Turn, Type};
 use crate::fuse::{Operation, ValueId};
 use crate::index::{Index, Var, VarSet};
+use crate::machine::held_bytes;
 use crate::schedule::{Item, Loop};
 
 /// No more arrays are made in a kernel that has this much in them.
@@ -74,7 +75,7 @@ impl Lowering<'_> {
                 continue;
             };
             let dtype = self.buffer(value).dtype;
-            let bytes = most * vector.lanes * dtype.bytes().max(4);
+            let bytes = most * vector.lanes * held_bytes(dtype);
             let fits = self.private_bytes + bytes <= TURNED_BYTES;
             if !free || !fits || vector.lanes < 4 || self.rows(value, offset, inner).is_some() {
                 continue;

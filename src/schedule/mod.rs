@@ -26,6 +26,9 @@ use crate::fuse::{Flow, Inst, Nest, ValueId};
 use crate::index::{Index, Var};
 use crate::machine::Machine;
 
+/// The most elements in a row that is transposed as a whole.
+const TURNED_ROW: usize = 256;
+
 pub(crate) struct Schedule {
     pub nest: Nest,
     pub body: Vec<Item>,
@@ -101,9 +104,6 @@ pub(crate) struct Loop {
     pub trips: f64,
     pub body: Vec<Item>,
 }
-
-/// The most elements in a row that is transposed as a whole.
-const TURNED_ROW: usize = 256;
 
 impl Loop {
     /// Whether this loop walks a short row at `offset`, with another row for each value of `across`.

@@ -12,7 +12,7 @@ use super::sides::{PAD, Sides, choose_sides, panel_width};
 use super::tile::Window;
 use crate::fuse::{Flow, Inst, Instance, Nest, Operation, Tile};
 use crate::index::{Index, Var, VarSet};
-use crate::machine::Machine;
+use crate::machine::{Machine, held_bytes};
 
 struct Tiler<'a> {
     nest: &'a mut Nest,
@@ -202,7 +202,7 @@ impl Tiler<'_> {
         let across = Vec::from_iter(across);
         let vars = if factor.along_depth { [across, steps] } else { [steps, across] }.concat();
         let element = self.nest.copy(&factor.behind, &moves)[&factor.inst];
-        self.nest.private_bytes += length * inst.dtype.bytes().max(4);
+        self.nest.private_bytes += length * held_bytes(inst.dtype);
         let op = Operation::Fill { vars, position, length, combine: None };
         let panel = (
             self.nest.insts.push(Instance { op, args: vec![element], ..inst }),

@@ -6,6 +6,7 @@ use super::tree::{Pass, Tree};
 use crate::fuse::{Inst, Instance, Operation, op_cost};
 use crate::index::{Var, VarSet};
 use crate::knobs::Knob;
+use crate::machine::held_bytes;
 
 /// A row beyond this leaves the first-level cache, so it must save more to be worth keeping.
 const NEAR_BYTES: usize = 16 << 10;
@@ -52,7 +53,7 @@ impl Tree<'_> {
                 if !self.free[id].contains(var) || kept.contains_key(&id) {
                     return false;
                 }
-                let bytes = held.saturating_mul(inst.dtype.bytes().max(4));
+                let bytes = held.saturating_mul(held_bytes(inst.dtype));
                 let plain = !matches!(
                     inst.op,
                     Operation::Check(_) | Operation::Fill { .. } | Operation::Factors

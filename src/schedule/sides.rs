@@ -4,7 +4,7 @@ use super::factors::{Factor, Product};
 use crate::fuse::Nest;
 use crate::index::{Var, VarSet};
 use crate::knobs::Knob;
-use crate::machine::{Machine, Registers};
+use crate::machine::{Machine, Registers, held_bytes};
 
 /// A panel's rows are this much longer than their contents, to spread them over the cache's sets.
 pub(super) const PAD: usize = 16;
@@ -64,7 +64,7 @@ pub(super) fn choose_sides(
     }
     let typical = |var: Option<Var>| var.map_or(1.0, |var| space.typical(var.into()));
     let batches = space.typical(VarSet::from(&nest.parallel) - column) / typical(row);
-    let bytes = products.iter().map(|p| nest.insts[p.chain].dtype.bytes().max(4)).sum::<usize>();
+    let bytes = products.iter().map(|p| held_bytes(nest.insts[p.chain].dtype)).sum::<usize>();
     loop {
         let Sides { rows, columns, depth } = sides;
         let tiles =

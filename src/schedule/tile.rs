@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use crate::fuse::{Inst, Instance, Nest, Operation};
 use crate::index::{Index, Var};
 use crate::knobs::Knob;
-use crate::machine::Machine;
+use crate::machine::{Machine, held_bytes};
 
 /// Where a tile lies along one loop.
 #[derive(Clone)]
@@ -59,7 +59,7 @@ pub(super) fn tile_transposes(nest: &mut Nest, machine: &Machine) {
     let mut moved = SecondaryMap::<Inst, Inst>::with_default(Inst::from_u32(0));
     for (id, mut inst) in std::mem::take(&mut nest.insts) {
         inst.args.iter_mut().for_each(|arg| *arg = moved[*arg]);
-        let bytes = side * pitch * inst.dtype.bytes().max(4);
+        let bytes = side * pitch * held_bytes(inst.dtype);
         let turned = runs_across(&inst, across, along) && nest.private_bytes + bytes <= room;
         moved[id] = nest.insts.push(inst.clone());
         if turned {

@@ -7,7 +7,7 @@ use super::{Free, Item, Loop, Schedule, Sharing, loops_mut, walk};
 use crate::fuse::{Inst, Nest, Operation, op_cost};
 use crate::index::{Index, Var, VarSet};
 use crate::knobs::Knob;
-use crate::machine::Machine;
+use crate::machine::{Machine, held_bytes};
 
 /// A vector's share of transposing short rows.
 const TURN: f64 = 4.0;
@@ -111,8 +111,8 @@ impl Chooser<'_> {
     }
 
     fn allows(&self, inner: &Loop, lanes: usize) -> bool {
-        let (mut begun, mut bytes, mut fed_deep, mut ragged) = (Vec::new(), 0, false, false);
-        let mut tiles = false;
+        let (mut begun, mut bytes) = (Vec::new(), 0);
+        let (mut fed_deep, mut ragged, mut tiles, mut serial) = (false, false, false, false);
         walk(&inner.body, &mut |item| {
             // All lanes go through an inner loop together, so they must agree on its bounds.
             ragged |= matches!(item, Item::Loop(deeper) if (deeper.start.vars() | deeper.end.vars()).contains(inner.var));
@@ -121,11 +121,10 @@ impl Chooser<'_> {
             if let Item::Begin(id) = item {
                 begun.push(*id);
                 if let Operation::Fill { length, .. } = self.nest.insts[*id].op {
-                    bytes += length * (lanes - 1) * self.nest.insts[*id].dtype.bytes().max(4);
+                    bytes += length * (lanes - 1) * held_bytes(self.nest.insts[*id].dtype);
                 }
             }
         });
-        let mut serial = false;
         for item in &inner.body {
             match item {
                 // Elements must arrive in order, so only a target's innermost loop may be a vector.
