@@ -103,7 +103,7 @@ KF_INLINE void {{ name }}_begin({{ name }} *state) {
 }
 
 KF_INLINE void {{ name }}_feed_some({{ name }} *state, {{ T }} x, {{ X }} at, int count) {
-{%- for lane in range(end=lanes) %}{% set element = "x.s" ~ lane if lanes > 1 else "x" %}
+{%- for lane in range(end=lanes) %}{% set element = "x.s" ~ "0123456789abcdef"[lane] if lanes > 1 else "x" %}
     if (count > {{ lane }} && {{ name }}_beats({{ element }}, state->best)) state->best = {{ element }}, state->at = at + {{ lane }};
 {%- endfor %}
 }

@@ -37,21 +37,34 @@ fn layer_norm_reads_as_recorded() {
     }
 }
 
+fn loads_of_x(plan: &Plan) -> Vec<&str> {
+    let lines = kernels(plan).lines().filter(|line| !line.contains("PREFETCH"));
+    lines.filter(|line| line.contains("in_x[") || line.contains("(in_x,")).collect()
+}
+
+#[test]
+fn a_roll_that_wraps_between_whole_vectors_gathers_nothing() {
+    let text = "input x: f32[n, 256]\noutput y = roll(x, 64, axis=1) + tile(x[:, :32], [1, 8])";
+    let plan = plan(text, 1000, &options(Target::Cpu));
+    let vectors = loads_of_x(&plan).into_iter().map(|line| line.contains("read_global_float"));
+    assert_eq!(vectors.collect::<Vec<_>>(), [true; 2], "{}", kernels(&plan));
+}
+
 #[test]
 fn views_leave_vector_loads_and_no_division() {
     for expression in [
-        "reshape(reshape(x, [n, 8, 32]) * max(reshape(x, [n, 8, 32]), axis=2, keepdims=true), [-1])",
+        "reshape(reshape(x, [n, 2, 128]) * max(reshape(x, [n, 2, 128]), axis=2, keepdims=true), [-1])",
         "reshape(transpose(reshape(x, [n, 4, 64]), [1, 0, 2]), [-1, 64]) + 1",
         "concat([x[:, 128:], -x[:, :128]], axis=1) * x",
-        "roll(x, 64, axis=1) + tile(x[:, :32], [1, 8])",
+        "roll(x, 64, axis=1) + x",
+        "tile(x[:, :32], [1, 8]) + x",
     ] {
         let plan = plan(
             &format!("input x: f32[n, 256]\noutput y = {expression}"),
             1000,
             &options(Target::Cpu),
         );
-        let loads: Vec<&str> =
-            kernels(&plan).lines().filter(|line| line.contains("in_x[")).collect();
+        let loads: Vec<&str> = loads_of_x(&plan);
         let plain = |line: &&str| {
             line.contains("read_global_float")
                 && !line.contains(['/', '%'])
@@ -191,8 +204,10 @@ fn threads_share_a_program() {
 #[test]
 fn layers_that_differ_in_names_share_their_kernels() {
     let layer = |i| format!("input w{i}: f32[64, 64]; h{i} = tanh(x @ w{i}); x = softmax(h{i})\n");
-    let text =
-        format!("input x: f32[n, 64]\n{}output y = x", (0..5).map(layer).collect::<String>());
+    let text = format!(
+        "input x: f32[n, 64]; x = softmax(x)\n{}output y = x",
+        (0..5).map(layer).collect::<String>()
+    );
     let plan = plan(&text, 1000, &options(Target::Cpu));
-    assert_eq!((plan.launches(), plan.source().matches("kernel void").count()), (10, 2));
+    assert_eq!((plan.launches(), plan.source().matches("kernel void").count()), (11, 2));
 }

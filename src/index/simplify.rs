@@ -116,6 +116,9 @@ impl Space {
         let (quotient, rest, settled) = self.divide(x, by);
         match &rest.terms[..] {
             _ if settled => quotient,
+            _ if let Some(digit) = self.lowest_digit(&rest, by) => {
+                quotient + self.div(&(rest - digit), by)
+            }
             [(Atom::Div(inner, first), scale)]
                 if scale.is(1) && self.is_positive(first) && self.is_positive(by) =>
             {
@@ -128,7 +131,23 @@ impl Space {
 
     pub fn rem(&self, x: &Index, by: &Dim) -> Index {
         let (_, rest, settled) = self.divide(x, by);
-        if settled { rest } else { Atom::Mod(Rc::new(rest), by.clone()).into() }
+        match self.lowest_digit(&rest, by) {
+            _ if settled => rest,
+            Some(digit) => self.rem(&(rest - digit), by) + digit,
+            None => Atom::Mod(Rc::new(rest), by.clone()).into(),
+        }
+    }
+
+    /// A variable of `x` that never carries it past a multiple of `by`, as `by` and all else in `x`
+    /// are multiples of the variable's extent.
+    fn lowest_digit(&self, x: &Index, by: &Dim) -> Option<Var> {
+        x.terms.iter().find_map(|(atom, scale)| {
+            let Atom::Var(var) = *atom else { return None };
+            let extent =
+                self.extent(var).as_constant().filter(|_| scale.is(1) && self.is_positive(by))?;
+            let whole = |x: Index| x.is_multiple(extent as usize);
+            (whole(by.into()) && whole(x.clone() - var)).then_some(var)
+        })
     }
 
     /// The position in `shape` of a row-major offset.

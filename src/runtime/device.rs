@@ -35,7 +35,8 @@ impl Device {
     }
 
     /// Opens the device that `KFUSE_DEVICE` selects (see [`Device::open`]), or else the first GPU,
-    /// or else the first device. Fails with [`ErrorKind::NoDevice`] only if there is none at all.
+    /// or else the first device. Fails with [`NoDevice`](crate::ErrorKind::NoDevice) only if there
+    /// is none at all.
     pub fn open_default() -> Result<Device> {
         let selector = env::var_os("KFUSE_DEVICE").filter(|selector| !selector.is_empty());
         let selector = selector.as_ref().map(|selector| selector.to_string_lossy());
