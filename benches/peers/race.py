@@ -178,7 +178,7 @@ def main() -> None:
         metavar="NAME=DIR",
         help="times kfuse on the OpenCL runtime whose vendors' folder that is, too",
     )
-    parser.add_argument("--save", type=Path, help="writes the times as JSON, for report.py")
+    parser.add_argument("--save", type=Path, help="writes the times as JSON, for chart.py")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Turns what `race.py --save` wrote into the manual's table and the README's chart.
 
-report.py RESULTS.json CHART.svg
+chart.py RESULTS.json CHART.svg
 """
 
 import json
