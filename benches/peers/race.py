@@ -32,6 +32,7 @@ PEER_ALLOCATOR = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.arena_max=1:glibc.malloc.mmap_max=0"
     ":glibc.malloc.trim_threshold=17179869184"
 }
+PATIENCE_S = 15
 SETTLE_S = 0.25  # A peer's idle threads spin for a while after its last call.
 
 
@@ -73,7 +74,7 @@ def prepare_tinygrad(workload: Workload, arrays: dict[str, Array], n: int) -> Ca
     import tinygrad
 
     function = workload.function(tinygrad_vocabulary(tinygrad), n)
-    held = [tinygrad.Tensor(a).contiguous().realize() for a in arrays.values()]
+    held = [tinygrad.Tensor(a).clone().realize() for a in arrays.values()]
 
     def run(*inputs: Any) -> list[Any]:
         outputs = [output.contiguous() for output in function(*inputs)]
@@ -100,10 +101,13 @@ def serve(peer: str) -> None:
             workload = Workload(path)
             try:
                 call = prepare(peer, workload, dict(np.load(f"{folder}/in.npz")), n)
+                start = time.perf_counter()
                 outputs = [y.numpy() if peer == "tinygrad" else y for y in call()]
+                if peer == "tinygrad" and time.perf_counter() - start > PATIENCE_S:
+                    raise TimeoutError(f"its first call took over {PATIENCE_S} s")
                 right = is_right(dict(zip(workload.outputs, outputs)), folder)
             except Exception as error:
-                # Only tinygrad lacks some types on some drivers.
+                # Only tinygrad lacks some types on some drivers, or needs minutes for a round.
                 if peer != "tinygrad":
                     raise
                 print(f"tinygrad cannot run {workload.name}: {error!r:.200}", file=sys.stderr)

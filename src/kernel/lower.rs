@@ -41,6 +41,7 @@ pub(super) struct Lowering<'a> {
     /// The innermost enclosing loop that is no vector loop.
     pub plain_loop: Option<&'a Loop>,
     pub turned: Vec<Turned>,
+    pub turned_bytes: usize,
     /// The gathers' variables that are vectors.
     pub varying: VarSet,
     /// Each instance's expression, and the operations in it.
@@ -82,6 +83,7 @@ pub(crate) fn lower(
         vector: None,
         plain_loop: None,
         turned: Vec::new(),
+        turned_bytes: 0,
         varying,
         values,
         wide_values: FxHashMap::default(),

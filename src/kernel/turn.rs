@@ -8,8 +8,8 @@ use crate::index::{Index, Var, VarSet};
 use crate::machine::held_bytes;
 use crate::schedule::{Item, Loop};
 
-/// No more arrays are made in a kernel that has this much in them.
-const TURNED_BYTES: usize = 256 << 10;
+/// The room for these arrays in one kernel, beyond what the schedule has given to its own.
+const TURNED_BYTES: usize = 128 << 10;
 
 /// Rows that are in a private array for now.
 pub(super) struct Turned {
@@ -76,11 +76,11 @@ impl Lowering<'_> {
             };
             let dtype = self.buffer(value).dtype;
             let bytes = most * vector.lanes * held_bytes(dtype);
-            let fits = self.private_bytes + bytes <= TURNED_BYTES;
+            let fits = self.turned_bytes + bytes <= TURNED_BYTES;
             if !free || !fits || vector.lanes < 4 || self.rows(value, offset, inner).is_some() {
                 continue;
             }
-            self.private_bytes += bytes;
+            self.turned_bytes += bytes;
             let buffer = self.buffer(value).name.clone();
             let array = self.names.numbered(&format!("{buffer}_rows"));
             let length = most * vector.lanes;
