@@ -15,6 +15,8 @@ mod sizes;
 mod source;
 mod steps;
 mod summary;
+#[cfg(target_os = "linux")]
+mod threads;
 mod values;
 
 use std::process::ExitCode;
@@ -22,6 +24,12 @@ use std::process::ExitCode;
 use args::Command;
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    #[allow(unsafe_code)]
+    // SAFETY: no thread has been started.
+    unsafe {
+        threads::pin_the_drivers()
+    };
     let result = match Command::from_arguments() {
         Command::Emit { job, out } => commands::emit(&job, out.as_deref()),
         Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
