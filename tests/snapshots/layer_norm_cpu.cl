@@ -8,44 +8,44 @@ kernel void k0_y(
     const long n_size)
 {
     const long points = n_size;
-    const long share = (points + get_global_size(0) - 1) / get_global_size(0);
-    const long first = get_global_id(0) * share, last = min(first + share, points);
+    const long first = get_global_id(0) * points / get_global_size(0);
+    const long last = (get_global_id(0) + 1) * points / get_global_size(0);
     if (first >= last) return;
     const bool large = 12288 * n_size - 16771072 >= 0;
 
     for (long i0 = first; i0 < last; i0++) {
-        sum_f32x8_along_slots8 d_sum_state_1;
-        sum_f32x8_along_slots8_begin(&d_sum_state_1);
-        for (long i1 = 0; i1 + 8 <= 768; i1 += 8) {
-            const float8 x_1 = vload8(0, &in_x[i0 * 768 + i1]);
-            const float8 residual_1 = vload8(0, &in_residual[i0 * 768 + i1]);
-            const float8 h_1 = x_1 + residual_1;
-            sum_f32x8_along_slots8_feed(&d_sum_state_1, h_1, i1);
-            stream_global_float8(h_1, &out_h[i0 * 768 + i1], large);
+        sum_f32x16_along_slots4 d_sum_state_1;
+        sum_f32x16_along_slots4_begin(&d_sum_state_1);
+        for (long i1 = 0; i1 + 16 <= 768; i1 += 16) {
+            const float16 x_1 = read_global_float16(&in_x[i0 * 768 + i1]);
+            const float16 residual_1 = read_global_float16(&in_residual[i0 * 768 + i1]);
+            const float16 h_1 = x_1 + residual_1;
+            sum_f32x16_along_slots4_feed(&d_sum_state_1, h_1, i1);
+            stream_global_float16(h_1, &out_h[i0 * 768 + i1], large);
         }
-        const float d_sum_1 = sum_f32x8_along_slots8_finish(&d_sum_state_1);
+        const float d_sum_1 = sum_f32x16_along_slots4_finish(&d_sum_state_1);
         const float d_divide_1 = d_sum_1 / 768.0f;
-        sum_f32x8_along_slots8 y_sum_state_1;
-        sum_f32x8_along_slots8_begin(&y_sum_state_1);
-        float d_row_1[768] __attribute__((aligned(64)));
-        for (long i1 = 0; i1 + 8 <= 768; i1 += 8) {
-            const float8 x_2 = vload8(0, &in_x[i0 * 768 + i1]);
-            const float8 residual_2 = vload8(0, &in_residual[i0 * 768 + i1]);
-            const float8 h_2 = x_2 + residual_2;
-            const float8 d_1 = h_2 - d_divide_1;
-            vstore8(d_1, 0, &d_row_1[i1]);
-            sum_f32x8_along_slots8_feed(&y_sum_state_1, d_1 * d_1, i1);
+        sum_f32x16_along_slots4 y_sum_state_1;
+        sum_f32x16_along_slots4_begin(&y_sum_state_1);
+        float d_row_1[768] __attribute__((aligned(128)));
+        for (long i1 = 0; i1 + 16 <= 768; i1 += 16) {
+            const float16 x_2 = read_global_float16(&in_x[i0 * 768 + i1]);
+            const float16 residual_2 = read_global_float16(&in_residual[i0 * 768 + i1]);
+            const float16 h_2 = x_2 + residual_2;
+            const float16 d_1 = h_2 - d_divide_1;
+            write_private_float16(d_1, &d_row_1[i1]);
+            sum_f32x16_along_slots4_feed(&y_sum_state_1, d_1 * d_1, i1);
         }
-        const float y_sum_1 = sum_f32x8_along_slots8_finish(&y_sum_state_1);
+        const float y_sum_1 = sum_f32x16_along_slots4_finish(&y_sum_state_1);
         const float y_divide_1 = 1.0f / sqrt((y_sum_1 / 768.0f) + 1e-5f);
-        for (long i1 = 0; i1 + 8 <= 768; i1 += 8) {
-            const float8 gamma_1 = vload8(0, &in_gamma[i1]);
-            const float8 beta_1 = vload8(0, &in_beta[i1]);
-            const float8 d_2 = vload8(0, &d_row_1[i1]);
-            const float8 y_1 = ((d_2 * y_divide_1) * gamma_1) + beta_1;
-            stream_global_float8(y_1, &out_y[i0 * 768 + i1], large);
-            KF_PREFETCH(&in_x[i1 + min((i0 + 1), (n_size - 1)) * 768]);
-            KF_PREFETCH(&in_residual[i1 + min((i0 + 1), (n_size - 1)) * 768]);
+        for (long i1 = 0; i1 + 16 <= 768; i1 += 16) {
+            const float16 gamma_1 = read_global_float16(&in_gamma[i1]);
+            const float16 beta_1 = read_global_float16(&in_beta[i1]);
+            const float16 d_2 = read_private_float16(&d_row_1[i1]);
+            const float16 y_1 = ((d_2 * y_divide_1) * gamma_1) + beta_1;
+            stream_global_float16(y_1, &out_y[i0 * 768 + i1], large);
+            KF_PREFETCH(in_x, i0 * 768 + i1 + 768);
+            KF_PREFETCH(in_residual, i0 * 768 + i1 + 768);
         }
     }
 }

@@ -14,7 +14,7 @@ kernel void k0_y(
     const int i0 = min(task, (n_size - 1));
     sum_f32x4_team16_block16 d_sum_state_1;
     sum_f32x4_team16_block16_begin(&d_sum_state_1);
-    float h_row_1[48] __attribute__((aligned(64)));
+    float h_row_1[48] __attribute__((aligned(128)));
     #pragma unroll
     for (int step_number = 0; step_number < 12; step_number++) {
         const int at = member * 4 + step_number * 64;
@@ -26,7 +26,7 @@ kernel void k0_y(
         if (task < n_size) {
             *(global float4 *)&out_h[i0 * 768 + i1] = h_1;
         }
-        vstore4(h_1, 0, &h_row_1[step_number * 4]);
+        write_private_float4(h_1, &h_row_1[step_number * 4]);
     }
     const float d_sum_1 = sum_f32x4_team16_block16_finish(&d_sum_state_1, swap_float);
     const float d_divide_1 = d_sum_1 / 768.0f;
@@ -36,7 +36,7 @@ kernel void k0_y(
     for (int step_number = 0; step_number < 12; step_number++) {
         const int at = member * 4 + step_number * 64;
         const int i1 = at;
-        const float4 h_2 = vload4(0, &h_row_1[step_number * 4]);
+        const float4 h_2 = read_private_float4(&h_row_1[step_number * 4]);
         const float4 d_1 = h_2 - d_divide_1;
         sum_f32x4_team16_block16_feed(&y_sum_state_1, d_1 * d_1, i1);
     }
@@ -48,7 +48,7 @@ kernel void k0_y(
         const int i1 = at;
         const float4 gamma_1 = *(global const float4 *)&in_gamma[i1];
         const float4 beta_1 = *(global const float4 *)&in_beta[i1];
-        const float4 h_3 = vload4(0, &h_row_1[step_number * 4]);
+        const float4 h_3 = read_private_float4(&h_row_1[step_number * 4]);
         const float4 d_2 = h_3 - d_divide_1;
         const float4 y_1 = ((d_2 * y_divide_1) * gamma_1) + beta_1;
         if (task < n_size) {
