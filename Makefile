@@ -101,8 +101,9 @@ try-gpu:
 device: binary
 	@scripts/ensure-device.sh $(KFUSE)
 
+# With an example among the targets, the dependencies are those of the tests, and are built once.
 binary:
-	$(if $(OWN_KFUSE),$(CARGO) build)
+	$(if $(OWN_KFUSE),$(CARGO) build --workspace --bin kfuse --example run_onnx_cases)
 
 $(PYOPENCL)/installed:
 	@python3 -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages.sh python3-venv

@@ -6,7 +6,7 @@ PYTHON_SOURCE += examples/minilm.py
 
 # Runs ONNX's node tests on the interpreter. ARGS="--device" adds the device; a pattern narrows them.
 test-onnx: $(ONNX_PYTHON)/installed $(if $(findstring --device,$(ARGS)),device)
-	$(CARGO) build --example run_onnx_cases
+	$(CARGO) build --workspace --example run_onnx_cases
 	$(ONNX_PYTHON)/bin/python scripts/onnx/node_tests.py $(BUILT)/debug/examples/run_onnx_cases $(ARGS)
 
 # Downloads all-MiniLM-L6-v2, and embeds sentences beside ONNX Runtime. ARGS="--time" times both.
