@@ -264,9 +264,19 @@ impl Draft {
         (Operation::Fetch(at[axis].clone()), vec![row])
     }
 
+    /// Takes a pending instance from a private row along `axis`, whose element is pending instead.
+    pub fn fetch_from_row(&mut self, flow: &Flow, inst: Inst, axis: usize) {
+        let (_, at, row) = self.row(flow, inst, axis);
+        let element = self.helper(inst, Operation::First, Vec::new());
+        self.positions[element] = at;
+        self.nest.insts[row].args = vec![element];
+        self.define(inst, Operation::Fetch(self.positions[inst][axis].clone()), vec![row]);
+        self.pending.insert(self.nest.insts[inst].value, vec![element]);
+    }
+
     /// A private array, still without its operand, for the row along `axis` that an instance lies
     /// in. Returns the loop that fills it and the position of that loop's element too.
-    pub fn row(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Var, At, Inst) {
+    fn row(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Var, At, Inst) {
         let value = &flow[self.nest.insts[inst].value];
         let (at, outer, lengths) =
             (self.positions[inst].clone(), self.row_needs(inst, axis), &value.shape[axis..=axis]);

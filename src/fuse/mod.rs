@@ -10,6 +10,7 @@ mod flow;
 mod gathers;
 mod host;
 mod nest;
+mod objection;
 mod order;
 mod planner;
 mod product;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use kfuse_ir::op::{Array, MapOp, Op, View};
-use kfuse_ir::{Dim, IntoShape, Tensor};
+use kfuse_ir::{DType, Dim, IntoShape, Tensor};
 use rustc_hash::FxHashMap;
 
 use super::flow::{Step, ValueId};
@@ -24,14 +24,14 @@ struct Packing {
     /// How far apart a matrix's rows, and its columns, are in the weights.
     strides: [usize; 2],
     width: usize,
-    bytes: usize,
+    dtype: DType,
 }
 
 impl Packing {
     /// Panels of `width` columns, each row after row. The last is filled up with zeros.
     fn pack(&self) -> Option<Array> {
-        let Packing { ref weights, depth, columns, strides: [down, along], width, bytes } = *self;
-        let source = weights.0.as_bytes();
+        let Packing { ref weights, depth, columns, strides: [down, along], width, dtype } = *self;
+        let (source, bytes) = (weights.0.as_bytes(), dtype.bytes());
         // Elements that lie side by side move together.
         let run = if along == 1 { width } else { 1 };
         let fill = |target: &mut [u8]| {
@@ -45,7 +45,7 @@ impl Packing {
             Ok(())
         };
         let shape = [columns.div_ceil(width), depth, width];
-        Tensor::from_bytes_with(weights.0.dtype(), &shape, fill).ok().map(Array::new)
+        Tensor::from_bytes_with(dtype, &shape, fill).ok().map(Array::new)
     }
 }
 
@@ -76,17 +76,9 @@ impl Rewriter<'_> {
         if self.machine.group.is_some() || dtype.bytes() < 4 || !self.machine.dice.choose(pays, 2) {
             return None;
         }
-        let packing = Packing {
-            weights: weights.clone(),
-            depth,
-            columns,
-            strides,
-            width,
-            bytes: dtype.bytes(),
-        };
+        let packing = Packing { weights: weights.clone(), depth, columns, strides, width, dtype };
         let mut packs = self.packs.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = packs.get(&packing).filter(|panels| panels.0.dtype() == dtype).cloned();
-        let panels = known.or_else(|| packing.pack())?;
+        let panels = packs.get(&packing).cloned().or_else(|| packing.pack())?;
         packs.insert(packing, panels.clone());
         let shape = panels.0.shape().into_shape();
         Some(self.op(Op::Array(panels), &[], dtype, shape))

@@ -1,9 +1,10 @@
 //! Turns a finished draft into a nest: operands first, equal instances once, views gone.
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
+use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
 use super::draft::Draft;
+use super::edit::renumber;
 use super::nest::{Inst, Instance, Nest, Operation};
 use crate::index::Var;
 
@@ -17,7 +18,8 @@ impl Draft {
                     if let Operation::Check(var) = inst.op { Some((var, id)) } else { None }
                 })
                 .collect();
-        let operands = |inst: &Instance| -> Vec<Inst> {
+        let operands = |id: Inst| -> Vec<Inst> {
+            let inst = &old[id];
             let vars = inst.op.index().map(|index| index.vars()).unwrap_or_default();
             inst.args
                 .iter()
@@ -31,30 +33,18 @@ impl Draft {
         nest.members.reverse();
 
         let (mut insts, mut known) = (PrimaryMap::new(), FxHashMap::default());
-        let mut moved = SecondaryMap::<Inst, Option<Inst>>::new();
+
         let roots = nest
             .stores
             .iter()
             .map(|store| store.inst)
             .chain(nest.partials.iter().map(|partial| partial.operand));
-        let mut stack: Vec<(Inst, bool)> = roots.rev().map(|root| (root, false)).collect();
-        while let Some((id, ready)) = stack.pop() {
-            if moved[id].is_some() {
-                continue;
-            } else if !ready {
-                stack.push((id, true));
-                stack.extend(operands(&old[id]).into_iter().rev().map(|arg| (arg, false)));
-                continue;
-            }
-            let args: Vec<Inst> =
-                operands(&old[id]).into_iter().filter_map(|arg| moved[arg]).collect();
-            moved[id] = Some(match (&old[id].op, &args[..]) {
-                (Operation::First, &[only]) => only,
-                _ => *known
-                    .entry(Instance { args, ..old[id].clone() })
-                    .or_insert_with_key(|inst| insts.push(inst.clone())),
-            });
-        }
+        let moved = renumber(roots, operands, |id, args| match (&old[id].op, &args[..]) {
+            (Operation::First, &[only]) => only,
+            _ => *known
+                .entry(Instance { args, ..old[id].clone() })
+                .or_insert_with_key(|inst| insts.push(inst.clone())),
+        });
         let root = |inst: Inst| moved[inst].expect("every root was visited");
         for store in &mut nest.stores {
             store.inst = root(store.inst);

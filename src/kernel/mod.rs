@@ -9,6 +9,7 @@ mod product;
 mod state;
 mod team;
 mod turn;
+mod value;
 
 use kfuse_ir::op::{MapOp, Reducer};
 use kfuse_ir::scalar::Scalar;

@@ -60,15 +60,13 @@ impl Summary {
         if let Some(crew) = schedule.crew() {
             return self.add_crew(schedule, crew);
         }
-        let (mut along, mut across, mut arrays, mut prefetches) = (1, 1, 0, false);
+        let (mut along, mut across, mut prefetches) = (1, 1, false);
+        let arrays = arrays(schedule);
         walk(&schedule.body, &mut |item| match item {
             Item::Loop(inner) if inner.body.iter().any(|item| matches!(item, Item::Loop(_))) => {
                 across = inner.lanes.max(across)
             }
             Item::Loop(inner) => along = inner.lanes.max(along),
-            Item::Begin(id) => {
-                arrays += usize::from(matches!(schedule.nest.insts[*id].op, Operation::Fill { .. }))
-            }
             Item::Prefetch { .. } => prefetches = true,
             _ => {}
         });
@@ -122,12 +120,7 @@ impl Summary {
 
     fn add_crew(&mut self, schedule: &Schedule, crew: &Crew) {
         let lanes = crew.sweeps.iter().map(|sweep| sweep.lanes).fold(crew.lanes, usize::max);
-        let mut arrays = 0;
-        walk(&schedule.body, &mut |item| {
-            arrays += usize::from(
-                matches!(item, Item::Begin(id) if matches!(schedule.nest.insts[*id].op, Operation::Fill { .. })),
-            )
-        });
+        let arrays = arrays(schedule);
         let each =
             if crew.team > 1 { format!("a team of {}", crew.team) } else { "a work-item".into() };
         self.schedule = vec![
@@ -154,4 +147,15 @@ impl Summary {
             }
         })
     }
+}
+
+/// How many rows or tiles a schedule holds.
+fn arrays(schedule: &Schedule) -> usize {
+    let (insts, mut count) = (&schedule.nest.insts, 0);
+    walk(&schedule.body, &mut |item| {
+        if let Item::Begin(id) = item {
+            count += usize::from(matches!(insts[*id].op, Operation::Fill { .. }));
+        }
+    });
+    count
 }
