@@ -19,17 +19,9 @@ give_up() {
 
 command -v apt-get >/dev/null ||
     give_up "Install your GPU's OpenCL driver, or PoCL to run on the CPU (usually the package 'pocl')."
-sudo=
-if [ "$(id -u)" -ne 0 ]; then
-    command -v sudo >/dev/null || give_up "As root, run: apt-get install pocl-opencl-icd ocl-icd-libopencl1"
-    sudo=sudo
-fi
 
-echo "No OpenCL device was found. Installing PoCL, which runs OpenCL on the CPU:" >&2
-echo "    ${sudo:+$sudo }apt-get install pocl-opencl-icd ocl-icd-libopencl1" >&2
+echo "No OpenCL device was found. PoCL runs OpenCL on the CPU." >&2
 # PoCL does not depend on the loader, so that is named too.
-# One unreachable source fails the update, and need not fail the install.
-$sudo apt-get update -qq || true
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends pocl-opencl-icd ocl-icd-libopencl1
+"$(dirname "$0")/ensure-packages.sh" pocl-opencl-icd ocl-icd-libopencl1
 
 "$@" devices || give_up "PoCL is installed, so check that OCL_ICD_VENDORS does not hide it."

@@ -8,6 +8,10 @@ if ! command -v apt-get >/dev/null; then
     exit 0
 fi
 
+# apt-get fails if another is running, so callers take turns.
+exec 9<"$0"
+flock 9
+
 missing=
 for package; do
     status=$(dpkg-query --show --showformat '${db:Status-Status}\n' "$package" 2>/dev/null) || true
