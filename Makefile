@@ -21,7 +21,7 @@ OCLGRIND_LLVM ?= 14
 COUNT_LOADS = target/oclgrind/count_loads.so
 
 .PHONY: test demo lint lint-python test-drivers accuracy bench race device
-.PHONY: test-plan test-oclgrind gpu-report try-gpu binary
+.PHONY: test-plan test-oclgrind gpu-report try-gpu binary test-faults test-install
 
 .DEFAULT_GOAL := test
 -include make/*.mk
@@ -76,6 +76,14 @@ race: device
 test-drivers: device
 	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" \
 		$(CARGO) test --test properties --test operations --test edge_cases --test products --test calls
+
+# Plants miscompiles one at a time, which the property tests must catch. Narrow it with ARGS="barrier".
+test-faults: device
+	python3 scripts/plant_faults.py $(ARGS)
+
+# Installs the last commit from its git URL and from its packages, and runs both.
+test-install: device
+	scripts/test-install.sh
 
 # Runs dumped plans with PyOpenCL, and compares their outputs with the interpreter's.
 test-plan: device $(PYOPENCL)/installed

@@ -1,6 +1,6 @@
 //! A kernel fusion compiler for OpenCL. It fuses a graph of elementwise operations, views,
-//! reductions and scans into few kernels, and **fusion never changes the answer**: compiled
-//! results equal those of [`interpret`] bit for bit.
+//! reductions, scans and matrix products into few kernels, and **fusion never changes the
+//! answer**: compiled results equal those of [`interpret`] bit for bit.
 //!
 //! ```
 //! use kfuse::{Builder, DType, TensorView, keepdims};
@@ -22,8 +22,11 @@
 //! - A [`Plan`] gives the OpenCL C and an [`Explanation`], with no device or driver.
 //!
 //! The library prints nothing. Its Cargo features, all on by default, are `cli` (the `kfuse`
-//! command), `files` (`.npy`, `.npz` and safetensors) and `loader` (opens OpenCL at run time; turn it off in a
-//! host that links OpenCL itself).
+//! command), `files` (`.npy`, `.npz` and safetensors), `onnx`, and `loader` (opens OpenCL at run
+//! time; turn it off in a host that links OpenCL itself).
+//!
+//! What these pages show keeps working in later releases. Hidden items, the `testing` feature and
+//! the crates `kfuse-ir` and `kfuse-onnx` are kfuse's own, and may change.
 
 mod emit;
 mod explain;
@@ -55,3 +58,7 @@ pub use program::{Call, Enqueued, Program, Trial, Tuning, compile};
 pub use runtime::{
     Cache, CacheUsage, Destination, Device, DeviceInfo, DeviceKind, DeviceTensor, Event, Source,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -7,7 +7,7 @@ use crate::machine::{Dice, Group, Machine};
 use crate::runtime::{Cache, DeviceInfo, DeviceKind};
 
 /// A family of schedules. Any family runs on any device, and all give the same bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Target {
     /// Vector loops in a few work-items.
@@ -18,6 +18,7 @@ pub enum Target {
 
 /// How to compile. No option changes a result.
 #[derive(Clone, Debug)]
+#[must_use = "each method gives new options"]
 pub struct Options {
     target: Option<Target>,
     pub(crate) cache: Option<Cache>,
