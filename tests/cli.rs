@@ -4,6 +4,9 @@
 mod batches;
 #[path = "cli/models.rs"]
 mod models;
+#[cfg(unix)]
+#[path = "cli/reports.rs"]
+mod reports;
 #[path = "cli/steps.rs"]
 mod steps;
 #[cfg(target_os = "linux")]

@@ -101,6 +101,15 @@ pub struct Run {
 pub struct Check {
     #[command(flatten)]
     pub job: Job,
+    /// After a difference, look for a smaller case for about this long
+    #[arg(long, value_name = "SECONDS", value_parser = values::seconds, default_value = "60")]
+    pub shrink: Duration,
+    /// Make the folder with that case in DIR, and not in the current one
+    #[arg(long, value_name = "DIR")]
+    pub report: Option<PathBuf>,
+    /// After a difference, neither look for a case nor save one
+    #[arg(long, conflicts_with_all = ["shrink", "report"])]
+    pub no_report: bool,
     #[command(flatten)]
     pub stepping: Stepping,
 }
@@ -191,10 +200,19 @@ impl Command {
 impl Job {
     /// The compiler's options that the flags ask for.
     pub fn options(&self) -> Options {
+        let options = Options::new();
+        #[cfg(feature = "testing")]
+        let options = options.tamper(crate::tamper::edit);
         match self.target {
-            None => Options::new(),
-            Some(Family::Cpu) => Options::new().target(Target::Cpu),
-            Some(Family::Gpu) => Options::new().target(Target::Gpu),
+            None => options,
+            Some(Family::Cpu) => options.target(Target::Cpu),
+            Some(Family::Gpu) => options.target(Target::Gpu),
         }
+    }
+
+    /// `--target` and its value, if it was given.
+    pub fn target_flag(&self) -> Vec<String> {
+        let value = self.target.and_then(|family| family.to_possible_value());
+        value.iter().flat_map(|value| ["--target", value.get_name()]).map(str::to_owned).collect()
     }
 }

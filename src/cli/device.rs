@@ -36,6 +36,7 @@ pub fn info_to_plan_for(selector: Option<&str>) -> Result<Option<DeviceInfo>> {
     }
 }
 
-fn is_asked_for(selector: Option<&str>) -> bool {
+/// Whether a flag or the environment names a device.
+pub fn is_asked_for(selector: Option<&str>) -> bool {
     selector.is_some() || env::var_os("KFUSE_DEVICE").is_some_and(|value| !value.is_empty())
 }

@@ -7,14 +7,19 @@ mod commands;
 mod console;
 mod destination;
 mod device;
+mod difference;
 mod input_files;
 mod inputs;
 mod progress;
 mod random;
+mod report;
+mod shrink;
 mod sizes;
 mod source;
 mod steps;
 mod summary;
+#[cfg(feature = "testing")]
+mod tamper;
 #[cfg(target_os = "linux")]
 mod threads;
 mod values;

@@ -109,7 +109,7 @@ fn measure(
         match steps {
             None => drop(call.run_on_device()?),
             Some(course) => {
-                drop(call.run_steps_on_device(&course.steps, |_| ControlFlow::Continue(()))?)
+                drop(call.run_steps_on_device(&course.steps(), |_| ControlFlow::Continue(()))?)
             }
         }
         Ok(start.elapsed())

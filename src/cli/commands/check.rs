@@ -1,26 +1,57 @@
-//! `check`: compares the fused kernels' outputs with the interpreter's, bit for bit.
+//! `check`: compares the fused kernels' outputs with the interpreter's, bit for bit, and saves a
+//! small case of any difference.
 
-use kfuse::{Error, ErrorKind, Program, Result, Tensor};
-use kfuse_ir::scalar::Scalar;
+use kfuse::files::MappedTensor;
+use kfuse::{Device, Error, ErrorKind, Outputs, Program, Result};
 
 use crate::args::Check;
-use crate::console::{names, print, printable};
-use crate::inputs::Given;
+use crate::console::{count, names, notice, print, printable};
+use crate::difference::difference;
+use crate::inputs::{Call, Given};
+use crate::report::Report;
+use crate::shrink::{Case, Shrunk, Symptom, shrink};
 use crate::source::Source;
+use crate::steps::Course;
 use crate::{device, sizes, steps};
 
 /// Prints a verdict on each output, and fails if any differs.
-pub fn check(Check { job, stepping }: &Check) -> Result<()> {
+pub fn check(check: &Check) -> Result<()> {
+    let Check { job, stepping, .. } = check;
     let source = Source::read(&job.graph)?;
     let device = device::open(job.device.as_deref())?;
     let mut given = Given::read(job, source)?;
-    let steps = steps::choose(stepping, &mut given)?;
+    let course = steps::choose(stepping, &mut given)?;
     let call = given.complete(sizes::SMALL, Ok)?;
-    let program = Program::new(&call.graph, &device, &job.options())?;
-    let fused = steps::compute(Some(&program), &call, steps.as_ref())?;
-    let interpreted = steps::compute(None, &call, steps.as_ref()).map_err(|error| {
-        Error::new(error.kind(), format!("the kernels ran, but the interpreter failed: {error}"))
-    })?;
+    let interpreted = || steps::compute(None, &call, course.as_ref());
+    let fused = Program::new(&call.graph, &device, &job.options())
+        .and_then(|program| steps::compute(Some(&program), &call, course.as_ref()));
+    let failure = match fused {
+        Err(error) if Symptom::could_be(&error) && interpreted().is_ok() => error,
+        Err(error) => return Err(error),
+        Ok(fused) => {
+            let wanted = interpreted().map_err(|error| {
+                let message = format!("the kernels ran, but the interpreter failed: {error}");
+                Error::new(error.kind(), message)
+            })?;
+            let differing = print_verdicts(&fused, &wanted)?;
+            if differing.is_empty() {
+                return Ok(());
+            }
+            let (outputs, name) = (names(differing), &device.info().name);
+            let message = format!("the kernels on {name} differ from the interpreter in {outputs}");
+            Error::new(ErrorKind::Internal, message)
+        }
+    };
+    if !check.no_report
+        && let Err(error) = report(check, &call, course.as_ref(), &device)
+    {
+        notice(format!("no report was saved: {error}"));
+    }
+    Err(failure)
+}
+
+/// Gives the names of the outputs that differ.
+fn print_verdicts<'a>(fused: &Outputs, interpreted: &'a Outputs) -> Result<Vec<&'a str>> {
     let mut differing = Vec::new();
     for ((name, wanted), (_, got)) in interpreted.iter().zip(fused.iter()) {
         let difference = difference(got, wanted);
@@ -28,75 +59,58 @@ pub fn check(Check { job, stepping }: &Check) -> Result<()> {
         print(&format!("{}: {wanted:?} {verdict}", printable(name)))?;
         differing.extend(difference.map(|_| name));
     }
-    if differing.is_empty() {
-        return Ok(());
-    }
-    let (differing, device) = (names(differing), &device.info().name);
-    let message = format!("the kernels on {device} differ from the interpreter in {differing}");
-    Err(Error::new(ErrorKind::Internal, message))
+    Ok(differing)
 }
 
-/// How two results differ, if they do. Any NaN equals any NaN.
-fn difference(got: &Tensor, wanted: &Tensor) -> Option<String> {
-    if (got.dtype(), got.shape()) != (wanted.dtype(), wanted.shape()) {
-        return Some(format!("differs: the kernels gave {got:?}"));
+fn report(
+    check: &Check,
+    call: &Call<MappedTensor>,
+    course: Option<&Course>,
+    device: &Device,
+) -> Result<()> {
+    let (whole, job) = (Case::of(call)?, &check.job);
+    notice(format!("looking for a smaller case, for up to {} s", check.shrink.as_secs_f64()));
+    let shrunk = shrink(&whole, course, device, job.options(), check.shrink)?;
+    let mut flags = job.target_flag();
+    if device::is_asked_for(job.device.as_deref()) {
+        flags.extend(["--device".to_owned(), device.info().index.to_string()]);
     }
-    let element = |tensor: &Tensor, index| Scalar::read(tensor.dtype(), tensor.as_bytes(), index);
-    let mut differing = (0..got.len()).filter(|&i| !element(got, i).same(element(wanted, i)));
-    let first = differing.next()?;
-    let show = |tensor| {
-        let (value, digits) = (element(tensor, first), 2 * got.dtype().bytes());
-        format!("{value} (0x{:0digits$x})", value.bits())
+    let (case, finding) = match &shrunk {
+        Some(shrunk) => (&shrunk.case, finding(shrunk)),
+        None => {
+            flags.extend(course.iter().flat_map(|course| course.flags()));
+            (&whole, why_unshrunk(course.is_some()))
+        }
     };
-    Some(format!(
-        "differs in {} of {} elements, first at {:?}\n    kernels     {}\n    interpreter {}",
-        1 + differing.count(),
-        got.len(),
-        position(first, got.shape()),
-        show(got),
-        show(wanted),
-    ))
+    print(&format!("\n{finding}"))?;
+    let report = Report { case, device: device.info(), finding: &finding, flags };
+    let folder = report.save(check.report.as_deref())?;
+    let (name, command) = (printable(&folder.display().to_string()), report.command(&folder));
+    print(&format!("The folder {name} is ready for a bug report. To replay it:\n    {command}"))
 }
 
-/// The subscripts of the element with this row-major index.
-fn position(mut index: usize, shape: &[usize]) -> Vec<usize> {
-    let mut position = vec![0; shape.len()];
-    for (subscript, length) in position.iter_mut().zip(shape).rev() {
-        (*subscript, index) = (index % length, index / length);
-    }
-    position
+fn finding(Shrunk { symptom, culprit, operations, step, is_minimal, .. }: &Shrunk) -> String {
+    let (verb, culprit) =
+        (if symptom.is_error() { "fails" } else { "differs" }, printable(culprit));
+    let when = step.map_or(String::new(), |step| format!(", in step {step}"));
+    let graph = format!("a graph of {}", count(*operations, "operation", "operations"));
+    let summary = match (is_minimal, operations) {
+        (true, ..=1) => format!("The first operation that {verb} is {culprit}{when}. By itself:"),
+        (true, _) => format!(
+            "The first operation that {verb} is {culprit}{when}, but not by itself. In {graph}:"
+        ),
+        (false, _) => format!(
+            "The search was cut short (see --shrink). The first operation that {verb} is \
+             {culprit} or an earlier one{when}. In {graph}:"
+        ),
+    };
+    symptom.words.lines().fold(summary, |text, line| text + "\n    " + &printable(line))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn matrix(elements: [f32; 6]) -> Tensor {
-        Tensor::new(&[2, 3], &elements).unwrap()
-    }
-
-    #[test]
-    fn a_difference_has_its_count_position_values_and_bits() {
-        let got = matrix([1.0, 2.0, 3.0, -0.0, 5.0, f32::NAN]);
-        let wanted = matrix([1.0, 2.0, 3.0, 0.0, 5.0, 6.0]);
-        let expected = "differs in 2 of 6 elements, first at [1, 0]
-    kernels     -0.0 (0x80000000)
-    interpreter 0.0 (0x00000000)";
-        assert_eq!(difference(&got, &wanted).as_deref(), Some(expected));
-    }
-
-    #[test]
-    fn any_nan_equals_any_nan() {
-        let other = f32::from_bits(0xffc0_0001);
-        assert_eq!(difference(&matrix([other; 6]), &matrix([f32::NAN; 6])), None);
-    }
-
-    #[test]
-    fn another_shape_is_a_difference() {
-        let flat = Tensor::new(&[6], &[0f32; 6]).unwrap();
-        assert_eq!(
-            difference(&flat, &matrix([0.0; 6])).unwrap(),
-            "differs: the kernels gave f32[6]"
-        );
-    }
+fn why_unshrunk(has_steps: bool) -> String {
+    let steps = if has_steps { "needs several steps or more time (see --shrink), " } else { "" };
+    format!(
+        "No single call went wrong when it was built afresh, so this is the whole graph. The fault \
+         {steps}comes and goes, or lies in a tuned schedule or a binary in the cache."
+    )
 }
