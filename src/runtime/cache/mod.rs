@@ -4,6 +4,9 @@
 //! payload. It appears by rename, so processes share a folder without locks. Whatever is wrong with
 //! an entry makes it a miss, since a driver may crash on a damaged binary.
 
+#[cfg(feature = "testing")]
+mod testing;
+
 use std::env;
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Read, Write};
