@@ -1,8 +1,14 @@
 //! Tensor files: NumPy's own, damaged ones, and how an output replaces an old one.
 #![cfg(feature = "files")]
 
+#[cfg(target_os = "linux")]
+#[path = "files/cap.rs"]
+mod cap;
 #[path = "files/large.rs"]
 mod large;
+#[cfg(target_os = "linux")]
+#[path = "files/limits.rs"]
+mod limits;
 #[path = "files/safetensors.rs"]
 mod safetensors;
 
@@ -85,6 +91,17 @@ fn every_layout_and_version_is_read() {
 }
 
 #[test]
+fn headers_of_other_writers_are_read() {
+    for text in [
+        "{'descr': '<i4', 'fortran_order': False, 'shape': (2L, 3L), }   \n",
+        r#"{"shape":(2,3),"fortran_order":False,"descr":"<i4"}"#,
+    ] {
+        let file = file_of(&[&with_header(text), count(&[2, 3]).as_bytes()].concat());
+        assert_eq!(parts(&read_npy(file.path()).unwrap()), parts(&count(&[2, 3])));
+    }
+}
+
+#[test]
 fn a_written_file_is_numpys_byte_for_byte() {
     let file = NamedTempFile::new().unwrap();
     write_npy(file.path(), count(&[2, 3]).view()).unwrap();
@@ -132,14 +149,11 @@ fn lying_headers_are_refused() {
     for (bytes, cause) in [
         (shaped("(1000000, 1000000)"), "cut short"),
         ([shaped("(1,)"), vec![0; 5]].concat(), "left over"),
-        (shaped("(4294967296, 4294967296)"), "impossible length"),
-        (shaped("(0, 4294967296, 4294967296)"), "impossible length"),
+        (shaped("(4294967296, 4294967296)"), "beyond the limit"),
         (shaped("(-1,)"), "impossible length"),
-        (shaped(&format!("({})", "1,".repeat(65))), "65 axes"),
         (shaped(&"(".repeat(5000)), "bad header"),
         (with_header("{'descr': '<f4'"), "bad header"),
         (with_header("{'descr': '<f4'}"), "missing key"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".to_vec(), "4294967295 bytes long"),
         (b"\x93NUMPY\x04\x00".to_vec(), "version 4.0"),
     ] {
         let file = file_of(&bytes);

@@ -2,7 +2,9 @@
 
 use std::ops::Index;
 
-use crate::graph::{Body, Graph, Port};
+use crate::graph::{Body, Graph, Node, Port};
+use crate::limits::MAX_ELEMENTS;
+use crate::op::Op;
 use crate::suggest::did_you_mean;
 use crate::validity::problem;
 use crate::{DType, Dim, Error, ErrorKind, Result, Tensor, TensorView};
@@ -82,7 +84,10 @@ impl<T> Outputs<T> {
 impl<T> Index<&str> for Outputs<T> {
     type Output = T;
     fn index(&self, name: &str) -> &T {
-        self.get(name).unwrap_or_else(|| panic!("the graph has no output `{name}`"))
+        self.get(name).unwrap_or_else(|| {
+            let hint = did_you_mean(name, self.iter().map(|output| output.0));
+            panic!("the graph has no output `{name}`{hint}")
+        })
     }
 }
 
@@ -133,7 +138,11 @@ impl Sizes {
 
     /// The value of a dimension of the graph.
     pub fn eval(&self, dim: &Dim) -> i64 {
-        dim.eval(&|name| self.values[position(&self.graph, name).expect("a size of this graph")])
+        dim.eval(&|name| self.value(name))
+    }
+
+    fn value(&self, size: &str) -> i64 {
+        self.values[position(&self.graph, size).expect("a size of this graph")]
     }
 
     /// The value of a shape of the graph.
@@ -152,15 +161,33 @@ impl Sizes {
     /// Checks `values`, which are in the order of [`Graph::sizes`].
     pub fn new(graph: &Graph, values: Vec<i64>) -> Result<Sizes> {
         let sizes = Sizes { graph: graph.clone(), values };
-        let body = Body::of(graph);
-        for &id in &body.conditional {
-            if let Some(problem) =
-                problem(&body.nodes[id], &body.nodes, &|dim| Some(sizes.eval(dim)))
-            {
-                return Err(Error::input(format!("with {sizes}, {} {problem}", body.describe(id))));
-            }
+        match sizes.problem() {
+            Some(problem) => Err(Error::input(format!("with {sizes}, {problem}"))),
+            None => Ok(sizes),
         }
-        Ok(sizes)
+    }
+
+    fn problem(&self) -> Option<String> {
+        let body = Body::of(&self.graph);
+        let check = |node: &Node, from: Option<&[Dim]>| {
+            problem(node, from, &|dim| Some(self.eval(dim))).or_else(|| {
+                let dim = node.dims().find(|dim| dim.checked_eval(&|n| self.value(n)).is_none())?;
+                Some(format!("computes {dim}, which is beyond 64 bits"))
+            })
+        };
+        let live = body.conditional.iter().filter_map(|&id| {
+            let problem = check(&body.nodes[id], body.source_shape(&body.nodes[id]))?;
+            Some(format!("{} {problem}", body.describe(id)))
+        });
+        let measured = body.measured.iter().filter_map(|(slice, length)| {
+            let from = Node { op: Op::Arange, shape: [length.clone()].into(), ..slice.clone() };
+            let problem = check(&from, None).or_else(|| check(slice, Some(&from.shape)))?;
+            Some(format!("a slice whose shape is used {problem}"))
+        });
+        let large = self.values.iter().filter(|&&value| value > MAX_ELEMENTS);
+        let large =
+            large.map(|_| format!("a size is beyond the limit of 2^{}", MAX_ELEMENTS.ilog2()));
+        live.chain(measured).chain(large).next()
     }
 
     /// Finds the sizes from those `given` and from the shapes of some inputs. A size that neither

@@ -5,10 +5,13 @@ use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
-/// The most elements that a tensor may have. Index arithmetic then stays far inside 64 bits.
-pub const MAX_ELEMENTS: i64 = 1 << 48;
+use crate::limits::{MAX_DIM_PARTS, MAX_ELEMENTS};
+use crate::{Error, Result};
 
 /// The length of an axis: a number, a named size, or an expression over them such as `n - 2`.
+///
+/// Two are equal if they are the same polynomial. Their order is for sorting only, and says nothing
+/// of their values.
 #[derive(Clone, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Dim {
     terms: Option<Arc<[Term]>>,
@@ -38,6 +41,10 @@ impl Dim {
     fn all_terms(&self) -> impl Iterator<Item = (&[Factor], i64)> + Clone {
         let constant = (self.constant != 0).then_some((&[][..], self.constant));
         self.terms().iter().map(|(factors, k)| (&factors[..], *k)).chain(constant)
+    }
+
+    pub(crate) fn term_count(&self) -> usize {
+        self.terms().len() + usize::from(self.constant != 0)
     }
 
     fn from_terms(mut terms: Vec<Term>) -> Dim {
@@ -116,8 +123,11 @@ impl Dim {
             let k = k.checked_div_euclid(scale).filter(|k| *k != 0)?;
             Some(Dim::from_terms(vec![(left.into(), k)]))
         };
-        for _ in 0..256 {
-            let Some(step) = rest.all_terms().find_map(divide) else { break };
+        // Long division can make the rest grow with each step.
+        let most_terms = self.term_count() + MAX_DIM_PARTS;
+        for _ in 0..MAX_DIM_PARTS {
+            let step = rest.all_terms().find_map(divide);
+            let Some(step) = step.filter(|_| rest.term_count() <= most_terms) else { break };
             rest = &rest - &(&step * by);
             quotient = quotient + step;
         }
@@ -130,14 +140,58 @@ impl Dim {
         (rest.is(0) && !by.is(0)).then_some(quotient)
     }
 
+    /// `self SYMBOL other` for an operator of the language, where that is again a dimension. Numbers
+    /// that grow too large for one give `None`, and a form that grows too long is an error.
+    pub fn combine(&self, symbol: &str, other: &Dim) -> Result<Option<Dim>> {
+        let result = match (symbol, other.as_constant()) {
+            _ if !self.is_tame() || !other.is_tame() => None,
+            ("+", _) => Some(self + other),
+            ("-", _) => Some(self - other),
+            ("*", _) => Some(self * other),
+            ("//", Some(by @ 1..)) => Some(self.floor_div(by)),
+            ("//", None) => self.exact_div(other),
+            ("%", Some(by @ 1..)) => Some(self - &(self.floor_div(by) * by)),
+            ("**", Some(2)) => Some(self * self),
+            _ => None,
+        };
+        let result = result.filter(Dim::has_small_numbers);
+        match result.as_ref().and_then(Dim::excess) {
+            Some(excess) => Err(Error::graph(format!("this size is {excess}"))),
+            None => Ok(result),
+        }
+    }
+
     /// Replaces each named size.
     pub fn substitute(&self, size: &dyn Fn(&str) -> Dim) -> Dim {
-        let factor = |f: &Factor| match f {
-            Factor::Size(name) => size(name),
-            Factor::Floor(dim, by) => dim.substitute(size).floor_div(*by),
+        self.substitute_while(size, |_| true).expect("nothing stops it")
+    }
+
+    /// As `substitute`, giving up as soon as a product on the way fails `fits`.
+    pub fn substitute_while(
+        &self,
+        size: &dyn Fn(&str) -> Dim,
+        fits: fn(&Dim) -> bool,
+    ) -> Option<Dim> {
+        let times = |product: Dim, factor: &Factor| {
+            let factor = match factor {
+                Factor::Size(name) => size(name),
+                Factor::Floor(dim, by) => dim.substitute_while(size, fits)?.floor_div(*by),
+            };
+            Some(product * factor).filter(fits)
         };
-        self.terms().iter().fold(self.constant.into(), |sum: Dim, (factors, k)| {
-            sum + factors.iter().fold(Dim::from(*k), |product, f| product * factor(f))
+        self.terms().iter().try_fold(self.constant.into(), |sum: Dim, (factors, k)| {
+            Some(sum + factors.iter().try_fold(Dim::from(*k), times)?)
+        })
+    }
+
+    /// The value for the given sizes, unless a step on the way to it overflows.
+    pub(crate) fn checked_eval(&self, size: &dyn Fn(&str) -> i64) -> Option<i64> {
+        let times = |product: i64, factor: &Factor| match factor {
+            Factor::Size(name) => product.checked_mul(size(name)),
+            Factor::Floor(dim, by) => product.checked_mul(dim.checked_eval(size)?.div_euclid(*by)),
+        };
+        self.terms().iter().try_fold(self.constant, |sum, (factors, k)| {
+            sum.checked_add(factors.iter().try_fold(*k, times)?)
         })
     }
 
@@ -193,17 +247,31 @@ impl Dim {
 
     /// Whether it is small enough, in value and in form, to compute with.
     pub fn is_tame(&self) -> bool {
-        self.complexity() <= 256
+        self.has_small_numbers() && self.parts() <= MAX_DIM_PARTS
     }
 
-    fn complexity(&self) -> usize {
-        const WILD: usize = 1 << 20;
-        let number = |k: i64| if k.unsigned_abs() <= MAX_ELEMENTS as u64 { 1 } else { WILD };
+    /// The limit that it is beyond, if it is not tame, in words that follow "is".
+    pub fn excess(&self) -> Option<String> {
+        match self.has_small_numbers() {
+            _ if self.is_tame() => None,
+            true => Some(format!("beyond the limit of {MAX_DIM_PARTS} numbers and sizes")),
+            false => Some(format!("beyond the limit of 2^{}", MAX_ELEMENTS.ilog2())),
+        }
+    }
+
+    fn has_small_numbers(&self) -> bool {
+        let small = |k: i64| k.unsigned_abs() <= MAX_ELEMENTS as u64;
         let factor = |f: &Factor| match f {
-            Factor::Size(_) => 1,
-            Factor::Floor(dim, by) => dim.complexity() + number(*by),
+            Factor::Size(_) => true,
+            Factor::Floor(dim, by) => small(*by) && dim.has_small_numbers(),
         };
-        self.all_terms().map(|(fs, k)| number(k) + fs.iter().map(factor).sum::<usize>()).sum()
+        self.all_terms().all(|(factors, k)| small(k) && factors.iter().all(factor))
+    }
+
+    /// How many numbers and sizes it is made of.
+    pub(crate) fn parts(&self) -> usize {
+        let factor = |f: &Factor| if let Factor::Floor(dim, _) = f { dim.parts() + 1 } else { 1 };
+        self.all_terms().map(|(factors, _)| 1 + factors.iter().map(factor).sum::<usize>()).sum()
     }
 
     /// Writes it as a sum of products, with the caller's spelling of sizes and of division.
@@ -342,45 +410,6 @@ impl fmt::Debug for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
-}
-
-/// A shape: an array or slice of numbers or names, or a tuple that mixes them, as `("n", 768)`.
-pub trait IntoShape {
-    /// The dimensions, outermost first.
-    fn into_shape(self) -> Vec<Dim>;
-}
-
-impl<T: Into<Dim>, const N: usize> IntoShape for [T; N] {
-    fn into_shape(self) -> Vec<Dim> {
-        self.into_iter().map(Into::into).collect()
-    }
-}
-
-impl<T: Into<Dim> + Clone> IntoShape for &[T] {
-    fn into_shape(self) -> Vec<Dim> {
-        self.to_vec().into_shape()
-    }
-}
-
-impl<T: Into<Dim>> IntoShape for Vec<T> {
-    fn into_shape(self) -> Vec<Dim> {
-        self.into_iter().map(Into::into).collect()
-    }
-}
-
-macro_rules! tuple_shapes {
-    ($(($($field:tt $kind:ident)*))*) => {$(
-        impl<$($kind: Into<Dim>),*> IntoShape for ($($kind,)*) {
-            fn into_shape(self) -> Vec<Dim> {
-                vec![$(self.$field.into()),*]
-            }
-        }
-    )*};
-}
-
-tuple_shapes! {
-    () (0 A) (0 A 1 B) (0 A 1 B 2 C) (0 A 1 B 2 C 3 D) (0 A 1 B 2 C 3 D 4 E)
-    (0 A 1 B 2 C 3 D 4 E 5 F)
 }
 
 #[cfg(test)]

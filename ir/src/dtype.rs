@@ -4,14 +4,14 @@ use std::fmt;
 
 use half::{bf16, f16};
 
-/// A Rust type that a tensor can hold.
-pub trait Element: bytemuck::NoUninit + bytemuck::CheckedBitPattern + sealed::Sealed {
+/// A Rust type that a tensor can hold. No other crate can implement it.
+pub trait Element: Copy + sealed::Sealed {
     /// The element type that this Rust type stands for.
     const DTYPE: DType;
 }
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
 }
 
 macro_rules! dtypes {

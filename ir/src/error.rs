@@ -9,13 +9,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The graph is malformed, or its types or shapes clash.
+    /// The graph is malformed, its types or shapes clash, or it is beyond a limit.
     InvalidGraph,
     /// The tensors or sizes of a call do not fit the graph.
     InvalidInput,
     /// A gather met an index outside its axis.
     IndexOutOfRange,
-    /// The graph is valid, but the device cannot run it.
+    /// The graph or the model is valid, but needs what kfuse or the device lacks.
     Unsupported,
     /// The machine has no OpenCL device at all.
     NoDevice,
@@ -23,6 +23,8 @@ pub enum ErrorKind {
     Device,
     /// A file could not be read or written, or is malformed.
     File,
+    /// The host or the device has too little memory.
+    OutOfMemory,
     /// A bug in kfuse.
     Internal,
 }
@@ -37,7 +39,8 @@ pub struct Location {
     pub column: usize,
 }
 
-/// What went wrong, in a message that names the cause.
+/// What went wrong, in a message that names the cause. Go by its [kind](Error::kind): the wording
+/// may change.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<Details>);
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
-use crate::op::Op;
+use crate::op::{Op, View};
 use crate::{DType, Dim};
 
 /// A node of a graph. Operands come before their users.
@@ -20,6 +20,20 @@ pub struct Node {
     pub args: Vec<NodeId>,
     pub dtype: DType,
     pub shape: Arc<[Dim]>,
+}
+
+impl Node {
+    /// The dimensions in its shape and in its operation.
+    pub(crate) fn dims(&self) -> impl Iterator<Item = &Dim> {
+        let parameters = match &self.op {
+            Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => [Some(a), None],
+            Op::View(
+                View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. },
+            ) => [Some(a), Some(b)],
+            _ => [None, None],
+        };
+        self.shape.iter().chain(parameters.into_iter().flatten())
+    }
 }
 
 /// What the user calls a node.
@@ -76,6 +90,9 @@ pub struct Body {
     pub(crate) sizes: Vec<String>,
     /// One node of each form whose validity depends on the sizes.
     pub(crate) conditional: Vec<NodeId>,
+    /// Slices of which only the shape is used, each as a slice of a vector with this length. Calls
+    /// check them too, or that shape could differ from NumPy's unnoticed.
+    pub(crate) measured: Vec<(Node, Dim)>,
 }
 
 /// A valid graph of tensor operations. Cloning it is cheap.
@@ -109,6 +126,23 @@ impl Body {
         &graph.0
     }
 
+    /// For each node, whether it is one of `roots` or among what they are computed from.
+    pub(crate) fn needed_by(&self, roots: &[NodeId]) -> SecondaryMap<NodeId, bool> {
+        let mut needed = SecondaryMap::<NodeId, bool>::new();
+        roots.iter().for_each(|&id| needed[id] = true);
+        for (id, node) in self.nodes.iter().rev() {
+            if needed[id] {
+                node.args.iter().for_each(|&arg| needed[arg] = true);
+            }
+        }
+        needed
+    }
+
+    /// The shape of a node's first operand, if it has one.
+    pub(crate) fn source_shape(&self, node: &Node) -> Option<&[Dim]> {
+        node.args.first().map(|&arg| &self.nodes[arg].shape[..])
+    }
+
     /// A node as errors name it, such as "take in `y`".
     pub fn describe(&self, id: NodeId) -> String {
         let op = self.nodes[id].op.name();
@@ -122,7 +156,7 @@ impl Body {
 impl PartialEq for Graph {
     fn eq(&self, other: &Graph) -> bool {
         let (a, b) = (&self.0, &other.0);
-        (&a.nodes, &a.results, &a.inputs, &a.outputs, &a.sizes)
-            == (&b.nodes, &b.results, &b.inputs, &b.outputs, &b.sizes)
+        (&a.nodes, &a.results, &a.inputs, &a.outputs, &a.sizes, &a.measured)
+            == (&b.nodes, &b.results, &b.inputs, &b.outputs, &b.sizes, &b.measured)
     }
 }

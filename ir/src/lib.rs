@@ -1,39 +1,62 @@
 //! The language of kfuse: types, graphs, their text form and their meaning.
 //! Knows nothing about OpenCL or files.
 //!
-//! Use it through the `kfuse` crate, which exports the part that is stable. The modules are open
-//! for the compiler's sake, and change with it.
+//! **Use it through the `kfuse` crate.** Only what that exports and documents is stable. The hidden
+//! modules and items here are open for the compiler's sake, and may change in any release.
 #![forbid(unsafe_code)]
 
 mod array;
+#[doc(hidden)]
 pub mod bind;
 mod build;
 mod dim;
 mod dtype;
 mod error;
 #[cfg(feature = "generate")]
+#[doc(hidden)]
 pub mod generate;
+#[doc(hidden)]
 pub mod graph;
+#[doc(hidden)]
 pub mod interpreter;
+#[doc(hidden)]
+pub mod limits;
+#[doc(hidden)]
 pub mod math;
 mod name;
+#[doc(hidden)]
 pub mod op;
+#[doc(hidden)]
 pub mod scalar;
+mod shape;
+#[doc(hidden)]
 pub mod steps;
 mod suggest;
 mod tensor;
 mod text;
 mod validity;
+#[doc(hidden)]
 pub mod window;
 
-pub use bind::{Inputs, Outputs};
-pub use build::elementwise::ELEMENTWISE;
 pub use build::{Axes, Builder, Operand, PadMode, Subscript, Value, keepdims};
-pub use dim::{Dim, IntoShape, MAX_ELEMENTS};
+pub use dim::Dim;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Location, Result};
-pub use graph::{Graph, Port};
 pub use half::{bf16, f16};
-pub use interpreter::interpret;
-pub use steps::{Stepped, Steps, interpret_steps};
-pub use tensor::{Memory, Tensor, TensorView, byte_count, check_length};
+pub use shape::IntoShape;
+pub use tensor::{Tensor, TensorView};
+#[doc(inline)]
+pub use {
+    bind::{Inputs, Outputs},
+    graph::{Graph, Port},
+    interpreter::interpret,
+    steps::{Stepped, Steps, interpret_steps},
+};
+#[doc(hidden)]
+pub use {
+    build::elementwise::ELEMENTWISE,
+    limits::MAX_ELEMENTS,
+    shape::{checked_product, position},
+    suggest::did_you_mean,
+    tensor::{Memory, byte_count, check_length},
+};

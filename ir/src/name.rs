@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use crate::limits::MAX_NAME_BYTES;
 use crate::{DType, Error, Result};
 
 const QUOTE: char = '`';
@@ -16,7 +17,13 @@ pub(crate) fn continues(c: char) -> bool {
 }
 
 pub(crate) fn check(name: &str) -> Result<()> {
-    if name.is_empty() { Err(Error::graph("a name cannot be empty")) } else { Ok(()) }
+    match name.len() {
+        0 => Err(Error::graph("a name cannot be empty")),
+        1..=MAX_NAME_BYTES => Ok(()),
+        bytes => Err(Error::graph(format!(
+            "a name of {bytes} bytes is beyond the limit of {MAX_NAME_BYTES}"
+        ))),
+    }
 }
 
 fn is_reserved(word: &str) -> bool {
@@ -49,7 +56,7 @@ pub(crate) fn read(spelling: &str) -> Result<Cow<'_, str>> {
     } else if is_reserved(spelling) {
         Err(Error::graph(format!("`{spelling}` is a word of the language, and cannot be a name")))
     } else {
-        Ok(spelling.into())
+        check(spelling).map(|()| spelling.into())
     }
 }
 

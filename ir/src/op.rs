@@ -55,6 +55,9 @@ pub enum View {
         start: Dim,
         stop: Dim,
         step: i64,
+        /// Whether `start` and `stop` were written from the end, where a call's sizes can make that
+        /// matter. It only decides which calls are valid.
+        from_end: [bool; 2],
     },
     Pad {
         axis: usize,

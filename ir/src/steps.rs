@@ -167,7 +167,7 @@ impl Course {
             let (port, count) = (&graph.outputs()[output], self.count / every);
             let shape = [&[usize::try_from(count).unwrap_or(usize::MAX)], &shapes[output][..]];
             let tensor = Tensor::zeros(port.dtype, &shape.concat()).map_err(|error| {
-                Error::input(format!("cannot record `{}`: {}", port.name, error.message()))
+                Error::new(error.kind(), format!("cannot record `{}`: {error}", port.name))
             })?;
             Ok((port.name.clone(), every, tensor))
         });

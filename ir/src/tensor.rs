@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 
-use crate::{DType, Element, Error, Result};
+use crate::{DType, Element, Error, ErrorKind, Result};
 
 /// From this size a tensor starts at a multiple of `ALIGNMENT`, so that a device can read it where
 /// it is as fast as its own buffers.
@@ -93,7 +93,8 @@ impl Tensor {
     pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Tensor> {
         let bytes = byte_count(dtype, shape)?;
         let storage = Storage::new(bytes, bytemuck::allocation::try_zeroed_vec).map_err(|()| {
-            Error::input(format!("out of memory: {dtype}{shape:?} needs {bytes} bytes"))
+            let message = format!("out of memory: {dtype}{shape:?} needs {bytes} bytes");
+            Error::new(ErrorKind::OutOfMemory, message)
         })?;
         let shape = shape.to_vec();
         Ok(Tensor { dtype, shape, storage, bytes })
@@ -201,13 +202,20 @@ impl<'a> TensorView<'a> {
     /// Borrows `bytes`, in the machine's byte order and at any alignment, as a tensor.
     /// For `bool`, each byte must be 0 or 1.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &'a [u8]) -> Result<TensorView<'a>> {
+        let view = TensorView::from_checked_bytes(dtype, shape, bytes)?;
+        if dtype == DType::Bool && bytes.iter().fold(0, |bits, byte| bits | byte) > 1 {
+            return Err(Error::input("a bool is stored as a byte that is neither 0 nor 1"));
+        }
+        Ok(view)
+    }
+
+    /// As [`TensorView::from_bytes`], for bytes that are known to be valid. It reads none of them.
+    #[doc(hidden)]
+    pub fn from_checked_bytes(dtype: DType, shape: &[usize], bytes: &'a [u8]) -> Result<Self> {
         let (needed, given) = (byte_count(dtype, shape)?, bytes.len());
         if needed != given {
             let message = format!("{dtype}{shape:?} takes {needed} bytes, but {given} were given");
             return Err(Error::input(message));
-        }
-        if dtype == DType::Bool && bytes.iter().fold(0, |bits, byte| bits | byte) > 1 {
-            return Err(Error::input("a bool is stored as a byte that is neither 0 nor 1"));
         }
         Ok(TensorView { dtype, shape: shape.to_vec(), bytes })
     }

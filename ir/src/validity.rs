@@ -1,17 +1,30 @@
 //! The conditions on a node that depend on the values of dimensions. The builder checks those
 //! that are numbers, and each call checks the rest.
 
-use cranelift_entity::PrimaryMap;
-
 use crate::Dim;
-use crate::dim::MAX_ELEMENTS;
-use crate::graph::{Node, NodeId};
+use crate::graph::Node;
+use crate::limits::{MAX_COUNT_TERMS, MAX_ELEMENTS, MAX_RANK};
 use crate::op::{Op, View};
 
-/// What is wrong with `node`, as far as `value` knows its dimensions.
+/// The limit that the form of `node` is beyond, whatever the sizes.
+pub(crate) fn excess(node: &Node) -> Option<String> {
+    let terms = node.shape.iter().map(|dim| dim.term_count().max(1));
+    if node.shape.len() > MAX_RANK {
+        Some(format!("has {} axes, and the limit is {MAX_RANK}", node.shape.len()))
+    } else if let Some(excess) = node.dims().find_map(Dim::excess) {
+        Some(format!("has a dimension that is {excess}"))
+    } else if terms.fold(1, usize::saturating_mul) > MAX_COUNT_TERMS {
+        Some(format!("has dimensions whose product is beyond the limit of {MAX_COUNT_TERMS} terms"))
+    } else {
+        None
+    }
+}
+
+/// What is wrong with `node`, as far as `value` knows its dimensions. Its first operand has the
+/// shape `from`.
 pub(crate) fn problem(
     node: &Node,
-    nodes: &PrimaryMap<NodeId, Node>,
+    from: Option<&[Dim]>,
     value: &dyn Fn(&Dim) -> Option<i64>,
 ) -> Option<String> {
     let shape = &node.shape;
@@ -24,7 +37,7 @@ pub(crate) fn problem(
     {
         return Some(format!("has shape {shape:?}, which is beyond the limit of 2^48 elements"));
     }
-    let from = &nodes[*node.args.first()?].shape;
+    let from = from?;
     let count =
         |dims: &[Dim]| dims.iter().try_fold(1, |n: i64, dim| Some(n.saturating_mul(value(dim)?)));
     let empty = |axis: &usize| value(&from[*axis]) == Some(0);
@@ -32,12 +45,26 @@ pub(crate) fn problem(
         Op::View(View::Reshape) if count(from)? != count(shape)? => {
             Some(format!("cannot make {from:?} into {shape:?}"))
         }
-        Op::View(View::Slice { axis, start, step, .. }) => {
+        Op::View(View::Slice { axis, start, stop, step, from_end }) => {
             let (length, taken, first) =
                 (value(&from[*axis])?, value(&shape[*axis])?, value(start)?);
             let ends = [first, first.saturating_add((taken - 1).saturating_mul(*step))];
-            let end = ends.into_iter().find(|end| taken > 0 && !(0..length).contains(end))?;
-            Some(format!("reads index {end} of an axis of length {length}"))
+            if let Some(end) = ends.iter().find(|end| taken > 0 && !(0..length).contains(end)) {
+                return Some(format!("reads index {end} of an axis of length {length}"));
+            }
+            // Whatever else NumPy would clip, it then takes the same elements. But it tells by a
+            // bound's value from which end that counts, and a graph by how the bound is written.
+            let written = |at: i64, from_end| at.saturating_sub(if from_end { length } else { 0 });
+            let start = written(first, from_end[0]);
+            let stop = match stop.is(-1) && !from_end[1] {
+                true => i64::MIN,
+                false => written(value(stop)?, from_end[1]),
+            };
+            let (its_first, its_count) = numpy_slice(start, stop, *step, length);
+            (its_count != taken || (taken > 0 && its_first != first)).then(|| {
+                let turned = if from_end[0] == (start < 0) { stop } else { start };
+                format!("has a bound that comes to {turned}, which counts from the other end")
+            })
         }
         Op::View(View::Pad { before, after, .. }) if negative(before) || negative(after) => {
             Some("has a negative width".into())
@@ -53,4 +80,12 @@ pub(crate) fn problem(
         }
         _ => None,
     }
+}
+
+/// The first index and the number of elements that NumPy takes from an axis.
+fn numpy_slice(start: i64, stop: i64, step: i64, length: i64) -> (i64, i64) {
+    let back = i64::from(step < 0);
+    let place = |at: i64| (if at < 0 { at + length } else { at }).clamp(-back, length - back);
+    let span = (place(stop) - place(start)) * step.signum();
+    (place(start), (span.max(0) as u64).div_ceil(step.unsigned_abs()) as i64)
 }

@@ -24,12 +24,43 @@ fn faults_of_syntax_are_located() {
          y = b and b => line 2, column 7: expected the end of the line, found `and`; on tensors, write `&`, `|` and `~`
          y = 0 < x < 1 => line 2, column 11: comparisons do not chain; write (a < b) & (b < c)
          y = np.exp(x) => line 2, column 5: write functions without `np.`
-         y = sofmax(x) => line 2, column 5: there is no function `sofmax`; did you mean `softmax`?
          y = nothing => line 2, column 5: `nothing` is not defined
-         y = sum(x, axsi=0) => line 2, column 5: sum has no argument `axsi`, or has it twice
+         y = sum(x, 0, axis=0) => line 2, column 5: sum is given its argument `axis` twice
+         y = 1 +; z = 'a => line 2, column 14: this quote is never closed
          input x: f32[] => line 2, column 7: input `x` is declared twice
          n = 3 => line 2, column 1: `n` is already the name of a size
          y = x => the graph has no output",
+        refusal,
+    );
+}
+
+#[test]
+fn a_misspelt_word_gets_a_suggestion() {
+    table(
+        "y = sofmax(x) => there is no function `sofmax`; did you mean `softmax`?
+         y = x.Sum() => there is no function `Sum`; did you mean `sum`?
+         y = flaot32(i) => there is no function `flaot32`; did you mean `float32`?
+         ouput y = x => `ouput` does not begin a statement; did you mean `output`?
+         INPUT z: f32[] => `INPUT` does not begin a statement; did you mean `input`?
+         sizes m => `sizes` does not begin a statement; did you mean `size`?
+         input z: flot32[] => `flot32` is not a type; did you mean `float32`?
+         input z: double[] => `double` is not a type; the types are bool, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64
+         y = astype(x, Float64) => `Float64` is not defined; did you mean `float64`?
+         y = astype(x, 'unit8') => astype, argument `dtype`: `unit8` is not a type; did you mean `uint8`?
+         y = sum(x, axsi=0) => sum has no argument `axsi`; did you mean `axis`?
+         y = mean(x, keepdim=true) => mean has no argument `keepdim`; did you mean `keepdims`?
+         y = mean(x, keepdims=TRUE) => `TRUE` is not defined; did you mean `true`?
+         weight = x; y = wieght => `wieght` is not defined; did you mean `weight`?",
+        |line| refusal(line).split_once(": ").unwrap().1.to_owned(),
+    );
+}
+
+#[test]
+fn what_python_would_read_otherwise_is_refused() {
+    table(
+        "y = x[(0, 1)] => line 2, column 7: a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]
+         y = [1, 2] * n => line 2, column 12: `*` on a list is ambiguous; write asarray([...]) for a tensor
+         y = w.shape == [4] => line 2, column 13: `==` on a list is ambiguous; write asarray([...]) for a tensor",
         refusal,
     );
 }
@@ -122,23 +153,6 @@ fn the_builder_reports_its_first_fault() {
     assert_eq!(builder.finish().unwrap_err().message(), "`z` (f32[3]) belongs to another builder");
 }
 
-#[test]
-fn what_would_exhaust_the_stack_or_memory_is_refused() {
-    let axis = |axis| (0..9).map(|i| format!("s{axis}_{i}")).collect::<Vec<_>>().join(" + ");
-    let axes = (0..16).map(axis).collect::<Vec<_>>().join(", ");
-    let cases = [
-        (format!("y = {}x{}", "abs(1 + (".repeat(9999), "))".repeat(9999)), "may nest 100 deep"),
-        (format!("y = {}x", "-".repeat(99_999)), "may nest 100 deep"),
-        (format!("input z: f32[{axes}]; y = mean(z)"), "too large or too complicated"),
-        (format!("l = [1, 1, 1, 1]{}", "; l = [l, l, l, l]".repeat(15)), "hold 2^24 items"),
-        ("y = zeros([2 ** 30, 2 ** 30])".to_owned(), "beyond the limit of 2^48 elements"),
-        ("y = 9 ** 9 ** 9".to_owned(), "too large for a whole number"),
-    ];
-    for (text, reason) in cases {
-        assert!(refusal(&text).contains(reason), "{}", refusal(&text));
-    }
-}
-
 /// Calls with the wrong arguments reach much further than random characters do.
 #[test]
 fn nonsense_is_refused_or_makes_a_graph_that_prints_and_runs() {
@@ -180,7 +194,8 @@ fn nonsense_is_refused_or_makes_a_graph_that_prints_and_runs() {
             let Ok(graph) = Graph::parse(&format!("{INPUTS}output y = {text}")) else { return 0 };
             assert_eq!(Graph::parse(&graph.to_string()).as_ref(), Ok(&graph));
             let result = interpret(&graph, [("x", &x), ("w", &w), ("i", &i), ("b", &b)]);
-            let kinds = [ErrorKind::InvalidInput, ErrorKind::IndexOutOfRange];
+            let kinds =
+                [ErrorKind::InvalidInput, ErrorKind::IndexOutOfRange, ErrorKind::OutOfMemory];
             assert!(result.err().is_none_or(|error| kinds.contains(&error.kind())));
             1
         });

@@ -19,6 +19,11 @@ fn operators_and_statements_are_pythons() {
          -7 % 2 => i64[] 1
          7 / 2 => f32[] 3.5
          cumulative_sum([2, 3], include_initial=true) => i64[3] 0 2 5
+         f64(1) * (0.7 % 0.5) => f64[] 0.19999999999999996
+         f16(1) * (-7.5 // 2) => f16[] -4.0
+         0.1 + 0.2 == 0.3 => bool[] false
+         2 ** 70 + 1 > 2 ** 70 => bool[] true
+         nan != nan => bool[] true
          2 ** -1 => f32[] 0.5
          atan2(x=1.0, y=0.0) => f32[] 0.0
          0x10 + 0b11 + 1_000 => i64[] 1019
@@ -27,8 +32,27 @@ fn operators_and_statements_are_pythons() {
          concatenate((arange(1), arange(2)), axis=0).astype(float32) => f32[3] 0.0 0.0 1.0",
         show,
     );
-    let continued = Graph::parse("input x: f32[]\r\noutput y = (x +  # more\n  1) \\\n  * 2\n");
-    assert_eq!(continued, Graph::parse("input x: f32[]; output y = (x + 1) * 2"));
+}
+
+#[test]
+fn a_text_means_the_same_however_it_was_saved() {
+    let clean = "input x: f32[n]  # in 1..2\noutput y = (x +  # more\n  1) \\\n  * 2\n";
+    let graph = Graph::parse("input x: f32[n] # in 1..2\noutput y = (x + 1) * 2").unwrap();
+    assert_eq!(graph.inputs()[0].range(), Some((1.0, 2.0)));
+    for saved in [
+        clean.to_owned(),
+        clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\r"),
+        clean.replace('\n', " \t\n"),
+        clean.replace(' ', "\t"),
+        clean.replace(' ', "\u{a0}"),
+        clean.replace("more", "größer 大きい 📈 \u{2028} 'x` ("),
+        clean.trim_end().to_owned(),
+        format!("\u{feff}{clean}"),
+        format!("\u{feff}# Two files, joined.\n\n\u{feff}{clean}"),
+    ] {
+        assert_eq!(Graph::parse(&saved).as_ref(), Ok(&graph), "{saved:?}");
+    }
 }
 
 #[test]
@@ -113,6 +137,47 @@ fn views_are_numpys() {
          arange(7, 0, -3) => i64[3] 7 4 1
          arange(0, 1, 0.25) => f32[4] 0.0 0.25 0.5 0.75"#,
         show,
+    );
+}
+
+#[test]
+fn a_slice_with_named_sizes_is_the_fixed_slice_or_an_error() {
+    let bounds = ["", "0", "2", "-1", "-3", "m", "-m", "m - 2", "-m - 1", "n - 1", "-(n // 2)"];
+    let uses = ["y = x[S]", "y = zeros_like(x[S])", "x[S] = -1; y = x"];
+    let slices = bounds.iter().flat_map(|start| bounds.map(|stop| format!("{start}:{stop}")));
+    let slices = slices.flat_map(|range| [1, 2, -1, -3].map(|step| format!("{range}:{step}")));
+    let run = |graph: &Graph, inputs| {
+        interpret(graph, inputs).map(|outputs| outputs["y"].as_slice::<i64>().unwrap().to_vec())
+    };
+    let mut answers = 0;
+    for text in slices.flat_map(|slice| uses.map(|text| text.replace('S', &slice))) {
+        let text = format!("x = arange(n); {text}; output y");
+        let Ok(named) = Graph::parse(&format!("size n; size m; {text}")) else { continue };
+        assert_eq!(Graph::parse(&named.to_string()).as_ref(), Ok(&named), "{text}");
+        for (n, m) in [0, 1, 2, 5].into_iter().flat_map(|n| [0, 1, 3].map(|m| (n, m))) {
+            let Ok(found) = run(&named, Inputs::new().size("n", n).size("m", m)) else { continue };
+            let fixed = Graph::parse(&format!("n = {n}; m = {m}; {text}")).unwrap();
+            assert_eq!(found, run(&fixed, Inputs::new()).unwrap(), "n = {n}, m = {m}: {text}");
+            answers += 1;
+        }
+    }
+    assert!(answers > 9000, "only {answers} calls had an answer");
+}
+
+#[test]
+fn a_slice_that_cannot_be_numpys_says_why() {
+    let call = |text: &str| {
+        let graph = Graph::parse(&format!("size n; x = arange(n); output y = {text}")).unwrap();
+        let outputs = interpret(&graph, Inputs::new().size("n", 1));
+        outputs.map_or_else(|error| error.to_string(), |outputs| format!("{:?}", outputs["y"]))
+    };
+    table(
+        "x[:-(n // 2)] => with n = 1, slice in `y` has a bound that comes to 0, which counts from the other end
+         x[:n - n // 2] => i64[1]
+         x[:-2:-1] => i64[1]
+         x[:8].size => with n = 1, a slice whose shape is used reads index 7 of an axis of length 1
+         x[:1].size => i64[]",
+        call,
     );
 }
 
@@ -296,7 +361,7 @@ fn a_bad_update_or_draw_is_an_error() {
          x = i8(x); x[0] = i16(1) => `x` (i8[4]) cannot hold i16; convert the new part, with astype(..., i8)
          x = 1; x[0] = 1 => expected a tensor to update, found 1
          other[0] = 1 => `other` is not defined
-         x = update_slice(x, [1, 2], 3) => slice reads index 4 of an axis of length 4
+         x = update_slice(x, [1, 2], 3) => update_slice: i64[2] does not fit in `x` (i64[4]) from 3 on axis 0
          x = update_slice(x, [1, 2], i8(3)) => take in `x`: index 4 is out of range for an axis of length 4
          x = update_slice(x, [[1]], 0) => update_slice: `x` (i64[4]) and i64[1, 1] must have one rank
          x = random_bits(0, 0, 2, f32) => random_bits makes integers, not f32

@@ -186,12 +186,10 @@ fn slices_give_the_bits_of_single_values() {
     let count = wide.len() - 1;
     for &function in Function::ALL {
         let arity = function.arity();
-        let (mut singles, mut doubles) = (vec![0.0; count], vec![0.0; count]);
+        let mut singles = vec![0.0; count];
         function.map_f32(&[&narrow[..count], &narrow[1..]][..arity], &mut singles);
-        function.map_f64(&[&wide[..count], &wide[1..]][..arity], &mut doubles);
         for i in 0..count {
             check_f32(function, &wide[i..i + arity], singles[i].into());
-            check_f64(function, &wide[i..i + arity], doubles[i]);
         }
     }
 }

@@ -7,10 +7,10 @@ use std::cell::RefCell;
 
 use kfuse_ir::op::Array;
 use kfuse_ir::scalar::Scalar;
-use kfuse_ir::{Builder, DType, Dim, Value};
+use kfuse_ir::{Builder, DType, Dim, Value, checked_product};
 
 use crate::node::{Attribute, Node, quoted};
-use crate::shapes::{fixed, product, same_type, scalar};
+use crate::shapes::{fixed, same_type, scalar};
 use crate::stop::{Step, Stop, invalid, unsupported};
 use crate::types;
 
@@ -53,7 +53,10 @@ impl<'a, 'g> Call<'a, 'g> {
         let input = self.input(position)?;
         match input.as_dims() {
             _ if !input.dtype().is_integer() => invalid(format!("{input} must hold integers")),
-            None if product(&input.shape())?.as_constant().is_some_and(|count| count > 64) => {
+            None if checked_product(&input.shape())?
+                .as_constant()
+                .is_some_and(|count| count > 64) =>
+            {
                 invalid(format!("{input} is too long for a shape or a list of axes"))
             }
             dims => dims.ok_or(Stop::NeedsSizes),

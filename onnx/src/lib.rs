@@ -1,4 +1,4 @@
-//! Imports ONNX models as kfuse graphs. Use it through `kfuse::onnx`.
+//! Imports ONNX models as kfuse graphs. **Use it through `kfuse::onnx`**, which is what is stable.
 //!
 //! `read` turns a file into a checked `program`, `sizes` settles the named dimensions, and `import`
 //! makes a graph of the program, with `ops` composing each operator from kfuse's own.

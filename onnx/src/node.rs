@@ -1,6 +1,7 @@
 //! One use of an operator in a model, with its attributes decoded.
 
 use std::fmt;
+use std::sync::Arc;
 
 use kfuse_ir::op::Array;
 
@@ -10,15 +11,14 @@ pub type Slot = usize;
 #[derive(Clone)]
 pub struct Node {
     pub operator: &'static str,
-    /// Its own name, or else that of its first output.
+    /// Its own name, or else that of its first output, as a message shows it.
     pub name: String,
     /// `None` stands for an optional one that is left out.
     pub inputs: Vec<Option<Slot>>,
     pub outputs: Vec<Option<Slot>>,
-    pub attributes: Vec<(String, Attribute)>,
+    pub attributes: Arc<[(String, Attribute)]>,
 }
 
-#[derive(Clone)]
 pub enum Attribute {
     Float(f32),
     Int(i64),
@@ -30,7 +30,7 @@ pub enum Attribute {
 
 impl fmt::Display for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} node {}", self.operator, quoted(&self.name))
+        write!(f, "{} node {}", self.operator, self.name)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The fields of ONNX's protobuf messages that the importer reads; the rest are skipped.
 //!
 //! They are few and their numbers never change, so they are derived in place. Generating them would
-//! add a build script and a protobuf compiler to every user's build.
+//! add a build script and a protobuf compiler to every user's build. A new repeated field also needs a
+//! row in `read/census.rs`.
 
 use prost::Message;
 use prost::bytes::Bytes;

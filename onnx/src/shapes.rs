@@ -1,7 +1,7 @@
 //! What definitions ask of types, shapes and axes. A check that depends on the sizes stops the import
 //! with what it needs, where the builder would only refuse.
 
-use kfuse_ir::{DType, Dim, Value};
+use kfuse_ir::{DType, Dim, Value, position};
 
 use crate::stop::{Step, Stop, invalid};
 
@@ -22,14 +22,8 @@ pub fn fixed(dim: &Dim) -> Step<i64> {
     dim.as_constant().ok_or(Stop::NeedsSizes)
 }
 
-/// The place among `count` that a possibly negative number means.
-pub fn place(number: i64, count: usize) -> Option<usize> {
-    let count = count as i64;
-    (-count..count).contains(&number).then(|| number.rem_euclid(count) as usize)
-}
-
 pub fn axis(x: Value, number: i64) -> Step<usize> {
-    place(number, x.rank()).map_or_else(|| invalid(format!("{x} has no axis {number}")), Ok)
+    position(number, x.rank()).map_or_else(|| invalid(format!("{x} has no axis {number}")), Ok)
 }
 
 /// The axes that the numbers mean, none of them twice.
@@ -47,12 +41,6 @@ pub fn axes(x: Value, numbers: &[i64]) -> Step<Vec<usize>> {
 /// The axes of `x` from `first` on.
 pub fn axes_from(x: Value, first: usize) -> Vec<i64> {
     (first as i64..x.rank() as i64).collect()
-}
-
-pub fn product(dims: &[Dim]) -> Step<Dim> {
-    let total =
-        dims.iter().try_fold(Dim::from(1), |total, dim| Some(total * dim).filter(Dim::is_tame));
-    total.map_or_else(|| invalid(format!("shape {dims:?} is too large or too complicated")), Ok)
 }
 
 /// Requires two dimensions to be equal. `clash` words the fault if they can never be.

@@ -3,6 +3,7 @@
 //! call at hand, the call's own shapes take their place.
 
 use kfuse_ir::bind::Sizes;
+use kfuse_ir::limits::{MAX_DIM_PARTS, MAX_ELEMENTS};
 use kfuse_ir::op::Array;
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, IntoShape, Result, TensorView};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,7 +39,7 @@ pub fn graph_for(
         },
         _ => None,
     };
-    substitute(&mut arguments, &|name| values.get(name).map(|&value| value.into()));
+    substitute(&mut arguments, &|name| values.get(name).map(|&value| value.into()))?;
     for (argument, given) in arguments.iter_mut().zip(given) {
         if let (Argument::Shape(shape), Some(given)) = (argument, given) {
             *shape = given.shape().into_shape();
@@ -137,12 +138,15 @@ fn settle(program: &Program, mut arguments: Vec<Argument>) -> Result<Graph> {
         let reason = match stop {
             Stop::Fault(error) => return Err(Error::new(error.kind(), format!("{place}{error}"))),
             Stop::NeedsEqual(a, b) => match solve(&(&a - &b), &program.sizes) {
-                Some((size, value)) if removed < MAX_REMOVED => {
-                    substitute(&mut arguments, &|name| (name == size).then(|| value.clone()));
+                Some(_) if removed == MAX_REMOVED => format!(
+                    "at the limit of {MAX_REMOVED} merged sizes, whether {a} equals {b} depends on"
+                ),
+                Some((size, value)) => {
+                    substitute(&mut arguments, &|name| (name == size).then(|| value.clone()))?;
                     removed += 1;
                     continue;
                 }
-                _ => format!("whether {a} equals {b} depends on"),
+                None => format!("whether {a} equals {b} depends on"),
             },
             Stop::NeedsSizes => "a shape or an axis depends on".into(),
         };
@@ -179,13 +183,21 @@ fn solve<'p>(difference: &Dim, sizes: &'p [String]) -> Option<(&'p str, Dim)> {
     sizes.iter().filter_map(solution).max_by_key(|(_, value)| value.bounds().0 >= 0)
 }
 
-fn substitute(arguments: &mut [Argument], value: &dyn Fn(&str) -> Option<Dim>) {
+fn substitute(arguments: &mut [Argument], value: &dyn Fn(&str) -> Option<Dim>) -> Result<()> {
+    let size = |name: &str| value(name).unwrap_or_else(|| name.into());
     for argument in arguments {
         let Argument::Shape(shape) = argument else { continue };
         for dim in shape {
-            *dim = dim.substitute(&|name| value(name).unwrap_or_else(|| name.into()));
+            *dim = dim.substitute_while(&size, Dim::is_tame).ok_or_else(|| {
+                wrong_input(format!(
+                    "the dimension {dim} would be beyond the limit of 2^{}, or of {MAX_DIM_PARTS} \
+                     numbers and sizes",
+                    MAX_ELEMENTS.ilog2()
+                ))
+            })?;
         }
     }
+    Ok(())
 }
 
 fn wrong_input(message: String) -> Error {

@@ -48,7 +48,7 @@ fn run(path: &Path, on_device: bool) -> kfuse::Result<()> {
     if on_device && !identical(&kfuse::compile(&graph)?.run(inputs)?, &outputs) {
         return Err(bug(format!("the device and the interpreter differ on:\n{graph}")));
     }
-    write_npz(path.with_extension("out.npz"), outputs.iter().map(|(name, y)| (name, y.view())))
+    write_npz(path.with_extension("out.npz"), outputs.iter())
 }
 
 fn identical(a: &Outputs, b: &Outputs) -> bool {

@@ -70,7 +70,10 @@ impl Archive {
             let mut positions = HashMap::new();
             for (position, name) in names.iter().enumerate() {
                 if positions.insert(name.clone(), position).is_some() {
-                    return Err(malformed(format!("two arrays are named `{name}`")));
+                    return Err(malformed(format!(
+                        "two arrays are named `{}`",
+                        name.escape_debug()
+                    )));
                 }
             }
             Ok(Archive { path: path.to_owned(), file, contents, names, positions })
@@ -124,11 +127,8 @@ impl Archive {
     }
 
     fn error(&self, name: &str, cause: io::Error) -> Error {
-        file_error(
-            "read",
-            &self.path,
-            malformed(format!("array `{}`: {cause}", name.escape_debug())),
-        )
+        let within = format!("array `{}`: {cause}", name.escape_debug());
+        file_error("read", &self.path, io::Error::new(cause.kind(), within))
     }
 }
 

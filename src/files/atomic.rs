@@ -13,9 +13,8 @@ use super::file_error;
 const MAX_LINKS: usize = 40;
 
 /// Has `write` fill a temporary file, which takes the place of `path` only if that succeeds.
+/// It is for the `kfuse` command, and not a part of the stable surface.
 ///
-/// A new file gets ordinary permissions and a replaced one keeps its own. Symbolic links are
-/// followed. What is not a regular file, such as `/dev/null` or a pipe, is written to directly.
 /// On Linux's common file systems the temporary file has no name, so a killed process leaves nothing.
 pub fn write_atomically(
     path: impl AsRef<Path>,

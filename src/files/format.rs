@@ -8,7 +8,7 @@ use kfuse_ir::{Result, TensorView};
 
 use super::atomic::write_atomically;
 use super::layout::{Entry, Piece};
-use super::{malformed, npy, npz, safetensors};
+use super::{header, malformed, npy, npz, safetensors};
 
 /// A kind of file that tensors can be saved in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,7 @@ impl Format {
         if let Some(twin) = entries.iter().find(|entry| !names.insert(entry.name)) {
             return Err(malformed(format!("two arrays are named `{}`", twin.name)));
         }
+        entries.iter().try_for_each(|entry| header::check_shape(entry.shape))?;
         match self {
             Format::Npy => npy::layout(entries),
             Format::Npz => npz::layout(entries),
@@ -35,13 +36,14 @@ impl Format {
         }
     }
 
-    /// Writes whole tensors, by way of [`write_atomically`].
+    /// Writes whole tensors.
     pub fn write<'a>(
         self,
         path: impl AsRef<Path>,
-        tensors: impl IntoIterator<Item = (&'a str, TensorView<'a>)>,
+        tensors: impl IntoIterator<Item = (&'a str, impl Into<TensorView<'a>>)>,
     ) -> Result<()> {
-        let tensors: Vec<_> = tensors.into_iter().collect();
+        let tensors: Vec<(_, TensorView)> =
+            tensors.into_iter().map(|(n, t)| (n, t.into())).collect();
         let entries = tensors.iter().map(|(name, tensor)| {
             let (dtype, shape, bytes) = (tensor.dtype(), tensor.shape(), tensor.as_bytes());
             let checksum = if self == Format::Npz { crc32fast::hash(bytes) } else { 0 };
@@ -60,23 +62,23 @@ impl Format {
     }
 }
 
-/// Writes a tensor for `numpy.load`, by way of [`write_atomically`].
+/// Writes a tensor for `numpy.load`.
 pub fn write_npy<'a>(path: impl AsRef<Path>, tensor: impl Into<TensorView<'a>>) -> Result<()> {
-    Format::Npy.write(path, [("", tensor.into())])
+    Format::Npy.write(path, [("", tensor)])
 }
 
-/// Writes named tensors for `numpy.load`, uncompressed, by way of [`write_atomically`].
+/// Writes named tensors for `numpy.load`, uncompressed.
 pub fn write_npz<'a>(
     path: impl AsRef<Path>,
-    tensors: impl IntoIterator<Item = (&'a str, TensorView<'a>)>,
+    tensors: impl IntoIterator<Item = (&'a str, impl Into<TensorView<'a>>)>,
 ) -> Result<()> {
     Format::Npz.write(path, tensors)
 }
 
-/// Writes named tensors as a safetensors file, by way of [`write_atomically`].
+/// Writes named tensors as a safetensors file.
 pub fn write_safetensors<'a>(
     path: impl AsRef<Path>,
-    tensors: impl IntoIterator<Item = (&'a str, TensorView<'a>)>,
+    tensors: impl IntoIterator<Item = (&'a str, impl Into<TensorView<'a>>)>,
 ) -> Result<()> {
     Format::Safetensors.write(path, tensors)
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use kfuse_ir::DType;
+use kfuse_ir::{DType, MAX_ELEMENTS};
 use npyz::{Endianness, NpyHeader, Order};
 
 use super::malformed;
@@ -27,7 +27,15 @@ pub struct Header {
 
 impl Header {
     pub fn read(reader: &mut impl Read) -> io::Result<Header> {
-        let raw = read_raw(reader)?;
+        Header::read_with_bytes(reader).map(|(header, _)| header)
+    }
+
+    /// The header, and its bytes as they are in the file.
+    pub fn read_with_bytes(reader: &mut impl Read) -> io::Result<(Header, Vec<u8>)> {
+        let (mut raw, text_start) = read_raw(reader)?;
+        let original = raw.clone();
+        drop_long_marks(&mut raw[text_start..]);
+        check_text(&String::from_utf8_lossy(&raw[text_start..]))?;
         let header = NpyHeader::from_reader(&raw[..]).map_err(|cause| {
             // The parser draws the place of a syntax error over several lines.
             let cause = cause.to_string();
@@ -42,26 +50,27 @@ impl Header {
         let name = element.to_string();
         let dtype = DType::ALL.iter().find(|&&dtype| type_code(dtype) == name[1..]);
         let &dtype = dtype.ok_or_else(|| unsupported(&name))?;
-        check_rank(header.shape().len())?;
-        Ok(Header {
+        let shape: Vec<usize> = header.shape().iter().map(|&n| n as usize).collect();
+        check_shape(&shape)?;
+        let header = Header {
             dtype,
-            shape: header.shape().iter().map(|&n| n as usize).collect(),
+            shape,
             fortran_order: header.order() == Order::Fortran,
             swapped: ![Endianness::Irrelevant, Endianness::of_machine()]
                 .contains(&element.endianness()),
             bytes: raw.len() as u64,
-        })
+        };
+        Ok((header, original))
     }
 
-    /// The size of the elements. `read` has checked that it does not overflow.
+    /// The size of the elements. [`check_shape`] keeps it from overflowing.
     pub fn data_bytes(&self) -> u64 {
         (self.shape.iter().product::<usize>() * self.dtype.bytes()) as u64
     }
 }
 
 /// The header of a row-major tensor in this machine's byte order.
-pub fn encode(dtype: DType, shape: &[usize]) -> io::Result<Vec<u8>> {
-    check_rank(shape.len())?;
+pub fn encode(dtype: DType, shape: &[usize]) -> Vec<u8> {
     let order = if dtype.bytes() == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
     let (order, code) = (order.to_str(), type_code(dtype));
     let comma = if shape.len() == 1 { "," } else { "" };
@@ -72,7 +81,7 @@ pub fn encode(dtype: DType, shape: &[usize]) -> io::Result<Vec<u8>> {
     let before = MAGIC.len() + 4;
     let width = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before - 1;
     let text = format!("{text:width$}\n");
-    Ok([MAGIC, &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat())
+    [MAGIC, &[1, 0], &(text.len() as u16).to_le_bytes(), text.as_bytes()].concat()
 }
 
 /// NumPy's code for the type, without the byte order.
@@ -87,9 +96,8 @@ fn type_code(dtype: DType) -> String {
     format!("{letter}{}", dtype.bytes())
 }
 
-/// The header's bytes, once they are safe to parse: `npyz` allocates whatever length is claimed,
-/// takes exponential time over nested brackets, and overflows on a huge shape.
-pub fn read_raw(reader: &mut impl Read) -> io::Result<Vec<u8>> {
+/// The header's bytes, and where its text starts. `npyz` would allocate whatever length is claimed.
+fn read_raw(reader: &mut impl Read) -> io::Result<(Vec<u8>, usize)> {
     let mut raw = Vec::new();
     reader.take(8).read_to_end(&mut raw)?;
     let length_bytes = match raw.strip_prefix(MAGIC) {
@@ -112,32 +120,49 @@ pub fn read_raw(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     };
     let length = read_more(length_bytes)?.iter().rev().fold(0, |n, &byte| n << 8 | byte as usize);
     if length > MAX_TEXT_BYTES {
-        return Err(malformed(format!("its header claims to be {length} bytes long")));
+        return Err(malformed(format!(
+            "its header claims to be {length} bytes long, and the limit is {MAX_TEXT_BYTES}"
+        )));
     }
-    check_text(&String::from_utf8_lossy(&read_more(length)?))?;
-    Ok(raw)
+    read_more(length)?;
+    Ok((raw, MAGIC.len() + 2 + length_bytes))
 }
 
+/// Python 2 wrote a shape as `(2L, 3L)`.
+fn drop_long_marks(text: &mut [u8]) {
+    for at in 1..text.len() {
+        if text[at] == b'L' && text[at - 1].is_ascii_digit() {
+            text[at] = b' ';
+        }
+    }
+}
+
+/// `npyz` takes exponential time over nested brackets, and overflows on a huge shape.
 fn check_text(text: &str) -> io::Result<()> {
     // A plain array has the braces of the dictionary and the parentheses of the shape.
     if text.matches(['{', '(', '[']).count() > 2 {
         return Err(malformed(if text.contains('[') { STRUCTURED } else { "bad header" }));
     }
     let shape = text.split_once(['(', '[']).and_then(|(_, rest)| rest.split([')', ']']).next());
-    // The product of the lengths must fit in bytes of the widest type, even if one length is 0.
-    let mut bytes = size_of::<u64>();
-    for length in shape.unwrap_or_default().split(',').map(str::trim).filter(|n| !n.is_empty()) {
-        bytes = (length.parse::<usize>().ok())
-            .and_then(|length| bytes.checked_mul(length.max(1)))
-            .ok_or_else(|| malformed(format!("its shape has the impossible length {length:?}")))?;
-    }
-    Ok(())
+    let lengths = shape.unwrap_or_default().split(',').map(str::trim).filter(|n| !n.is_empty());
+    let lengths = lengths.map(|length| {
+        let impossible = |_| malformed(format!("its shape has the impossible length {length:?}"));
+        length.parse().map_err(impossible)
+    });
+    check_shape(&lengths.collect::<io::Result<Vec<usize>>>()?)
 }
 
-fn check_rank(rank: usize) -> io::Result<()> {
-    match rank <= MAX_RANK {
-        true => Ok(()),
-        false => Err(malformed(format!("it has {rank} axes, and the format allows {MAX_RANK}"))),
+/// The limits on a tensor in any format. An axis of length 0 excuses none of the others.
+pub fn check_shape(shape: &[usize]) -> io::Result<()> {
+    let most = shape.iter().try_fold(1, |count: usize, &n| count.checked_mul(n.max(1)));
+    let bytes = most.filter(|&n| n as u64 <= MAX_ELEMENTS as u64).and_then(|n| n.checked_mul(8));
+    if shape.len() > MAX_RANK {
+        Err(malformed(format!("it has {} axes, and the limit is {MAX_RANK}", shape.len())))
+    } else if bytes.is_none() {
+        let limit = MAX_ELEMENTS.ilog2();
+        Err(malformed(format!("its shape {shape:?} is beyond the limit of 2^{limit} elements")))
+    } else {
+        Ok(())
     }
 }
 

@@ -3,8 +3,11 @@
 //!
 //! Every element type is supported, and in NumPy's formats either byte order and either axis
 //! order. There `bf16` is a two-byte void (`V2`), as NumPy saves `ml_dtypes.bfloat16`. A file that
-//! is damaged or holds anything else gives an [`ErrorKind::File`] that names it, and a write that
-//! fails leaves an existing file as it was.
+//! is damaged or holds anything else gives an [`ErrorKind::File`] that names it.
+//!
+//! A file that is written takes the place of its path only once it is complete, so a failure leaves an
+//! existing file as it was. A new file gets ordinary permissions and a replaced one keeps its own.
+//! Symbolic links are followed. What is not a regular file, such as a pipe, is written to directly.
 //!
 //! For files larger than memory, [`map_npy`] and [`Archive::map`] read in place, and a [`Writer`]
 //! takes tensors piece by piece.
@@ -27,6 +30,7 @@ use std::path::Path;
 use kfuse_ir::{Error, ErrorKind};
 
 pub use archive::{Archive, read_npz, read_safetensors};
+#[doc(hidden)]
 pub use atomic::write_atomically;
 pub use format::{Format, write_npy, write_npz, write_safetensors};
 pub use mapped::MappedTensor;
@@ -38,5 +42,9 @@ fn malformed(cause: impl Into<String>) -> io::Error {
 }
 
 fn file_error(action: &str, path: &Path, cause: io::Error) -> Error {
-    Error::new(ErrorKind::File, format!("cannot {action} {}: {cause}", path.display()))
+    let kind = match cause.kind() {
+        io::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+        _ => ErrorKind::File,
+    };
+    Error::new(kind, format!("cannot {action} {}: {cause}", path.display()))
 }

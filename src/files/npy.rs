@@ -87,7 +87,7 @@ pub(super) fn decode(
         }
         Ok(())
     });
-    let stored = stored.map_err(io::Error::other)?;
+    let stored = stored.map_err(as_io)?;
     if !header.fortran_order {
         return Ok(stored);
     }
@@ -95,15 +95,22 @@ pub(super) fn decode(
         fortran::to_row_major(shape, dtype.bytes(), stored.as_bytes(), bytes);
         Ok(())
     });
-    reordered.map_err(io::Error::other)
+    reordered.map_err(as_io)
 }
 
 pub(super) fn layout(entries: &[Entry]) -> io::Result<Vec<Piece>> {
     match entries {
         [only] => {
-            Ok(vec![Piece::Bytes(header::encode(only.dtype, only.shape)?), Piece::Elements(0)])
+            Ok(vec![Piece::Bytes(header::encode(only.dtype, only.shape)), Piece::Elements(0)])
         }
         _ => Err(malformed(format!("an .npy file holds one array, not {}", entries.len()))),
+    }
+}
+
+fn as_io(error: Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::OutOfMemory => io::Error::new(io::ErrorKind::OutOfMemory, error),
+        _ => io::Error::other(error),
     }
 }
 

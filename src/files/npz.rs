@@ -18,6 +18,9 @@ use super::{malformed, npy};
 
 /// Deflate cannot expand data by more than this.
 const MAX_EXPANSION: u64 = 1032;
+/// An archive may expand to this many bytes, and to `FREE_EXPANSION` times its own size on top.
+const FREE_BYTES: u64 = 4 << 30;
+const FREE_EXPANSION: u64 = 100;
 /// An archive this large gets 64-bit sizes. Some older readers know only the 32-bit ones.
 const ZIP64_FROM: u64 = 1 << 31;
 
@@ -31,6 +34,7 @@ impl Members {
     /// The archive, and the names of its arrays.
     pub fn open(file: File) -> io::Result<(Members, Vec<String>)> {
         let mut unclaimed = file.metadata()?.len();
+        let mut room = FREE_BYTES.saturating_add(unclaimed.saturating_mul(FREE_EXPANSION));
         let mut zip = ZipArchive::new(BufReader::new(file))
             .map_err(|cause| malformed(format!("it is not a complete .npz archive ({cause})")))?;
         let (mut indices, mut names) = (Vec::new(), Vec::new());
@@ -45,9 +49,16 @@ impl Members {
             let expansion = if is_stored(&member) { 1 } else { MAX_EXPANSION };
             if stored > unclaimed || size > stored.saturating_mul(expansion) {
                 let claim = format!("it claims {size} bytes, more than the archive can hold");
-                return Err(malformed(format!("array `{name}`: {claim}")));
+                return Err(malformed(format!("array `{}`: {claim}", name.escape_debug())));
             }
             unclaimed -= stored;
+            room = room.checked_sub(size).ok_or_else(|| {
+                malformed(format!(
+                    "it expands beyond the limit of {} GiB plus {FREE_EXPANSION} times its size; \
+                     save it uncompressed, with numpy.savez",
+                    FREE_BYTES >> 30
+                ))
+            })?;
             indices.push(index);
             names.push(name);
         }
@@ -74,8 +85,7 @@ impl Members {
         let Some(start) = member.data_start().filter(|_| is_stored(&member)) else {
             return Ok(None);
         };
-        let raw = header::read_raw(&mut member)?;
-        let header = Header::read(&mut &raw[..])?;
+        let (header, raw) = Header::read_with_bytes(&mut member)?;
         npy::check_length(&header, member.size())?;
         if start.saturating_add(member.size()) > file.metadata()?.len() {
             return Err(malformed("it is cut short"));
@@ -116,7 +126,7 @@ pub fn layout(entries: &[Entry]) -> io::Result<Vec<Piece>> {
         if name.len() > 0xffff {
             return Err(malformed(format!("an array's name is {} bytes long", entry.name.len())));
         }
-        let header = header::encode(entry.dtype, entry.shape)?;
+        let header = header::encode(entry.dtype, entry.shape);
         let size = header.len() as u64 + entry.bytes;
         let mut checksum = Hasher::new();
         checksum.update(&header);

@@ -9,7 +9,7 @@ use kfuse_ir::{DType, Tensor};
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
-use super::header::{ALIGNMENT, Header};
+use super::header::{ALIGNMENT, Header, check_shape};
 use super::layout::{Entry, Piece};
 use super::mapped::Mapping;
 use super::{malformed, npy};
@@ -33,9 +33,10 @@ impl Table {
             |why: &str| malformed(format!("it is not a complete safetensors file ({why})"));
         file.read_exact(&mut length).map_err(|_| not_complete("it has no header"))?;
         let length = u64::from_le_bytes(length);
-        if length > MAX_TABLE_BYTES.min(file_bytes.saturating_sub(LENGTH_BYTES)) {
+        if length > file_bytes.saturating_sub(LENGTH_BYTES) {
             return Err(not_complete(&format!("its header claims to be {length} bytes long")));
         }
+        check_table(length)?;
         let mut text = vec![0; length as usize];
         file.read_exact(&mut text)?;
         let table: Metadata = serde_json::from_slice(&text)
@@ -74,6 +75,7 @@ impl Table {
         let &dtype = DType::ALL.iter().find(|&&ours| code(ours) == *dtype).ok_or_else(|| {
             malformed(format!("it holds elements of type {dtype}, which is not supported"))
         })?;
+        check_shape(shape)?;
         let swapped = cfg!(target_endian = "big");
         let header =
             Header { dtype, shape: shape.clone(), fortran_order: false, swapped, bytes: 0 };
@@ -101,8 +103,18 @@ pub fn layout(entries: &[Entry]) -> io::Result<Vec<Piece>> {
     let mut text = serde_json::to_vec(&table)?;
     let before = LENGTH_BYTES as usize;
     text.resize((before + text.len()).next_multiple_of(ALIGNMENT) - before, b' ');
+    check_table(text.len() as u64)?;
     let head = [&(text.len() as u64).to_le_bytes()[..], &text].concat();
     Ok([Piece::Bytes(head)].into_iter().chain(order.into_iter().map(Piece::Elements)).collect())
+}
+
+fn check_table(bytes: u64) -> io::Result<()> {
+    match bytes <= MAX_TABLE_BYTES {
+        true => Ok(()),
+        false => Err(malformed(format!(
+            "its header is {bytes} bytes long, and the limit is {MAX_TABLE_BYTES}"
+        ))),
+    }
 }
 
 fn code(dtype: DType) -> Dtype {

@@ -4,7 +4,7 @@ use kfuse::files::{Archive, read_safetensors, write_safetensors};
 
 use super::*;
 
-fn with_table(table: &str, bytes: usize) -> Vec<u8> {
+pub fn with_table(table: &str, bytes: usize) -> Vec<u8> {
     [&(table.len() as u64).to_le_bytes(), table.as_bytes(), &vec![0; bytes]].concat()
 }
 

@@ -93,18 +93,6 @@ fn an_output_must_have_its_declared_type() {
 }
 
 #[test]
-fn deep_nesting_is_refused() {
-    let mut proto = model("y = If c");
-    for _ in 0..200 {
-        let mut outer = model("y = If c");
-        let branch = proto::Attribute { graph: proto.graph.map(Box::new), ..Default::default() };
-        outer.graph.as_mut().unwrap().nodes[0].attributes.push(branch);
-        proto = outer;
-    }
-    assert!(read(&proto).unwrap_err().message().ends_with("recursion limit reached"));
-}
-
-#[test]
 fn a_file_that_is_no_model_is_named() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.onnx");

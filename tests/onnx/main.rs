@@ -1,8 +1,13 @@
 //! The ONNX importer, on small models that the tests make. `make test-onnx` runs ONNX's own suite.
 
+#[cfg(target_os = "linux")]
+#[path = "../files/cap.rs"]
+mod cap;
 #[path = "../common/mod.rs"]
 mod common;
 mod files;
+#[cfg(target_os = "linux")]
+mod limits;
 mod models;
 mod operators;
 #[allow(dead_code, reason = "the tests write only some fields")]

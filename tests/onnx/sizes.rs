@@ -80,6 +80,8 @@ fn a_call_that_needs_its_own_shapes_gets_them() {
          s = Shape x; m = Min s [2]; r = ConstantOfShape m value=[7] | [1, 2, 3] => i64[2] 7 7
          s = Shape x; m = Neg s; r = Slice y m [9] | zeros([0]) | [1, 2] => i64[2] 1 2
          s = Shape x; m = Sub s 2; r = Slice y [0] m [0] [2] | [0] | [1, 2, 3, 4] => i64[2] 1 3
+         s = Shape x; h = Div s 2; m = Neg h; r = Slice x [0] m | [7] => i64[0]
+         s = Shape x; m = Sub s 9; r = Slice y m [-9] [0] [-1] | [0] | [1, 2] => i64[1] 1
          s = Shape x; d = Sub s 4; r = Div d 2 | [0] => i64[1] -1",
     );
     let model = open("input x f32 n m; y = Squeeze x");

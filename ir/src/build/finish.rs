@@ -6,10 +6,11 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use super::Builder;
+use super::{Builder, slice};
 use crate::graph::{Body, Graph, Node, NodeId};
-use crate::op::{Op, View};
-use crate::{Dim, Error, Result};
+use crate::limits::MAX_SIZES;
+use crate::op::Op;
+use crate::{Error, Result};
 
 impl Builder {
     /// The graph, or the first fault that was met in building it.
@@ -43,10 +44,19 @@ impl Builder {
         }
         body.results = old.results.iter().filter_map(|&id| moved[id]).collect();
         body.conditional = conditional(&body);
+        body.measured = slice::only_measured(old, &draft.measured, &body);
 
         let mut sizes: BTreeSet<String> = old.sizes.iter().cloned().collect();
-        for dim in body.conditional.iter().flat_map(|&id| dims(&body.nodes[id])) {
+        let live = body.conditional.iter().flat_map(|&id| body.nodes[id].dims());
+        let measured = body.measured.iter().flat_map(|(node, length)| node.dims().chain([length]));
+        for dim in live.chain(measured) {
             dim.for_each_size(&mut |name| _ = sizes.insert(name.to_owned()));
+        }
+        if sizes.len() > MAX_SIZES {
+            return Err(Error::graph(format!(
+                "the graph has {} named sizes, and the limit is {MAX_SIZES}",
+                sizes.len()
+            )));
         }
         for size in &sizes {
             crate::name::check(size)?;
@@ -60,26 +70,12 @@ impl Builder {
     }
 }
 
-/// The dimensions in a node's shape and in its operation.
-pub(super) fn dims(node: &Node) -> impl Iterator<Item = &Dim> {
-    let parameters = match &node.op {
-        Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => [Some(a), None],
-        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => {
-            [Some(a), Some(b)]
-        }
-        _ => [None, None],
-    };
-    node.shape.iter().chain(parameters.into_iter().flatten())
-}
-
 /// One node of each form that involves a named size, so that a call on a deep graph checks few.
 fn conditional(body: &Body) -> Vec<NodeId> {
     let mut seen = FxHashSet::default();
     let forms = body.nodes.iter().filter(|(_, node)| {
-        let from = node.args.first().map(|&arg| &body.nodes[arg].shape);
-        let named = dims(node)
-            .chain(from.into_iter().flat_map(|s| s.iter()))
-            .any(|d| d.as_constant().is_none());
+        let from = body.source_shape(node);
+        let named = node.dims().chain(from.unwrap_or_default()).any(|d| d.as_constant().is_none());
         let detail = (!matches!(node.op, Op::Map(_) | Op::Input(_))).then_some((&node.op, from));
         named && seen.insert((&node.shape, detail))
     });

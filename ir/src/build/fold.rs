@@ -4,11 +4,12 @@
 
 use std::sync::Arc;
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use cranelift_entity::EntityRef;
 use rustc_hash::FxHashMap;
 
 use super::{Builder, Value, symbolic};
 use crate::graph::{Body, Graph, Node, NodeId, Port};
+use crate::limits::MAX_FOLDED_PARTS;
 use crate::op::{Array, Op, View};
 use crate::scalar::Scalar;
 use crate::{DType, Dim, Error, Inputs, IntoShape, Result, Tensor, interpret};
@@ -22,11 +23,14 @@ const ALLOWANCE: usize = 1 << 22;
 /// How many more for each element of an array. It keeps time and memory linear in a model's size.
 const PASSES: usize = 4;
 
+#[derive(Default)]
 pub(super) struct Folder {
     known: FxHashMap<NodeId, Known>,
     /// The value that stands for each node that was looked at.
     outcomes: FxHashMap<NodeId, NodeId>,
     allowance: usize,
+    /// How many numbers and sizes were made by arithmetic on dimensions.
+    parts: usize,
 }
 
 #[derive(Clone)]
@@ -72,9 +76,8 @@ impl Known {
 impl Builder {
     /// A builder that folds constants and the arithmetic of shapes.
     pub fn folding() -> Builder {
-        let (builder, known, outcomes) =
-            (Builder::new(), FxHashMap::default(), FxHashMap::default());
-        builder.0.borrow_mut().folder = Some(Folder { known, outcomes, allowance: ALLOWANCE });
+        let builder = Builder::new();
+        builder.0.borrow_mut().folder = Some(Folder { allowance: ALLOWANCE, ..Folder::default() });
         builder
     }
 
@@ -86,13 +89,7 @@ impl Builder {
     /// The position of the first of `values` that no output depends on.
     pub fn first_unused(&self, values: &[Value]) -> Option<usize> {
         let body = &self.0.borrow().body;
-        let mut used = SecondaryMap::<NodeId, bool>::new();
-        body.results.iter().for_each(|&id| used[id] = true);
-        for (id, node) in body.nodes.iter().rev() {
-            if used[id] {
-                node.args.iter().for_each(|&arg| used[arg] = true);
-            }
-        }
+        let used = body.needed_by(&body.results);
         values.iter().position(|value| !used[value.id])
     }
 }
@@ -142,7 +139,7 @@ impl<'g> Value<'g> {
                 self.with_folder(|folder| folder.allowance += PASSES * array.0.len());
                 return Ok(Some(Known::Numbers(array.clone())));
             }
-            _ if super::finish::dims(node).any(|dim| dim.as_constant().is_none()) => {
+            _ if node.dims().any(|dim| dim.as_constant().is_none()) => {
                 return Ok(None);
             }
             _ => {}
@@ -173,6 +170,15 @@ impl<'g> Value<'g> {
             dims,
         });
         let dims = symbolic::apply(node, &operands.collect::<Vec<_>>())?;
+        let parts = self.with_folder(|folder| {
+            folder.parts += dims.iter().flatten().map(Dim::parts).sum::<usize>();
+            folder.parts
+        });
+        if parts > Some(MAX_FOLDED_PARTS) {
+            return Err(Error::graph(format!(
+                "the arithmetic of shapes is beyond the limit of {MAX_FOLDED_PARTS} numbers and sizes"
+            )));
+        }
         dims.map(|dims| Known::from_dims(dims, node.dtype, &shape)).transpose()
     }
 

@@ -2,11 +2,11 @@
 
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
+use super::Value;
 use super::elementwise::{Takes, broadcast_shapes};
-use super::{Value, position};
-use crate::dim::MAX_ELEMENTS;
-use crate::op::{Gather, Op, View};
-use crate::{Dim, Error, Result};
+use super::slice::Bounds;
+use crate::op::{Gather, Op};
+use crate::{Dim, Error, Result, position};
 
 /// One entry between the brackets of `x[...]`. Numbers, Rust's ranges and values convert to it.
 #[derive(Clone, Debug)]
@@ -16,9 +16,8 @@ pub enum Subscript<'g> {
     Index(Dim),
     /// `start:stop:step`.
     ///
-    /// A bound counts from the end if it is written negative, as `-1` and `-n` are and `n - 2` is
-    /// not, whatever its value in a call. A bound is moved inside the axis only where that is
-    /// right for every size, so `x[:5]` is an error in a call whose named axis is shorter.
+    /// It gives NumPy's elements or an error. Its length is one expression of the sizes, so `x[:5]`
+    /// fails in a call whose named axis is shorter, and `x[-m:]` in a call where `m` is 0.
     #[allow(missing_docs)]
     Slice { start: Option<Dim>, stop: Option<Dim>, step: i64 },
     /// The positions in an integer tensor.
@@ -32,19 +31,6 @@ pub enum Subscript<'g> {
 impl Subscript<'_> {
     pub(crate) fn slice(start: Option<Dim>, stop: Option<Dim>, step: i64) -> Self {
         Subscript::Slice { start, stop, step }
-    }
-}
-
-/// A slice whose ends count from the front.
-pub(super) struct Bounds {
-    pub start: Dim,
-    stop: Dim,
-    pub step: i64,
-}
-
-impl Bounds {
-    pub fn length(&self) -> Dim {
-        ((&self.stop - &self.start) * self.step.signum()).ceil_div(self.step.abs())
     }
 }
 
@@ -98,11 +84,10 @@ impl<'g> Value<'g> {
                     }
                     Subscript::Index(index) => {
                         let start = x.place_of(axis, index)?;
-                        (x, axis) = (x.sliced(axis, start.clone(), start + 1, 1)?, axis + 1);
+                        (x, axis) = (x.sliced(axis, Bounds::run(start, &1.into()))?, axis + 1);
                     }
                     Subscript::Slice { start, stop, step } => {
-                        let Bounds { start, stop, step } = x.bounds(axis, start, stop, step)?;
-                        x = x.sliced(axis, start, stop, step)?;
+                        x = x.sliced(axis, Bounds::new(start, stop, step, &x.dims()[axis])?)?;
                         shape.push(x.dims()[axis].clone());
                         axis += 1;
                     }
@@ -140,49 +125,6 @@ impl<'g> Value<'g> {
             return Err(outside());
         }
         Ok(start)
-    }
-
-    pub(super) fn bounds(
-        self,
-        axis: usize,
-        start: Option<Dim>,
-        stop: Option<Dim>,
-        step: i64,
-    ) -> Result<Bounds> {
-        if step == 0 {
-            return Err(Error::graph("a slice's step cannot be 0"));
-        }
-        let (step, length) = (step.clamp(-MAX_ELEMENTS, MAX_ELEMENTS), self.dims()[axis].clone());
-        let (low, high) =
-            if step > 0 { (Dim::from(0), length.clone()) } else { ((-1).into(), &length - 1) };
-        // A bound moves inside the axis only where that is right for every size.
-        let place = |bound: Dim| {
-            let far = bound.as_constant().filter(|n| n.unsigned_abs() >= MAX_ELEMENTS as u64);
-            let bound = if bound.is_negative() { bound + &length } else { bound };
-            if far.is_some_and(|n| n < 0) || (&bound - &low).is_negative() {
-                low.clone()
-            } else if far.is_some() || (&high - &bound).is_negative() {
-                high.clone()
-            } else {
-                bound
-            }
-        };
-        let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
-        let (start, stop) = (start.map_or(first.clone(), place), stop.map_or(last.clone(), place));
-        let span = (&stop - &start) * step.signum();
-        match span.is(0) || span.is_negative() {
-            true => Ok(Bounds { start: 0.into(), stop: 0.into(), step: 1 }),
-            false => Ok(Bounds { start, stop, step }),
-        }
-    }
-
-    pub(super) fn sliced(self, axis: usize, start: Dim, stop: Dim, step: i64) -> Result<Value<'g>> {
-        let mut shape = self.shape();
-        if start.is(0) && step == 1 && stop == shape[axis] {
-            return Ok(self);
-        }
-        shape[axis] = Bounds { start: start.clone(), stop: stop.clone(), step }.length();
-        self.view(View::Slice { axis, start, stop, step }, shape)
     }
 
     /// The elements at `indices` along an axis, whose place the indices' axes take.

@@ -14,6 +14,7 @@ mod random;
 mod reduce;
 mod replay;
 mod shape;
+mod slice;
 mod symbolic;
 mod update;
 
@@ -30,13 +31,11 @@ pub use reduce::{Axes, keepdims};
 pub use shape::PadMode;
 
 use crate::graph::{Body, Label, Node, NodeId, Port};
+use crate::limits::{MAX_NAME_BYTES, MAX_NODES};
 use crate::op::Op;
 use crate::scalar::Scalar;
-use crate::validity::problem;
-use crate::{DType, Dim, Error, IntoShape, Result};
-
-/// The most axes that a tensor may have.
-pub const MAX_RANK: usize = 16;
+use crate::validity::{excess, problem};
+use crate::{DType, Dim, Error, IntoShape, Result, position};
 
 /// Builds a [`Graph`](crate::Graph) from [`Value`]s.
 pub struct Builder(RefCell<Draft>);
@@ -51,6 +50,8 @@ struct Draft {
     declared: FxHashSet<(String, bool)>,
     /// The nodes before this one have their labels.
     labelled: usize,
+    /// The values whose shapes were read as a part of the graph.
+    measured: Vec<NodeId>,
     error: Option<Error>,
     folder: Option<fold::Folder>,
 }
@@ -179,13 +180,13 @@ impl Builder {
         if let Some(&id) = draft.known.get(&node) {
             return Ok(Value { builder: self, id });
         }
-        let fault = if node.shape.len() > MAX_RANK {
-            Some(format!("has {} axes, and the limit is {MAX_RANK}", node.shape.len()))
-        } else if !finish::dims(&node).all(Dim::is_tame) {
-            Some("has a dimension that is too large or too complicated".into())
-        } else {
-            problem(&node, &draft.body.nodes, &Dim::as_constant)
-        };
+        if draft.body.nodes.len() >= MAX_NODES {
+            return Err(Error::graph(format!(
+                "the graph is beyond the limit of {MAX_NODES} nodes"
+            )));
+        }
+        let from = draft.body.source_shape(&node);
+        let fault = excess(&node).or_else(|| problem(&node, from, &Dim::as_constant));
         if let Some(fault) = fault {
             return Err(Error::graph(format!("{} {fault}", node.op.name())));
         }
@@ -205,7 +206,7 @@ impl<'g> Value<'g> {
         self.read(|node| node.dtype)
     }
 
-    /// Its dimensions.
+    /// Its dimensions, in any call for which it is valid. Only what an output depends on is checked.
     pub fn shape(self) -> Vec<Dim> {
         self.dims().to_vec()
     }
@@ -218,7 +219,8 @@ impl<'g> Value<'g> {
     /// Names it for errors, explanations and kernels. A value keeps its first name.
     pub fn named(self, name: &str) -> Value<'g> {
         let draft = &mut *self.builder.0.borrow_mut();
-        let name: Arc<str> = name.into();
+        // A printed graph adds a number to some names, which must then still be short enough.
+        let name: Arc<str> = name[..name.floor_char_boundary(MAX_NAME_BYTES / 2)].into();
         for step in draft.labelled..=self.id.index() {
             draft.body.labels[NodeId::new(step)] = Some(Label { name: name.clone(), exact: false });
         }
@@ -264,10 +266,10 @@ impl<'g> Value<'g> {
     }
 }
 
-/// The place among `count` that a possibly negative number means.
-fn position(number: i64, count: usize) -> Option<usize> {
-    let count = count as i64;
-    (-count..count).contains(&number).then(|| number.rem_euclid(count) as usize)
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder").finish_non_exhaustive()
+    }
 }
 
 /// Its name if it has one, its type and its shape, as errors show it.

@@ -6,9 +6,8 @@
 //! to its neighbours, and so stand in the way of fusion.
 
 use super::elementwise::Takes;
-use super::shape::checked_product;
 use super::{Builder, Kind, Literal, Operand, Value};
-use crate::{DType, Error, IntoShape, Result};
+use crate::{DType, Error, IntoShape, Result, checked_product};
 
 const ROUNDS: u64 = 10;
 const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];

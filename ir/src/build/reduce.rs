@@ -4,9 +4,8 @@ use std::ops::RangeFull;
 
 use super::Value;
 use super::elementwise::Takes;
-use super::shape::checked_product;
 use crate::op::{Op, Reduce, Reducer};
-use crate::{DType, Dim, Error, Result};
+use crate::{DType, Dim, Error, Result, checked_product};
 
 /// The axes of an operation: one number, an array of numbers, or `..` for all.
 /// Negative numbers count from the end.
@@ -166,7 +165,7 @@ impl<'g> Value<'g> {
             axes.sort_unstable();
             if axes.is_empty() {
                 return Ok(if reducer.is_arg() {
-                    self.builder.full(self.shape(), 0, DType::I64)
+                    self.builder.full(self.measure(), 0, DType::I64)
                 } else {
                     self
                 });

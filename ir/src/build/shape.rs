@@ -1,9 +1,10 @@
 //! Views: operations that rearrange elements and compute nothing.
 
 use super::elementwise::broadcast_shapes;
-use super::{Axes, MAX_RANK, Operand, Subscript, Value, position};
+use super::{Axes, Operand, Subscript, Value};
+use crate::limits::MAX_RANK;
 use crate::op::{Fill, Op, View};
-use crate::{Dim, Error, IntoShape, Result};
+use crate::{Dim, Error, IntoShape, Result, checked_product, position};
 
 /// What [`Value::pad`] fills with.
 #[derive(Clone, Debug)]
@@ -27,27 +28,23 @@ impl<'g> Value<'g> {
     /// The same elements in row-major order under another shape, in which one dimension may be -1.
     pub fn reshape(self, shape: impl IntoShape) -> Value<'g> {
         self.attempt(|| {
-            let (mut shape, count) = (shape.into_shape(), self.count()?);
-            let asked = format!("reshape cannot make {self} into {shape:?}");
+            let (asked, count) = (shape.into_shape(), checked_product(&self.dims())?);
+            let refusal = || Error::graph(format!("reshape cannot make {self} into {asked:?}"));
+            let mut shape = asked.clone();
             if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
                 shape[free] = 1.into();
                 let rest = checked_product(&shape)?;
                 let rounded =
                     || rest.as_constant().filter(|&by| by > 0).map(|by| count.floor_div(by));
-                shape[free] =
-                    count.exact_div(&rest).or_else(rounded).ok_or_else(|| Error::graph(&asked))?;
+                shape[free] = count.exact_div(&rest).or_else(rounded).ok_or_else(refusal)?;
             }
             // Where a division was rounded, only a call's sizes can tell whether the counts agree.
             let difference = checked_product(&shape)? - count;
             if !difference.is(0) && !difference.is_rounded() {
-                return Err(Error::graph(asked));
+                return Err(refusal());
             }
             if shape == self.shape() { Ok(self) } else { self.view(View::Reshape, shape) }
         })
-    }
-
-    fn count(self) -> Result<Dim> {
-        checked_product(&self.dims())
     }
 
     /// Axis `i` of the result is axis `axes[i]` of this.
@@ -237,10 +234,4 @@ impl<'g> Value<'g> {
             Ok(keeps(diagonal).select(self, self.number(0.0)))
         })
     }
-}
-
-pub(super) fn checked_product(dims: &[Dim]) -> Result<Dim> {
-    let product =
-        dims.iter().try_fold(Dim::from(1), |total, dim| Some(total * dim).filter(Dim::is_tame));
-    product.ok_or_else(|| Error::graph(format!("shape {dims:?} is too large or too complicated")))
 }

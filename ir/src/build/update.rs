@@ -4,6 +4,7 @@
 //! The tensor is so read only at the position being computed, which lets a program that replaces
 //! it work in place, and leave alone the pieces of its loops that lie outside the part.
 
+use super::slice::Bounds;
 use super::{Operand, PadMode, Subscript, Value};
 use crate::{DType, Dim, Error, Result};
 
@@ -53,7 +54,7 @@ impl<'g> Value<'g> {
                         (Span::Slice { start: self.place_of(axis, index)?, step: 1 }, 1.into())
                     }
                     Subscript::Slice { start, stop, step } => {
-                        let slice = self.bounds(axis, start, stop, step)?;
+                        let slice = Bounds::new(start, stop, step, &self.dims()[axis])?;
                         let length = slice.length();
                         (Span::Slice { start: slice.start, step: slice.step }, length)
                     }
@@ -91,8 +92,14 @@ impl<'g> Value<'g> {
                     let start =
                         if start.is_negative() { start + &self.dims()[axis] } else { start };
                     spans.push(Span::Slice { start: start.clone(), step: 1 });
-                    let (all, stop) = (truth(self.shape()), &start + &shape[axis]);
-                    self.attempt(|| all.sliced(axis, start, stop, 1))
+                    let stop = &start + &shape[axis];
+                    let bounds = Bounds::new(Some(start.clone()), Some(stop), 1, &self.dims()[axis])?;
+                    if start.is_negative() || bounds.length() != shape[axis] {
+                        return Err(Error::graph(format!(
+                            "update_slice: {part} does not fit in {self} from {start} on axis {axis}"
+                        )));
+                    }
+                    truth(self.shape()).sliced(axis, bounds)?
                 }
                 None => {
                     spans.push(self.span_from(axis, self.builder.alone(start)?, &shape[axis])?);
@@ -137,6 +144,8 @@ impl<'g> Value<'g> {
         spans: &[Span<'g>],
     ) -> Value<'g> {
         if shape.iter().any(|length| length.is(0)) {
+            // Nothing reads the mask, which still has to be empty in each call.
+            inside.measure();
             return self;
         }
         let dims = self.dims();
@@ -179,6 +188,6 @@ impl<'g> Value<'g> {
         // The gap after the last element may reach past the end.
         let after = length + gap - &start - count * step.abs();
         let padded = x.pad(along, start, after, zero());
-        Ok(self.attempt(|| padded.sliced(axis, 0.into(), length.clone(), 1)))
+        Ok(self.attempt(|| padded.sliced(axis, Bounds::run(0.into(), length))))
     }
 }

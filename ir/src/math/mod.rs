@@ -146,11 +146,6 @@ impl Function {
         self.map::<f32>(args, results);
     }
 
-    /// As [`Function::map_f32`], in `f64`.
-    pub fn map_f64(self, args: &[&[f64]], results: &mut [f64]) {
-        self.map::<f64>(args, results);
-    }
-
     /// The operations that `eval_f32` or `eval_f64` carries out.
     ///
     /// # Panics

@@ -1,6 +1,7 @@
 //! Matches a call's arguments to a function's parameters, by position and then by name.
 
 use super::item::Item;
+use crate::suggest::did_you_mean;
 use crate::{Axes, Builder, Error, Result, Value};
 
 pub(super) struct Arguments<'a, 'g> {
@@ -8,6 +9,8 @@ pub(super) struct Arguments<'a, 'g> {
     pub function: &'a str,
     positional: std::vec::IntoIter<Item<'g>>,
     named: Vec<(&'a str, Item<'g>)>,
+    /// The spellings of the parameters so far.
+    asked: Vec<&'static str>,
 }
 
 impl<'a, 'g> Arguments<'a, 'g> {
@@ -17,13 +20,19 @@ impl<'a, 'g> Arguments<'a, 'g> {
         positional: Vec<Item<'g>>,
         named: Vec<(&'a str, Item<'g>)>,
     ) -> Self {
-        Arguments { builder, function, positional: positional.into_iter(), named }
+        Arguments {
+            builder,
+            function,
+            positional: positional.into_iter(),
+            named,
+            asked: Vec::new(),
+        }
     }
 
     /// A parameter that can only be given by name. `keys` holds its spellings, with spaces between.
     pub fn keyword<T>(
         &mut self,
-        keys: &str,
+        keys: &'static str,
         read: impl FnOnce(&Item<'g>) -> Result<T>,
     ) -> Result<Option<T>> {
         let place =
@@ -35,7 +44,7 @@ impl<'a, 'g> Arguments<'a, 'g> {
     /// The next parameter. `None` counts as leaving it out.
     pub fn optional<T>(
         &mut self,
-        keys: &str,
+        keys: &'static str,
         read: impl FnOnce(&Item<'g>) -> Result<T>,
     ) -> Result<Option<T>> {
         match self.positional.next() {
@@ -46,7 +55,7 @@ impl<'a, 'g> Arguments<'a, 'g> {
 
     pub fn required<T>(
         &mut self,
-        keys: &str,
+        keys: &'static str,
         read: impl FnOnce(&Item<'g>) -> Result<T>,
     ) -> Result<T> {
         let found = self.optional(keys, read)?;
@@ -56,11 +65,12 @@ impl<'a, 'g> Arguments<'a, 'g> {
     }
 
     fn read<T>(
-        &self,
-        keys: &str,
+        &mut self,
+        keys: &'static str,
         item: Option<Item<'g>>,
         read: impl FnOnce(&Item<'g>) -> Result<T>,
     ) -> Result<Option<T>> {
+        self.asked.push(keys);
         let result =
             item.filter(|item| !matches!(item, Item::None)).map(|item| read(&item)).transpose();
         result.map_err(|error| {
@@ -79,7 +89,7 @@ impl<'a, 'g> Arguments<'a, 'g> {
         move |item| builder.alone(item.operand()?)
     }
 
-    pub fn tensor(&mut self, keys: &str) -> Result<Value<'g>> {
+    pub fn tensor(&mut self, keys: &'static str) -> Result<Value<'g>> {
         self.required(keys, self.as_tensor())
     }
 
@@ -107,10 +117,14 @@ impl<'a, 'g> Arguments<'a, 'g> {
     pub fn finish(self) -> Result<()> {
         match (self.positional.len(), self.named.first()) {
             (0, None) => Ok(()),
-            (0, Some((key, _))) => Err(Error::graph(format!(
-                "{} has no argument `{key}`, or has it twice",
-                self.function
-            ))),
+            (0, Some((key, _))) => {
+                let known = self.asked.iter().flat_map(|keys| keys.split(' '));
+                let fault = match known.clone().any(|known| known == *key) {
+                    true => format!("is given its argument `{key}` twice"),
+                    false => format!("has no argument `{key}`{}", did_you_mean(key, known)),
+                };
+                Err(Error::graph(format!("{} {fault}", self.function)))
+            }
             (extra, _) => Err(Error::graph(format!(
                 "{} was given {extra} more arguments than it takes by position",
                 self.function

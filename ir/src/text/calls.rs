@@ -1,12 +1,12 @@
 //! The functions of the language: their names and parameters. The builder gives them meaning.
 
 use super::arguments::Arguments;
-use super::item::Item;
+use super::item::{Item, type_names};
 use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::op::Reducer;
 use crate::suggest::did_you_mean;
-use crate::{Axes, Builder, DType, Dim, Error, Operand, PadMode, Result, Value};
+use crate::{Axes, Builder, DType, Dim, Error, Operand, PadMode, Result, Value, checked_product};
 
 type Definition = for<'g> fn(&mut Arguments<'_, 'g>) -> Result<Value<'g>>;
 
@@ -148,7 +148,9 @@ pub(super) fn call<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
         let elementwise = ELEMENTWISE.iter().flat_map(|function| function.names).copied();
         let hint = did_you_mean(
             name,
-            elementwise.chain(FUNCTIONS.iter().flat_map(|(names, _)| names.split(' '))),
+            elementwise
+                .chain(FUNCTIONS.iter().flat_map(|(names, _)| names.split(' ')))
+                .chain(type_names()),
         );
         return Err(Error::graph(format!("there is no function `{name}`{hint}")));
     };
@@ -163,8 +165,8 @@ pub(super) fn attribute<'g>(item: &Item<'g>, name: &str) -> Result<Item<'g>> {
     match name {
         "T" => Ok(Item::Value(reversed(x))),
         "mT" => Ok(Item::Value(x.swapaxes(-1, -2))),
-        "shape" => Item::from_shape(x.shape()),
-        "size" => Ok(Item::from_dim(x.reshape([-1]).dims().first().cloned().unwrap_or_default())),
+        "shape" => Item::from_shape(x.measure()),
+        "size" => checked_product(&x.measure()).map(Item::from_dim),
         "ndim" => Ok(Item::from_dim(x.rank().into())),
         "dtype" => Ok(Item::Type(x.dtype())),
         _ => Err(Error::graph(format!(
@@ -189,7 +191,7 @@ fn eps(a: &mut Arguments) -> Result<f64> {
     Ok(a.optional("eps", Item::float)?.unwrap_or(1e-5))
 }
 
-fn factor<'g>(a: &mut Arguments<'_, 'g>, key: &str) -> Result<Option<Value<'g>>> {
+fn factor<'g>(a: &mut Arguments<'_, 'g>, key: &'static str) -> Result<Option<Value<'g>>> {
     let operand = a.optional(key, Item::operand)?;
     operand.map(|operand| Ok(a.builder.promote(a.function, vec![operand], true)?[0])).transpose()
 }
@@ -247,7 +249,11 @@ fn like<'g>(
     value: impl FnOnce(&mut Arguments<'_, 'g>) -> Result<Operand<'g>>,
 ) -> Result<Value<'g>> {
     let x = a.tensor("x")?;
-    Ok(a.builder.full(x.shape(), value(a)?, a.optional("dtype", Item::dtype)?.unwrap_or(x.dtype())))
+    Ok(a.builder.full(
+        x.measure(),
+        value(a)?,
+        a.optional("dtype", Item::dtype)?.unwrap_or(x.dtype()),
+    ))
 }
 
 fn random<'g>(
@@ -347,8 +353,8 @@ fn arange<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     if step.float()? == 0.0 {
         return Err(Error::graph("the step of arange cannot be 0"));
     }
-    let (count, dtype) = match (start.dim(), stop.dim(), step.int()) {
-        (Ok(start), Ok(stop), Ok(step)) => {
+    let (count, dtype) = match (start.as_dim(), stop.as_dim(), step.int()) {
+        (Some(start), Some(stop), Ok(step)) => {
             (((stop - start) * step.signum()).ceil_div(step.abs()), DType::I64)
         }
         _ => (
@@ -364,7 +370,7 @@ fn arange<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     if step.float()? != 1.0 {
         value = value * step.operand()?;
     }
-    if start.float().ok() != Some(0.0) {
+    if start.as_float() != Some(0.0) {
         value = value + start.operand()?;
     }
     Ok(value.astype(wanted))

@@ -1,17 +1,17 @@
 //! Parses expressions, with Python's precedence.
 
 use super::arguments::Arguments;
-use super::calls;
-use super::item::Item;
-use super::lex::Token;
+use super::item::{Item, type_names};
+use super::lex::{Token, too_deep};
 use super::parse::Parser;
+use super::{arithmetic, calls};
 use crate::build::Literal;
+use crate::limits::MAX_NESTING;
 use crate::op::MapOp;
 use crate::suggest::did_you_mean;
-use crate::{DType, Dim, Error, Result, Subscript};
+use crate::{DType, Dim, Error, Result, Subscript, position};
 
-/// Each level of brackets takes stack, so their depth has a limit.
-const MAX_NESTING: usize = 100;
+const CONSTANTS: [&str; 7] = ["true", "false", "inf", "nan", "pi", "None", "newaxis"];
 
 const COMPARISON: usize = 0;
 const LEVELS: &[&[&str]] = &[
@@ -55,10 +55,12 @@ impl<'a, 'g> Parser<'a, 'g> {
         left: &Item<'g>,
         right: &Item<'g>,
     ) -> Result<Item<'g>> {
-        let result = left.arithmetic(symbol, right).unwrap_or_else(|| {
-            if let (Item::List(_), Item::List(_) | Item::Literal(_))
-            | (Item::Literal(_), Item::List(_)) = (left, right)
-                && matches!(symbol, "+" | "*")
+        let result = arithmetic::apply(symbol, left, right).transpose().unwrap_or_else(|| {
+            // Python would join, repeat or compare whole lists.
+            let has = |test: fn(&Item) -> bool| test(left) || test(right);
+            if has(|item| matches!(item, Item::List(_)))
+                && !has(|item| matches!(item, Item::Value(_)))
+                && (matches!(symbol, "+" | "*") || LEVELS[COMPARISON].contains(&symbol))
             {
                 return Err(Error::graph(format!(
                     "`{symbol}` on a list is ambiguous; write asarray([...]) for a tensor"
@@ -80,10 +82,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         let offset = self.here();
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
-            return self.fail(
-                offset,
-                format!("an expression may nest {MAX_NESTING} deep; name a part of it"),
-            );
+            return self.at(offset, Err(too_deep()));
         }
         let item = match self.peek(0) {
             Token::Symbol(symbol @ ("-" | "+" | "~")) => {
@@ -125,7 +124,7 @@ impl<'a, 'g> Parser<'a, 'g> {
             let offset = self.here();
             if self.eat("[") {
                 let subscripts = self.separated("]", Self::subscript)?;
-                item = self.at(offset, self.subscripted(&item, subscripts))?;
+                item = self.subscripted(item, subscripts, offset)?;
             } else if self.eat(".") {
                 let Token::Name(member) = self.peek(0) else { return self.unexpected("a name") };
                 self.advance();
@@ -139,21 +138,28 @@ impl<'a, 'g> Parser<'a, 'g> {
         }
     }
 
-    pub fn subscripted(&self, item: &Item<'g>, subscripts: Vec<Subscript<'g>>) -> Result<Item<'g>> {
-        match (item, &subscripts[..]) {
+    /// `item[subscripts]`, whose bracket is at `offset`.
+    pub fn subscripted(
+        &mut self,
+        item: Item<'g>,
+        subscripts: Vec<Subscript<'g>>,
+        offset: usize,
+    ) -> Result<Item<'g>> {
+        let result = match (&item, &subscripts[..]) {
             (Item::List(list), [Subscript::Index(index)]) if let Some(i) = index.as_constant() => {
-                let place =
-                    usize::try_from(if i < 0 { i + list.items.len() as i64 } else { i }).ok();
-                let found = place.and_then(|place| list.items.get(place)).cloned();
-                found.ok_or_else(|| {
-                    Error::graph(format!(
+                match position(i, list.items.len()) {
+                    Some(place) => self.copied(list.items[place].clone()),
+                    None => Err(Error::graph(format!(
                         "index {i} is out of range for a list of {}",
                         list.items.len()
-                    ))
-                })
+                    ))),
+                }
             }
-            _ => Ok(Item::Value(self.builder.alone(item.operand()?)?.at(subscripts))),
-        }
+            _ => self.copied(item).and_then(|item| {
+                Ok(Item::Value(self.builder.alone(item.operand()?)?.at(subscripts)))
+            }),
+        };
+        self.at(offset, result)
     }
 
     pub fn subscript(&mut self) -> Result<Subscript<'g>> {
@@ -171,6 +177,10 @@ impl<'a, 'g> Parser<'a, 'g> {
         let dim = |i: usize| -> Result<Option<Dim>> { given(i).map(Item::dim).transpose() };
         let subscript = || match &parts[..] {
             [Some(Item::None)] => Ok(Subscript::NewAxis),
+            // NumPy reads a lone tuple as several subscripts, and a list as positions on one axis.
+            [Some(Item::List(list))] if list.is_tuple => {
+                Err(Error::graph("a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]"))
+            }
             [Some(item @ (Item::Value(_) | Item::List(_)))] => {
                 Ok(Subscript::Take(self.builder.alone(item.operand()?)?))
             }
@@ -211,7 +221,7 @@ impl<'a, 'g> Parser<'a, 'g> {
                 if close == ")" && !comma && items.len() == 1 {
                     Ok(items.remove(0))
                 } else {
-                    self.at(offset, Item::list(items))
+                    self.at(offset, Item::list(items, close == ")"))
                 }
             }
         }
@@ -219,7 +229,11 @@ impl<'a, 'g> Parser<'a, 'g> {
 
     pub fn lookup(&mut self, name: &'a str, offset: usize) -> Result<Item<'g>> {
         Ok(match name {
-            _ if let Some(item) = self.scope.get(name) => item.clone(),
+            // A subscript counts what it uses of a list.
+            _ if let Some(item) = self.scope.get(name).cloned() => match self.peek(0) {
+                Token::Symbol("[") => item,
+                _ => self.copied(item).or_else(|error| self.at(offset, Err(error)))?,
+            },
             _ if self.declaring => self.declare_size(name, offset)?,
             _ if let Some(dtype) = DType::from_name(name) => Item::Type(dtype),
             "true" | "True" => Item::Literal(Literal::Bool(true)),
@@ -232,7 +246,9 @@ impl<'a, 'g> Parser<'a, 'g> {
                 return self.fail(offset, format!("write functions without `{name}.`"));
             }
             _ => {
-                let hint = did_you_mean(name, self.scope.keys().copied());
+                // Any short name is near some type's.
+                let built_in = type_names().chain(CONSTANTS).filter(|_| name.len() > 2);
+                let hint = did_you_mean(name, self.scope.keys().copied().chain(built_in));
                 return self.fail(offset, format!("`{name}` is not defined{hint}"));
             }
         })
@@ -261,7 +277,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         })?;
         // NumPy's methods take a shape spread over several arguments.
         if method && matches!(function, "reshape" | "transpose") && positional.len() > 2 {
-            let spread = self.at(offset, Item::list(positional.split_off(1)))?;
+            let spread = self.at(offset, Item::list(positional.split_off(1), true))?;
             positional.push(spread);
         }
         self.at(offset, calls::call(Arguments::new(self.builder, function, positional, named)))

@@ -1,8 +1,10 @@
-//! What an expression of the language can stand for, and Python's arithmetic on plain numbers.
+//! What an expression of the language can stand for.
 
 use std::rc::Rc;
 
-use crate::build::{Kind, Literal, MAX_RANK};
+use crate::build::{Kind, Literal};
+use crate::limits::MAX_RANK;
+use crate::suggest::did_you_mean;
 use crate::{DType, Dim, Error, Operand, Result, Value};
 
 #[derive(Clone)]
@@ -19,22 +21,29 @@ pub(super) enum Item<'g> {
 
 pub(super) struct List<'g> {
     pub items: Vec<Item<'g>>,
+    /// Whether it has round brackets, or is a shape.
+    pub is_tuple: bool,
     depth: usize,
     /// How many items it holds at all depths. Naming a list and repeating the name multiplies it.
     weight: usize,
 }
 
 impl<'g> Item<'g> {
-    pub fn list(items: Vec<Item<'g>>) -> Result<Item<'g>> {
-        let inner = items
-            .iter()
-            .filter_map(|item| if let Item::List(list) = item { Some(list) } else { None });
-        let (depth, weight) =
-            inner.fold((1, items.len()), |(d, w), list| (d.max(list.depth + 1), w + list.weight));
-        if depth > MAX_RANK || weight > 1 << 24 {
-            return Err(Error::graph(format!("a list may be {MAX_RANK} deep and hold 2^24 items")));
+    pub fn list(items: Vec<Item<'g>>, is_tuple: bool) -> Result<Item<'g>> {
+        let depth = |item: &Item| if let Item::List(list) = item { list.depth } else { 0 };
+        let depth = 1 + items.iter().map(depth).max().unwrap_or(0);
+        if depth > MAX_RANK {
+            return Err(Error::graph(format!(
+                "this list is beyond the limit of {MAX_RANK} levels"
+            )));
         }
-        Ok(Item::List(Rc::new(List { items, depth, weight })))
+        let weight = items.len() + items.iter().map(Item::weight).sum::<usize>();
+        Ok(Item::List(Rc::new(List { items, is_tuple, depth, weight })))
+    }
+
+    /// How many other items it holds.
+    pub fn weight(&self) -> usize {
+        if let Item::List(list) = self { list.weight } else { 0 }
     }
 
     pub fn from_dim(dim: Dim) -> Item<'g> {
@@ -42,7 +51,7 @@ impl<'g> Item<'g> {
     }
 
     pub fn from_shape(shape: Vec<Dim>) -> Result<Item<'g>> {
-        Item::list(shape.into_iter().map(Item::from_dim).collect())
+        Item::list(shape.into_iter().map(Item::from_dim).collect(), true)
     }
 
     pub fn unexpected<T>(&self, wanted: &str) -> Result<T> {
@@ -87,21 +96,25 @@ impl<'g> Item<'g> {
         Ok(Kind::List(shape, literals.collect::<Result<_>>()?))
     }
 
+    fn as_int(&self) -> Option<i64> {
+        let Item::Literal(Literal::Int(n)) = self else { return None };
+        Some((*n).clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64)
+    }
+
     pub fn int(&self) -> Result<i64> {
+        self.as_int().map_or_else(|| self.unexpected("a whole number"), Ok)
+    }
+
+    pub fn as_float(&self) -> Option<f64> {
         match self {
-            Item::Literal(Literal::Int(n)) => {
-                Ok((*n).clamp(-i128::from(i64::MAX), i64::MAX.into()) as i64)
-            }
-            _ => self.unexpected("a whole number"),
+            Item::Literal(Literal::Int(n)) => Some(*n as f64),
+            Item::Literal(Literal::Float(x)) => Some(*x),
+            _ => None,
         }
     }
 
     pub fn float(&self) -> Result<f64> {
-        match self {
-            Item::Literal(Literal::Int(n)) => Ok(*n as f64),
-            Item::Literal(Literal::Float(x)) => Ok(*x),
-            _ => self.unexpected("a number"),
-        }
+        self.as_float().map_or_else(|| self.unexpected("a number"), Ok)
     }
 
     pub fn flag(&self) -> Result<bool> {
@@ -111,17 +124,18 @@ impl<'g> Item<'g> {
         }
     }
 
+    pub fn as_dim(&self) -> Option<Dim> {
+        if let Item::Size(dim) = self { Some(dim.clone()) } else { self.as_int().map(Dim::from) }
+    }
+
     pub fn dim(&self) -> Result<Dim> {
-        match self {
-            Item::Size(dim) => Ok(dim.clone()),
-            _ => self.int().map(Dim::from).or_else(|_| self.unexpected("a whole number or a size")),
-        }
+        self.as_dim().map_or_else(|| self.unexpected("a whole number or a size"), Ok)
     }
 
     pub fn dtype(&self) -> Result<DType> {
         match self {
             Item::Type(dtype) => Ok(*dtype),
-            Item::Text(text) if let Some(dtype) = DType::from_name(text) => Ok(dtype),
+            Item::Text(text) => dtype_named(text),
             _ => self.unexpected("a type such as f32"),
         }
     }
@@ -133,67 +147,20 @@ impl<'g> Item<'g> {
             _ => Ok(vec![read(self)?]),
         }
     }
-
-    /// An operator on numbers and sizes. Its result still takes the type of a tensor beside it.
-    pub fn arithmetic(&self, symbol: &str, other: &Item) -> Option<Result<Item<'g>>> {
-        if let (Item::Literal(Literal::Int(a)), Item::Literal(Literal::Int(b))) = (self, other) {
-            let whole = whole_arithmetic(symbol, *a, *b);
-            if let Some(result) = whole {
-                let overflow =
-                    || Error::graph(format!("{a} {symbol} {b} is too large for a whole number"));
-                return Some(result.map(|n| Item::Literal(Literal::Int(n))).ok_or_else(overflow));
-            }
-        }
-        if let (Ok(a), Ok(b)) = (self.float(), other.float()) {
-            let result = match symbol {
-                "+" => a + b,
-                "-" => a - b,
-                "*" => a * b,
-                "/" => a / b,
-                "**" => crate::math::Function::Pow.eval_f64(&[a, b]),
-                _ => return None,
-            };
-            return Some(Ok(Item::Literal(Literal::Float(result))));
-        }
-        let (a, b) =
-            (self.dim().ok().filter(Dim::is_tame)?, other.dim().ok().filter(Dim::is_tame)?);
-        let result = match (symbol, b.as_constant()) {
-            ("+", _) => a + b,
-            ("-", _) => a - b,
-            ("*", _) => a * b,
-            ("//", Some(by @ 1..)) => a.floor_div(by),
-            ("//", None) => a.exact_div(&b)?,
-            ("%", Some(by @ 1..)) => &a - &(a.floor_div(by) * by),
-            ("**", Some(2)) => &a * &a,
-            _ => return None,
-        };
-        result.is_tame().then(|| Ok(Item::from_dim(result)))
-    }
 }
 
-/// `None` where the result is no whole number, and `Some(None)` where it overflows.
-fn whole_arithmetic(symbol: &str, a: i128, b: i128) -> Option<Option<i128>> {
-    let quotient = || {
-        if b == 0 {
-            Some(0)
-        } else {
-            a.checked_mul(b.signum())?.checked_div_euclid(b.checked_abs()?)
+/// Both spellings of every type.
+pub(super) fn type_names<'a>() -> impl Iterator<Item = &'a str> {
+    DType::ALL.iter().flat_map(|dtype| [dtype.name(), dtype.numpy_name()])
+}
+
+pub(super) fn dtype_named(word: &str) -> Result<DType> {
+    DType::from_name(word).ok_or_else(|| {
+        let mut hint = did_you_mean(word, type_names());
+        if hint.is_empty() {
+            let all: Vec<_> = DType::ALL.iter().map(|dtype| dtype.name()).collect();
+            hint = format!("; the types are {}", all.join(", "));
         }
-    };
-    let power = |base: i128| base.checked_pow(b.try_into().ok()?);
-    Some(match symbol {
-        "+" => a.checked_add(b),
-        "-" => a.checked_sub(b),
-        "*" => a.checked_mul(b),
-        "//" => quotient(),
-        "%" if b == 0 => Some(0),
-        "%" => quotient().and_then(|q| a.checked_sub(q.checked_mul(b)?)),
-        "**" if b >= 0 => power(a),
-        "<<" if b >= 0 => power(2).and_then(|scale| a.checked_mul(scale)),
-        ">>" if b >= 0 => Some(a >> b.min(127)),
-        "&" => Some(a & b),
-        "|" => Some(a | b),
-        "^" => Some(a ^ b),
-        _ => return None,
+        Error::graph(format!("`{}` is not a type{hint}", word.escape_debug()))
     })
 }

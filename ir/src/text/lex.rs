@@ -1,6 +1,7 @@
 //! Splits text into tokens. As in Python, a line goes on inside brackets and after a backslash.
 
 use crate::build::Literal;
+use crate::limits::MAX_NESTING;
 use crate::{Error, Location, Result, name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,80 +24,131 @@ const SYMBOLS: &[&str] = &[
 
 /// An error at a byte offset of the text.
 pub(super) fn located(text: &str, offset: usize, error: Error) -> Error {
-    let before = text[..offset].replace("\r\n", "\n");
-    let lines: Vec<&str> = before.split(['\n', '\r']).collect();
-    error.at(Location { line: lines.len(), column: lines[lines.len() - 1].chars().count() + 1 })
+    let before = &text[..offset];
+    let line = 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
+    let column = 1 + before.chars().rev().take_while(|c| !matches!(c, '\n' | '\r')).count();
+    error.at(Location { line, column })
 }
 
-/// The tokens with their byte offsets. The last two are `End` and `Finish`.
-pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, usize)>> {
-    let (mut tokens, mut open, mut comment, mut at) = (Vec::new(), Vec::new(), "", 0);
-    let fail = |offset, message: String| Err(located(text, offset, Error::graph(message)));
-    while let Some(c) = text[at..].chars().next() {
-        let rest = &text[at..];
-        let until = |stop: &dyn Fn(char) -> bool| &rest[..rest.find(stop).unwrap_or(rest.len())];
-        let (token, length) = match c {
-            '\n' | '\r' | ';' if open.is_empty() => {
-                (Some(Token::End(std::mem::take(&mut comment))), 1)
+pub(super) fn too_deep() -> Error {
+    Error::graph(format!("an expression may nest {MAX_NESTING} deep; name a part of it"))
+}
+
+/// Gives one token at a time, as all of them at once would take many times the text's memory.
+#[derive(Default)]
+pub(super) struct Lexer<'a> {
+    text: &'a str,
+    at: usize,
+    /// The offsets of the brackets that are open.
+    open: Vec<usize>,
+    comment: &'a str,
+    /// Whether the text is over, or has a fault.
+    outcome: Option<Result<()>>,
+}
+
+impl<'a> Lexer<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Lexer { text, ..Lexer::default() }
+    }
+
+    /// The next token with its byte offset. From a fault on, and after the last `End`, it is `Finish`.
+    pub fn next(&mut self) -> (Token<'a>, usize) {
+        while self.outcome.is_none() {
+            let start = self.at;
+            match self.step() {
+                Ok(Some(token)) => return (token, start),
+                Ok(None) => {}
+                Err(error) => self.outcome = Some(Err(located(self.text, self.at, error))),
             }
-            _ if c.is_whitespace() => (None, c.len_utf8()),
+        }
+        (Token::Finish, self.text.len())
+    }
+
+    /// The first fault in all of the text. It explains what the parser made of the tokens before it.
+    pub fn finish(mut self) -> Result<()> {
+        while self.next().0 != Token::Finish {}
+        self.outcome.unwrap_or(Ok(()))
+    }
+
+    /// Passes a token or a gap. At a fault, `at` is its place.
+    fn step(&mut self) -> Result<Option<Token<'a>>> {
+        let rest = &self.text[self.at..];
+        let Some(c) = rest.chars().next() else {
+            if let Some(bracket) = self.open.pop() {
+                self.at = bracket;
+                let bracket = &self.text[bracket..=bracket];
+                return Err(Error::graph(format!("this `{bracket}` is never closed")));
+            }
+            self.outcome = Some(Ok(()));
+            return Ok(Some(Token::End(self.comment)));
+        };
+        let (token, length) = match c {
+            '\n' | '\r' | ';' if self.open.is_empty() => {
+                (Some(Token::End(std::mem::take(&mut self.comment))), 1)
+            }
+            // Joining files leaves their byte-order marks in the middle.
+            _ if c.is_whitespace() || c == '\u{feff}' => (None, c.len_utf8()),
             '#' => {
-                let line = until(&|c| c == '\n' || c == '\r');
-                comment = if open.is_empty() { line } else { "" };
+                let line = until(rest, |c| c == '\n' || c == '\r');
+                self.comment = if self.open.is_empty() { line } else { "" };
                 (None, line.len())
             }
-            '\\' if rest[1..].starts_with("\r\n") => (None, 3),
-            '\\' if rest[1..].starts_with(['\n', '\r']) => (None, 2),
-            '`' => match quoted_name(rest) {
-                Ok((spelling, length)) => (Some(Token::Name(spelling)), length),
-                Err(error) => return Err(located(text, at, error)),
-            },
-            '"' | '\'' => {
-                match rest[1..].find([c, '\n']).filter(|&end| rest[1 + end..].starts_with(c)) {
-                    Some(end) => (Some(Token::Text(&rest[1..=end])), end + 2),
-                    None => return fail(at, "this quote is never closed".into()),
-                }
-            }
-            _ if rest
-                .strip_prefix('.')
-                .unwrap_or(rest)
-                .starts_with(|c: char| c.is_ascii_digit()) =>
-            {
-                let word = number_text(rest);
-                match number(word) {
-                    Some(literal) => (Some(Token::Number(literal)), word.len()),
-                    None => {
-                        return fail(at, format!("`{word}` is not a number that kfuse can read"));
-                    }
-                }
-            }
-            _ if name::starts(c) => {
-                let word = until(&|c| !name::continues(c));
-                (Some(Token::Name(word)), word.len())
-            }
-            _ => match SYMBOLS.iter().find(|symbol| rest.starts_with(**symbol)) {
-                Some(symbol) => (Some(Token::Symbol(symbol)), symbol.len()),
-                None => {
-                    return fail(
-                        at,
-                        format!("unexpected character `{}` (U+{:04X})", c.escape_debug(), c as u32),
-                    );
-                }
-            },
+            '\\' if let Some(length) = continuation(rest) => (None, length),
+            _ => word_or_symbol(rest, c).map(|(token, length)| (Some(token), length))?,
         };
         match c {
-            '(' | '[' => open.push((c, at)),
-            ')' | ']' => _ = open.pop(),
+            '(' | '[' if self.open.len() > MAX_NESTING => return Err(too_deep()),
+            '(' | '[' => self.open.push(self.at),
+            ')' | ']' => _ = self.open.pop(),
             _ => {}
         }
-        tokens.extend(token.map(|token| (token, at)));
-        at += length;
+        self.at += length;
+        Ok(token)
     }
-    if let Some((bracket, offset)) = open.pop() {
-        return fail(offset, format!("this `{bracket}` is never closed"));
+}
+
+fn until(text: &str, stop: impl Fn(char) -> bool) -> &str {
+    &text[..text.find(stop).unwrap_or(text.len())]
+}
+
+/// The length of the backslash that `text` begins with and of the end of its line, if only blanks
+/// are between.
+fn continuation(text: &str) -> Option<usize> {
+    let end = text[1..].trim_start_matches([' ', '\t']);
+    let next = end.strip_prefix("\r\n").or(end.strip_prefix(['\n', '\r']))?;
+    Some(text.len() - next.len())
+}
+
+/// The token that `text` begins with, and its length. `first` is its first character.
+fn word_or_symbol(text: &str, first: char) -> Result<(Token<'_>, usize)> {
+    let fail = |message: String| Err(Error::graph(message));
+    match first {
+        '`' => quoted_name(text).map(|(spelling, length)| (Token::Name(spelling), length)),
+        '"' | '\'' => match until(&text[1..], |c| [first, '\n', '\r'].contains(&c)) {
+            inside if text[1 + inside.len()..].starts_with(first) => {
+                Ok((Token::Text(inside), inside.len() + 2))
+            }
+            _ => fail("this quote is never closed".into()),
+        },
+        _ if text.strip_prefix('.').unwrap_or(text).starts_with(|c: char| c.is_ascii_digit()) => {
+            let word = number_text(text);
+            match number(word) {
+                Some(literal) => Ok((Token::Number(literal), word.len())),
+                None => fail(format!("`{word}` is not a number that kfuse can read")),
+            }
+        }
+        _ if name::starts(first) => {
+            let word = until(text, |c| !name::continues(c));
+            Ok((Token::Name(word), word.len()))
+        }
+        _ => match SYMBOLS.iter().find(|symbol| text.starts_with(**symbol)) {
+            Some(symbol) => Ok((Token::Symbol(symbol), symbol.len())),
+            None => {
+                let (shown, code) = (first.escape_debug(), first as u32);
+                fail(format!("unexpected character `{shown}` (U+{code:04X})"))
+            }
+        },
     }
-    tokens.extend([(Token::End(comment), at), (Token::Finish, at)]);
-    Ok(tokens)
 }
 
 /// The one spelling of the quoted name that `text` begins with, and its length there.

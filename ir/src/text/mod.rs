@@ -1,6 +1,7 @@
 //! The `.kf` language: parsing it into a graph, and printing a graph in it.
 
 mod arguments;
+mod arithmetic;
 mod calls;
 mod expression;
 mod item;

@@ -2,42 +2,45 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::item::Item;
-use super::lex::{Token, lex, located};
+use super::item::{Item, dtype_named};
+use super::lex::{Lexer, Token, located};
+use crate::limits::MAX_COPIED_ITEMS;
 use crate::suggest::did_you_mean;
-use crate::{Builder, DType, Error, Graph, Result, name};
+use crate::{Builder, Error, Graph, Result, name};
 
 pub(super) struct Parser<'a, 'g> {
     text: &'a str,
-    tokens: Vec<(Token<'a>, usize)>,
-    next: usize,
+    lexer: Lexer<'a>,
+    /// The next two tokens, with their byte offsets.
+    ahead: [(Token<'a>, usize); 2],
     pub builder: &'g Builder,
     pub scope: FxHashMap<&'a str, Item<'g>>,
     sizes: FxHashSet<&'a str>,
     /// Inside an input's brackets, a new name declares a size.
     pub declaring: bool,
     pub nesting: usize,
+    /// How many more items the uses of named lists may come to.
+    copies_left: usize,
 }
 
 impl Graph {
     /// Reads a graph in the `.kf` language. An error says at which line and column.
     pub fn parse(text: &str) -> Result<Graph> {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let builder = Builder::new();
+        let (builder, mut lexer) = (Builder::new(), Lexer::new(text));
         let mut parser = Parser {
             text,
-            tokens: lex(text)?,
-            next: 0,
+            ahead: [lexer.next(), lexer.next()],
+            lexer,
             builder: &builder,
             scope: FxHashMap::default(),
             sizes: FxHashSet::default(),
             declaring: false,
             nesting: 0,
+            copies_left: MAX_COPIED_ITEMS + text.len(),
         };
-        while parser.peek(0) != Token::Finish {
-            parser.statement()?;
-        }
-        builder.finish()
+        let parsed = parser.statements();
+        parser.lexer.finish().and(parsed).and_then(|()| builder.finish())
     }
 }
 
@@ -50,22 +53,25 @@ impl std::str::FromStr for Graph {
 
 impl<'a, 'g> Parser<'a, 'g> {
     pub fn peek(&self, ahead: usize) -> Token<'a> {
-        self.tokens.get(self.next + ahead).map_or(Token::Finish, |token| token.0)
+        self.ahead[ahead].0
     }
 
     /// The byte offset of the next token.
     pub fn here(&self) -> usize {
-        self.tokens.get(self.next).map_or(self.text.len(), |token| token.1)
+        self.ahead[0].1
     }
 
     pub fn advance(&mut self) -> Token<'a> {
-        self.next += 1;
-        self.tokens.get(self.next - 1).map_or(Token::Finish, |token| token.0)
+        let [(token, _), next] = self.ahead;
+        self.ahead = [next, self.lexer.next()];
+        token
     }
 
     pub fn eat(&mut self, symbol: &'static str) -> bool {
         let found = self.peek(0) == Token::Symbol(symbol);
-        self.next += usize::from(found);
+        if found {
+            self.advance();
+        }
         found
     }
 
@@ -92,6 +98,24 @@ impl<'a, 'g> Parser<'a, 'g> {
         result.map_err(|error| located(self.text, offset, error))
     }
 
+    /// Counts a use of `item`. A list may hold another many times, so a few lines can name a huge one.
+    pub fn copied(&mut self, item: Item<'g>) -> Result<Item<'g>> {
+        self.copies_left = self.copies_left.checked_sub(item.weight()).ok_or_else(|| {
+            Error::graph(format!(
+                "the uses of named lists are beyond the limit of {MAX_COPIED_ITEMS} items; \
+                 name a tensor instead, with asarray"
+            ))
+        })?;
+        Ok(item)
+    }
+
+    fn statements(&mut self) -> Result<()> {
+        while self.peek(0) != Token::Finish {
+            self.statement()?;
+        }
+        Ok(())
+    }
+
     fn statement(&mut self) -> Result<()> {
         match (self.peek(0), self.peek(1)) {
             (Token::End(_), _) => {}
@@ -105,6 +129,13 @@ impl<'a, 'g> Parser<'a, 'g> {
                         self.declare_size(size, offset)?;
                     }
                 }
+            }
+            (Token::Name(word), Token::Name(_))
+                if let hint = did_you_mean(word, ["input", "output", "size"].into_iter())
+                    && !hint.is_empty() =>
+            {
+                return self
+                    .fail(self.here(), format!("`{word}` does not begin a statement{hint}"));
             }
             (Token::Name(_), _) => _ = self.assignment()?,
             _ => return self.unexpected("`input`, `output` or an assignment"),
@@ -144,11 +175,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         let (input, offset) = self.target()?;
         self.expect(":")?;
         let Token::Name(word) = self.peek(0) else { return self.unexpected("a type such as f32") };
-        let Some(dtype) = DType::from_name(word) else {
-            let hint =
-                did_you_mean(word, DType::ALL.iter().flat_map(|t| [t.name(), t.numpy_name()]));
-            return self.fail(self.here(), format!("`{word}` is not a type{hint}"));
-        };
+        let dtype = self.at(self.here(), dtype_named(word))?;
         self.advance();
         self.expect("[")?;
         self.declaring = true;
@@ -201,7 +228,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         if !symbol.is_empty() {
             let mut left = self.lookup(target, offset)?;
             if let Some(subscripts) = &subscripts {
-                left = self.at(bracket, self.subscripted(&left, subscripts.clone()))?;
+                left = self.subscripted(left, subscripts.clone(), bracket)?;
             }
             item = self.binary(symbol, operator, &left, &item)?;
         }

@@ -28,6 +28,10 @@ impl fmt::Display for Graph {
             .taken
             .extend(self.inputs().iter().chain(self.outputs()).map(|port| port.name.clone()));
         declarations(self, f)?;
+        for (slice, length) in &body.measured {
+            let (name, range) = (printer.fresh("checked"), subscript(slice, length));
+            writeln!(f, "{name} = arange({length})[{range}].size")?;
+        }
 
         let mut uses = SecondaryMap::<NodeId, usize>::new();
         body.nodes.values().flat_map(|node| &node.args).for_each(|&arg| uses[arg] += 1);
@@ -122,13 +126,8 @@ impl Printer<'_> {
             Op::Map(op) => return self.elementwise(*op, node),
             Op::View(View::Reshape | View::Broadcast) => format!("{name}({list}, {shape:?})"),
             Op::View(View::Transpose(axes)) => format!("{name}({list}, {axes:?})"),
-            Op::View(View::Slice { axis, start, stop, step }) => {
-                let range = match step {
-                    1 if shape[*axis].is(1) => format!("{start}, None"),
-                    1 => format!("{start}:{stop}"),
-                    _ if stop.is(-1) => format!("{start}::{step}"),
-                    _ => format!("{start}:{stop}:{step}"),
-                };
+            Op::View(View::Slice { axis, .. }) => {
+                let range = subscript(node, &self.body.nodes[node.args[0]].shape[*axis]);
                 format!("{list}[{}{range}]", ":, ".repeat(*axis))
             }
             Op::View(View::Pad { axis, before, after, fill }) => {
@@ -174,6 +173,26 @@ impl Printer<'_> {
             (_, args) => (format!("{}({})", op.name(), args.join(", ")), false),
         }
     }
+}
+
+/// What stands between the brackets for a slice of an axis with this length.
+fn subscript(slice: &Node, length: &Dim) -> String {
+    let Op::View(View::Slice { axis, start, stop, step, from_end }) = &slice.op else {
+        unreachable!("the node is a slice")
+    };
+    // An index is never clipped.
+    if *step == 1 && *from_end == [false; 2] && slice.shape[*axis].is(1) {
+        return format!("{start}, None");
+    }
+    let (first, last) =
+        if *step > 0 { (0.into(), length.clone()) } else { (length - 1, (-1).into()) };
+    let bound = |at: &Dim, from_end: bool, usual: Dim| match from_end {
+        true => (at - length).to_string(),
+        false if *at == usual => String::new(),
+        false => at.to_string(),
+    };
+    let range = format!("{}:{}", bound(start, from_end[0], first), bound(stop, from_end[1], last));
+    if *step == 1 { range } else { format!("{range}:{step}") }
 }
 
 /// The elements of a tensor that has some, as nested lists.

@@ -1,12 +1,12 @@
 //! Operators that make a tensor from numbers and positions.
 
-use kfuse_ir::{DType, Dim, MAX_ELEMENTS, Tensor, Value};
+use kfuse_ir::{DType, Dim, MAX_ELEMENTS, Tensor, Value, position};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{Operator, one};
 use crate::call::Call;
 use crate::node::Attribute;
-use crate::shapes::{along, axis, fixed, place, scalar, shaped, wide};
+use crate::shapes::{along, axis, fixed, scalar, shaped, wide};
 use crate::stop::{Step, Stop, invalid};
 
 pub const OPERATORS: &[Operator] = &[
@@ -74,7 +74,7 @@ fn one_hot<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (mut indices, number) = (c.input(0)?.astype(DType::I64), c.int("axis", -1)?);
     let depth = whole(scalar(c.input(1)?)?.astype(DType::I64)).ok_or(Stop::NeedsSizes)?;
     let (values, rank) = (shaped(c.input(2)?, &[2.into()])?, indices.rank() + 1);
-    let Some(at) = place(number, rank) else {
+    let Some(at) = position(number, rank) else {
         return invalid(format!("{indices} has no place for a new axis {number}"));
     };
     if c.opset >= 11 {

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use kfuse_ir::{Dim, Value};
+use kfuse_ir::{Dim, Value, checked_product};
 
 use super::{ANY, Operator, one};
 use crate::call::Call;
 use crate::node::quoted;
-use crate::shapes::{along, broadcast, equate, product, wide};
+use crate::shapes::{along, broadcast, equate, wide};
 use crate::stop::{Step, invalid};
 
 pub const OPERATORS: &[Operator] = &[one("Einsum", 12, ANY, einsum).with(&["equation"])];
@@ -143,7 +143,7 @@ impl<'g> Term<'g> {
             y.labels.iter().copied().filter(|l| !shared.contains(l)).collect();
         let lengths = |labels: &[Label]| labels.iter().map(length).collect::<Vec<Dim>>();
         let matrices = |term: &Term<'g>, first: &[Label], second: &[Label]| -> Step<Value<'g>> {
-            let sides = [product(&lengths(first))?, product(&lengths(second))?];
+            let sides = [checked_product(&lengths(first))?, checked_product(&lengths(second))?];
             let ordered = term.ordered(&[&batch, first, second].concat());
             Ok(ordered.reshape([&lengths(&batch)[..], &sides].concat()))
         };

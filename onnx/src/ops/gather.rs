@@ -1,11 +1,11 @@
 //! Operators that choose elements by index.
 
-use kfuse_ir::{DType, Subscript, Value};
+use kfuse_ir::{DType, Subscript, Value, checked_product};
 
 use super::slice::part;
 use super::{Operator, one};
 use crate::call::Call;
-use crate::shapes::{along, axes, axis, equate, fixed, product, shaped};
+use crate::shapes::{along, axes, axis, equate, fixed, shaped};
 use crate::stop::{Step, invalid};
 
 pub const OPERATORS: &[Operator] = &[
@@ -66,7 +66,7 @@ fn tuples<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
         };
         offset = Some(offset.map_or(index, |offset: Value| offset * length.clone() + index));
     }
-    let rows = x.reshape([&[product(&shape[..indexed])?], &shape[indexed..]].concat());
+    let rows = x.reshape([&[checked_product(&shape[..indexed])?], &shape[indexed..]].concat());
     Ok(rows.take(offset.expect("an axis is indexed"), 0))
 }
 

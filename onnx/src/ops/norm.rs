@@ -1,12 +1,12 @@
 //! Softmax and the norms.
 
-use kfuse_ir::{DType, Dim, PadMode, Value, keepdims};
+use kfuse_ir::{DType, Dim, PadMode, Value, checked_product, keepdims};
 
 use super::reduce::{log_of_sum_of_exp, p_norm};
 use super::shape::{reshape, split_axis};
 use super::{Operator, many, one};
 use crate::call::Call;
-use crate::shapes::{along, axes_from, axis, product, shaped, wide, within};
+use crate::shapes::{along, axes_from, axis, shaped, wide, within};
 use crate::stop::{Step, invalid, unsupported};
 
 const LAYER: &[&str] = &["axis", "epsilon", "stash_type"];
@@ -55,7 +55,7 @@ fn hardmax<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (x, axes) = (c.input(0)?, row_axes(c)?);
     let mut row = x.shape().split_off(axes[0] as usize);
     row[axes.len()..].fill(1.into());
-    let places = c.g.arange(product(&row)?).reshape(row);
+    let places = c.g.arange(checked_product(&row)?).reshape(row);
     Ok(x.argmax(keepdims(&axes[..])).equal(places).astype(x.dtype()))
 }
 

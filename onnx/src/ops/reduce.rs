@@ -1,13 +1,13 @@
 //! Reductions, scans, and pooling over whole images. A result has the type of its input, where kfuse's
 //! own sums of integers widen.
 
-use kfuse_ir::{Axes, DType, Dim, PadMode, Value, keepdims};
+use kfuse_ir::{Axes, DType, Dim, PadMode, Value, checked_product, keepdims};
 
 use super::Role::{Data, Deciding};
 use super::elementwise::{as_float, divide};
 use super::{Operator, one};
 use crate::call::Call;
-use crate::shapes::{axes, axes_from, axis, fixed, product, wide};
+use crate::shapes::{axes, axes_from, axis, fixed, wide};
 use crate::stop::{Step, invalid};
 
 const fn reduction(
@@ -85,7 +85,7 @@ fn reduce<'g>(
     let shape = x.shape();
     let lengths: Vec<Dim> =
         axes(x, &numbers)?.into_iter().map(|axis| shape[axis].clone()).collect();
-    Ok(f(x, kept(c, &numbers)?, product(&lengths)?).astype(x.dtype()))
+    Ok(f(x, kept(c, &numbers)?, checked_product(&lengths)?).astype(x.dtype()))
 }
 
 fn pool<'g>(c: &Call<'_, 'g>, f: impl FnOnce(Value<'g>, Axes) -> Value<'g>) -> Step<Value<'g>> {

@@ -1,11 +1,11 @@
 //! Operators that read a shape or give the same elements another.
 
-use kfuse_ir::{DType, Dim, Value};
+use kfuse_ir::{DType, Dim, Value, checked_product, position};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{ANY, Operator, one};
 use crate::call::Call;
-use crate::shapes::{axes, axes_from, axis, broadcast, equate, fixed, place, product, shaped};
+use crate::shapes::{axes, axes_from, axis, broadcast, equate, fixed, shaped};
 use crate::stop::{Step, Stop, invalid};
 
 const SECOND_DECIDES: &[super::Role] = &[Data, Deciding];
@@ -20,7 +20,7 @@ pub const OPERATORS: &[Operator] = &[
     one("Flatten", 1, 1, flatten).with(&["axis"]),
     one("Reshape", 5, 2, reshape_as_asked).with(&["allowzero"]).roles(SECOND_DECIDES),
     one("Shape", 1, 1, shape_of).with(&["start", "end"]).roles(&[Pattern]),
-    one("Size", 1, 1, |c| Ok(c.g.constant(product(&c.input(0)?.shape())?, DType::I64)))
+    one("Size", 1, 1, |c| Ok(c.g.constant(checked_product(&c.input(0)?.shape())?, DType::I64)))
         .roles(&[Pattern]),
     one("SpaceToDepth", 1, 1, space_to_depth).with(&["blocksize", "mode"]),
     one("Squeeze", 1, 2, squeeze).with(&["axes"]).roles(SECOND_DECIDES),
@@ -31,7 +31,7 @@ pub const OPERATORS: &[Operator] = &[
 
 /// `x` under a shape that has no -1.
 pub(super) fn reshape<'g>(x: Value<'g>, shape: &[Dim]) -> Step<Value<'g>> {
-    let (have, want) = (product(&x.shape())?, product(shape)?);
+    let (have, want) = (checked_product(&x.shape())?, checked_product(shape)?);
     // Each call checks a count that was rounded.
     if !(&have - &want).is_rounded() {
         equate(&have, &want, || format!("{x} cannot have the shape {shape:?}"))?;
@@ -75,7 +75,7 @@ fn concat<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
 fn flatten<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (x, number) = (c.input(0)?, c.int("axis", 1)?);
     let cut = if number == x.rank() as i64 { x.rank() } else { axis(x, number)? };
-    Ok(x.reshape([product(&x.shape()[..cut])?, product(&x.shape()[cut..])?]))
+    Ok(x.reshape([checked_product(&x.shape()[..cut])?, checked_product(&x.shape()[cut..])?]))
 }
 
 fn reshape_as_asked<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
@@ -90,7 +90,7 @@ fn reshape_as_asked<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     }
     if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
         shape[free] = 1.into();
-        let (count, rest) = (product(&old)?, product(&shape)?);
+        let (count, rest) = (checked_product(&old)?, checked_product(&shape)?);
         shape[free] = match count.exact_div(&rest) {
             Some(length) => length,
             None if fixed(&rest)? > 0 => count.floor_div(fixed(&rest)?),
@@ -130,7 +130,7 @@ fn unsqueeze<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let Some(numbers) = c.numbers("axes", 1)? else { return invalid("it has no axes") };
     let mut is_new = vec![false; x.rank() + numbers.len()];
     for &number in &numbers {
-        match place(number, is_new.len()) {
+        match position(number, is_new.len()) {
             Some(at) if !is_new[at] => is_new[at] = true,
             _ => return invalid(format!("{x} has no place for a new axis {number}")),
         }

@@ -3,7 +3,6 @@
 use kfuse_ir::{Dim, PadMode, Subscript, Value};
 
 use super::Role::{Data, Deciding};
-
 use super::{Operator, many, one};
 use crate::call::Call;
 use crate::shapes::{axes, axes_from, axis, equate, fixed, scalar};
@@ -63,9 +62,10 @@ fn slice_axis<'g>(
     if step < 0 && start.is_negative() && !start.is(-1) {
         start = fixed(&start)?.max(-fixed(length)?.max(1)).into();
     }
-    // A bound such as `n - 2` counts from the end in a call that makes it negative. Such a call is
-    // sure to be refused only if the step is 1.
-    let may_turn = [&start, &stop].iter().any(|dim| dim.bounds().0 < 0 && !dim.is_negative());
+    // The same goes for a start such as `n - 2`, in a call that makes it negative.
+    if step < 0 && start.bounds().0 < 0 && !start.is_negative() {
+        return Err(Stop::NeedsSizes);
+    }
     let named = [&start, &stop, length].iter().any(|dim| dim.as_constant().is_none());
     let far = |bound: Dim| match bound.as_constant() {
         Some(n) if n.unsigned_abs() >= FAR && length.as_constant().is_none() => {
@@ -77,9 +77,6 @@ fn slice_axis<'g>(
         at as i64,
         Subscript::Slice { start: Some(far(start)), stop: Some(far(stop)), step },
     );
-    if may_turn && (step != 1 || y.shape().get(at).is_some_and(|dim| dim.is(0))) {
-        return Err(Stop::NeedsSizes);
-    }
     // ONNX moves a bound inside the axis, and a graph requires it to be there.
     if named && y.shape() != x.shape() {
         c.guards.borrow_mut().push(y);

@@ -1,6 +1,7 @@
 //! Turns the bytes of a model into a program. Trusts nothing in them: no length is allocated before
 //! the data for it is seen.
 
+mod census;
 mod external;
 mod merge;
 mod ports;
@@ -90,6 +91,7 @@ fn decode(bytes: Bytes) -> Result<(proto::Graph, i64)> {
             "this is a Git LFS pointer, not the model; run `git lfs pull`".into(),
         ));
     }
+    census::check(&bytes)?;
     let broken = |why: &str| malformed(format!("this is cut off, damaged or no ONNX model: {why}"));
     let model = proto::Model::decode(bytes).map_err(|error| {
         // The message names every enclosing field, and ends with the cause.
@@ -117,10 +119,10 @@ fn node(
     let name = [&proto.name].into_iter().chain(&proto.outputs).find(|name| !name.is_empty());
     let mut node = Node {
         operator: operator.name,
-        name: name.cloned().unwrap_or_default(),
+        name: quoted(name.map_or("", String::as_str)),
         inputs: Vec::new(),
         outputs: Vec::new(),
-        attributes: Vec::new(),
+        attributes: Default::default(),
     };
     let find = |names: &[String]| -> Result<Vec<_>> {
         names.iter().map(|name| (!name.is_empty()).then(|| slots.find(name)).transpose()).collect()
@@ -131,12 +133,18 @@ fn node(
         if given > operator.inputs {
             return Err(invalid(format!("it has {given} inputs, and takes {}", operator.inputs)));
         }
+        node.inputs.truncate(given);
+        let mut attributes: Vec<(String, _)> = Vec::new();
         for proto in &proto.attributes {
-            let value = attribute(proto, folder);
+            let value = match attributes.iter().any(|(name, _)| *name == proto.name) {
+                true => Err(invalid("it is given twice".into())),
+                false => attribute(proto, folder),
+            };
             let value =
                 value.map_err(|e| within(format!("attribute {}", quoted(&proto.name)), e))?;
-            node.attributes.push((proto.name.clone(), value));
+            attributes.push((proto.name.clone(), value));
         }
+        node.attributes = attributes.into();
         Ok(())
     };
     match fill() {

@@ -1,5 +1,6 @@
 //! Reads the inputs that a model declares, and names each dimension that is not a number.
 
+use kfuse_ir::limits::{MAX_NAME_BYTES, MAX_RANK, MAX_SIZES};
 use kfuse_ir::{Dim, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,6 +27,7 @@ pub(super) fn inputs(
     };
     let (mut inputs, mut sizes, mut named) = (Vec::new(), Vec::new(), FxHashMap::default());
     for port in ports {
+        check_limits(port)?;
         let declared = port.tensor().and_then(|kind| Some((types::dtype(kind.dtype).ok()?, kind)));
         let (dtype, kind) =
             declared.ok_or_else(|| invalid(format!("input {} has no type", quoted(&port.name))))?;
@@ -47,7 +49,24 @@ pub(super) fn inputs(
         };
         let shape =
             kind.shape.as_ref().map(|shape| shape.dims.iter().enumerate().map(dim).collect());
+        if sizes.len() > MAX_SIZES {
+            return Err(invalid(format!("its named sizes are beyond the limit of {MAX_SIZES}")));
+        }
         inputs.push(Input { name: port.name.clone(), dtype, shape, decides_shapes: false });
     }
     Ok((inputs, sizes))
+}
+
+/// The builder checks these too, but only after each axis has been given a name.
+fn check_limits(port: &proto::Port) -> Result<()> {
+    let dims = port.tensor().and_then(|kind| kind.shape.as_ref()).map_or(&[][..], |s| &s.dims);
+    let mut names = dims.iter().map(|dim| &dim.name).chain([&port.name]);
+    let excess = if dims.len() > MAX_RANK {
+        format!("{} axes, and the limit is {MAX_RANK}", dims.len())
+    } else if let Some(name) = names.find(|name| name.len() > MAX_NAME_BYTES) {
+        format!("a name of {} bytes, and the limit is {MAX_NAME_BYTES}", name.len())
+    } else {
+        return Ok(());
+    };
+    Err(invalid(format!("input {} has {excess}", quoted(&port.name))))
 }

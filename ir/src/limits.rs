@@ -1,0 +1,23 @@
+//! The limits on a graph, which `docs/limits.md` states. They keep a small text from taking much
+//! time or memory. One may be raised, and never lowered.
+
+/// The most elements that a tensor may have. Index arithmetic then stays far inside 64 bits.
+pub const MAX_ELEMENTS: i64 = 1 << 48;
+/// The most axes that a tensor may have.
+pub const MAX_RANK: usize = 16;
+/// The most primitive operations that a builder takes, dead ones included.
+pub const MAX_NODES: usize = 1 << 20;
+/// The most named sizes in a graph.
+pub const MAX_SIZES: usize = 4096;
+/// The longest name of an input, an output or a size.
+pub const MAX_NAME_BYTES: usize = 1024;
+/// The most numbers and sizes in one dimension, multiplied out.
+pub const MAX_DIM_PARTS: usize = 256;
+/// The most terms that multiplying a tensor's dimensions may make, as planning does.
+pub const MAX_COUNT_TERMS: usize = 4096;
+/// How deep an expression may nest. Each level takes stack.
+pub const MAX_NESTING: usize = 100;
+/// How many items the uses of named lists may come to, beyond one for each byte of the text.
+pub const MAX_COPIED_ITEMS: usize = 1 << 22;
+/// How many numbers and sizes an importer's arithmetic of shapes may make in all.
+pub const MAX_FOLDED_PARTS: usize = 1 << 22;
