@@ -59,6 +59,8 @@ fn a_misspelt_word_gets_a_suggestion() {
 fn what_python_would_read_otherwise_is_refused() {
     table(
         "y = x[(0, 1)] => line 2, column 7: a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]
+         y = concat([x, x], axis=None) => line 2, column 5: concat takes no `axis=None`; name the axis, or use ravel first
+         y = softmax(x, None) => line 2, column 5: softmax takes no `axis=None`; name the axis, or use ravel first
          y = [1, 2] * n => line 2, column 12: `*` on a list is ambiguous; write asarray([...]) for a tensor
          y = w.shape == [4] => line 2, column 13: `==` on a list is ambiguous; write asarray([...]) for a tensor",
         refusal,

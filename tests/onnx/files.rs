@@ -127,20 +127,20 @@ const OUTSIDE: &str = "it is outside the model's folder";
 fn external_data_is_read_from_the_models_folder_only() {
     let root = tempfile::tempdir().unwrap();
     let (model, other) = (root.path().join("m/model.onnx"), root.path().join("other.bin"));
-    fs::create_dir_all(root.path().join("m/sub")).unwrap();
-    fs::write(root.path().join("m/sub/w.bin"), DATA).unwrap();
+    fs::create_dir_all(root.path().join("m/my data")).unwrap();
+    fs::write(root.path().join("m/my data/w.bin"), DATA).unwrap();
     fs::write(&other, DATA).unwrap();
-    let inside = |more: (&str, &str)| weight_at(&model, &[("location", "sub/w.bin"), more]);
+    let inside = |more: (&str, &str)| weight_at(&model, &[("location", "my data/w.bin"), more]);
     assert_eq!(inside(("length", "8")), "f32[2] 1.0 2.0");
     assert_eq!(inside(("offset", "4")), "f32[2] 2.0 3.0");
     assert_eq!(inside(("offset", "8")), "it has 12 bytes, and the tensor ends at 16");
     assert_eq!(inside(("offset", "-1")), "its external offset, `-1`, is no number");
     assert_eq!(inside(("length", "12")), "it needs 8 bytes, and its external data has 12");
     let at = |location: &str| weight_at(&model, &[("location", location)]);
-    assert_eq!(at("sub"), "it is not a file");
+    assert_eq!(at("my data"), "it is not a file");
     assert_eq!(at("../other.bin"), OUTSIDE);
     assert_eq!(at(other.to_str().unwrap()), OUTSIDE);
-    let error = read(&external(&[("location", "sub/w.bin")])).unwrap_err();
+    let error = read(&external(&[("location", "my data/w.bin")])).unwrap_err();
     assert!(error.message().ends_with("open the model by its path"), "{error}");
 }
 

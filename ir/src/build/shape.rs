@@ -28,7 +28,11 @@ impl<'g> Value<'g> {
     /// The same elements in row-major order under another shape, in which one dimension may be -1.
     pub fn reshape(self, shape: impl IntoShape) -> Value<'g> {
         self.attempt(|| {
-            let (asked, count) = (shape.into_shape(), checked_product(&self.dims())?);
+            let asked = shape.into_shape();
+            if asked == *self.dims() {
+                return Ok(self);
+            }
+            let count = checked_product(&self.dims())?;
             let refusal = || Error::graph(format!("reshape cannot make {self} into {asked:?}"));
             let mut shape = asked.clone();
             if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {

@@ -110,7 +110,26 @@ impl<'a, 'g> Arguments<'a, 'g> {
 
     /// The `axis` of a function that works along the last unless told otherwise.
     pub fn last_axis(&mut self) -> Result<Axes> {
+        self.refuse_no_axis()?;
         Ok(Axes::of(self.axis_list()?.or(Some(vec![-1])), false))
+    }
+
+    /// The one `axis` of a function, which is `usual` if it is left out.
+    pub fn axis_or(&mut self, usual: i64) -> Result<i64> {
+        self.refuse_no_axis()?;
+        Ok(self.optional("axis", Item::int)?.unwrap_or(usual))
+    }
+
+    /// In NumPy `axis=None` means all axes, so it cannot stand for a default of one.
+    fn refuse_no_axis(&self) -> Result<()> {
+        let named = self.named.iter().find(|(key, _)| matches!(*key, "axis" | "axes"));
+        match self.positional.as_slice().first().or(named.map(|(_, item)| item)) {
+            Some(Item::None) => Err(Error::graph(format!(
+                "{} takes no `axis=None`; name the axis, or use ravel first",
+                self.function
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Refuses the arguments that no parameter took.

@@ -64,9 +64,7 @@ const FUNCTIONS: &[(&str, Definition)] = &[
             .moveaxis(a.required("source", Item::int)?, a.required("destination", Item::int)?))
     }),
     ("broadcast_to", |a| Ok(a.tensor("x")?.broadcast_to(shape(a)?))),
-    ("expand_dims", |a| {
-        Ok(a.tensor("x")?.expand_dims(a.optional("axis", Item::int)?.unwrap_or(0)))
-    }),
+    ("expand_dims", |a| Ok(a.tensor("x")?.expand_dims(a.axis_or(0)?))),
     ("squeeze", |a| {
         let x = a.tensor("x")?;
         let ones =
@@ -83,22 +81,19 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         let (x, count) = (a.tensor("x")?, a.required("repeats", Item::dim)?);
         along(a, x, |x, axis| x.repeat(count, axis))
     }),
-    ("concat concatenate", |a| {
-        Ok(a.builder.concat(&parts(a)?, a.optional("axis", Item::int)?.unwrap_or(0)))
-    }),
-    ("stack", |a| Ok(a.builder.stack(&parts(a)?, a.optional("axis", Item::int)?.unwrap_or(0)))),
+    ("concat concatenate", |a| Ok(a.builder.concat(&parts(a)?, a.axis_or(0)?))),
+    ("stack", |a| Ok(a.builder.stack(&parts(a)?, a.axis_or(0)?))),
     ("take", |a| {
         let (x, indices) = (a.tensor("x")?, a.tensor("indices")?);
         along(a, x, |x, axis| x.take(indices, axis))
     }),
     ("take_along_axis", |a| {
-        Ok(a.tensor("x")?
-            .take_along_axis(a.tensor("indices")?, a.optional("axis", Item::int)?.unwrap_or(-1)))
+        Ok(a.tensor("x")?.take_along_axis(a.tensor("indices")?, a.axis_or(-1)?))
     }),
     ("update_slice", |a| {
         let (x, part) = (a.tensor("x")?, a.tensor("part")?);
         let start = a.required("start", Item::operand)?;
-        Ok(x.update_slice(part, start, a.optional("axis", Item::int)?.unwrap_or(0)))
+        Ok(x.update_slice(part, start, a.axis_or(0)?))
     }),
     ("tril", |a| Ok(a.tensor("x")?.tril(a.optional("k", Item::dim)?.unwrap_or_default()))),
     ("triu", |a| Ok(a.tensor("x")?.triu(a.optional("k", Item::dim)?.unwrap_or_default()))),
