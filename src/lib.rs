@@ -59,6 +59,14 @@ pub use runtime::{
     Cache, CacheUsage, Destination, Device, DeviceInfo, DeviceKind, DeviceTensor, Event, Source,
 };
 
+// The command shares these with the library. They are not part of the public surface.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use explain::words;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use program::timing;
+
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;

@@ -9,6 +9,8 @@ mod models;
 mod reports;
 #[path = "cli/steps.rs"]
 mod steps;
+#[path = "cli/surface.rs"]
+mod surface;
 #[cfg(target_os = "linux")]
 #[path = "cli/terminal.rs"]
 mod terminal;
@@ -205,7 +207,9 @@ fn a_second_process_uses_the_cache_until_it_is_cleared() {
         let (first, stored) = (folder.stdout("run g.kf --input in.npz"), entries());
         assert_has(&folder.stdout("cache"), "1 entry");
         assert_eq!((folder.stdout("run g.kf --input in.npz"), entries()), (first, stored));
+        folder.write("cache/mine.kfbin", "precious");
         assert_has(&folder.stdout(clear), "removed 1 entry");
+        fs::remove_file(folder.path("cache/mine.kfbin")).unwrap();
         assert!(entries().is_empty());
     }
 }
@@ -220,6 +224,7 @@ fn a_failed_run_gives_one_message_and_keeps_the_output_file() {
     write_npy(folder.path("x.npy"), &Tensor::new(&[1], &[1f32]).unwrap()).unwrap();
     folder.write("take.kf", "input a: f32[n]\ninput i: i32[1]  # in 7..8\noutput y = a[i]");
     folder.write("empty.kf", "");
+    folder.write("sized.kf", "size rows\noutput y = arange(rows)");
     for (line, message) in [
         ("absent.kf", "cannot read absent.kf"),
         ("empty.kf", "empty.kf: the graph has no output"),
@@ -230,6 +235,10 @@ fn a_failed_run_gives_one_message_and_keeps_the_output_file() {
         ("g.kf --input g.kf", "not a complete .npz"),
         ("g.kf --input short.npz", "input `b` has shape [1], not [n] with n = 2"),
         ("g.kf --input wide.npz", "holds f64, but the graph declares f32"),
+        ("g.kf --input wide.npz", "in NumPy, `a.astype(\"float32\")`"),
+        ("g.kf --input in.npz --size nn=3", "no size `nn`; did you mean `n`?"),
+        ("sized.kf --size rws=3", "no size `rws`; did you mean `rows`?"),
+        ("sized.kf --size rows=100_000_000_000_000 --interpret", "out of memory"),
         ("g.kf --input in.npz --input a=x.npy", "`a` is given twice"),
         ("g.kf --input aa=x.npy", "did you mean `a`?"),
         ("g.kf --input in.npz --size n=4", "with n = 4"),
@@ -309,13 +318,59 @@ fn utf16_is_read_and_other_encodings_are_named() {
 }
 
 #[test]
-fn a_closed_pipe_ends_a_command_quietly() {
-    let folder = Folder::without_device();
-    for line in ["emit g.kf", "run g.kf --input in.npz --interpret", "cache"] {
+fn a_closed_pipe_ends_every_command_quietly() {
+    let folder = Folder::new();
+    let closed = |line: &str| {
         let (_, writer) = std::io::pipe().unwrap();
-        let output = folder.command(line).stdout(writer).output().unwrap();
+        folder.command(line).stdout(writer).output().unwrap()
+    };
+    let on_graph = ["emit", "explain", "run", "check", "bench --only-fused", "profile"];
+    let on_graph = on_graph.map(|command| format!("{command} g.kf --input in.npz"));
+    let others = ["devices", "cache", "completions zsh", "--help", "--version"].map(String::from);
+    for line in on_graph.iter().chain(&others) {
+        let output = closed(line);
         assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
     }
+    #[cfg(unix)]
+    {
+        use std::os::unix::process::ExitStatusExt;
+        let output = closed("run g.kf --input in.npz --interpret --output /dev/stdout");
+        assert_eq!((output.status.signal(), output.stderr), (Some(libc::SIGPIPE), Vec::new()));
+    }
+    let (_, writer) = std::io::pipe().unwrap();
+    assert_eq!(folder.command("emit absent.kf").stderr(writer).status().unwrap().code(), Some(1));
+}
+
+#[test]
+fn paths_may_have_spaces() {
+    let folder = Folder::new();
+    fs::create_dir(folder.path("my data")).unwrap();
+    fs::rename(folder.path("g.kf"), folder.path("my data/the graph.kf")).unwrap();
+    fs::rename(folder.path("in.npz"), folder.path("my data/a and b.npz")).unwrap();
+    let run = |line: &str| {
+        let mut command = folder.command("");
+        let output = command.args(line.split('|')).env("KFUSE_CACHE_DIR", "my cache").output();
+        let output = output.unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    run("run|my data/the graph.kf|--input|my data/a and b.npz|--output|my data/c 1.npy");
+    let out = run("run|my data/the graph.kf|--input|a=my data/c 1.npy|--input=b=my data/c 1.npy");
+    assert_eq!(out, "c: f32[3] = [88.0, 176.0, 264.0]\n");
+    run("emit|my data/the graph.kf|--out|my plan");
+    assert!(folder.path("my plan/plan.json").exists());
+    assert_has(&run("cache"), "my cache: 1 entry");
+}
+
+#[test]
+fn a_misspelt_array_gets_a_suggestion_if_its_input_is_missing() {
+    let folder = Folder::new();
+    folder.archive("aa.npz", &[("aa", &[1f32]), ("b", &[1.])]);
+    let notice = "ignoring `aa` in aa.npz, which the graph does not take";
+    folder.fails("run g.kf --input aa.npz", &format!("{notice}; did you mean `a`?"));
+    folder.archive("a.npz", &[("a", &[1f32])]);
+    let (_, err) = folder.run("run g.kf --input aa.npz --input a.npz --interpret", 0);
+    assert_eq!(err, format!("kfuse: {notice}\n"));
 }
 
 #[test]

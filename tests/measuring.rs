@@ -2,10 +2,13 @@
 
 mod common;
 
+use std::ops::ControlFlow;
 use std::time::Duration;
 
 use common::{TARGETS, agree, device, options};
-use kfuse::{Cache, DType, Graph, Inputs, Program, Target, TensorView, interpret};
+use kfuse::{
+    Cache, DType, ErrorKind, Graph, Inputs, Program, Target, Tensor, TensorView, interpret,
+};
 use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
 
@@ -20,12 +23,13 @@ fn tuning_tries_distinct_schedules_and_keeps_the_bits() {
     for target in TARGETS {
         let program = Program::new(&graph, device(), &options(target)).unwrap();
         let mut trials = Vec::new();
-        let tuning = program.tune(&inputs, LONG, |trial| trials.push(trial.clone())).unwrap();
-        assert!(tuning.complete && !tuning.saved && tuning.after <= tuning.before, "{tuning:?}");
-        assert!(
-            tuning.tried == trials.len() && (3..trials[0].total).contains(&tuning.tried),
-            "{trials:?}"
-        );
+        let tuning = program.tune(&inputs, LONG, |trial| {
+            trials.push(trial.clone());
+            if trials.len() < 4 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        let tuning = tuning.unwrap();
+        assert!(!tuning.complete && !tuning.saved && tuning.after <= tuning.before, "{tuning:?}");
+        assert!(tuning.tried == 4 && trials.is_sorted_by(|a, b| a.done < b.done), "{trials:?}");
         let last_best = trials.iter().rfind(|trial| trial.is_best).map(|trial| &trial.settings);
         assert!(tuning.settings == "default" || Some(&tuning.settings) == last_best);
         agree(&program.run(inputs.clone()), &interpret(&graph, inputs.clone())).unwrap();
@@ -47,6 +51,18 @@ fn the_option_tunes_once_for_a_cache() {
     // A binary and the record of its class.
     assert_eq!([entries_after(300), entries_after(400)], [2, 2]);
     assert!(entries_after(20) > 2);
+}
+
+#[test]
+fn tuning_does_not_hide_an_earlier_bad_index() {
+    let graph = Graph::parse("input x: f32[4]; input i: i32[]; output y = x[i]").unwrap();
+    let x = device().zeros(DType::F32, &[4]).unwrap();
+    let [good, bad] = [2, 7].map(|i| device().upload(&Tensor::new(&[], &[i]).unwrap()).unwrap());
+    let [plain, tuned] = [options(Target::Cpu), options(Target::Cpu).tune(Duration::ZERO)]
+        .map(|options| Program::new(&graph, device(), &options).unwrap());
+    plain.call().input("x", &x).input("i", &bad).enqueue(&[]).unwrap();
+    let call = || tuned.run_on_device([("x", &x), ("i", &good)]).map(drop).map_err(|e| e.kind());
+    assert_eq!([call(), call()], [Err(ErrorKind::IndexOutOfRange), Ok(())]);
 }
 
 #[test]

@@ -83,8 +83,10 @@ fn constant_weights_are_packed_ahead() {
     let plan = plan(&projections([150; 3]), Target::Cpu);
     let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();
     let reads = report["kernels"][0]["reads"].as_array().unwrap();
-    let panels = reads.iter().filter(|read| read["shape"] == serde_json::json!([10, 72, 16]));
-    assert_eq!(panels.count(), 3);
+    let is_packed = |read: &&Value| read["name"].as_str().unwrap().starts_with("packed array");
+    let packed = reads.iter().filter(is_packed).map(|read| (&read["shape"], &read["bytes"]));
+    let matrix = (&serde_json::json!([72, 150]), &serde_json::json!(10 * 72 * 16 * 4));
+    assert_eq!(packed.collect::<Vec<_>>(), [matrix; 3]);
     assert!(!plan.source().contains("_private_6_"), "a panel is copied:\n{}", plan.source());
 }
 

@@ -27,7 +27,7 @@ def size_for(kfuse: Kfuse, graph: Path, input_bytes: int) -> int:
 def times(bench: Json) -> list[object]:
     unfused = f"{bench['unfused']['median_ms']:.3f}" if bench["unfused"] else "-"
     speeds = (f"{run['gb_per_s']:.1f}" for run in (bench, bench["copy"]))
-    return [bench["kernels"], f"{bench['median_ms']:.3f}", *speeds, unfused]
+    return [bench["launches"], f"{bench['median_ms']:.3f}", *speeds, unfused]
 
 
 def try_workload(kfuse: Kfuse, graph: Path, input_bytes: int) -> str:

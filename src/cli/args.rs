@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::{Args, Parser, ValueEnum};
+use clap::{Args, Parser, ValueEnum, ValueHint};
+use clap_complete::Shell;
 use kfuse::{Options, Target};
 
 use crate::values::{self, InputFile, OutputFile};
@@ -28,7 +29,7 @@ pub enum Command {
         #[command(flatten)]
         job: Job,
         /// Write kernels.cl and the launch plan, plan.json, into this folder
-        #[arg(long, value_name = "DIR")]
+        #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
         out: Option<PathBuf>,
     },
     /// Show what was fused, and why the rest was not (needs no driver)
@@ -64,10 +65,16 @@ pub enum Command {
     },
     /// Show or clear the cache of built kernels
     Cache {
+        /// What to do, where showing is not enough
         action: Option<CacheAction>,
         /// The same as `clear`
         #[arg(long)]
         clear: bool,
+    },
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell that will read the script
+        shell: Shell,
     },
 }
 
@@ -82,7 +89,8 @@ pub struct Run {
     #[command(flatten)]
     pub job: Job,
     /// Save the outputs as FILE.npz or FILE.safetensors, or a single one as FILE.npy
-    #[arg(long, value_name = "FILE", value_parser = PathBufValueParser::new().try_map(values::output))]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(value_parser = PathBufValueParser::new().try_map(values::output))]
     pub output: Option<OutputFile>,
     /// Go through the data N rows of a named size at a time, with the same results
     #[arg(long, value_name = "NAME=N", value_parser = values::batch, conflicts_with = "steps")]
@@ -105,7 +113,7 @@ pub struct Check {
     #[arg(long, value_name = "SECONDS", value_parser = values::seconds, default_value = "60")]
     pub shrink: Duration,
     /// Make the folder with that case in DIR, and not in the current one
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub report: Option<PathBuf>,
     /// After a difference, neither look for a case nor save one
     #[arg(long, conflicts_with_all = ["shrink", "report"])]
@@ -157,9 +165,10 @@ pub struct Stepping {
 #[derive(Args)]
 pub struct Job {
     /// The graph, a .kf or .onnx file
+    #[arg(value_hint = ValueHint::FilePath)]
     pub graph: PathBuf,
     /// Inputs: FILE.npz, FILE.safetensors, or NAME=FILE.npy (repeatable)
-    #[arg(long = "input", value_name = "FILE")]
+    #[arg(long = "input", value_name = "FILE", value_hint = ValueHint::FilePath)]
     #[arg(value_parser = PathBufValueParser::new().try_map(values::input))]
     pub inputs: Vec<InputFile>,
     /// The value of a named size (repeatable)

@@ -4,6 +4,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+pub use kfuse::words::{bytes, count, printable};
 use kfuse::{Error, ErrorKind, Result};
 
 /// Writes a result to stdout, ending it with a newline. A reader that has gone is no failure.
@@ -43,20 +44,6 @@ fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "{}", lines.join("\n"));
 }
 
-/// One line with its tabs as spaces, and escapes for whatever else would steer the terminal.
-pub fn printable(line: &str) -> String {
-    let mut shown = String::with_capacity(line.len());
-    for c in line.chars() {
-        let turns_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match c {
-            '\t' => shown.push_str("    "),
-            _ if c.is_control() || turns_text => shown.extend(c.escape_unicode()),
-            _ => shown.push(c),
-        }
-    }
-    shown
-}
-
 /// Names in backticks, of which a long list shows only the first few.
 pub fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 8;
@@ -65,21 +52,5 @@ pub fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     match names.count() {
         0 => first.join(", "),
         rest => format!("{} and {rest} more", first.join(", ")),
-    }
-}
-
-/// A count with its noun, as in `1 entry` and `2 entries`.
-pub fn count(n: usize, one: &str, many: &str) -> String {
-    format!("{n} {}", if n == 1 { one } else { many })
-}
-
-/// A number of bytes in the largest binary unit that it fills.
-pub fn bytes(bytes: u64) -> String {
-    const UNITS: [&str; 4] = ["KiB", "MiB", "GiB", "TiB"];
-    match (bytes.max(1).ilog(1024) as usize).min(UNITS.len()) {
-        0 => format!("{bytes} B"),
-        power => {
-            format!("{:.1} {}", bytes as f64 / (1u64 << (10 * power)) as f64, UNITS[power - 1])
-        }
     }
 }

@@ -1,4 +1,4 @@
-//! Finds out whether a file can be written, before the work that would fill it.
+//! Readies the file that results go to, before the work that would fill it.
 
 use std::io;
 use std::path::{self, Path};
@@ -23,4 +23,18 @@ pub fn check_writable(path: &Path) -> Result<()> {
         Err(io::ErrorKind::Other.into())
     });
     if begun { Ok(()) } else { abandoned }
+}
+
+/// If `path` is a pipe, has the process end without a word when its reader goes, as `cat` does.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn end_with_reader_of(path: &Path) {
+    #[cfg(unix)]
+    #[allow(unsafe_code)]
+    if path
+        .metadata()
+        .is_ok_and(|found| std::os::unix::fs::FileTypeExt::is_fifo(&found.file_type()))
+    {
+        // SAFETY: the default action runs no code of ours.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    }
 }

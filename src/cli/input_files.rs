@@ -5,13 +5,17 @@ use std::collections::HashSet;
 
 use kfuse::Result;
 use kfuse::files::{Archive, MappedTensor, map_npy};
+use kfuse_ir::did_you_mean;
 
 use crate::console::{names, notice};
 use crate::values::InputFile;
 
+/// How many of an archive's ignored names may be misspellings. A checkpoint has thousands.
+const HINTED: usize = 64;
+
 /// Each file's tensors. Those of an archive that are not `wanted` are left out, with a notice.
 pub fn open(files: &[InputFile], wanted: &HashSet<&str>) -> Result<Vec<(String, MappedTensor)>> {
-    let mut named = Vec::new();
+    let (mut named, mut ignored) = (Vec::new(), Vec::new());
     for file in files {
         match file {
             // SAFETY: the command replaces files only by renaming, and its manual asks that
@@ -26,12 +30,16 @@ pub fn open(files: &[InputFile], wanted: &HashSet<&str>) -> Result<Vec<(String, 
                     let tensor = unsafe { archive.map(&name) }?;
                     named.push((name, tensor));
                 }
-                if !extra.is_empty() {
-                    let (extra, path) = (names(extra.iter().map(String::as_str)), path.display());
-                    notice(format!("ignoring {extra} in {path}, which the graph does not take"));
-                }
+                ignored.extend((!extra.is_empty()).then_some((path.display(), extra)));
             }
         }
+    }
+    let given: HashSet<_> = named.iter().map(|(name, _)| name.as_str()).collect();
+    for (path, extra) in ignored {
+        let hints = extra.iter().map(|name| did_you_mean(name, wanted.difference(&given).copied()));
+        let hint = hints.take(HINTED).find(|hint| !hint.is_empty()).unwrap_or_default();
+        let extra = names(extra.iter().map(String::as_str));
+        notice(format!("ignoring {extra} in {path}, which the graph does not take{hint}"));
     }
     Ok(named)
 }

@@ -5,7 +5,9 @@ use std::collections::HashSet;
 
 use kfuse::files::MappedTensor;
 use kfuse::onnx::Model;
-use kfuse::{DType, Device, DeviceTensor, Error, ErrorKind, Graph, Inputs, Result};
+use kfuse::{
+    DType, Device, DeviceInfo, DeviceTensor, Error, ErrorKind, Graph, Inputs, Plan, Result,
+};
 use kfuse_ir::bind::{Sizes, Typed, arrange};
 
 use crate::args::Job;
@@ -55,6 +57,7 @@ impl<'a> Given<'a> {
                 Error::new(error.kind(), format!("{}: {error}", job.graph.display()))
             })?,
         };
+        sizes.iter().try_for_each(|(name, _)| Sizes::position(&graph, name).map(drop))?;
         let named = named.into_iter().map(|(name, tensor)| (name, Owned(tensor))).collect();
         let tensors = arrange(&graph, named)?.into_iter().map(|slot| slot.map(|t| t.0)).collect();
         Ok(Given { job, graph, sizes, tensors, numbered: None })
@@ -67,14 +70,18 @@ impl<'a> Given<'a> {
         self.numbered.is_some()
     }
 
-    /// The sizes to plan for. Those that no flag or shape settles are left to the plan, unless the
-    /// graph cannot have the value that it would assume.
-    pub fn sizes_to_plan_for(&self) -> Result<Vec<(&str, usize)>> {
+    /// Sizes that no flag or shape settles are left to the plan, unless the graph cannot have the
+    /// value that it assumes.
+    pub fn plan(&self, device: Option<&DeviceInfo>) -> Result<Plan> {
         let open = self.open_sizes();
         let values = self.solve(&open, sizes::LARGE)?;
-        let assumed = Sizes::solve(&self.graph, &self.sizes, &self.shapes(), Some(sizes::ASSUMED));
-        let is_left = |name: &str| assumed.is_ok() && open.contains(&name);
-        Ok(sizes::named(&self.graph, &values).filter(|(name, _)| !is_left(name)).collect())
+        let all: Vec<_> = sizes::named(&self.graph, &values).collect();
+        let settled: Vec<_> = all.iter().copied().filter(|size| !open.contains(&size.0)).collect();
+        let plan = |sizes| Plan::new(&self.graph, sizes, device, &self.job.options());
+        match plan(&settled) {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => plan(&all),
+            result => result,
+        }
     }
 
     /// Fails unless every input and every size is given.

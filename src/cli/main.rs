@@ -44,6 +44,7 @@ fn main() -> ExitCode {
         Command::Profile { job, json } => commands::profile(&job, json),
         Command::Devices { json } => commands::devices(json),
         Command::Cache { action, clear } => commands::cache(clear || action.is_some()),
+        Command::Completions { shell } => commands::completions(shell),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -9,8 +9,6 @@ use kfuse_ir::op::Op;
 pub const SMALL: u64 = 1 << 18;
 /// Input elements for a job that is timed.
 pub const LARGE: u64 = 1 << 22;
-/// What a plan assumes for a size that it is not given.
-pub const ASSUMED: usize = 4096;
 
 /// How many times the inputs' budget any one tensor may take. An outer product is the reason.
 const EXPANSION: u64 = 16;

@@ -2,26 +2,8 @@
 
 use std::fmt;
 
+use super::words::{bytes, count, printable};
 use super::{Explanation, Statement, Tensor};
-
-/// A count of bytes as people write it.
-pub(super) fn size(bytes: u64) -> String {
-    let units = ["B", "KiB", "MiB", "GiB", "TiB"];
-    let power = (bytes.max(1).ilog2() as usize / 10).min(units.len() - 1);
-    format!(
-        "{:.*} {}",
-        usize::from(power > 0),
-        bytes as f64 / (1u64 << (10 * power)) as f64,
-        units[power]
-    )
-}
-
-/// A name in which nothing can command a terminal.
-pub(super) fn printable(name: &str) -> String {
-    name.chars()
-        .flat_map(|c| if c.is_control() { c.escape_default().collect() } else { vec![c] })
-        .collect()
-}
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -56,21 +38,21 @@ fn rows<T: fmt::Display>(
         .try_for_each(|(i, item)| writeln!(f, "  {:10}{item}", if i == 0 { title } else { "" }))
 }
 
-fn traffic(bytes: u64, unfused: u64, least: u64) -> String {
-    format!("{} (unfused {}, least possible {})", size(bytes), size(unfused), size(least))
+fn traffic(moved: u64, unfused: u64, least: u64) -> String {
+    format!("{} (unfused {}, least possible {})", bytes(moved), bytes(unfused), bytes(least))
 }
 
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let count = self.kernels.len();
-        write!(f, "{count} kernel{}", if count == 1 { "" } else { "s" })?;
-        for (i, (name, value)) in self.sizes.as_object().into_iter().flatten().enumerate() {
-            let assumed = if self.assumed_sizes.contains(name) { " (assumed)" } else { "" };
+        let facts = &self.0;
+        write!(f, "{}", count(facts.kernels.len(), "kernel", "kernels"))?;
+        for (i, (name, value)) in facts.sizes.as_object().into_iter().flatten().enumerate() {
+            let assumed = if facts.assumed_sizes.contains(name) { " (assumed)" } else { "" };
             let name = printable(name);
             write!(f, "{} {name} = {value}{assumed}", if i == 0 { " for" } else { "," })?;
         }
-        writeln!(f, ", moving {}", traffic(self.bytes, self.unfused_bytes, self.least_bytes))?;
-        for (number, region) in self.kernels.iter().enumerate() {
+        writeln!(f, ", moving {}", traffic(facts.bytes, facts.unfused_bytes, facts.least_bytes))?;
+        for (number, region) in facts.kernels.iter().enumerate() {
             writeln!(f, "\nkernel {number}, {}: {}", region.name, region.patterns.join(", "))?;
             let read = |tensor: &Tensor| match tensor.passes {
                 Some(passes @ 2..) => format!("{tensor}, {passes} times"),
@@ -82,7 +64,7 @@ impl fmt::Display for Explanation {
             rows(f, "schedule", [&region.schedule])?;
             rows(f, "moves", [traffic(region.bytes, region.unfused_bytes, region.least_bytes)])?;
         }
-        for cut in &self.cuts {
+        for cut in &facts.cuts {
             let to: Vec<String> = cut.to.iter().map(usize::to_string).collect();
             writeln!(
                 f,
@@ -92,7 +74,7 @@ impl fmt::Display for Explanation {
                 to.join(", ")
             )?;
             rows(f, "why", [&cut.detail])?;
-            rows(f, "price", [format!("{} of traffic", size(cut.bytes))])?;
+            rows(f, "price", [format!("{} of traffic", bytes(cut.bytes))])?;
         }
         Ok(())
     }

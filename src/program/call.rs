@@ -150,7 +150,7 @@ impl<'a> Call<'a> {
     }
 
     /// Runs it one launch at a time, and gives the time of each by the device's clock.
-    pub(crate) fn time_launches(self) -> Result<Vec<Duration>> {
+    pub(super) fn time_launches(self) -> Result<Vec<Duration>> {
         self.with_job(|mut job, moved| {
             let times = complete(&mut job, Job::time)?;
             job.results(Stage::take, moved).map(|_| times)
@@ -159,11 +159,7 @@ impl<'a> Call<'a> {
 
     /// Builds it, and gives the plan that it would run.
     pub(super) fn plan(self) -> Result<Plan> {
-        self.with_job(|job, _| {
-            let (variant, sizes) = (&job.prepared.variant, job.prepared.sizes.clone());
-            let (graph, code) = (variant.graph.clone(), variant.code.clone());
-            Ok(Plan { graph, sizes, assumed: Vec::new(), code })
-        })
+        self.with_job(|job, _| Ok(job.prepared.variant.plan(job.prepared.sizes.clone())))
     }
 
     fn with_job<T>(self, work: impl FnOnce(Job, &mut Moved) -> Result<T>) -> Result<T> {

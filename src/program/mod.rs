@@ -10,6 +10,7 @@ mod job;
 mod prepare;
 mod profile;
 mod stepping;
+pub mod timing;
 mod tuning;
 mod variants;
 mod workspace;
@@ -27,9 +28,10 @@ pub use tuning::{Trial, Tuning};
 use variants::Variants;
 use workspace::Workspace;
 
+use crate::knobs::Knobs;
 use crate::plan::Layout;
 use crate::runtime::{Device, DeviceTensor, Route, lock};
-use crate::{Options, Target};
+use crate::{Options, Plan, Target};
 
 /// A graph, fused and compiled for one device. Threads may share it.
 ///
@@ -38,11 +40,14 @@ use crate::{Options, Target};
 pub struct Program {
     graph: Graph,
     device: Device,
+    options: Options,
+    /// In a contestant of tuning, the settings that it stands for.
+    pinned: Option<Knobs>,
     route: Route,
     /// The position of each input and of each output.
     positions: [FxHashMap<String, usize>; 2],
-    /// Locked for the length of a build.
-    variants: Mutex<Variants>,
+    /// Locked for the length of a build. The contestants of one tuning share theirs.
+    variants: Arc<Mutex<Variants>>,
     prepared: Mutex<FxHashMap<Box<[i64]>, Arc<Prepared>>>,
     workspaces: Mutex<Vec<Workspace>>,
     has_run: AtomicBool,
@@ -56,26 +61,37 @@ pub fn compile(graph: &Graph) -> Result<Program> {
 impl Program {
     /// Compiles a graph for a device. One without named sizes is built at once.
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Result<Program> {
-        let mut variants = Variants::new(graph, device, options);
+        let variants = Mutex::new(Variants::new(graph, device, options));
+        let program = Program::unbuilt(graph, device, options, variants.into());
         if graph.sizes().is_empty() {
-            let sizes = Sizes::new(graph, Vec::new())?;
-            variants.get(&sizes, &Default::default(), Layout::default())?;
+            program.plan(&[])?;
         }
+        Ok(program)
+    }
+
+    fn unbuilt(
+        graph: &Graph,
+        device: &Device,
+        options: &Options,
+        variants: Arc<Mutex<Variants>>,
+    ) -> Program {
         let positions = |ports: &[Port]| {
             ports.iter().enumerate().map(|(i, port)| (port.name().to_owned(), i)).collect()
         };
         // Work-group schedules rely on an alignment that the host's memory need not have.
         let on_cpu = options.family(Some(device.info())) == Target::Cpu;
-        Ok(Program {
+        Program {
             graph: graph.clone(),
             device: device.clone(),
+            options: options.clone(),
+            pinned: None,
             route: if on_cpu { Route::Shared } else { Route::Copied },
             positions: [graph.inputs(), graph.outputs()].map(positions),
-            variants: Mutex::new(variants),
+            variants,
             prepared: Mutex::default(),
             workspaces: Mutex::default(),
             has_run: false.into(),
-        })
+        }
     }
 
     /// The device that it runs on.
@@ -100,6 +116,22 @@ impl Program {
     /// Begins a call, for all that [`run`](Self::run) cannot say.
     pub fn call(&self) -> Call<'_> {
         Call::new(self)
+    }
+
+    /// The plan that it runs for dense tensors at these sizes, which must be all of the graph's.
+    /// Unlike [`Plan::new`], it follows what [tuning](Self::tune) found. It builds the kernels, so
+    /// the first call in that class of sizes need not.
+    pub fn plan(&self, sizes: &[(&str, usize)]) -> Result<Plan> {
+        self.device.check_process()?;
+        let given: Vec<_> = sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
+        let sizes = Sizes::solve(&self.graph, &given, &[], None)?;
+        let (variant, sizes) = lock(&self.variants).get(
+            &sizes,
+            &Default::default(),
+            Layout::default(),
+            self.pinned,
+        )?;
+        Ok(variant.plan(sizes))
     }
 
     /// How many distinct programs it has had the driver build or load.

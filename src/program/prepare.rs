@@ -128,7 +128,7 @@ impl Program {
         let (shifted, unaligned) = request.placement();
         let layout = Layout { shifted, unaligned, replaced: request.replaced.to_vec() };
         let windows = Windows::new(graph, strided);
-        let (variant, sizes) = lock(&self.variants).get(&sizes, &windows, layout)?;
+        let (variant, sizes) = lock(&self.variants).get(&sizes, &windows, layout, self.pinned)?;
         let prepared = Arc::new(Prepared::new(variant, sizes, shapes));
 
         let mut all = lock(&self.prepared);

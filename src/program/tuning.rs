@@ -2,6 +2,8 @@
 //! beats the best so far in calls that alternate between the two.
 
 use std::hash::BuildHasher;
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use kfuse_ir::bind::Sizes;
@@ -10,14 +12,15 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Program;
 use super::prepare::Request;
+use super::timing::{Sampling, lacks_room};
+use super::variants::Variants;
 use crate::knobs::Knobs;
 use crate::runtime::{Source, lock};
 use crate::{Plan, Target};
 
 /// A turn must save this share of the time, which is more than noise tends to.
 const GAIN: f64 = 0.03;
-const LEAST_CALLS: usize = 5;
-const LEAST_TIME: Duration = Duration::from_millis(100);
+const SAMPLING: Sampling = Sampling { warm_up: 1, rounds: 5, time: Duration::from_millis(100) };
 
 /// One schedule that [`Program::tune`] has measured.
 #[derive(Clone, Debug)]
@@ -47,134 +50,108 @@ pub struct Tuning {
     pub settings: String,
     /// How many variants were measured.
     pub tried: usize,
-    /// Whether the time was enough for all variants.
+    /// Whether all variants were looked at.
     pub complete: bool,
     /// Whether the winner was stored in the cache, for other programs and processes.
     pub saved: bool,
-}
-
-/// A schedule in the contest, built.
-struct Contestant {
-    knobs: Knobs,
-    program: Program,
 }
 
 impl Program {
     /// Times variants of the schedule on these inputs, and uses the fastest from then on for all
     /// sizes of their class. The cache remembers it for this graph and device. No result changes.
     ///
-    /// It starts no new variant after `budget`, and calls `progress` after each one.
+    /// It starts no new variant after `budget`. `progress` hears of each one, and may end the
+    /// search there.
     pub fn tune<'a, T: Into<Source<'a>> + Clone>(
         &self,
         inputs: &Inputs<T>,
         budget: Duration,
-        mut progress: impl FnMut(&Trial),
+        mut progress: impl FnMut(&Trial) -> ControlFlow<()>,
     ) -> Result<Tuning> {
-        let start = Instant::now();
-        let options = lock(&self.variants).options().clone();
-        let enter = |knobs: Knobs| {
-            let options = options.clone().pinned(knobs).cache(None);
-            Ok(Contestant { knobs, program: Program::new(&self.graph, &self.device, &options)? })
+        let (start, Program { graph, device, .. }) = (Instant::now(), self);
+        // The losers' binaries are of no use to the cache, nor to this program.
+        let options = self.options.clone().untuned().cache(None);
+        let variants = Arc::new(Mutex::new(Variants::new(graph, device, &options)));
+        let enter = |knobs| Program {
+            pinned: Some(knobs),
+            ..Program::unbuilt(graph, device, &options, variants.clone())
         };
-        let call = |program: &Program| {
-            let (call, start) = (program.call().inputs(inputs.clone()), Instant::now());
-            call.run_on_device().map(|_| start.elapsed())
+        let plan = |knobs| enter(knobs).call().inputs(inputs.clone()).plan();
+        // Calls in turn meet the same noise.
+        let race = |pair: [Knobs; 2]| -> Result<[Duration; 2]> {
+            let time = |program: &Program| {
+                let (call, start) = (program.call().inputs(inputs.clone()), Instant::now());
+                call.run_on_device().map(|_| start.elapsed())
+            };
+            let [first, second] = pair.map(enter);
+            let (times, _) = SAMPLING.medians(|| Ok([time(&first)?, time(&second)?]))?;
+            Ok([times[0], times[1]])
         };
-        let default = enter(Knobs::default())?;
-        // A call with windows has further sizes.
-        let Plan { graph, sizes, .. } = default.program.plan_of(inputs)?;
-        let named = graph.sizes().iter().zip(sizes.values());
-        let own = named.filter(|(name, _)| self.graph.sizes().contains(name));
-        let sizes = Sizes::new(&self.graph, own.map(|(_, &value)| value).collect())?;
-        let mut seen = FxHashSet::from_iter([self.fingerprint(&sizes, &options, default.knobs)?]);
+        let default = Knobs::default();
+        let usual = plan(default)?;
+        let mut seen = FxHashSet::from_iter([fingerprint(&usual)]);
+        let mut challenge = |holder, rival| -> Result<_> {
+            if !seen.insert(fingerprint(&plan(rival)?)) {
+                return Ok(None);
+            }
+            let times = race([holder, rival])?;
+            // Among many variants, one wins once by luck.
+            Ok(Some(if wins(times) { race([holder, rival])? } else { times }))
+        };
         let turns: Vec<_> =
-            Knobs::turns(options.family(Some(self.device.info())) == Target::Gpu).collect();
-        let (mut best, mut tried, mut complete) = (None::<Contestant>, 0, true);
-        for (done, &turn) in (1..).zip(&turns) {
-            if start.elapsed() >= budget {
-                complete = false;
+            Knobs::turns(options.family(Some(device.info())) == Target::Gpu).collect();
+        let (mut best, mut tried, mut done, total) = (default, 0, 0, turns.len());
+        while done < total && start.elapsed() < budget {
+            let rival = best.with(turns[done]);
+            done += 1;
+            let times = match challenge(best, rival) {
+                Ok(Some(times)) => times,
+                Err(error) if !lacks_room(&error) => return Err(error),
+                _ => continue,
+            };
+            let (settings, is_best) = (rival.to_string(), wins(times));
+            (best, tried) = (if is_best { rival } else { best }, tried + 1);
+            if progress(&Trial { settings, time: times[1], is_best, done, total }).is_break() {
                 break;
             }
-            let holder = best.as_ref().unwrap_or(&default);
-            let knobs = holder.knobs.with(turn);
-            if !seen.insert(self.fingerprint(&sizes, &options, knobs)?) {
-                continue;
-            }
-            let challenge = enter(knobs).and_then(|rival: Contestant| {
-                let mut times = race([&holder.program, &rival.program], call)?;
-                // Among many variants, one wins once by luck.
-                if wins(times) {
-                    times = race([&holder.program, &rival.program], call)?;
-                }
-                Ok((rival, times))
-            });
-            let (rival, times) = match challenge {
-                // The device has no room for this variant.
-                Err(error) if error.kind() == ErrorKind::Device => continue,
-                other => other?,
-            };
-            let (settings, total) = (knobs.to_string(), turns.len());
-            progress(&Trial { settings, time: times[1], is_best: wins(times), done, total });
-            best = if wins(times) { Some(rival) } else { best };
-            tried += 1;
         }
-        let winner = best.as_ref().unwrap_or(&default);
-        let [before, after] = race([&default.program, &winner.program], call)?;
-        let (knobs, after) = match best.is_some() && after < before {
-            true => (winner.knobs, after),
-            false => (default.knobs, before),
-        };
-        let saved = lock(&self.variants).adopt(&sizes, knobs);
+        let [before, after] = race([default, best])?;
+        let (best, after) =
+            if best != default && after < before { (best, after) } else { (default, before) };
+        // A call with windows has further sizes.
+        let named = usual.graph.sizes().iter().zip(usual.sizes.values());
+        let own = named.filter(|(name, _)| graph.sizes().contains(name));
+        let sizes = Sizes::new(graph, own.map(|(_, &value)| value).collect())?;
+        let saved = lock(&self.variants).adopt(&sizes, best);
         lock(&self.prepared).clear();
-        Ok(Tuning { before, after, settings: knobs.to_string(), tried, complete, saved })
+        let (settings, complete) = (best.to_string(), done == total);
+        Ok(Tuning { before, after, settings, tried, complete, saved })
     }
 
     /// Tunes on a call's inputs, if the options ask for it and this class has no winner yet.
     pub(super) fn tune_first(&self, request: &Request, sizes: &Sizes) -> Result<()> {
-        let mut variants = lock(&self.variants);
-        let budget = variants.options().tune;
-        let Some(budget) = budget.filter(|_| variants.tuned(sizes).is_none()) else {
-            return Ok(());
-        };
-        drop(variants);
+        let is_new = |_: &_| lock(&self.variants).tuned(sizes).is_none();
+        let Some(budget) = self.options.tune.filter(is_new) else { return Ok(()) };
+        // An earlier call's bad index must not pass for one of these inputs, below.
+        self.device.report_own()?;
         let names = self.graph.inputs().iter().map(|port| port.name());
         let inputs: Inputs<Source> = names.zip(request.sources.iter().cloned()).collect();
         let named = self.graph.sizes().iter().zip(sizes.values());
         let inputs = named.fold(inputs, |inputs, (name, &value)| inputs.size(name, value as usize));
-        match self.tune(&inputs, budget, |_| {}) {
+        match self.tune(&inputs, budget, |_| ControlFlow::Continue(())) {
             // The call itself reports that, in its own time.
             Err(error) if error.kind() == ErrorKind::IndexOutOfRange => Ok(()),
             other => other.map(drop),
         }
     }
+}
 
-    /// Equal for settings that make the same kernels and launches.
-    fn fingerprint(&self, sizes: &Sizes, options: &crate::Options, knobs: Knobs) -> Result<u64> {
-        let options = options.clone().pinned(knobs);
-        let Plan { code, .. } =
-            Plan::of(&self.graph, sizes.clone(), Some(self.device.info()), &options)?;
-        let grids: Vec<usize> =
-            code.launches.iter().map(|launch| code.work_items(launch, sizes)).collect();
-        Ok(FxBuildHasher.hash_one((&code.source, grids)))
-    }
+/// Equal for plans with the same kernels and launches.
+fn fingerprint(Plan { code, sizes, .. }: &Plan) -> u64 {
+    let grids: Vec<_> = code.launches.iter().map(|launch| code.work_items(launch, sizes)).collect();
+    FxBuildHasher.hash_one((&code.source, grids))
 }
 
 fn wins([holder, rival]: [Duration; 2]) -> bool {
     rival < holder.mul_f64(1.0 - GAIN)
-}
-
-/// The median time of each program, from calls in turn, so that both meet the same noise.
-fn race(
-    programs: [&Program; 2],
-    call: impl Fn(&Program) -> Result<Duration>,
-) -> Result<[Duration; 2]> {
-    // The first call builds.
-    programs.iter().try_for_each(|program| call(program).map(drop))?;
-    let (mut times, start) = ([Vec::new(), Vec::new()], Instant::now());
-    while times[0].len() < LEAST_CALLS || start.elapsed() < LEAST_TIME {
-        for (times, program) in times.iter_mut().zip(programs) {
-            times.push(call(program)?);
-        }
-    }
-    Ok(times.map(super::profile::median))
 }

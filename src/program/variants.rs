@@ -11,12 +11,12 @@ use kfuse_ir::window::Windows;
 use kfuse_ir::{Graph, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::Options;
 use crate::fuse::Step;
 use crate::index::SizeClass;
 use crate::knobs::Knobs;
 use crate::plan::{Class, Classes, Code, Layout};
 use crate::runtime::{Buffer, Cache, Device, Module};
+use crate::{Options, Plan};
 
 pub(super) struct Variants {
     graph: Graph,
@@ -40,6 +40,12 @@ pub(super) struct Variant {
     pub arrays: Vec<Arc<Buffer>>,
 }
 
+impl Variant {
+    pub fn plan(&self, sizes: Sizes) -> Plan {
+        Plan { graph: self.graph.clone(), sizes, assumed: Vec::new(), code: self.code.clone() }
+    }
+}
+
 impl Variants {
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Variants {
         Variants {
@@ -58,14 +64,10 @@ impl Variants {
         modules.map(Arc::as_ptr).collect::<FxHashSet<_>>().len()
     }
 
-    pub fn options(&self) -> &Options {
-        &self.options
-    }
-
     /// The settings for these sizes, if any were chosen.
     pub fn tuned(&mut self, sizes: &Sizes) -> Option<Knobs> {
         let class = SizeClass::of(sizes.values());
-        if let Some(known) = self.options.knobs.map(Some).or(self.tuned.get(&class).copied()) {
+        if let Some(&known) = self.tuned.get(&class) {
             return known;
         }
         let cache = self.options.cache.as_ref();
@@ -91,12 +93,14 @@ impl Variants {
         format!("tuning {} {family:?} {graph:x}", env!("CARGO_PKG_VERSION"))
     }
 
-    /// The variant for a call, and the sizes that its kernels take.
+    /// The variant for a call, and the sizes that its kernels take. `pinned` settings take the
+    /// place of any that tuning found.
     pub fn get(
         &mut self,
         sizes: &Sizes,
         (windows, strides): &(Windows, Vec<i64>),
         layout: Layout,
+        pinned: Option<Knobs>,
     ) -> Result<(Arc<Variant>, Sizes)> {
         let form = self.forms.entry(windows.clone()).or_insert_with(|| {
             let graph =
@@ -105,7 +109,7 @@ impl Variants {
             Arc::new((graph, classes))
         });
         let (graph, classes) = &*form.clone();
-        let knobs = self.tuned(sizes).unwrap_or_default();
+        let knobs = pinned.or_else(|| self.tuned(sizes)).unwrap_or_default();
         let sizes = if windows.is_empty() {
             sizes.clone()
         } else {
@@ -115,8 +119,8 @@ impl Variants {
         if let Some(variant) = self.variants.get(&key) {
             return Ok((variant.clone(), sizes));
         }
-        let (mut code, module) = self.build(graph, classes, &key.2, &key.1, knobs)?;
-        let arrays = self.share_arrays(&mut code)?;
+        let (code, module) = self.build(graph, classes, &key.2, &key.1, knobs)?;
+        let arrays = self.upload_arrays(&code)?;
         let variant = Arc::new(Variant { graph: graph.clone(), code: code.into(), module, arrays });
         self.variants.insert(key, variant.clone());
         Ok((variant, sizes))
@@ -158,20 +162,13 @@ impl Variants {
     }
 
     /// The buffer of each array that the code reads.
-    fn share_arrays(&mut self, code: &mut Code) -> Result<Vec<Arc<Buffer>>> {
+    fn upload_arrays(&mut self, code: &Code) -> Result<Vec<Arc<Buffer>>> {
         let mut buffers = Vec::new();
         for &value in &code.slots.arrays {
-            let Step::Op(Op::Array(array)) = &mut code.flow.values[value].step else { continue };
+            let Step::Op(Op::Array(array)) = &code.flow[value].step else { continue };
             buffers.push(match self.arrays.entry(array.clone()) {
                 Entry::Vacant(new) => new.insert(self.device.constant(&array.0)?.into()).clone(),
-                Entry::Occupied(known) => {
-                    // An array that planning derived is a new copy in each variant.
-                    let (kept, copy) = (&known.key().0, &array.0);
-                    if (kept.dtype(), kept.shape()) == (copy.dtype(), copy.shape()) {
-                        *array = known.key().clone();
-                    }
-                    known.get().clone()
-                }
+                Entry::Occupied(known) => known.get().clone(),
             });
         }
         Ok(buffers)
@@ -192,13 +189,8 @@ mod tests {
             let (mut variants, sizes) =
                 (Variants::new(&graph, &device, &options), Sizes::new(&graph, vec![n]).unwrap());
             assert!(winner.is_none_or(|text| variants.adopt(&sizes, Knobs::parse(text).unwrap())));
-            variants
-                .get(&sizes, &Default::default(), Layout::default())
-                .unwrap()
-                .0
-                .code
-                .source
-                .clone()
+            let program = crate::Program::new(&graph, &device, &options).unwrap();
+            program.plan(&[("n", n as usize)]).unwrap().source().to_owned()
         };
         let tuned = source("-x", 300, Some("lanes=2 double=0"));
         assert!(tuned.contains("float2 "));

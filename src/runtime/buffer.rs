@@ -70,7 +70,7 @@ impl Device {
         let mut pool = lock(self.pool());
         if !pool.reserve(capacity) {
             let (used, total) = (pool.used_bytes(), self.info().memory_bytes);
-            return Err(Fault::Other(format!(
+            return Err(Fault::NoRoom(format!(
                 "out of memory, with {used} of {total} bytes in use"
             )));
         }
@@ -113,7 +113,7 @@ impl Device {
         }
         let message =
             format!("cannot allocate {bytes} bytes: a buffer on {name} holds at most {limit}");
-        Err(Error::new(ErrorKind::Device, message))
+        Err(Error::new(ErrorKind::OutOfMemory, message))
     }
 }
 

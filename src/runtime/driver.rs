@@ -24,6 +24,8 @@ pub const NO_PLATFORM: i32 = -1001;
 pub enum Fault {
     /// The named function returned this status.
     Status(&'static str, i32),
+    /// Memory is short by kfuse's own count, as these words say.
+    NoRoom(String),
     /// Anything else, in words.
     Other(String),
 }
@@ -43,14 +45,23 @@ impl Fault {
 
     /// The error of having failed to do `action`.
     pub fn during(self, action: impl std::fmt::Display) -> Error {
+        // Drivers give `CL_OUT_OF_RESOURCES` for a kernel's crash too.
+        let kind = match self {
+            Fault::Status(
+                _,
+                ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY,
+            )
+            | Fault::NoRoom(_) => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Device,
+        };
         let cause = match self {
             Fault::Status(call, code) => match Status::from_i32(code) {
                 Some(status) => format!("{call} returned {status:?}"),
                 None => format!("{call} returned status {code}"),
             },
-            Fault::Other(cause) => cause,
+            Fault::NoRoom(cause) | Fault::Other(cause) => cause,
         };
-        Error::new(ErrorKind::Device, format!("cannot {action}: {cause}"))
+        Error::new(kind, format!("cannot {action}: {cause}"))
     }
 }
 

@@ -15,6 +15,8 @@ use super::queue::Queue;
 /// What OpenCL aligns buffers to.
 const ALIGNMENT: usize = 128;
 
+pub const OUT_OF_MEMORY: Fault = Fault::Status("the allocator", ffi::CL_OUT_OF_HOST_MEMORY);
+
 /// An address in the host's memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Address(pub *mut u8);
@@ -103,7 +105,7 @@ impl Heap {
             // SAFETY: the size is not 0.
             Some(Heap { start: NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?, layout })
         });
-        heap.ok_or(Fault::Status("the allocator", ffi::CL_OUT_OF_HOST_MEMORY))
+        heap.ok_or(OUT_OF_MEMORY)
     }
 }
 

@@ -6,10 +6,8 @@
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use ocl::core::ffi;
-
 use super::driver::Fault;
-use super::host_memory::Address;
+use super::host_memory::{Address, OUT_OF_MEMORY};
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -45,7 +43,7 @@ pub fn map(bytes: usize) -> Result<(Mapping, Address), Fault> {
     // SAFETY: a new anonymous mapping, at an address of the kernel's choice, aliases nothing.
     let start = unsafe { libc::mmap(ptr::null_mut(), mapped, access, flags, -1, 0) };
     if start == libc::MAP_FAILED {
-        return Err(Fault::Status("mmap", ffi::CL_OUT_OF_HOST_MEMORY));
+        return Err(OUT_OF_MEMORY);
     }
     let first_page = start.map_addr(|address| address.next_multiple_of(HUGE_PAGE));
     // SAFETY: the mapping has a huge page to spare, so `offset + bytes` from there lie in it.

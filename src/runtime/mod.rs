@@ -40,7 +40,7 @@ pub use device::Device;
 pub(crate) use driver::lock;
 pub use event::Event;
 pub use info::{DeviceInfo, DeviceKind};
-pub(crate) use module::{Arg, Module};
+pub(crate) use module::{Arg, BUILD_OPTIONS, Module};
 pub(crate) use region::Region;
 pub use source::Source;
 pub(crate) use stage::{Route, Seat, Stage};

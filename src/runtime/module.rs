@@ -13,6 +13,9 @@ use super::driver::{self, Fault, Handle, check, lock};
 use super::queue::Queue;
 use super::{Buffer, Cache, Device, DeviceInfo, Event};
 
+/// What a build needs for exact results.
+pub(crate) const BUILD_OPTIONS: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
+
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Arg<'a> {
@@ -210,7 +213,7 @@ impl Module {
         self.was_cached
     }
 
-    fn binary(&self) -> Option<Vec<u8>> {
+    pub(super) fn binary(&self) -> Option<Vec<u8>> {
         let _permit = driver::enter().ok()?;
         match core::get_program_info(&self.program, ProgramInfo::Binaries) {
             Ok(ProgramInfoResult::Binaries(all)) => all.into_iter().find(|one| !one.is_empty()),
@@ -241,7 +244,7 @@ pub(super) fn option_sets(device: &DeviceInfo) -> Vec<String> {
         // It runs optimised vector code wrongly.
         plain += " -cl-opt-disable";
     }
-    let exact = format!("{plain} -cl-fp32-correctly-rounded-divide-sqrt");
+    let exact = format!("{plain} {BUILD_OPTIONS}");
     // Some drivers honour that option without advertising it; the others refuse it.
     if device.has_exact_division { vec![exact] } else { vec![exact, plain] }
 }

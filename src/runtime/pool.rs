@@ -51,9 +51,9 @@ impl<T> Pool<T> {
     /// Makes room for a new block and counts it as used, or returns false if it cannot fit.
     /// A CPU's driver would hand it out regardless, and leave the process to be killed.
     pub fn reserve(&mut self, capacity: usize) -> bool {
-        let Some(spare) = (self.device_bytes - self.used_bytes).checked_sub(capacity) else {
-            return false;
-        };
+        // Reusing an adopted block can take the count beyond the device's memory.
+        let free = self.device_bytes.saturating_sub(self.used_bytes);
+        let Some(spare) = free.checked_sub(capacity) else { return false };
         self.shrink(spare);
         self.used_bytes += capacity;
         true
@@ -124,6 +124,14 @@ mod tests {
     fn idle_bytes_and_blocks_are_bounded() {
         assert_eq!(idle(&pool_with(400, &[40, 50, 50])), [1, 2]);
         assert_eq!(idle(&pool_with(1 << 20, &[1; 2000])).len(), MAX_IDLE_BLOCKS);
+    }
+
+    #[test]
+    fn an_adopted_block_does_not_lift_the_limit() {
+        let mut pool = pool_with(400, &[]);
+        assert!(pool.reserve(390));
+        pool.adopt(Block { memory: 0, capacity: 50 });
+        assert!(pool.take(50).is_some() && !pool.reserve(1));
     }
 
     #[test]

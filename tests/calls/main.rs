@@ -10,6 +10,7 @@ mod in_place;
 mod search;
 mod stepping;
 mod tensors;
+mod threads;
 
 use kfuse::{ErrorKind, Graph, Program, Result, Target, Tensor};
 

@@ -187,12 +187,13 @@ fn mistakes_in_a_call_are_named_and_build_nothing() {
     assert_refused(program.call().run(), "missing input `x`");
     assert_refused(call().input("x", &x).run(), "`x` is given twice");
     assert_refused(call().replace("x", "y", &mut z).run(), "`x` is given twice");
-    assert_refused(call().input("xx", &x).run(), "no input `xx`");
-    assert_refused(call().size("m", 1).run(), "no size `m`");
+    assert_refused(call().input("xx", &x).run(), "no input `xx`; did you mean `x`?");
+    assert_refused(call().size("nn", 1).run(), "no size `nn`; did you mean `n`?");
     assert_refused(call().size("n", 2).run(), "has shape [3], not [n] with n = 2");
-    assert_refused(call().output("q", &mut y).run(), "no output `q`");
+    assert_refused(call().output("zz", &mut y).run(), "no output `zz`; did you mean `z`?");
     assert_refused(call().output("y", &mut y).run(), "is f32[3], but its destination is f32[4]");
     assert_refused(call().output("y", &mut y).output("y", &mut z).run(), "two destinations");
+    assert_refused(program.plan(&[("nn", 1)]), "did you mean `n`?");
     assert_refused(call().enqueue(&[]), "`x` is in host memory");
     assert_refused(program.call().input("x", Source::new(&[1], &[1u8]).unwrap()).run(), "holds u8");
     assert_refused(Destination::new(&[2], &mut [0u8]), "holds 2 elements, but 1 were given");

@@ -64,7 +64,7 @@ fn a_refused_or_failed_stream_leaves_the_folder_as_it_was() {
     folder.write("late.kf", "input a: f32[3]\nsize m\noutput y = a[arange(m)]");
     for (line, message) in [
         ("scan.kf --batch n=2", "cumulative_sum in `running` runs along that axis"),
-        ("g.kf --batch m=2", "no size `m`"),
+        ("g.kf --batch m=2", "no size `m` to run in batches along; it has `n`"),
         ("late.kf --size m=9 --batch m=1", "take in `y`: index 3 is out of range"),
     ] {
         folder.fails(&format!("run {line} --input in.npz --interpret --output o.npz"), message);

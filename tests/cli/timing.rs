@@ -7,8 +7,9 @@ fn bench_measures_fused_unfused_and_a_copy() {
     let folder = Folder::new();
     let report = folder.json("bench g.kf --size n=1000 --json");
     assert_eq!(report["sizes"]["n"], 1000);
+    surface::assert_fields(&report, surface::BENCH);
     for (part, kernels) in [(&report, 1), (&report["unfused"], 2), (&report["copy"], 1)] {
-        assert_eq!((&part["kernels"], &part["least_bytes"]), (&kernels.into(), &12000.into()));
+        assert_eq!((&part["launches"], &part["least_bytes"]), (&kernels.into(), &12000.into()));
         assert!(part["median_ms"].is_f64() && part["calls"].as_u64() >= Some(5), "{report}");
     }
     let table = folder.stdout("bench g.kf --input in.npz");
@@ -35,6 +36,9 @@ fn tuning_tries_variants_and_keeps_the_winner() {
     let folder = Folder::new();
     let report = folder.json("bench --tune g.kf --size n=3 --only-fused --json");
     let tuning = &report["tuning"];
+    surface::assert_fields(tuning, surface::TUNING);
+    // Most settings change nothing in so small a kernel, and are skipped.
+    assert!(tuning["complete"] == true && (1..12).contains(&tuning["tried"].as_u64().unwrap()));
     assert!(tuning["saved"] == true && tuning["settings"].is_string(), "{report}");
     assert!(tuning["after_ms"].as_f64().unwrap() <= tuning["before_ms"].as_f64().unwrap());
     assert_has(&folder.stdout("check g.kf --size n=3"), "equals the interpreter");
@@ -50,6 +54,7 @@ fn profile_counts_and_times_kernels_and_operations() {
     let folder = Folder::new();
     folder.write("p.kf", "input x: f32[n, 8]\ninput w: f32[8, 3]\nh = x @ w\noutput y = h + 1");
     let report = folder.json("profile p.kf --size n=5 --json");
+    surface::assert_fields(&report, surface::PROFILE);
     assert_eq!(report["macs"], 5 * 8 * 3);
     assert!(report["kernels"][0]["time_ms"].is_f64(), "{report}");
     assert!(report["operations"].as_array().unwrap().iter().any(|op| op["function"] == "matmul"));

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use kfuse::{DType, Device, DeviceTensor, ErrorKind, Graph, Options, Plan, Program, Result};
+use kfuse::timing::{Sampling, copy_graph, copy_input, lacks_room};
+use kfuse::words::milliseconds;
+use kfuse::{Device, DeviceTensor, Options, Program, Result};
 use kfuse_ir::bind::Sizes;
 use serde::Serialize;
 
@@ -18,9 +20,7 @@ use crate::steps::Course;
 use crate::{device, sizes, steps};
 
 /// The first call builds, and the next ones settle the pool and the caches.
-const WARM_UP_CALLS: usize = 3;
-const MIN_CALLS: usize = 5;
-const MIN_TIME: Duration = Duration::from_millis(300);
+const SAMPLING: Sampling = Sampling { warm_up: 3, rounds: 5, time: Duration::from_millis(300) };
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -39,7 +39,7 @@ struct Report<'a> {
 struct Measurement {
     median_ms: f64,
     calls: usize,
-    kernels: usize,
+    launches: usize,
     bytes: u64,
     least_bytes: u64,
     /// Of `least_bytes`, so that a plan gets no credit for traffic that it could have spared.
@@ -57,7 +57,7 @@ pub fn bench(Bench { job, json, only_fused, tune, stepping }: &Bench) -> Result<
     let program = Program::new(&graph, &device, &job.options())?;
     let tuning = tune.map(|budget| tune::tune(&program, &call, budget)).transpose()?;
     // The fused graph goes first, before the others have disturbed the device's memory.
-    let fused = measure(program, &call, steps.as_ref(), &job.options())?;
+    let fused = measure(program, &call, steps.as_ref())?;
     let mut report = Report {
         fused,
         device: &device.info().name,
@@ -69,14 +69,10 @@ pub fn bench(Bench { job, json, only_fused, tune, stepping }: &Bench) -> Result<
         copy: None,
     };
     if !only_fused {
-        let options = job.options().fuse(false);
-        let program = Program::new(&graph, &device, &options);
-        match program.and_then(|program| measure(program, &call, steps.as_ref(), &options)) {
+        let program = Program::new(&graph, &device, &job.options().fuse(false));
+        match program.and_then(|program| measure(program, &call, steps.as_ref())) {
             Ok(measurement) => report.unfused = Some(measurement),
-            // Its intermediates can outgrow a device that the fused graph fits.
-            Err(error) if error.kind() == ErrorKind::Device => {
-                report.unfused_error = Some(error.to_string());
-            }
+            Err(error) if lacks_room(&error) => report.unfused_error = Some(error.to_string()),
             Err(error) => return Err(error),
         }
         drop(call);
@@ -85,80 +81,63 @@ pub fn bench(Bench { job, json, only_fused, tune, stepping }: &Bench) -> Result<
     if *json { print_json(&report) } else { print(&report.table()) }
 }
 
-/// Times `program`, which `options` made. With `steps`, the time is that of one step among them all.
+/// With a `course`, the time is that of one step among them all.
 fn measure(
     program: Program,
     call: &Call<DeviceTensor>,
-    steps: Option<&Course>,
-    options: &Options,
+    course: Option<&Course>,
 ) -> Result<Measurement> {
-    let (graph, device) = (&call.graph, program.device());
-    let sizes: Vec<_> = sizes::named(graph, &call.sizes).collect();
+    let sizes: Vec<_> = sizes::named(&call.graph, &call.sizes).collect();
     let begin = || {
         let given = call.tensors().fold(program.call(), |all, (name, x)| all.input(name, x));
         sizes.iter().fold(given, |all, &(name, value)| all.size(name, value))
     };
+    let steps = course.map(Course::steps);
     // Each call writes where the first did, so that none allocates.
     let mut outputs: Vec<_> = match steps {
         None => begin().run_on_device()?.into_iter().collect(),
         Some(_) => Vec::new(),
     };
-    let mut time_call = || -> Result<Duration> {
+    let (times, calls) = SAMPLING.medians(|| {
         let start = Instant::now();
         let call = outputs.iter_mut().fold(begin(), |all, (name, y)| all.output(name, y));
-        match steps {
+        match &steps {
             None => drop(call.run_on_device()?),
-            Some(course) => {
-                drop(call.run_steps_on_device(&course.steps(), |_| ControlFlow::Continue(()))?)
-            }
+            Some(steps) => drop(call.run_steps_on_device(steps, |_| ControlFlow::Continue(()))?),
         }
-        Ok(start.elapsed())
-    };
-    for _ in 0..WARM_UP_CALLS {
-        time_call()?;
-    }
-    let (mut times, start) = (Vec::new(), Instant::now());
-    while times.len() < MIN_CALLS || start.elapsed() < MIN_TIME {
-        times.push(time_call()?);
-    }
-    times.sort_unstable();
-    let calls = times.len();
-    // A coarse clock must not make the bandwidth infinite.
-    let nanoseconds = ((times[(calls - 1) / 2] + times[calls / 2]) / 2).as_nanos().max(1) as f64;
-    let nanoseconds = nanoseconds / steps.map_or(1, |course| course.count) as f64;
-    let plan = Plan::new(graph, &sizes, Some(device.info()), options)?;
+        Ok([start.elapsed()])
+    })?;
+    let median_ms = milliseconds(times[0]) / course.map_or(1, |course| course.count) as f64;
+    let plan = program.plan(&sizes)?;
     let explanation = plan.explain();
     Ok(Measurement {
-        median_ms: nanoseconds / 1e6,
+        median_ms,
         calls,
-        kernels: plan.launches(),
+        launches: plan.launches(),
         bytes: explanation.bytes(),
         least_bytes: explanation.least_bytes(),
-        gb_per_s: explanation.least_bytes() as f64 / nanoseconds,
+        gb_per_s: explanation.least_bytes() as f64 / (median_ms * 1e6),
     })
 }
 
-/// Times a kernel that reads half of `bytes` and writes the other half.
 fn measure_copy(bytes: u64, device: &Device, options: &Options) -> Result<Measurement> {
-    let graph = Graph::parse("input x: f32[n]\noutput y = x")?;
-    let half = (bytes / 2).min(device.info().max_allocation_bytes as u64);
-    let n = (half as usize / DType::F32.bytes()).max(1);
-    let (x, sizes) = (device.zeros(DType::F32, &[n])?, Sizes::new(&graph, vec![n as i64])?);
+    let (graph, x) = (copy_graph(), copy_input(device, bytes)?);
+    let sizes = Sizes::solve(&graph, &[], &[Some(x.shape())], None)?;
     let program = Program::new(&graph, device, options)?;
-    measure(program, &Call::new(graph, vec![("x".to_owned(), x)], sizes), None, options)
+    measure(program, &Call::new(graph, vec![("x".to_owned(), x)], sizes), None)
 }
 
 impl Report<'_> {
     fn table(&self) -> String {
         let sizes: String = self.sizes.iter().map(|(name, n)| format!(", {name} = {n}")).collect();
         let row = |name: &str, m: &Measurement| {
-            let (ms, kernels, moved, rate) = (m.median_ms, m.kernels, bytes(m.bytes), m.gb_per_s);
-            format!("{name:8}{ms:12.4}{kernels:9}{moved:>12}{rate:9.2}")
+            let (ms, launches, moved, rate) = (m.median_ms, m.launches, bytes(m.bytes), m.gb_per_s);
+            format!("{name:8}{ms:12.4}{launches:10}{moved:>12}{rate:9.2}")
         };
         let steps = self.steps.map_or(String::new(), |count| format!(", one step of {count}"));
         let mut lines = vec![
             printable(&format!("{}{sizes}{steps}", self.device)),
-            format!("{:8}{:>12}{:>9}{:>12}{:>9}", "", "median ms", "kernels", "moves", "GB/s"),
+            format!("{:8}{:>12}{:>10}{:>12}{:>9}", "", "median ms", "launches", "moves", "GB/s"),
             row("fused", &self.fused),
         ];
         lines.extend(self.unfused.iter().map(|unfused| row("unfused", unfused)));

@@ -44,7 +44,5 @@ pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
 fn plan(job: &Job) -> Result<Plan> {
     let source = Source::read(&job.graph)?;
     let given = Given::read(job, source)?;
-    let sizes = given.sizes_to_plan_for()?;
-    let device = device::info_to_plan_for(job.device.as_deref())?;
-    Plan::new(&given.graph, &sizes, device.as_ref(), &job.options())
+    given.plan(device::info_to_plan_for(job.device.as_deref())?.as_ref())
 }

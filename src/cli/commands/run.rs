@@ -7,7 +7,7 @@ use kfuse::{Device, Error, ErrorKind, Outputs, Program, Result};
 use super::batches;
 use crate::args::Run;
 use crate::console::{names, notice, print};
-use crate::destination::check_writable;
+use crate::destination::{check_writable, end_with_reader_of};
 use crate::inputs::Given;
 use crate::source::Source;
 use crate::summary::Summary;
@@ -18,7 +18,10 @@ use crate::{device, input_files, sizes, steps};
 pub fn run(run: &Run) -> Result<()> {
     let Run { job, output, batch, random, stepping, .. } = run;
     let source = Source::read(&job.graph)?;
-    output.iter().try_for_each(|file| check_writable(&file.path))?;
+    if let Some(OutputFile { path, .. }) = output {
+        check_writable(path)?;
+        end_with_reader_of(path);
+    }
     let mut given = Given::read(job, source)?;
     let graph = given.graph.clone();
     let steps = steps::choose(stepping, &mut given)?;

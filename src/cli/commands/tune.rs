@@ -1,8 +1,10 @@
 //! `bench --tune`: finds a program's fastest schedule by measurement, and says what came of it.
 
 use std::fmt;
+use std::ops::ControlFlow;
 use std::time::Duration;
 
+use kfuse::words::milliseconds;
 use kfuse::{DeviceTensor, Program, Result, Tuning};
 use serde::Serialize;
 
@@ -29,6 +31,7 @@ pub fn tune(program: &Program, call: &Call<DeviceTensor>, budget: Duration) -> R
         }
         bar.set_length(trial.total as u64);
         bar.set_position(trial.done as u64);
+        ControlFlow::Continue(())
     });
     drop(bar);
     let Tuning { before, after, settings, tried, complete, saved, .. } = tuning?;
@@ -40,10 +43,6 @@ pub fn tune(program: &Program, call: &Call<DeviceTensor>, budget: Duration) -> R
     }
     let (before_ms, after_ms) = (milliseconds(before), milliseconds(after));
     Ok(Outcome { settings, before_ms, after_ms, tried, complete, saved })
-}
-
-fn milliseconds(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e3
 }
 
 impl fmt::Display for Outcome {

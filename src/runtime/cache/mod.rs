@@ -108,7 +108,8 @@ impl Cache {
         Ok(usage_of(&self.own_files().map_err(|cause| self.error("read", cause))?))
     }
 
-    /// Removes every entry, and returns what they came to. Other files in the folder stay.
+    /// Removes every entry, and returns what they came to. Other files in the folder stay, and so
+    /// do other users' entries.
     pub fn clear(&self) -> Result<CacheUsage> {
         let files = self.own_files().map_err(|cause| self.error("read", cause))?;
         for file in &files {
@@ -130,9 +131,13 @@ impl Cache {
 
     /// The payload that was stored under `key`, if it is there and intact.
     pub(super) fn load(&self, key: &Key) -> Option<Vec<u8>> {
-        let mut file = File::open(self.path(key)).ok()?;
-        let metadata = file.metadata().ok()?;
-        if metadata.len() > self.max_bytes || !is_private(&metadata) {
+        let mut options = File::options();
+        // Opening a pipe of that name would wait for ever.
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+        let mut file = options.read(true).open(self.path(key)).ok()?;
+        let metadata = file.metadata().ok().filter(Metadata::is_file)?;
+        if metadata.len() > self.max_bytes || !is_own(&metadata) || !is_private(&metadata) {
             return None;
         }
         let (mut checksum, mut payload) = ([0; blake3::OUT_LEN], Vec::new());
@@ -160,28 +165,28 @@ impl Cache {
         file.write_all(key.checksum(payload).as_bytes())?;
         file.write_all(payload)?;
         file.persist(self.path(key))?;
-        self.evict()
+        self.evict();
+        Ok(())
     }
 
     pub(super) fn path(&self, key: &Key) -> PathBuf {
         self.dir.join(format!("{}{ENTRY_SUFFIX}", key.0))
     }
 
-    fn evict(&self) -> io::Result<()> {
-        let mut files = self.own_files()?;
+    /// A file that cannot be removed stays, and others go in its place.
+    fn evict(&self) {
+        let mut files = self.own_files().unwrap_or_default();
         files.sort_by_key(|file| file.used);
         let mut bytes = usage_of(&files).bytes;
         for file in files {
             if file.is_partial {
                 if file.used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
-                    remove(&file.path)?;
+                    let _ = remove(&file.path);
                 }
-            } else if bytes > self.max_bytes {
-                remove(&file.path)?;
+            } else if bytes > self.max_bytes && remove(&file.path).is_ok() {
                 bytes -= file.bytes;
             }
         }
-        Ok(())
     }
 
     fn own_files(&self) -> io::Result<Vec<OwnFile>> {
@@ -198,7 +203,7 @@ impl Cache {
     }
 }
 
-/// `None` for someone else's file, and for one that has gone since it was listed.
+/// `None` for another program's or another user's file, and for one that has gone since it was listed.
 fn own_file(entry: fs::DirEntry) -> Option<OwnFile> {
     let name = entry.file_name();
     let (key, rest) = name.to_str()?.split_at_checked(2 * blake3::OUT_LEN)?;
@@ -206,7 +211,7 @@ fn own_file(entry: fs::DirEntry) -> Option<OwnFile> {
     if blake3::Hash::from_hex(key).is_err() || !(is_partial || rest == ENTRY_SUFFIX) {
         return None;
     }
-    let metadata = entry.metadata().ok().filter(Metadata::is_file)?;
+    let metadata = entry.metadata().ok().filter(|found| found.is_file() && is_own(found))?;
     let used = metadata.modified().ok()?;
     Some(OwnFile { path: entry.path(), bytes: metadata.len(), used, is_partial })
 }
@@ -224,18 +229,21 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// An entry is machine code that this process will run, so nobody else may have written it.
-#[cfg(unix)]
-fn is_private(metadata: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    // SAFETY: `geteuid` takes nothing and cannot fail.
-    metadata.uid() == unsafe { libc::geteuid() } && metadata.mode() & 0o022 == 0
+/// Elsewhere, the user's folder for caches is private by its access list.
+fn is_own(metadata: &Metadata) -> bool {
+    cfg_select! {
+        // SAFETY: `geteuid` takes nothing and cannot fail.
+        unix => std::os::unix::fs::MetadataExt::uid(metadata) == unsafe { libc::geteuid() },
+        _ => metadata.is_file(),
+    }
 }
 
-/// The user's folder for caches is private by its access list.
-#[cfg(not(unix))]
-fn is_private(_: &Metadata) -> bool {
-    true
+/// An entry is machine code that this process will run, so nobody else may have written it.
+fn is_private(metadata: &Metadata) -> bool {
+    cfg_select! {
+        unix => std::os::unix::fs::MetadataExt::mode(metadata) & 0o022 == 0,
+        _ => metadata.is_file(),
+    }
 }
 
 #[cfg(test)]

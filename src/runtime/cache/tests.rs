@@ -125,3 +125,16 @@ fn entries_are_private_and_others_are_not_trusted() {
     fs::set_permissions(cache.path(&key), fs::Permissions::from_mode(0o666)).unwrap();
     assert_eq!(cache.load(&key), None);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_pipe_or_a_folder_in_the_place_of_an_entry_is_a_miss_and_stays() {
+    let dir = tempfile::tempdir().unwrap();
+    let (cache, keys) = (Cache::at(dir.path()), ["a", "b"].map(|name| Key::new(&[name])));
+    let made = std::process::Command::new("mkfifo").arg(cache.path(&keys[0])).status();
+    assert!(made.unwrap().success());
+    fs::create_dir(cache.path(&keys[1])).unwrap();
+    assert_eq!(keys.map(|key| cache.load(&key)), [None, None]);
+    assert_eq!(cache.clear().unwrap(), CacheUsage::default());
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
+}

@@ -1,0 +1,120 @@
+//! Where the work and the time of a call go, by operation and by kernel.
+
+mod count;
+mod text;
+
+use std::time::Duration;
+
+use kfuse_ir::Result;
+use serde::Serialize;
+
+use super::Subject;
+use super::words::milliseconds;
+use crate::plan::Plan;
+
+/// A plan, and the time of each of its launches.
+pub(crate) struct Timed {
+    pub plan: Plan,
+    pub times: Vec<Duration>,
+}
+
+/// What [`Program::profile`](crate::Program::profile) counted and measured, the slowest first. It
+/// displays as text.
+#[derive(Clone, Debug)]
+pub struct Profile(Facts);
+
+/// The fields of this and the types below are those of the JSON.
+#[derive(Clone, Debug, Serialize)]
+struct Facts {
+    device: String,
+    sizes: serde_json::Value,
+    #[serde(flatten)]
+    total: Cost,
+    kernels: Vec<Kernel>,
+    operations: Vec<Operation>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+struct Cost {
+    macs: u64,
+    flops: u64,
+    bytes: u64,
+    time_ms: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Kernel {
+    /// Its place in the order of launches.
+    index: usize,
+    name: String,
+    writes: Vec<String>,
+    #[serde(flatten)]
+    cost: Cost,
+    gb_per_s: f64,
+    /// Its speed over that of a copy that moves about as many bytes.
+    bandwidth_share: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+struct Operation {
+    name: String,
+    function: &'static str,
+    shape: Vec<usize>,
+    /// The launches that compute it.
+    kernels: Vec<usize>,
+    #[serde(flatten)]
+    cost: Cost,
+}
+
+impl Profile {
+    /// `copy_rate` gives the GB/s of a copy that moves so many bytes.
+    pub(crate) fn new(
+        device: &str,
+        Timed { plan, times }: &Timed,
+        unfused: Option<&Timed>,
+        mut copy_rate: impl FnMut(u64) -> Result<f64>,
+    ) -> Result<Profile> {
+        let (explanation, subject) = (plan.explain().0, Subject::new(plan));
+        let mut kernels = Vec::new();
+        for (index, (region, &time)) in explanation.kernels.into_iter().zip(times).enumerate() {
+            let members = plan.code.launches[index].summary.members.iter();
+            let cost = members.map(|&id| subject.cost(id)).fold(Cost::default(), Cost::plus);
+            let gb_per_s = region.bytes as f64 / time.as_nanos() as f64;
+            kernels.push(Kernel {
+                index,
+                name: region.name,
+                writes: region.writes.into_iter().map(|tensor| tensor.name).collect(),
+                cost: Cost { bytes: region.bytes, time_ms: Some(milliseconds(time)), ..cost },
+                gb_per_s,
+                bandwidth_share: gb_per_s / copy_rate(region.bytes)?,
+            });
+        }
+        let mut operations = subject.operations(unfused);
+        let order = |a: &Cost, b: &Cost| {
+            let time = |cost: &Cost| cost.time_ms.unwrap_or(0.0);
+            time(b).total_cmp(&time(a)).then((b.flops, b.bytes).cmp(&(a.flops, a.bytes)))
+        };
+        kernels.sort_by(|a, b| order(&a.cost, &b.cost));
+        operations.sort_by(|a, b| order(&a.cost, &b.cost));
+        let work = operations.iter().map(|one| one.cost).fold(Cost::default(), Cost::plus);
+        let time_ms = Some(milliseconds(times.iter().sum()));
+        let total = Cost { bytes: explanation.bytes, time_ms, ..work };
+        let (device, sizes) = (device.to_owned(), explanation.sizes);
+        Ok(Profile(Facts { device, sizes, total, kernels, operations }))
+    }
+
+    /// The multiplications, each with its addition, in all matrix products.
+    pub fn macs(&self) -> u64 {
+        self.0.total.macs
+    }
+
+    /// The floating-point operations. A math function counts as one.
+    pub fn flops(&self) -> u64 {
+        self.0.total.flops
+    }
+
+    /// The profile as JSON, with every row.
+    pub fn to_json(&self) -> String {
+        format!("{:#}", serde_json::json!(self.0))
+    }
+}

@@ -1,0 +1,172 @@
+//! The cache with a driver's real binaries, and under the faults of a real machine.
+
+use std::fs;
+
+use super::*;
+use crate::runtime::cache::Key;
+use crate::runtime::module::{key, option_sets};
+
+/// The expression's value at 7 and 2, and whether its binary came from the cache.
+fn evaluate(expression: &str, cache: &Cache) -> (i64, bool) {
+    let module = build(expression, Some(cache)).unwrap();
+    (run(&module, &[7], 2)[0], module.was_cached())
+}
+
+fn key_of(expression: &str) -> Key {
+    key(device().info(), &option_sets(device().info()), &source(expression))
+}
+
+#[test]
+fn similar_sources_have_their_own_entries() {
+    let dir = tempfile::tempdir().unwrap();
+    let cache = Cache::at(dir.path());
+    for cached in [false, true] {
+        assert_eq!(evaluate("p * q - p", &cache), (7, cached));
+        assert_eq!(evaluate("p * q - q", &cache), (12, cached));
+    }
+}
+
+#[test]
+fn another_source_option_device_or_driver_is_a_miss() {
+    let dir = tempfile::tempdir().unwrap();
+    let (cache, text) = (Cache::at(dir.path()), source("p * q - p"));
+    evaluate("p * q - p", &cache);
+    let hits = |device: Device| device.build(&text, &[], Some(&cache)).unwrap().was_cached();
+    assert!(hits(device_with(|_| ())));
+    assert!(!build("p * q - q", Some(&cache)).unwrap().was_cached());
+    let changes: [fn(&mut DeviceInfo); 7] = [
+        // This one changes the build's options.
+        |info| info.has_exact_division ^= true,
+        |info| info.name += "2",
+        |info| info.platform += "2",
+        |info| info.driver += "2",
+        |info| info.versions[0] += "2",
+        |info| info.versions[1] += "2",
+        |info| info.vector_width *= 2,
+    ];
+    for (number, change) in changes.into_iter().enumerate() {
+        assert!(!hits(device_with(change)), "change {number}");
+    }
+}
+
+#[test]
+fn a_binary_is_stored_once_and_only_after_a_run() {
+    let dir = tempfile::tempdir().unwrap();
+    let cache = Cache::at(dir.path());
+    let module = build("p * q - p", Some(&cache)).unwrap();
+    assert_eq!(cache.usage().unwrap().entries, 0);
+    for expected in [1, 0] {
+        run(&module, &[7], 2);
+        assert_eq!(cache.clear().unwrap().entries, expected);
+    }
+}
+
+#[test]
+fn a_damaged_or_refused_entry_is_rebuilt_and_replaced() {
+    let dir = tempfile::tempdir().unwrap();
+    let (cache, key) = (Cache::at(dir.path()), key_of("p * q - p"));
+    evaluate("p * q - p", &cache);
+    let mut entry = fs::read(cache.path(&key)).unwrap();
+    let middle = entry.len() / 2;
+    entry[middle] ^= 1;
+    let expect_repair = || {
+        assert_eq!(evaluate("p * q - p", &cache), (7, false));
+        assert_eq!(evaluate("p * q - p", &cache), (7, true));
+    };
+    for damaged in [&entry[..0], &entry[..middle], &entry] {
+        fs::write(cache.path(&key), damaged).unwrap();
+        expect_repair();
+    }
+    cache.store(&key, &b"intact, but no driver's binary".repeat(10)).unwrap();
+    expect_repair();
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_only_costs_time() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert_eq!(evaluate("p * q - p", &Cache::at(file.path().join("cache"))), (7, false));
+}
+
+#[cfg(target_os = "linux")]
+mod in_processes {
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::ExitStatusExt;
+    use std::time::SystemTime;
+
+    use super::child::with_limit;
+    use super::*;
+
+    fn names(cache: &Cache) -> Vec<String> {
+        let files = fs::read_dir(cache.dir()).unwrap();
+        files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    /// Does `work` while no file can grow beyond 100 bytes, and a write that tries meets `action`.
+    fn with_full_disk<T>(action: libc::sighandler_t, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the action is to ignore the signal or the default one, and neither runs code.
+        unsafe { libc::signal(libc::SIGXFSZ, action) };
+        with_limit(libc::RLIMIT_CORE as _, 0, || with_limit(libc::RLIMIT_FSIZE as _, 100, work))
+    }
+
+    #[test]
+    fn eight_processes_share_a_cold_cache_while_one_is_killed_in_mid_write() {
+        let (expression, victim) = ("p * q - p", "KFUSE_TEST_VICTIM");
+        if is_child() && std::env::var_os(victim).is_some() {
+            let binary = build(expression, None).unwrap().binary().unwrap();
+            let (cache, key) = (Cache::user().unwrap(), key_of(expression));
+            return with_full_disk(libc::SIG_DFL, || cache.store(&key, &binary).unwrap());
+        } else if is_child() {
+            return assert_eq!(evaluate(expression, &Cache::user().unwrap()).0, 7);
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let cache = Cache::at(dir.path().join("cold"));
+        let folder = ("KFUSE_CACHE_DIR", cache.dir().as_os_str());
+        let mut killed = spawn_self(&[folder, (victim, "1".as_ref())]);
+        [(); 7].map(|()| spawn_self(&[folder])).into_iter().for_each(expect_pass);
+        assert_eq!(killed.wait().unwrap().signal(), Some(libc::SIGXFSZ));
+        assert_eq!(evaluate(expression, &cache), (7, true));
+
+        // Its half of a file counts for nothing, and goes at a later write.
+        let half = names(&cache).into_iter().find(|name| name.ends_with(".kfpart")).unwrap();
+        assert_eq!((names(&cache).len(), cache.usage().unwrap().entries), (2, 1));
+        let half = fs::File::open(cache.dir().join(half)).unwrap();
+        assert_eq!(half.metadata().unwrap().len(), 100);
+        half.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        cache.store(&key_of(expression), b"").unwrap();
+        assert_eq!(names(&cache).len(), 1);
+    }
+
+    #[test]
+    fn a_full_disk_costs_only_time_and_keeps_nothing() {
+        if !is_child() {
+            return expect_pass(spawn_self(&[]));
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let cache = Cache::at(dir.path());
+        let module = build("p * q - p", Some(&cache)).unwrap();
+        // The driver writes files of its own to make a binary.
+        module.binary().unwrap();
+        with_full_disk(libc::SIG_IGN, || module.persist());
+        assert_eq!((run(&module, &[7], 2), names(&cache)), (vec![7], vec![]));
+        assert_eq!(evaluate("p * q - p", &cache), (7, false));
+    }
+
+    #[test]
+    fn a_read_only_cache_still_serves() {
+        if !is_child() {
+            return expect_pass(spawn_self(&[]));
+        }
+        // Permissions do not bind root, so it becomes the user `nobody`.
+        // SAFETY: neither call touches memory.
+        assert!(unsafe { libc::geteuid() != 0 || libc::seteuid(65534) == 0 });
+        let dir = tempfile::tempdir_in("/tmp").unwrap();
+        let (cache, [old, new]) = (Cache::at(dir.path()), ["old", "new"].map(|k| Key::new(&[k])));
+        let set_mode = |path: &_, mode| fs::set_permissions(path, PermissionsExt::from_mode(mode));
+        cache.store(&old, b"payload").unwrap();
+        set_mode(&*cache.path(&old), 0o400).and(set_mode(cache.dir(), 0o500)).unwrap();
+        assert!(cache.store(&new, b"payload").is_err() && cache.load(&new).is_none());
+        assert!(cache.clear().unwrap_err().message().contains("cannot clear the cache in /tmp/"));
+        assert_eq!(cache.load(&old).unwrap(), b"payload");
+        set_mode(cache.dir(), 0o700).unwrap();
+    }
+}
