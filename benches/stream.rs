@@ -1,18 +1,18 @@
-//! Streams a 4 GiB file from the page cache, as `kfuse run --batch` does, and then runs the same
-//! graphs in one call on the same data in memory. Arguments choose among the graphs.
+//! Streams a 4 GiB file from the page cache, as `kfuse run --batch` does, in turns with one call of
+//! the same graph on the same data in memory. Arguments choose among the graphs.
 
 use std::path::Path;
 use std::time::Instant;
 use std::{env, fs};
 
-use kfuse::files::{Format, Writer, map_npy, read_npy};
+use kfuse::files::{Format, MappedTensor, Writer, map_npy};
 use kfuse::stream::Stream;
 use kfuse::{DType, Device, Graph, Options, Outputs, Program, Result, Tensor};
 
 const ROWS: usize = 1 << 20;
 const COLUMNS: usize = 1024;
 const BATCH: usize = 4096;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 const GRAPHS: [(&str, &str); 4] = [
     ("row_norms", "output y = sqrt(sum(x * x, axis=1))"),
     ("total", "output s = sum(x)"),
@@ -32,34 +32,38 @@ fn write_input(path: &Path) -> Result<()> {
     writer.finish()
 }
 
+fn map(path: &Path) -> Result<MappedTensor> {
+    // SAFETY: the file is in a folder of this process's own, and is complete.
+    unsafe { map_npy(path) }
+}
+
 /// Maps the file, streams it and unmaps it. Batched outputs reach the host and are dropped.
 fn stream_once(stream: &Stream, path: &Path) -> Result<Outputs> {
-    // SAFETY: the file is in a folder of this process's own, and is complete.
-    let x = unsafe { map_npy(path) }?;
+    let x = map(path)?;
     stream.run([("x", &x)], BATCH, |part| {
         x.release(0, part.rows);
         Ok(())
     })
 }
 
-/// The median GB/s of input, after one call to build, and the last result.
-fn speed<T>(mut call: impl FnMut() -> Result<T>) -> Result<(f64, T)> {
-    let (mut last, mut seconds) = (call()?, Vec::new());
-    for _ in 0..ROUNDS {
-        drop(last);
-        let start = Instant::now();
-        last = call()?;
-        seconds.push(start.elapsed().as_secs_f64());
-    }
-    seconds.sort_by(f64::total_cmp);
-    Ok(((ROWS * COLUMNS * 4) as f64 / 1e9 / seconds[ROUNDS / 2], last))
+/// The GB/s of input of one call. Its result is dropped afterwards.
+fn speed<T>(call: impl FnOnce() -> Result<T>) -> Result<f64> {
+    let start = Instant::now();
+    let _result = call()?;
+    Ok((ROWS * COLUMNS * 4) as f64 / 1e9 / start.elapsed().as_secs_f64())
 }
 
-/// The most memory that this process has had, mapped files and the driver included.
-fn peak_memory() -> Option<String> {
-    let status = fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(format!("{} MiB", line.trim_end_matches("kB").trim().parse::<u64>().ok()? >> 10))
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// A figure that Linux keeps about this process, in MiB, from units of so many bytes.
+fn mebibytes(file: &str, key: &str, unit: u64) -> Option<u64> {
+    let text = fs::read_to_string(Path::new("/proc/self").join(file)).ok()?;
+    let figure = text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
+    Some((figure.parse::<u64>().ok()? * unit) >> 20)
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -76,18 +80,33 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
             let graph = Graph::parse(&format!("input x: f32[n, {COLUMNS}]\n{text}"))?;
             let stream = Stream::new(&graph, "n", &device, &options)?;
-            streamed.push((name, graph, speed(|| stream_once(&stream, &path))?));
+            streamed.push((name, graph, stream_once(&stream, &path)?, stream));
         }
     }
-    println!("peak memory while streaming: {}", peak_memory().unwrap_or("not known".into()));
+    if let Some(peak) = mebibytes("status", "VmHWM:", 1024) {
+        println!("peak memory while streaming, mapped pages and the driver included: {peak} MiB");
+    }
 
-    let x = read_npy(&path)?;
-    for (name, graph, (rate, totals)) in streamed {
+    let x = map(&path)?.into_tensor()?;
+    for (name, graph, totals, stream) in streamed {
         let program = Program::new(&graph, &device, &options)?;
-        let (whole, outputs) = speed(|| program.run([("x", &x)]))?;
+        let outputs = program.run([("x", &x)])?;
         assert!(totals.iter().all(|(name, total)| total.as_bytes() == outputs[name].as_bytes()));
-        let share = 100.0 * rate / whole;
+        drop(outputs);
+        // The system may have dropped some of the file from its cache by now.
+        stream_once(&stream, &path)?;
+        let from_disk = || mebibytes("io", "read_bytes:", 1).unwrap_or(0);
+        let before = from_disk();
+        let round =
+            |_| Ok((speed(|| stream_once(&stream, &path))?, speed(|| program.run([("x", &x)]))?));
+        let rounds = (0..ROUNDS).map(round).collect::<Result<Vec<_>>>()?;
+        let (rate, whole) =
+            (median(rounds.iter().map(|r| r.0)), median(rounds.iter().map(|r| r.1)));
+        let share = 100.0 * median(rounds.iter().map(|(rate, whole)| rate / whole));
         println!("{name:12} streamed {rate:5.1} GB/s, in memory {whole:5.1} GB/s: {share:3.0}%");
+        if let missed @ 1.. = from_disk() - before {
+            println!("{:12} {missed} MiB of all its rounds came from the disk", "");
+        }
     }
     Ok(())
 }

@@ -38,7 +38,7 @@ impl MappedTensor {
         match &self.0 {
             Elements::Owned(tensor) => tensor.view(),
             Elements::Mapped(Mapping { dtype, shape, map }) => {
-                TensorView::from_bytes(*dtype, shape, map).expect("the file is as it was checked")
+                TensorView::from_checked_bytes(*dtype, shape, map).expect("the map has that length")
             }
         }
     }
@@ -103,6 +103,9 @@ impl Mapping {
         let length = usize::try_from(header.data_bytes()).ok()?;
         // SAFETY: the caller vouches for the file.
         let map = unsafe { MmapOptions::new().offset(offset).len(length).map(file) }.ok()?;
+        // What is read from the disk then lands in huge pages, which cost a tenth as much to map.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
         let mapping = Mapping { dtype: *dtype, shape: shape.clone(), map };
         let mut bits = 0;
         if *dtype == DType::Bool {

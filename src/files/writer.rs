@@ -7,15 +7,16 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crc32fast::Hasher;
-use kfuse_ir::{DType, MAX_ELEMENTS, Result, TensorView};
+use kfuse_ir::{DType, Result, TensorView};
 
 use super::atomic::Replacement;
 use super::format::Format;
+use super::header::check_shape;
 use super::layout::{Entry, Piece};
 use super::{file_error, malformed};
 
-/// A file whose tensors come in pieces. As with [`write_atomically`](super::write_atomically), it takes the place of its
-/// path only at [`Writer::finish`].
+/// A file whose tensors come in pieces. It takes the place of its path only at [`Writer::finish`],
+/// so one that is dropped before leaves the path as it was.
 pub struct Writer {
     path: PathBuf,
     format: Format,
@@ -129,11 +130,10 @@ impl Writer {
 
 impl Slot {
     fn new(name: &str, dtype: DType, shape: Vec<usize>) -> io::Result<Slot> {
-        let most = shape.iter().fold(1u64, |count, &n| count.saturating_mul(n.max(1) as u64));
-        if most > MAX_ELEMENTS as u64 {
-            return Err(malformed(format!("array `{name}` has the impossible shape {shape:?}")));
-        }
-        let bytes = if shape.contains(&0) { 0 } else { most * dtype.bytes() as u64 };
+        check_shape(&shape).map_err(|cause| {
+            malformed(format!("array `{name}` has an impossible shape, as {cause}"))
+        })?;
+        let bytes = (shape.iter().product::<usize>() * dtype.bytes()) as u64;
         let (name, checksum) = (name.to_owned(), Hasher::new());
         Ok(Slot { name, dtype, shape, bytes, offset: 0, axis: 0, filled: 0, checksum, summed: 0 })
     }

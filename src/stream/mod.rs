@@ -19,6 +19,7 @@ mod engine;
 mod fold;
 mod job;
 mod overlap;
+mod pages;
 mod pairs;
 mod roles;
 mod rows;

@@ -1,13 +1,11 @@
 //! Batches of rows in host memory: cutting them, joining them, and regrouping them into multiples
 //! of a unit. Rows are copied only where they are not in one piece already.
 
-use std::hint::black_box;
 use std::ops::Range;
 
 use kfuse_ir::{Result, Tensor, TensorView};
 
-/// No machine's pages are smaller.
-const PAGE_BYTES: usize = 4096;
+use super::pages;
 
 /// A tensor in host memory.
 pub enum Held<'a> {
@@ -43,7 +41,7 @@ impl Rows<'_> {
                     let mut shape = view.shape().to_vec();
                     shape[axis] = shape[axis] / self.count * range.len();
                     let bytes = stretch(view.as_bytes(), self.count, &range);
-                    Held::Lent(TensorView::from_bytes(view.dtype(), &shape, bytes)?)
+                    Held::Lent(TensorView::from_checked_bytes(view.dtype(), &shape, bytes)?)
                 }
                 _ => Held::Owned(join(&[(self, range.clone())], position)?),
             };
@@ -62,11 +60,11 @@ impl Rows<'_> {
         Ok(Rows { count, tensors: tensors.collect::<Result<_>>()? })
     }
 
-    /// Reads a byte of each page, so that a mapped file is in memory by the time it is needed.
+    /// Sees to it that rows in a mapped file are in memory by the time that they are needed.
     pub fn load(&self) {
         for (held, _) in self.tensors.iter().flatten() {
             if let Held::Lent(view) = held {
-                black_box(view.as_bytes().iter().step_by(PAGE_BYTES).fold(0, |all, b| all | b));
+                pages::load(view.as_bytes());
             }
         }
     }
