@@ -117,6 +117,7 @@ EXPRESSIONS = """
     x[..., None, 1]; x[None, :, None]; x[()]; x[...]; x[: x.shape[0] // 2]; x[x.shape[0] - 1]
     x[[0, -1]]; x[:, [3, 0]]; x[j]; x[j, j]; x[j[:, None], [0, 3]]; x[np.arange(len(x)), 1]
     x[j, None, j]; x[None][0, :, j]; x[None][:, j, 1]; x[:, np.array([True, False, True, False])]
+    x[j[0], j[1]]; x[..., j[0]]; x[np.array(1)]; x[1, j[0], ...]
     x[j[0]]; np.take(x, j); x.take(j, 1); np.take(v, i, mode='wrap'); np.take(v, i, mode='clip')
     np.take_along_axis(x, abs(i) % 4, 1); x[np.argmax(x[:, 0])]; x[[]]
     x @ v; x @ y.T; v @ x.T; v @ v; i @ i.T; i @ v; i[0] @ i[1]; (x > 0) @ (y > 0).T; x[None] @ y.T
@@ -128,6 +129,8 @@ EXPRESSIONS = """
     np.gradient(x); np.gradient(i, 0.5, axis=1); np.trapezoid(x, axis=0); np.trapezoid(x, v)
     np.convolve(x[:, 0], v); np.convolve(x[:, 0], v, 'same'); np.convolve(j, i[:, 0], 'valid')
     np.lib.stride_tricks.sliding_window_view(x, (2, 3)); np.cross(x[:, 1:], v[:3])
+    np.diff(x, 0, prepend=1); np.average(x, (1, 0), (y * y).T)
+    np.einsum('ii->i', x[:3, :3]); np.einsum('ij', x); np.ascontiguousarray(x.T, like=x)
     np.einsum('...j,j', x, v); np.einsum('ii', x[:3, :3]); np.einsum('ij,j,ik->k', x, v, y)
 """
 EXPRESSIONS = [e.strip() for line in EXPRESSIONS.strip().splitlines() for e in line.split(";")]
@@ -139,14 +142,34 @@ def operands(rows):
     return sample(shape), sample(shape, seed=1), sample(4, seed=2), sample(shape, "i4"), indices
 
 
+def function_of(expression):
+    return eval(f"lambda x, y, v, i, j: ({expression})", {"np": np, "math": math, "scipy": scipy})
+
+
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_expressions_with_fixed_and_with_freed_sizes(expression):
-    function = eval(
-        f"lambda x, y, v, i, j: ({expression})", {"np": np, "math": math, "scipy": scipy}
-    )
+    function = function_of(expression)
     compiled = interpreted(function)
     for rows in (3, 5, 8, 4):
         check(function, *operands(rows), compiled=compiled, context=f"{rows} rows")
+
+
+def test_a_later_write_shows_in_a_result_only_where_it_does_in_numpy():
+    refused = []
+    for expression in EXPRESSIONS:
+
+        def then_write(*arrays, first=function_of(expression)):
+            result = first(*arrays)
+            for x in arrays:
+                x += 1
+            return result
+
+        try:
+            check(then_write, *operands(3), context=expression)
+        except kfuse.UnsupportedError as error:
+            assert "may share memory" in str(error)
+            refused.append(expression)
+    assert all("reshape" in e or "ravel" in e or "contiguous" in e for e in refused), refused
 
 
 STATEMENTS = """
@@ -159,7 +182,8 @@ STATEMENTS = """
     r = x + 0; w = r[:, 1]; w *= 2 | r = x.sum(); s = r; s += 1 | r = (x * 2).reshape(-1); r += 1
     r = np.zeros_like(x); r[1:-1] = x[2:] - x[:-2] | r = x.astype('f4', copy=False); r += 1
     x[0], x[1] = x[1], x[0] | r = x; x = x + 1; x += 1 | x[:, None][:, 0, 1] = 4 | r = x.T; x[0] = 0
-    x[j[0]] = v | x[j[1], 1:] += 1 | x[0, x[0].argmax()] = 0
+    r = x[j[0]]; r += 1 | r = x[None, 1:, j[1]]; r[0, 1] = 5 | x[j[0]], x[j[1]] = x[j[1]], x[j[0]]
+    x[j[0]] = v | x[j[1], 1:] += 1 | x[0, x[0].argmax()] = 0 | np.einsum('ij->ji', x)[0] = 7
 """
 STATEMENTS = [s.strip() for line in STATEMENTS.strip().splitlines() for s in line.split("|")]
 
@@ -244,7 +268,10 @@ def test_random_numbers_are_the_languages():
         ("np.add(x, y, out=np.zeros((3, 4)))", kfuse.UnsupportedError, "zeros_like"),
         ("x * 1j", kfuse.UnsupportedError, "complex"),
         ("x + j", ValueError, r"`x` \(f32\[3, 4\]\)|f64\[3, 4\]"),
+        ("np.average(x, weights=y[:1])", ValueError, "weights"),
         ("x.sum(2)", np.exceptions.AxisError, "axis 2"),
+        ("np.einsum('ii->i', x[:, :3]).fill(0)", kfuse.UnsupportedError, "write to .* diagonal"),
+        ("x[:, [True, False]]", IndexError, "mask of 2 .* axis 1"),
         ("x[3]", IndexError, "index 3"),
         ("x[0, 0, 0]", IndexError, "too many"),
         ("x[j + 1, j]", IndexError, "index 3"),
@@ -253,6 +280,5 @@ def test_random_numbers_are_the_languages():
     ],
 )
 def test_errors_name_their_cause(code, error, message):
-    function = eval(f"lambda x, y, v, i, j: {code}", {"np": np, "math": math})
     with pytest.raises(error, match=message):
-        interpreted(function)(*operands(3))
+        interpreted(function_of(code))(*operands(3))

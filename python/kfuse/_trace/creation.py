@@ -6,7 +6,8 @@ import numpy as np
 
 from .context import implements
 from .number import hint
-from .shaping import lengths
+from .shaping import at_least_1d, lengths
+from .storage import Window
 from .tracer import Tracer, array, op
 
 
@@ -41,9 +42,17 @@ _filled("ones", 1)
 _filled("empty", 0)
 
 
-@implements(np.asarray, np.asanyarray, np.ascontiguousarray)
-def _asarray(a: Any, dtype: Any = None, order: str = "K") -> Tracer:
-    return array(a, dtype)
+@implements(np.asarray, np.asanyarray)
+def _asarray(a: Any, dtype: Any = None, order: str | None = None) -> Tracer:
+    x = array(a, dtype)
+    if order in (None, "K", "A"):
+        return x
+    return x.through(Window(f"order={order!r}", lambda value: value, None, may_copy=True))
+
+
+@implements(np.ascontiguousarray)
+def _ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
+    return _asarray(at_least_1d(a), dtype, "C")
 
 
 @implements(np.array)

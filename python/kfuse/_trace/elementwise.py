@@ -72,7 +72,7 @@ def _astype(
     return _copy(array(x, dtype)) if copy else array(x, dtype)
 
 
-@implements(np.copy, np.conjugate)
+@implements(np.copy)
 def _copy(a: Any, order: str = "K") -> Tracer:
     return Tracer(array(a).value)
 
@@ -124,6 +124,8 @@ def _polyval(p: Any, x: Any) -> Any:
 
 implements(np.iscomplexobj)(lambda x: False)
 implements(np.real)(lambda val: val)
+# Only the method comes here, and unlike the ufunc it makes no copy.
+implements(np.conjugate)(lambda x: x)
 implements(np.imag)(lambda val: np.zeros_like(val))
 implements(np.fix)(lambda x: np.trunc(x))
 implements(np.isposinf)(lambda x: x == np.inf)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
@@ -17,15 +17,25 @@ from .storage import Window
 from .tracer import Tracer, array, deliver, op
 
 
+class _Chosen(NamedTuple):
+    """The positions at which a constant mask is true on one of its axes, and that axis's length."""
+
+    positions: Tracer
+    length: int
+
+
 @implements(operator.getitem)
 def _getitem(x: Tracer, key: Any) -> Tracer:
     given = _entries(key)
     entries = _normalised(x, given)
-    if any(type(entry) is Tracer for entry in entries):
+    indices = [entry for entry in entries if type(entry) is Tracer]
+    if not all(index.is_scalar for index in indices):
         return _gather(x, given, entries)
-    view = x.through(_window(entries))
-    # One element is a scalar in NumPy, and no view.
-    return Tracer(view.value) if view.ndim == 0 and not _count(given, Ellipsis) else view
+    view = x.through(_moving_window(given, entries) if indices else _window(entries))
+    # One element is a scalar in NumPy, and no view. Nor is what an array without axes picks.
+    is_element = view.ndim == 0 and not _count(given, Ellipsis)
+    by_array = any(type(entry) is np.ndarray for entry in _spread(key))
+    return Tracer(view.value) if is_element or by_array else view
 
 
 @implements(operator.setitem)
@@ -69,10 +79,14 @@ def _assign_where(x: Tracer, mask: Tracer, new: Tracer) -> None:
     x.assign(op("where", mask.reshape(mask.shape + (1,) * spare), new, x))
 
 
+def _spread(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else (key,)
+
+
 def _entries(key: Any) -> list[Any]:
-    """The subscripts as None, `...`, slices, whole numbers and traced arrays of integers."""
+    """The subscripts as None, `...`, slices, whole numbers, masks and traced integers."""
     entries: list[Any] = []
-    for entry in key if type(key) is tuple else (key,):
+    for entry in _spread(key):
         if type(entry) is np.ndarray and entry.ndim == 0:
             entry = entry[()]
         if entry is None or entry is Ellipsis or isinstance(entry, slice):
@@ -80,7 +94,7 @@ def _entries(key: Any) -> list[Any]:
         elif isinstance(entry, int | np.integer) and not isinstance(entry, bool):
             entries.append(_whole(entry))
         elif type(entry) is not Tracer and np.ndim(entry) and np.asarray(entry).dtype == BOOL:
-            entries += map(array, np.nonzero(entry))
+            entries += map(_Chosen, map(array, np.nonzero(entry)), np.shape(entry))
         else:
             entries.append(_indices(entry))
     return entries
@@ -121,6 +135,10 @@ def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
         axis, length = next(axes)
         if isinstance(entry, slice):
             entries[i] = _clipped(entry, length)
+        elif type(entry) is _Chosen:
+            if entry.length != length:
+                raise OutOfRangeError(f"a mask of {entry.length} does not fit axis {axis} of {x!r}")
+            entries[i] = entry.positions
         elif type(entry) is not Tracer:
             if not -length <= entry < length:
                 raise OutOfRangeError(f"index {entry} is out of range for axis {axis} of {x!r}")
@@ -162,6 +180,18 @@ def _window(entries: list[Any]) -> Window:
         )
 
     return Window(f"[{', '.join(map(_describe, entries))}]", read, write)
+
+
+def _moving_window(given: list[Any], entries: list[Any]) -> Window:
+    """The view that traced scalars pick."""
+    fixed = [entry.copy() if type(entry) is Tracer else entry for entry in entries]
+    plain = [entry for entry in fixed if entry is not None]
+
+    def write(old: Value, new: Value) -> Value:
+        shape = _gather(Tracer(old), plain, plain).value.shape
+        return _put(old, plain, op("reshape", new, shape).value)
+
+    return Window("a traced index", lambda x: _gather(Tracer(x), given, fixed).value, write)
 
 
 def _is_whole(entry: Any) -> bool:

@@ -90,7 +90,9 @@ def _einsum(subscripts: Any, *operands: Any, out: Any = None, optimize: Any = Fa
         later = wanted + "".join(terms[i + 1 :])
         x, have = _contract(*_keep(x, have, more + later), *_keep(y, more, have + later), later)
     x, have = _keep(x, have, wanted)
-    return deliver(x.transpose([have.index(letter) for letter in wanted]).copy(), out)
+    x = x.transpose([have.index(letter) for letter in wanted])
+    # One operand that is only rearranged gives a view.
+    return deliver(x if len(arrays) == 1 and x.ndim else x.copy(), out)
 
 
 def _parse(subscripts: str, ranks: list[int]) -> tuple[list[str], str]:
@@ -123,7 +125,8 @@ def _distinct(x: Any, letters: str) -> tuple[Any, str]:
 def _keep(x: Any, letters: str, needed: str) -> tuple[Any, str]:
     """Sums over the axes that nothing else needs."""
     axes = tuple(i for i, letter in enumerate(letters) if letter not in needed)
-    return x.sum(axes, x.dtype), "".join(letter for letter in letters if letter in needed)
+    kept = "".join(letter for letter in letters if letter in needed)
+    return x.sum(axes, x.dtype) if axes else x, kept
 
 
 def _contract(x: Any, left: str, y: Any, right: str, later: str) -> tuple[Any, str]:

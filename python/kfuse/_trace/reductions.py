@@ -209,9 +209,12 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
         return _mean(a, axis, keepdims=keepdims)
     x = array(a)
     w = array(weights, result_type(x, array(weights), *[np.float64(0)] * (x.dtype not in FLOATS)))
-    if w.ndim != x.ndim:
-        along = normalize_axis_index(axis, x.ndim)
-        w = w.reshape([-1 if i == along else 1 for i in range(x.ndim)])
+    if w.shape != x.shape:
+        if axis is None or w.shape != tuple(x.shape[i] for i in _axes(x, axis)):
+            raise ValueError(f"the weights {w!r} have neither the shape of {x!r} nor of its axes")
+        axes = _axes(x, axis)
+        w = w.transpose(np.argsort(axes).tolist())
+        w = w.reshape([n if i in axes else 1 for i, n in enumerate(x.shape)])
     return _sum(x * w, axis, keepdims=keepdims) / _sum(w, axis, keepdims=keepdims)
 
 
@@ -239,6 +242,8 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
 @implements(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     x: Any = array(a)
+    if n == 0:
+        return x
     along = normalize_axis_index(axis, x.ndim)
     edge = (*x.shape[:along], 1, *x.shape[along + 1 :])
     parts = [array(part) for part in (prepend, x, append) if part is not None]

@@ -9,6 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import UnsupportedError
 from .context import implements
+from .draft import Value
 from .number import Number, hint
 from .storage import Window
 from .tracer import Tracer, array, op, result_type
@@ -151,10 +152,14 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
 @implements(np.diagonal)
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     k = operator.index(offset)
-    x = _moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-k, 0) :, max(k, 0) :]
-    count = min(x.shape[-2:])
-    positions = op("arange", count).reshape((1,) * (x.ndim - 2) + (count, 1))
-    return op("take_along_axis", x[..., :count, :], positions, -1)[..., 0]
+
+    def read(value: Value) -> Value:
+        x = _moveaxis(Tracer(value), (axis1, axis2), (-2, -1))[..., max(-k, 0) :, max(k, 0) :]
+        count = min(x.shape[-2:])
+        positions = op("arange", count).reshape((1,) * (x.ndim - 2) + (count, 1))
+        return op("take_along_axis", x[..., :count, :], positions, -1)[..., 0].value
+
+    return array(a).through(Window("diagonal", read, None))
 
 
 @implements(np.trace)

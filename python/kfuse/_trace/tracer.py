@@ -62,6 +62,11 @@ class Tracer(NDArrayOperatorsMixin):
         return Tracer(window.read(self.value), self.cell, window)
 
     @property
+    def is_scalar(self) -> bool:
+        """Whether NumPy would have a scalar here, as it does for each result without axes."""
+        return self.ndim == 0 and self.window is None and not self.cell.is_argument
+
+    @property
     def dtype(self) -> DType:
         return self._value.dtype
 
@@ -300,9 +305,8 @@ def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
     update, plain = getattr(Tracer, f"__i{name}__"), getattr(Tracer, f"__{name}__")
 
     def method(self: Tracer, other: Any) -> Any:
-        # NumPy's results without axes are scalars, which `+=` replaces and does not change.
-        is_scalar = self.ndim == 0 and self.window is None and not self.cell.is_argument
-        return (plain if is_scalar else update)(self, other)
+        # `+=` replaces a scalar, and does not change it.
+        return (plain if self.is_scalar else update)(self, other)
 
     return method
 
