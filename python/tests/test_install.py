@@ -1,16 +1,18 @@
-"""Installs the package as a user would, away from the checkout, and runs the docs' examples."""
+"""Installs the package as a user would, away from the checkout, and runs the docs' examples.
 
-import os
+The wheel is the one that `make test-python` has had pip build from a git URL.
+"""
+
 import re
 import shutil
-import subprocess
+import sys
 import venv
+from pathlib import Path
 
 import pytest
 from support import ROOT, python
 
-# Unoptimised, which takes a fraction of the time.
-ENVIRONMENT = os.environ | {"MATURIN_PEP517_ARGS": "--profile dev", "PYTHONPATH": ""}
+MANUAL = ["docs/python.md", "docs/pytorch.md"]
 
 
 def examples(page):
@@ -19,33 +21,26 @@ def examples(page):
     return blocks
 
 
-def run_readme(folder, requirement):
-    venv.create(folder / "env")
-    fresh = folder / "env" / "bin" / "python"
-    pip = ["-m", "pip", "--python", fresh, "install", "--quiet", "--no-compile"]
-    python(*pip, requirement, env=ENVIRONMENT)
-    code = examples("README.md")[0] + "\nprint(kfuse.__file__)"
-    lines = python("-c", code, executable=fresh, cwd=folder, env=ENVIRONMENT).splitlines()
+def test_the_wheel_runs_the_readme_in_a_fresh_environment(tmp_path):
+    (wheel,) = Path(sys.prefix).glob("wheels/kfuse-*-abi3-*.whl")
+    venv.create(tmp_path / "env")
+    fresh = tmp_path / "env" / "bin" / "python"
+    python("-m", "uv", "pip", "install", "--quiet", "--system-certs", "--python", fresh, wheel)
+    code = "\n".join([*examples("README.md"), "print(kfuse.__file__)"])
+    lines = python("-I", "-c", code, executable=fresh, cwd=tmp_path).splitlines()
     assert lines[:-1] == re.findall(r"print\(.*\)  # (.*)", code) != []
-    assert lines[-1].startswith(str(folder))
+    assert lines[-1].startswith(str(tmp_path))
 
 
-# One test, as the two builds share a target folder and must not run side by side.
-def test_the_wheel_and_an_install_from_git_run_the_readme(tmp_path):
-    python("-m", "pip", "wheel", "--no-deps", "-w", tmp_path, ROOT / "python", env=ENVIRONMENT)
-    (wheel,) = tmp_path.glob("kfuse-*-abi3-*.whl")
-    run_readme(tmp_path / "wheel", wheel)
-
-    # A repository of the files as they are now, whether or not those are committed.
-    repository = tmp_path / "repository"
-    shutil.copytree(ROOT, repository, ignore=shutil.ignore_patterns(".git", "target", "shared"))
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message=Everything"]):
-        subprocess.run([*git, *command], cwd=repository, check=True, capture_output=True)
-    run_readme(tmp_path / "git", f"git+{repository.as_uri()}#subdirectory=python")
+def test_no_page_has_examples_that_are_not_run():
+    pages = {
+        f"docs/{page.name}" for page in ROOT.glob("docs/*.md") if "```python" in page.read_text()
+    }
+    assert pages == set(MANUAL)
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/pytorch.md"])
-def test_the_manual_runs(page, tmp_path):
+@pytest.mark.parametrize("page", MANUAL)
+def test_the_manual_runs(page, tmp_path, monkeypatch):
     shutil.copy(ROOT / "examples/workloads/scaled_sum.kf", tmp_path)
-    python("-c", "\n".join(examples(page)), cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples(page)), {})
