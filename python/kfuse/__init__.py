@@ -19,6 +19,7 @@ from ._errors import (
     FileError,
     GraphError,
     InputError,
+    OutOfMemoryError,
     OutOfRangeError,
     UnsupportedError,
 )
@@ -42,7 +43,8 @@ from ._functions import (
     softplus,
 )
 from ._jit import Function, jit
-from ._program import Port, Program, load, parse
+from ._opening import load, parse
+from ._program import Port, Program
 from ._stream import Stream
 
 __all__ = [
@@ -54,6 +56,7 @@ __all__ = [
     "Function",
     "GraphError",
     "InputError",
+    "OutOfMemoryError",
     "OutOfRangeError",
     "Port",
     "Program",
@@ -83,3 +86,8 @@ __all__ = [
     "softplus",
     "to_device",
 ]
+
+# Pickles and tracebacks then name the public place, and the private modules are free to move.
+for _name in __all__:
+    if _name != "__version__":
+        globals()[_name].__module__ = __name__

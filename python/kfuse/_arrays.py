@@ -7,23 +7,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _core
-from ._dtypes import BY_NAME, DType, supported
+from ._dtypes import BOOL, BY_NAME, DType, supported
 from ._errors import InputError, UnsupportedError
+from ._pickling import reads, reduced
 
 _NATIVE = frozenset(BY_NAME.values())
 
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """What an OpenCL device says about itself."""
+    """What an OpenCL device says about itself.
 
-    #: Its place in `devices()`, which also selects it.
+    `index` is its place in `devices()`, and selects it, as does a part of its `name` or of its
+    `platform`. `kind` is `cpu`, `gpu` or `other`. `caveats` has the parts of exact arithmetic that
+    it does not vouch for.
+    """
+
     index: int
     name: str
     platform: str
-    #: `cpu`, `gpu` or `other`.
     kind: str
-    #: The parts of exact arithmetic that it does not vouch for.
     caveats: tuple[str, ...]
 
 
@@ -35,7 +38,8 @@ def devices() -> list[DeviceInfo]:
 class DeviceArray:
     """An array in a device's memory. A call that is given one leaves its results there too.
 
-    `to_device` makes one, and `numpy.asarray` copies it back.
+    `to_device` makes one, and `numpy.asarray` copies it back. A pickle holds its elements, which
+    go to the default device of the process that opens it.
     """
 
     __slots__ = ("_tensor",)
@@ -64,18 +68,20 @@ class DeviceArray:
         return np.asarray(self._tensor.to_host(), dtype)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return to_device, (np.asarray(self),)
+        return reduced("device array", np.asarray(self))
 
     def __repr__(self) -> str:
         return f"DeviceArray({self.dtype}{list(self.shape)})"
 
 
+@reads("device array")
 def to_device(array: ArrayLike, device: str | int | None = None) -> DeviceArray:
     """Copies an array to a device, which is chosen as for `jit`."""
     return DeviceArray(_core.upload(dense(host(array)), selector(device)))
 
 
 def selector(device: str | int | None) -> str | None:
+    """The user's choice of a device, as the Rust library takes it."""
     return None if device is None else str(device)
 
 
@@ -91,4 +97,7 @@ def host(array: Any) -> NDArray[Any]:
 
 
 def dense(array: NDArray[Any]) -> NDArray[Any]:
+    """The array in C order. A bool becomes 0 or 1, where NumPy takes any other byte as true."""
+    if array.dtype == BOOL and array.view(np.uint8).max(initial=0) > 1:
+        array = array.view(np.uint8) != 0
     return np.asarray(array, order="C")

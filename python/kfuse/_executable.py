@@ -10,6 +10,7 @@ from . import _core
 from ._arrays import DeviceArray, dense, selector
 from ._dtypes import BY_NAME
 from ._errors import InputError
+from ._out import check_out, check_outputs
 
 Target = Literal["cpu", "gpu"]
 
@@ -24,7 +25,12 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.target not in (None, "cpu", "gpu"):
-            raise ValueError(f"the target is 'cpu' or 'gpu', not {self.target!r}")
+            raise InputError(f"the target is 'cpu' or 'gpu', not {self.target!r}")
+
+    @property
+    def choice(self) -> tuple[str | None, Target | None]:
+        """The device and the target, as the Rust library takes them."""
+        return selector(self.device), self.target
 
 
 class Executable:
@@ -40,8 +46,10 @@ class Executable:
         return self._program.builds if self._program else 0
 
     def plan(self, sizes: Mapping[str, int]) -> _core.Plan:
-        device, target = selector(self.settings.device), self.settings.target
-        return _core.Plan(self.graph, list(sizes.items()), device, target)
+        return _core.Plan(self.graph, list(sizes.items()), *self.settings.choice)
+
+    def stream(self, size: str) -> _core.Stream:
+        return _core.Stream(self.graph, size, *self.settings.choice, self.settings.interpret)
 
     def run(
         self,
@@ -51,15 +59,13 @@ class Executable:
         on_device: bool,
     ) -> dict[str, Any]:
         """Every output by name. Those in `outs` are written there, as NumPy's `out=` is."""
-        if outs and (unknown := outs.keys() - self._dtypes.keys()):
-            raise InputError(f"the graph has no output `{unknown.pop()}`")
+        check_outputs(outs, self._dtypes)
         if self.settings.interpret:
             given = [(name, dense(np.asarray(array))) for name, array in inputs.items()]
             results: dict[str, Any] = dict(self.graph.interpret(given, list(sizes.items())))
         else:
             if self._program is None:
-                device, target = selector(self.settings.device), self.settings.target
-                self._program = _core.Program(self.graph, device, target)
+                self._program = _core.Program(self.graph, *self.settings.choice)
             held = [(n, a._tensor if type(a) is DeviceArray else a) for n, a in inputs.items()]
             direct = self._direct(outs, list(inputs.values())) if outs else []
             results = dict(self._program.run(held, list(sizes.items()), direct, on_device))
@@ -95,16 +101,3 @@ class Executable:
             elif j != len(others) + i:
                 clashes.add(i)
         return [pair for i, pair in enumerate(fit) if i not in clashes]
-
-
-def check_out(name: str, out: Any, dtype: Any, shape: tuple[int, ...]) -> None:
-    """Refuses what cannot take a result of this type and shape."""
-    if not isinstance(out, np.ndarray | DeviceArray):
-        raise InputError(f"the place for `{name}` must be an array, not {type(out).__name__}")
-    if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise InputError(f"the array for `{name}` is read-only")
-    casting: Any = "same_kind" if isinstance(out, np.ndarray) else "no"
-    if out.shape != shape or not np.can_cast(dtype, out.dtype, casting):
-        raise InputError(
-            f"`{name}` is {dtype}{list(shape)}, and its array is {out.dtype}{list(out.shape)}"
-        )

@@ -4,15 +4,16 @@ import functools
 import sys
 import types
 from collections.abc import Callable, Hashable
+from dataclasses import astuple
 from typing import Any, Generic, TypeVar, overload
-
-import cloudpickle
 
 from . import _core, _tree
 from ._arguments import Arguments, parameters
 from ._errors import UnsupportedError
 from ._executable import Executable, Settings, Target
 from ._family import Family
+from ._out import places
+from ._pickling import dump_code, load_code, reads, reduced
 from ._trace.context import ACTIVE
 from ._trace.tracer import array, deliver
 from ._traced import Traced
@@ -24,7 +25,10 @@ _MOST_KINDS = 1024
 
 
 class Function(Generic[R]):
-    """A function that `jit` has wrapped. Threads may share it, and it pickles."""
+    """A function that `jit` has wrapped. Only `jit` makes one.
+
+    Threads may share it, and it pickles.
+    """
 
     def __init__(self, function: Callable[..., R], settings: Settings) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -87,23 +91,39 @@ class Function(Generic[R]):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
+    def _importable_name(self) -> str | None:
+        """The name by which another process finds it in its module."""
         name = getattr(self, "__qualname__", "")
         module = sys.modules.get(self.__module__)
         found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), module)
-        if found is self and self.__module__ != "__main__":
-            return name
-        # Another process cannot import it, so its code goes along.
-        return _receive, (cloudpickle.dumps(self._function), self._settings)
+        return name if found is self and self.__module__ != "__main__" else None
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return self._importable_name() or reduced(
+            "function", *dump_code(self._function, _reduce_inner), *astuple(self._settings)
+        )
 
     def __repr__(self) -> str:
         return f"kfuse.jit({self._function!r})"
 
 
 # A Dask worker gets the same function with every task, and should trace it once.
+@reads("function")
 @functools.lru_cache(maxsize=64)
-def _receive(pickled: bytes, settings: Settings) -> Function[Any]:
-    return Function(cloudpickle.loads(pickled), settings)
+def _read(pickled: bytes, python: str | None, *settings: Any) -> Function[Any]:
+    return _read_inner(load_code(pickled, python), *settings)
+
+
+def _reduce_inner(item: Any) -> Any:
+    """A `Function` that the code refers to joins the same pickle, since it may call itself."""
+    if isinstance(item, Function) and not item._importable_name():
+        return reduced("inner function", item._function, *astuple(item._settings))
+    return NotImplemented
+
+
+@reads("inner function")
+def _read_inner(function: Callable[..., Any], *settings: Any) -> Function[Any]:
+    return Function(function, Settings(*settings))
 
 
 def _inline(result: Any, out: Any) -> Any:
@@ -111,10 +131,8 @@ def _inline(result: Any, out: Any) -> Any:
     if out is None:
         return result
     results: list[Any] = []
-    places: list[Any] = []
     structure = _tree.flatten(result, results)
-    _tree.flatten(out, places)
-    pairs = zip(results, places, strict=True)
+    pairs = zip(results, places(out, structure), strict=True)
     return _tree.unflatten(
         structure, (x if to is None else deliver(array(x), to) for x, to in pairs)
     )
@@ -149,7 +167,7 @@ def jit(
     """
     settings = Settings(device, target, interpret)
     if function is None:
-        return lambda function: Function(function, settings)
+        return functools.partial(jit, device=device, target=target, interpret=interpret)
     if not callable(function):
         raise TypeError(f"jit takes a function, not {type(function).__name__}")
     return Function(function._function if isinstance(function, Function) else function, settings)

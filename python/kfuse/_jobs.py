@@ -9,13 +9,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import _core
 from ._arguments import Arguments
-from ._arrays import selector
 from ._dtypes import BY_NAME, DType
-from ._errors import InputError, UnsupportedError
-from ._executable import Executable
+from ._errors import InputError, UnsupportedError, suggestion
 from ._jit import Function
+from ._out import check_outputs
 from ._program import Program
 from ._traced import Tie, Traced
+
+# What a trace calls its first named size.
+_ROWS = "n"
 
 
 @dataclass
@@ -45,23 +47,18 @@ class Job:
         return {name: (BY_NAME[dtype], tuple(shape)) for (name, dtype, _), shape in ports}, rows
 
 
-def _stream(executable: Executable, size: str) -> _core.Stream:
-    settings = executable.settings
-    device = selector(settings.device)
-    return _core.Stream(executable.graph, size, device, settings.target, settings.interpret)
-
-
 class ProgramJobs:
+    """Makes jobs for a program, from whole arrays or from the first batch."""
+
     def __init__(self, program: Program, size: str) -> None:
         self._program, self._size = program, size
-        self._stream = _stream(program._general, size)
+        self._stream = program._general.stream(size)
         self.batched = [x for x in program.inputs if self._stream.input_axis(x) is not None]
 
     def whole(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
         program, graph = self._program, self._program._general.graph
         sizes, outs = program._options(kwargs)
-        if unknown := outs.keys() - program.outputs.keys():
-            raise InputError(f"the graph has no output `{unknown.pop()}`")
+        check_outputs(outs, program.outputs)
 
         def batch(named: dict[str, Any]) -> dict[str, Any]:
             return program._bind((), named)
@@ -78,6 +75,8 @@ class ProgramJobs:
 
 
 class FunctionJobs:
+    """The same for a `jit` function, which is traced with the number of rows left free."""
+
     def __init__(self, function: Function[Any], batched: Sequence[str], axis: int) -> None:
         self._function, self.batched, self._axis = function, list(batched), axis
         self._traces: dict[Hashable, tuple[Traced, _core.Stream]] = {}
@@ -98,22 +97,25 @@ class FunctionJobs:
             traced, stream = self._trace(call, places)
             slots = traced.fit(call.numbers)
         assert traced.executable and slots is not None
-        if shared is not None and traced.computes_from(places[0]):
-            raise UnsupportedError(
-                "the function makes a fraction of the number of rows, which batches do not tell "
-                "beforehand; divide the array by it, as in `x.sum() / x.shape[0]`"
-            )
+        if shared is not None:
+            _check_first_batch_will_do(traced, call, places)
         first_slots = slots
+
+        def counted(numbers: list[Any], rows: int) -> list[Any]:
+            return [rows if i in places else n for i, n in enumerate(numbers)]
 
         def batch(named: dict[str, Any]) -> dict[str, Any]:
             later = Arguments((), named | (shared or {}))
             if later.kind != call.kind:
                 raise InputError("a batch differs from the first in its types or its axes")
+            if repr(counted(later.numbers, 0)) != repr(counted(call.numbers, 0)):
+                raise InputError(
+                    "a batch differs from the first in a number, or in a length other than its rows"
+                )
             return {name: np.asarray(later.arrays[i]) for name, i in traced.arrays.items()}
 
         def assemble(outputs: dict[str, Any], rows: int | None) -> Any:
-            numbers = [rows if i in places else n for i, n in enumerate(call.numbers)]
-            final = first_slots if rows is None else traced.fit(numbers)
+            final = first_slots if rows is None else traced.fit(counted(call.numbers, rows))
             if final is None:
                 raise UnsupportedError(
                     f"the function goes another way for all {rows} rows than for the first batch"
@@ -122,14 +124,15 @@ class FunctionJobs:
 
         outs = {} if out is None else traced.places_for(out)
         inputs, graph = traced.inputs(call, slots), traced.executable.graph
-        return Job(graph, stream, "n", inputs, {}, outs, batch, assemble)
+        return Job(graph, stream, _ROWS, inputs, {}, outs, batch, assemble)
 
     def _places(self, call: Arguments) -> list[int]:
         """Where the lengths of the batched axes are among the call's numbers."""
         parameters = [parameter for parameter, _ in call.names(self._function._function)]
         cut = {i: x for i, x in call.arrays.items() if parameters[i] in self.batched}
-        if missing := set(self.batched) - {parameters[i] for i in cut}:
-            raise InputError(f"the call has no array for `{missing.pop()}`")
+        for name in set(self.batched) - {parameters[i] for i in cut}:
+            hint = suggestion(name, {parameters[i] for i in call.arrays})
+            raise InputError(f"the call has no array for `{name}`{hint}")
         places = [call.places[i] + normalize_axis_index(self._axis, x.ndim) for i, x in cut.items()]
         if len(rows := sorted({call.numbers[place] for place in places})) != 1:
             raise InputError(f"the batched arrays must have one number of rows, not {rows}")
@@ -145,8 +148,22 @@ class FunctionJobs:
             )
         if traced.writes or traced.executable is None:
             raise UnsupportedError("to run in batches, a function must return its results")
-        self._traces[call.kind] = traced, _stream(traced.executable, "n")
+        self._traces[call.kind] = traced, traced.executable.stream(_ROWS)
         return self._traces[call.kind]
+
+
+def _check_first_batch_will_do(traced: Traced, call: Arguments, places: list[int]) -> None:
+    """Refuses what a run would take from the first batch where it needs them all."""
+    if traced.computes_from(places[0]):
+        raise UnsupportedError(
+            "the function makes a fraction of the number of rows, which batches do not tell "
+            "beforehand; divide the array by it, as in `x.sum() / x.shape[0]`"
+        )
+    for i in (result.which for result in traced.results if result.kind == "argument"):
+        if any(0 <= place - call.places[i] < call.arrays[i].ndim for place in places):
+            raise UnsupportedError(
+                "the function returns a batched argument itself; return its `.copy()`"
+            )
 
 
 def _check_shared(batched: dict[str, Any], shared: dict[str, Any], has_own_out: bool) -> None:

@@ -3,22 +3,19 @@
 import contextlib
 import itertools
 import operator
-import os
-import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from ._arrays import dense
-from ._dtypes import BFLOAT16, DType
+from ._dtypes import BOOL
 from ._errors import InputError
-from ._executable import check_out
 from ._jit import Function
 from ._jobs import FunctionJobs, Job, ProgramJobs
+from ._places import place
 from ._program import Program
 
 
@@ -26,8 +23,9 @@ class Stream:
     """Runs `function` in batches, with the same bits as one whole run.
 
     For a `Program`, `along` is a named size. For a `jit` function, it names the parameters whose
-    arrays are cut, along `axis`. `progress` shows a bar on standard error. What cannot be run in
-    batches, such as a scan along that axis, raises an `UnsupportedError` that names it.
+    arrays are cut, along `axis`. `rows` is the length of the batches that whole arrays are cut
+    into. `progress` shows a bar on standard error. What cannot be run in batches, such as a scan
+    along that axis, raises an `UnsupportedError` that names it.
     """
 
     def __init__(
@@ -44,6 +42,8 @@ class Stream:
             raise InputError("a batch needs at least one row")
         self._jobs: ProgramJobs | FunctionJobs
         if isinstance(function, Program) and isinstance(along, str):
+            if axis != 0:
+                raise InputError("a program's shapes say where its size lies, so it takes no axis")
             self._jobs = ProgramJobs(function, along)
         elif isinstance(function, Function):
             self._jobs = FunctionJobs(function, [along] if isinstance(along, str) else along, axis)
@@ -60,7 +60,7 @@ class Stream:
         ports, total = job.shapes()
         with contextlib.ExitStack() as stack:
             places = {
-                name: _place(stack, name, job.outs.get(name), dtype, shape, job.inputs.values())
+                name: place(stack, name, job.outs.get(name), dtype, shape, job.inputs.values())
                 for name, (dtype, shape) in ports.items()
                 if name in job.outs or job.stream.output_axis(name) is not None
             }
@@ -82,10 +82,10 @@ class Stream:
         cut = {name: axis for name, axis in axes.items() if axis is not None}
         shared = [(name, dense(x)) for name, x in job.inputs.items() if name not in cut]
         batched = [(name, job.inputs[name]) for name in cut]
-        if total == 0 or all(x.flags.c_contiguous for _, x in batched):
+        if total == 0 or all(x.flags.c_contiguous and x.dtype != BOOL for _, x in batched):
             return job.stream.run(shared + batched, list(job.sizes.items()), self._rows, sink)
 
-        # Strided arrays are made dense a batch at a time.
+        # Strided arrays and bools are made dense a batch at a time.
         def batches() -> Iterator[list[tuple[str, Any]]]:
             for start in range(0, total, self._rows):
                 stop = min(start + self._rows, total)
@@ -94,7 +94,7 @@ class Stream:
         sizes = list((job.sizes | {job.size: total}).items())
         return job.stream.run_batches(shared, sizes, batches, False, sink)
 
-    def over(
+    def run_batches(
         self, batches: Iterable[Any], sink: Callable[[Any], object] | None = None, /, **shared: Any
     ) -> Any:
         """Runs on any iterable of batches, such as a PyTorch `DataLoader`.
@@ -115,12 +115,12 @@ class Stream:
         total = 0
 
         # A generator may refill one buffer, and its next batch is fetched while this one is read.
-        hold = dense if isinstance(batches, list | tuple) else lambda x: np.array(x, order="C")
+        copy = None if isinstance(batches, list | tuple) else True
 
         def start() -> Iterator[list[tuple[str, Any]]]:
             for batch in next(passes):
                 inputs = job.batch(_named(batch, self._jobs.batched))
-                yield [(name, hold(inputs[name])) for name in cut]
+                yield [(name, dense(np.array(inputs[name], copy=copy, order="C"))) for name in cut]
 
         def deliver(begin: int, end: int, outputs: list[tuple[str, Any]]) -> None:
             nonlocal total
@@ -169,33 +169,3 @@ def _named(batch: Any, names: Sequence[str]) -> dict[str, Any]:
         wanted = ", ".join(f"`{name}`" for name in names)
         raise InputError(f"a batch must have an item for each of {wanted}, and has {len(items)}")
     return dict(zip(names, items, strict=True))
-
-
-def _place(
-    stack: contextlib.ExitStack, name: str, out: Any, dtype: DType, shape: Any, inputs: Any
-) -> Any:
-    if out is None:
-        return np.empty(shape, dtype)
-    if isinstance(out, str | os.PathLike):
-        return stack.enter_context(_npy_file(Path(out), dtype, shape))
-    check_out(name, out, dtype, shape)
-    if not isinstance(out, np.ndarray) or any(np.shares_memory(out, x) for x in inputs):
-        raise InputError(f"the array for `{name}` must be on the host, and apart from the inputs")
-    return out
-
-
-@contextlib.contextmanager
-def _npy_file(path: Path, dtype: DType, shape: tuple[int, ...]) -> Iterator[Any]:
-    if dtype == BFLOAT16:
-        raise InputError(f"{path} cannot hold bfloat16, which .npy files lack")
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.part")
-    try:
-        array = np.lib.format.open_memmap(draft, "w+", dtype, shape)
-        if hasattr(os, "posix_fallocate"):
-            # A full disk is then an error here, and not a signal in the middle of a write.
-            with draft.open("r+b") as file:
-                os.posix_fallocate(file.fileno(), 0, draft.stat().st_size)
-        yield array
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """One trace of a function: its graph, the calls that it serves, and how a call maps onto it."""
 
+import gc
 import operator
+import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,12 +12,16 @@ from . import _core, _tree
 from ._arguments import Arguments
 from ._arrays import DeviceArray, to_device
 from ._errors import InputError, UnsupportedError
-from ._executable import Executable, Settings, check_out
+from ._executable import Executable, Settings
+from ._out import check_out, places
 from ._trace.context import ACTIVE, Trace
 from ._trace.draft import Value
 from ._trace.number import Number, length
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
+
+# These refer to much that is no part of a result.
+_NAMESPACES = (type, types.ModuleType, types.FunctionType)
 
 
 class Tie(NamedTuple):
@@ -59,8 +65,8 @@ class Traced:
             self._structure = _tree.flatten(function(*args, **kwargs), returned)
             _check_containers(call, leaves, (args, kwargs))
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}
-            places = {id(leaves[i]): i for i in before}
-            fresh = {id(x): x.value for x in returned if type(x) is Tracer and id(x) not in places}
+            given = {id(leaves[i]): i for i in before}
+            fresh = {id(x): x.value for x in returned if type(x) is Tracer and id(x) not in given}
         finally:
             ACTIVE.reset(token)
 
@@ -72,7 +78,7 @@ class Traced:
             graph, inputs, outputs = trace.draft.finish(values)
             self.executable = Executable(graph, settings)
         named = dict(zip(fresh, outputs, strict=False))
-        self.results = [_result(leaf, named, places) for leaf in returned]
+        self.results = [_result(leaf, named, given) for leaf in returned]
         self.writes = dict(zip(outputs[len(fresh) :], written, strict=True))
         self.arrays = {inputs[value]: i for i, value in before.items() if value in inputs}
         self._scalars = {inputs[v]: slot for slot, v in trace.scalars.items() if v in inputs}
@@ -98,10 +104,10 @@ class Traced:
         for i, first in call.places.items():
             leaf, array = leaves[i], call.arrays.get(i)
             if array is not None:
-                places = range(first, first + array.ndim)
-                shape = tuple(dims.get(place, call.numbers[place]) for place in places)
-                self._fixed += [(p, call.numbers[p]) for p in places if p not in ties]
-                trace.axes.update(ties[place].base for place in places if place in ties)
+                axes = range(first, first + array.ndim)
+                shape = tuple(dims.get(place, call.numbers[place]) for place in axes)
+                self._fixed += [(p, call.numbers[p]) for p in axes if p not in ties]
+                trace.axes.update(ties[place].base for place in axes if place in ties)
                 leaves[i] = Tracer(trace.draft.input(self._names[i], array.dtype, shape))
                 leaves[i].cell.is_argument = True
             elif type(leaf) is int and first not in ties:
@@ -168,12 +174,8 @@ class Traced:
 
     def places_for(self, out: Any) -> dict[str, Any]:
         """The output that each leaf of `out` is for."""
-        leaves: list[Any] = []
-        _tree.flatten(_ordered_like(out, self._structure), leaves)
-        if len(leaves) != len(self.results):
-            raise InputError(f"`out` has {len(leaves)} places for {len(self.results)} results")
         outs: dict[str, Any] = {}
-        for leaf, (kind, which) in zip(leaves, self.results, strict=True):
+        for leaf, (kind, which) in zip(places(out, self._structure), self.results, strict=True):
             if leaf is None:
                 continue
             if kind != "output" or which in outs:
@@ -213,20 +215,24 @@ def _result(leaf: Any, outputs: Mapping[int, str], arguments: Mapping[int, int])
         return Result("output", outputs[id(leaf)])
     if id(leaf) in arguments:
         return Result("argument", arguments[id(leaf)])
-    return Result("number", leaf.slot) if type(leaf) is Number else Result("constant", leaf)
+    if type(leaf) is Number:
+        return Result("number", leaf.slot)
+    if _hides_traced(leaf):
+        raise UnsupportedError(
+            f"the function returns traced values inside a {type(leaf).__name__}; "
+            "return them in a tuple, list, dict or dataclass"
+        )
+    return Result("constant", leaf)
 
 
-def _ordered_like(out: Any, structure: _tree.Structure) -> Any:
-    """Lets a dict of places have its keys in any order, and leave some out."""
-    if not isinstance(out, dict) or structure is None or structure[1] is None:
-        return out
-    _, keys, children = structure
-    if unknown := out.keys() - set(keys or ()):
-        raise InputError(f"`out` has the key {unknown.pop()!r}, and the result does not")
-    return [
-        _ordered_like(out[key], child) if key in out else [None for _ in _tree.names(child, "")]
-        for key, child in zip(keys or (), children, strict=True)
-    ]
+def _hides_traced(leaf: Any) -> bool:
+    """Looks a few references deep, where an object keeps its attributes and items."""
+    near = [leaf]
+    for _ in range(3):
+        near = gc.get_referents(*(x for x in near if not issubclass(type(x), _NAMESPACES)))
+        if any(type(x) in (Tracer, Number) for x in near):
+            return True
+    return False
 
 
 def _check_containers(call: Arguments, leaves: list[Any], arguments: Any) -> None:

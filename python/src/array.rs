@@ -61,7 +61,12 @@ impl FromPyObject<'_, '_> for Array {
             let raw = &*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr());
             (raw.data.cast(), raw.flags)
         };
-        let Some(&(dtype, _)) = found.filter(|_| flags & NPY_ARRAY_ALIGNED != 0) else {
+        // Where a type's alignment is less than its size, an aligned step may be part of an element.
+        let mut steps = array.shape().iter().zip(array.strides()).filter(|axis| *axis.0 > 1);
+        let is_aligned = flags & NPY_ARRAY_ALIGNED != 0
+            && (array.is_empty()
+                || steps.all(|axis| axis.1.unsigned_abs().is_multiple_of(given.itemsize())));
+        let Some(&(dtype, _)) = found.filter(|_| is_aligned) else {
             return Err(PyTypeError::new_err(format!("cannot use this array of {given} in place")));
         };
         Ok(Array {

@@ -39,17 +39,7 @@ impl Dim {
     /// `a symbol b`, or `None` where that is no length of the language.
     #[staticmethod]
     fn combine(symbol: &str, a: Length, b: Length) -> Option<Length> {
-        let (a, b) = (kfuse::Dim::from(a), kfuse::Dim::from(b));
-        let result = match (symbol, b.as_constant()) {
-            ("+", _) => a + b,
-            ("-", _) => a - b,
-            ("*", _) => a * b,
-            ("//", Some(by @ 1..)) => a.floor_div(by),
-            ("//", None) => a.exact_div(&b)?,
-            ("%", Some(by @ 1..)) => &a - &(a.floor_div(by) * by),
-            _ => return None,
-        };
-        result.is_tame().then(|| result.into())
+        kfuse::Dim::from(a).combine(symbol, &b.into()).ok().flatten().map(Length::from)
     }
 
     /// Its named sizes, in alphabetical order.

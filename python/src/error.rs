@@ -9,6 +9,7 @@ import_exception!(kfuse._errors, Error);
 import_exception!(kfuse._errors, FileError);
 import_exception!(kfuse._errors, GraphError);
 import_exception!(kfuse._errors, InputError);
+import_exception!(kfuse._errors, OutOfMemoryError);
 import_exception!(kfuse._errors, OutOfRangeError);
 import_exception!(kfuse._errors, UnsupportedError);
 
@@ -20,6 +21,7 @@ pub fn raise(error: kfuse::Error) -> PyErr {
         ErrorKind::IndexOutOfRange => OutOfRangeError::new_err(message),
         ErrorKind::Unsupported => UnsupportedError::new_err(message),
         ErrorKind::NoDevice | ErrorKind::Device => DeviceError::new_err(message),
+        ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
         ErrorKind::File => FileError::new_err(message),
         _ => Error::new_err(message),
     }

@@ -7,6 +7,7 @@ import math
 import sys
 import threading
 import tracemalloc
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -136,6 +137,9 @@ def test_containers_go_in_and_out():
         interpreted(lambda tree: tree.update(a=tree["a"] + 1))(tree)
     with pytest.raises(kfuse.UnsupportedError, match="type set"):
         interpreted(lambda x: x)({1})
+    for kind in (types.SimpleNamespace, collections.UserDict):
+        with pytest.raises(kfuse.UnsupportedError, match=f"inside a {kind.__name__}"):
+            interpreted(lambda x, kind=kind: kind(y=x + 1))(sample(3))
 
 
 def test_any_names_will_do():
@@ -206,7 +210,9 @@ def test_any_layout_is_read(tmp_path):
 
 def test_any_byte_but_zero_is_true():
     flags = np.array([0, 1, 2, 255], "u1").view(bool)
-    assert kfuse.jit(lambda b: b.sum())(flags) == 3
+    count, unfused = kfuse.jit(lambda b: b.sum()), interpreted(lambda b: b.sum())
+    assert count(flags) == np.asarray(count(kfuse.to_device(flags))) == 3
+    assert unfused(flags) == kfuse.Stream(unfused, "b")(flags) == 3
 
 
 def test_large_arrays_are_not_copied():
@@ -251,8 +257,10 @@ def test_out_follows_the_results_structure():
     got = compiled(x, out={"b": (total, None), "a": a})
     assert got["a"] is a and got["b"][0] is total
     assert_close(got, compiled.__wrapped__(x))
-    with pytest.raises(kfuse.InputError, match="'c'"):
-        compiled(x, out={"c": a})
+    with pytest.raises(kfuse.InputError, match="'aa'.*did you mean `a`"):
+        compiled(x, out={"aa": a})
+    assert compiled(x, out={"a": a, "b": None})["a"] is a
+    check(lambda x, a: compiled(x, out={"b": None, "a": a}) and 0, x, a * 0)
     check(lambda x, out: np.add(x, 1, out=out), x, a)
 
 

@@ -2,7 +2,11 @@
 
 import os
 import pickle
+import re
+import sys
 
+import numpy as np
+import pytest
 import workloads
 from support import ROOT, assert_same_bits, interpreted, python, sample
 
@@ -19,6 +23,42 @@ def test_functions_programs_and_device_arrays_pickle():
         assert_same_bits(copy(x), function(x))
         assert pickle.loads(pickle.dumps(original)) is copy
     assert_same_bits(pickle.loads(pickle.dumps(kfuse.to_device(x))), x)
+
+
+def test_a_function_that_calls_itself_pickles():
+    @interpreted
+    def power(x, n):
+        return x * power(x, n - 1) if n > 1 else x
+
+    assert pickle.loads(pickle.dumps(power))(np.array(2), 3) == 8
+
+
+# As the first release wrote them. Add to these when the format changes, and never alter one.
+STORED = [
+    b"ckfuse._pickling\nrestore\n(I1\nVgraph\nVinput x: f64[]; output y = -x\nNNI01\ntR.",
+    b"ckfuse._pickling\nrestore\n(I1\nVfunction\nC\x11cnumpy\nnegative\n.NNNI01\ntR.",
+    b"ckfuse._pickling\nrestore\n(I1\nVinner function\ncnumpy\nnegative\nNNI01\ntR.",
+]
+
+
+@pytest.mark.parametrize("stored", STORED)
+def test_stored_pickles_open_and_later_ones_are_refused(stored):
+    assert_same_bits(pickle.loads(stored)(np.array(2.0)), -2.0)
+    with pytest.raises(kfuse.UnsupportedError, match="later release"):
+        pickle.loads(stored.replace(b"(I1", b"(I999"))
+
+
+def test_a_pickle_names_nothing_private_but_its_reader():
+    inner = interpreted(lambda x: kfuse.erf(x))
+    function = interpreted(lambda x: inner(x))
+    program = kfuse.parse("input x: f32[]; output y = x")
+    items = [function, program, program.inputs, kfuse.InputError(), kfuse.to_device(1)]
+    pickled = pickle.dumps([*items, kfuse.devices()])
+    assert set(re.findall(rb"kfuse\._[a-z_]+", pickled)) == {b"kfuse._pickling"}
+
+    tag = sys.implementation.cache_tag.encode()
+    with pytest.raises(kfuse.UnsupportedError, match="bytecode for x+, and this is"):
+        pickle.loads(re.sub(rb"(?<=\x8c.)" + tag, b"x" * len(tag), pickle.dumps(function)))
 
 
 def test_the_dask_example_shares_one_cache(tmp_path):

@@ -25,7 +25,7 @@ def test_a_file_is_called_by_position_or_by_name(tmp_path):
     want = {"y": x * 2, "tail": x[1:].sum(1) + 5}
     assert_close(program(x, 2, sizes={"m": 5}), want)
     out = np.empty_like(x)
-    assert program(k=2.0, x=x, sizes={"m": 5}, out={"y": out})["y"] is out
+    assert program(k=2.0, x=x, sizes={"m": 5}, out={"y": out, "tail": None})["y"] is out
     held = program(kfuse.to_device(x), 2, sizes={"m": 5})
     assert list(held) == ["y", "tail"] and isinstance(held["y"], kfuse.DeviceArray)
     assert_close([out, held], [want["y"], want])
@@ -38,13 +38,14 @@ def test_a_file_is_called_by_position_or_by_name(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"x": np.ones((3, 4))}, "`x` holds f64"),
+        ({"x": np.ones((3, 4))}, r'`x` holds f64.*x\.astype\("float32"\)'),
+        ({"x": [[1.0], [2.0, 3.0]]}, "input `x`"),
         ({"x": sample((3, 5))}, r"shape \[3, 5\]"),
-        ({"z": 1.0}, "no input `z`"),
+        ({"kk": 1.0}, "no input `kk`; did you mean `k`"),
         ({"sizes": {}}, "size `m`"),
         ({"sizes": {"m": -1}}, "`m`"),
         ({"sizes": 3}, "`sizes` is a dict"),
-        ({"out": {"z": sample(3)}}, "no output `z`"),
+        ({"out": {"tial": sample(3)}}, "no output `tial`; did you mean `tail`"),
         ({"out": {"y": sample(3)}}, "`y`"),
     ],
 )
@@ -70,6 +71,12 @@ def test_an_index_out_of_range_is_an_index_error():
     program = kfuse.parse("input x: f32[3]\ninput i: i64[2]\noutput y = x[i]")
     with pytest.raises(IndexError, match="index 7"):
         program([1, 2, 3], [0, 7])
+
+
+def test_too_large_a_result_is_a_memory_error():
+    program = kfuse.parse("size n\noutput y = arange(n)", interpret=True)
+    with pytest.raises(kfuse.OutOfMemoryError):
+        program(sizes={"n": 2**47})
 
 
 def model(text):

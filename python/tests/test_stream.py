@@ -32,7 +32,7 @@ def test_a_mapped_file_streams_into_a_file(tmp_path, capfd):
 def test_a_data_loader_feeds_a_function():
     dataset = torch.utils.data.TensorDataset(torch.from_numpy(X))
     loader = torch.utils.data.DataLoader(dataset, batch_size=700)
-    got = kfuse.Stream(kfuse.jit(scaled), "x").over(loader, w=W, k=0.5)
+    got = kfuse.Stream(kfuse.jit(scaled), "x").run_batches(loader, w=W, k=0.5)
     assert_same_bits(got, interpreted(scaled)(X, W, 0.5))
 
 
@@ -53,7 +53,7 @@ def test_batches_of_any_form_and_length():
     pieces = list(zip(np.split(a, cuts, 1), np.split(b, cuts, 1), strict=True))
     stream = kfuse.Stream(function, ["a", "b"], axis=-1)
     for batches in (pieces, iter(pieces), ({"b": b, "a": a, "other": 0} for a, b in pieces)):
-        assert_same_bits(stream.over(batches), function(a, b))
+        assert_same_bits(stream.run_batches(batches), function(a, b))
 
 
 def test_a_generator_may_refill_one_buffer():
@@ -64,12 +64,12 @@ def test_a_generator_may_refill_one_buffer():
             yield buffer
 
     function = interpreted(scaled)
-    assert_same_bits(kfuse.Stream(function, "x").over(batches(), w=W), function(X, W))
+    assert_same_bits(kfuse.Stream(function, "x").run_batches(batches(), w=W), function(X, W))
 
 
 def test_a_sink_gets_the_rows():
     program, parts = kfuse.parse(TEXT, interpret=True), []
-    rest = kfuse.Stream(program, "n").over(np.split(X, 5), parts.append, w=W)
+    rest = kfuse.Stream(program, "n").run_batches(np.split(X, 5), parts.append, w=W)
     assert list(rest) == ["total"] and len(parts) > 1
     assert_same_bits([np.concatenate([part["y"] for part in parts]), rest], program(X, W))
 
@@ -77,9 +77,9 @@ def test_a_sink_gets_the_rows():
 def test_several_passes_need_batches_that_come_again():
     function = interpreted(lambda x: x - x.mean(0))
     stream = kfuse.Stream(function, "x", rows=1024)
-    assert_same_bits([stream(X), stream.over(np.split(X, 5))], [function(X)] * 2)
+    assert_same_bits([stream(X), stream.run_batches(np.split(X, 5))], [function(X)] * 2)
     with pytest.raises(kfuse.Error, match="pass"):
-        stream.over(iter(np.split(X, 5)))
+        stream.run_batches(iter(np.split(X, 5)))
 
 
 @pytest.mark.parametrize(
@@ -90,20 +90,26 @@ def test_several_passes_need_batches_that_come_again():
         (lambda x: x * (1 / x.shape[0]), "fraction of the number of rows"),
         (lambda x: x * 2 if x.shape[0] < 1000 else x * 3, "goes another way"),
         (lambda x: np.exp(x, out=x), "must return"),
+        (lambda x: (x, x + 1), "batched argument itself"),
     ],
 )
 def test_what_cannot_be_streamed_is_refused(function, message):
     with pytest.raises(kfuse.UnsupportedError, match=message):
-        kfuse.Stream(interpreted(function), "x").over(np.split(X, 5))
+        kfuse.Stream(interpreted(function), "x").run_batches(np.split(X, 5))
 
 
-def test_bad_batches_are_named():
+def test_bad_batches_are_named(tmp_path):
     stream = kfuse.Stream(interpreted(scaled), "x")
     for batches in ([], [(X, X)], [X, X.astype("f8")], [X, X[:, :3]]):
         with pytest.raises(kfuse.InputError):
-            stream.over(batches, w=W)
-    with pytest.raises(kfuse.InputError, match="no array for `z`"):
-        kfuse.Stream(interpreted(scaled), "z")(X, W)
+            stream.run_batches(batches, w=W)
+    with pytest.raises(kfuse.InputError, match="no array for `xs`; did you mean `x`"):
+        kfuse.Stream(interpreted(scaled), "xs")(X, W)
+    with pytest.raises(kfuse.InputError, match="differs from the first in a number"):
+        batches = [{"x": X, "k": k} for k in (1.0, 2.0)]
+        kfuse.Stream(interpreted(lambda b: b["x"] * b["k"]), "b").run_batches(batches)
+    with pytest.raises(kfuse.InputError, match="only .npy"):
+        stream(X, W, out={"y": tmp_path / "y.npz"})
     with pytest.raises(kfuse.InputError, match="apart from the inputs"):
         stream(X, W, out={"y": X})
 
@@ -114,7 +120,7 @@ def test_an_exception_ends_the_run_and_leaves_no_file(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        kfuse.Stream(interpreted(scaled), "x").over(batches(), w=W)
+        kfuse.Stream(interpreted(scaled), "x").run_batches(batches(), w=W)
     indices = np.arange(9)
     stream = kfuse.Stream(interpreted(lambda i, table: table[i]), "i", rows=2)
     (tmp_path / "y.npy").write_text("earlier")

@@ -223,5 +223,5 @@ def test_errors():
     for index in (3, -1):
         with pytest.raises(IndexError):
             lookup(torch.tensor([index]), torch.randn(3, 2))
-    with pytest.raises(Exception, match="kfuse has no option 'fast'"):
-        compiled(lambda x: x + 1, {"fast": True})(torch.ones(1))
+    with pytest.raises(Exception, match="no option 'matmuls'; did you mean `matmul`"):
+        compiled(lambda x: x + 1, {"matmuls": True})(torch.ones(1))

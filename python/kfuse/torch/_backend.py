@@ -11,6 +11,7 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
+from .._errors import InputError, suggestion
 from .._executable import Settings
 from ._decompositions import decompositions
 from ._region import Region
@@ -18,6 +19,7 @@ from ._report import Report
 from ._stages import Stages
 from ._support import Role, classify
 
+_OPTIONS = frozenset(["device", "target", "interpret", "matmul"])
 _log = logging.getLogger("kfuse.torch")
 
 
@@ -30,8 +32,8 @@ def backend(
     `matmul`, which moves matrix products from PyTorch into kfuse.
     """
     chosen = dict(options or {})
-    if unknown := chosen.keys() - {"device", "target", "interpret", "matmul"}:
-        raise ValueError(f"kfuse has no option {unknown.pop()!r}")
+    for name in chosen.keys() - _OPTIONS:
+        raise InputError(f"kfuse has no option {name!r}{suggestion(name, _OPTIONS)}")
     matmul = bool(chosen.pop("matmul", False))
     compile_graph = functools.partial(_compile, Settings(**chosen), matmul)
     return aot_autograd(

@@ -16,6 +16,9 @@ _numbers = itertools.count()
 class Report:
     """What kfuse made of one of PyTorch's graphs.
 
+    `kind` is `forward`, `backward` or `inference`. `fused` is the set of the operations that run
+    wholly in kfuse's kernels, and `fallbacks` says of each other one why it stays with PyTorch.
+
     Operations go by their ATen names from before they were decomposed, as `native_layer_norm`.
     Views are left out, since they cost nothing on either side.
     """
@@ -23,11 +26,8 @@ class Report:
     def __init__(
         self, kind: str, fused: Iterable[Node], left: Mapping[Node, str], regions: list[Region]
     ) -> None:
-        #: `forward`, `backward` or `inference`.
         self.kind = kind
-        #: Each operation that stays with PyTorch, wholly or in part, and why.
         self.fallbacks: dict[str, str] = {_origin(node): why for node, why in left.items()}
-        #: The operations that run wholly in kfuse's kernels.
         self.fused: set[str] = {_origin(node) for node in fused} - self.fallbacks.keys()
         self._counts = Counter(map(_origin, left))
         self._regions = regions
