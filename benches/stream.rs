@@ -12,7 +12,7 @@ use kfuse::{DType, Device, Graph, Options, Outputs, Program, Result, Tensor};
 const ROWS: usize = 1 << 20;
 const COLUMNS: usize = 1024;
 const BATCH: usize = 4096;
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 5;
 const GRAPHS: [(&str, &str); 4] = [
     ("row_norms", "output y = sqrt(sum(x * x, axis=1))"),
     ("total", "output s = sum(x)"),
@@ -59,11 +59,10 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// A figure that Linux keeps about this process, in MiB, from units of so many bytes.
-fn mebibytes(file: &str, key: &str, unit: u64) -> Option<u64> {
-    let text = fs::read_to_string(Path::new("/proc/self").join(file)).ok()?;
-    let figure = text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?;
-    Some((figure.parse::<u64>().ok()? * unit) >> 20)
+/// A figure that Linux keeps in a file under `/proc`.
+fn figure(file: &str, key: &str) -> Option<u64> {
+    let text = fs::read_to_string(Path::new("/proc").join(file)).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -83,7 +82,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             streamed.push((name, graph, stream_once(&stream, &path)?, stream));
         }
     }
-    if let Some(peak) = mebibytes("status", "VmHWM:", 1024) {
+    if let Some(peak) = figure("self/status", "VmHWM:").map(|kib| kib >> 10) {
         println!("peak memory while streaming, mapped pages and the driver included: {peak} MiB");
     }
 
@@ -95,7 +94,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         drop(outputs);
         // The system may have dropped some of the file from its cache by now.
         stream_once(&stream, &path)?;
-        let from_disk = || mebibytes("io", "read_bytes:", 1).unwrap_or(0);
+        let from_disk = || figure("self/io", "read_bytes:").unwrap_or(0) >> 20;
         let before = from_disk();
         let round =
             |_| Ok((speed(|| stream_once(&stream, &path))?, speed(|| program.run([("x", &x)]))?));
@@ -104,8 +103,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             (median(rounds.iter().map(|r| r.0)), median(rounds.iter().map(|r| r.1)));
         let share = 100.0 * median(rounds.iter().map(|(rate, whole)| rate / whole));
         println!("{name:12} streamed {rate:5.1} GB/s, in memory {whole:5.1} GB/s: {share:3.0}%");
-        if let missed @ 1.. = from_disk() - before {
-            println!("{:12} {missed} MiB of all its rounds came from the disk", "");
+        // The system decides both, and the speed depends on them.
+        if let Some(huge) = figure("meminfo", "FileHugePages:") {
+            let (huge, missed) = (huge >> 10, from_disk() - before);
+            println!(
+                "{:12} cached in huge pages: {huge} MiB; read from the disk: {missed} MiB",
+                ""
+            );
         }
     }
     Ok(())
