@@ -42,6 +42,12 @@ fn every_layout_equals_the_interpreter() {
 }
 
 #[test]
+fn a_very_wide_product_equals_the_interpreter() {
+    let text = "input a: f32[n, 3]; input b: f32[3, 9001]; output y = a @ b";
+    check(&Graph::parse(text).unwrap(), 2, &options(Target::Cpu));
+}
+
+#[test]
 fn other_tilings_equal_the_interpreter() {
     for (text, seed) in LAYOUTS.into_iter().zip(0..) {
         let graph = Graph::parse(text).unwrap();

@@ -66,10 +66,12 @@ pub(super) fn scan(reducer: Reducer, x: &TensorView, axis: usize) -> Result<Tens
     if result.is_empty() {
         return Ok(result);
     }
-    let steps: Vec<usize> = offsets(x.shape(), |other| other == axis).collect();
+    let (length, stride) = (x.shape()[axis], x.shape()[axis + 1..].iter().product::<usize>());
     for row in offsets(x.shape(), |other| other != axis) {
         let mut blocks = reducer.identity(dtype);
-        for block in steps.chunks(BLOCK) {
+        for first in (0..length).step_by(BLOCK) {
+            let block: Vec<usize> =
+                (first..length.min(first + BLOCK)).map(|i| i * stride).collect();
             let mut groups = reducer.identity(dtype);
             for group in block.chunks(SCAN_GROUP) {
                 let read = |step: &usize| Scalar::read(dtype, x.as_bytes(), row + step);

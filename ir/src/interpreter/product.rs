@@ -5,6 +5,9 @@ use crate::op::MapOp;
 use crate::scalar::Scalar;
 use crate::{DType, Result, Tensor, TensorView};
 
+/// The columns that are summed at a time, which bounds the memory beside the tensors.
+const RUN: usize = 4096;
+
 pub(super) fn matmul(a: &TensorView, b: &TensorView, shape: &[usize]) -> Result<Tensor> {
     let dtype = a.dtype();
     let mut result = Tensor::zeros(dtype, shape)?;
@@ -13,22 +16,24 @@ pub(super) fn matmul(a: &TensorView, b: &TensorView, shape: &[usize]) -> Result<
     if result.is_empty() || depth == 0 {
         return Ok(result);
     }
-    for row in 0..result.len() / columns {
+    let runs = |row| (0..columns).step_by(RUN).map(move |first| (row, first));
+    for (row, first) in (0..result.len() / columns).flat_map(runs) {
+        let width = RUN.min(columns - first);
         let left = (matrix(a, batch, row / rows) * rows + row % rows) * depth;
         let right = matrix(b, batch, row / rows) * depth * columns;
         let steps = (0..depth).map(|k| {
             let factor = Scalar::read(dtype, a.as_bytes(), left + k);
-            let start = (right + k * columns) * dtype.bytes();
-            (factor, &b.as_bytes()[start..][..columns * dtype.bytes()])
+            let start = (right + k * columns + first) * dtype.bytes();
+            (factor, &b.as_bytes()[start..][..width * dtype.bytes()])
         });
-        for (j, total) in chains(dtype, columns, steps).into_iter().enumerate() {
-            total.write(&mut result, row * columns + j);
+        for (j, total) in chains(dtype, width, steps).into_iter().enumerate() {
+            total.write(&mut result, row * columns + first + j);
         }
     }
     Ok(result)
 }
 
-/// One row of the result, from each element of a row on the left with its row on the right.
+/// A part of one row of the result, from each element of a row on the left with its row on the right.
 fn chains<'a>(
     dtype: DType,
     columns: usize,
