@@ -49,8 +49,8 @@ FAULTS = [
     Fault(
         "wrong identity",
         "src/emit/state.rs",
-        "reducer.identity(of.dtype)",
-        "reducer.of_nothing(of.dtype)",
+        "of.splat(reducer.identity(of.dtype))",
+        "of.splat(reducer.of_nothing(of.dtype))",
     ),
     template(
         "missing barrier in a fold",
