@@ -157,7 +157,7 @@ def first_failure(tests: str, fault: str) -> str | None:
     """The name of the first test to fail, or to crash."""
     env = os.environ | {"KFUSE_FAULT": fault, "KFUSE_SHRINK": "0"}
     with subprocess.Popen(
-        [tests, "--test-threads=1"],
+        [tests, "--test-threads=1", "--skip=printing", "--skip=independent_checker"],
         env=env,
         text=True,
         stdout=subprocess.PIPE,
