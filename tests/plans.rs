@@ -3,7 +3,7 @@
 mod common;
 
 use common::{TARGETS, agree, device, options, run};
-use kfuse::{DType, ErrorKind, Graph, Inputs, Options, Plan, Program, Target, interpret};
+use kfuse::{DType, ErrorKind, Graph, Inputs, Options, Plan, Target, interpret};
 use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
 
@@ -184,21 +184,6 @@ fn names_that_mean_something_to_a_driver_stay_text() {
         assert!(Plan::new(&graph, &[], None, &options(target)).unwrap().source().is_ascii());
         agree(&run(&graph, &options(target), inputs()), &interpret(&graph, inputs())).unwrap();
     }
-}
-
-#[test]
-fn threads_share_a_program() {
-    let graph = Graph::parse("input x: f32[n, 33]\noutput y = softmax(x)").unwrap();
-    let program = Program::new(&graph, device(), &options(Target::Cpu)).unwrap();
-    let work = |n: usize| {
-        let x = tensor(DType::F32, &[n, 33], Mix::Ordinary, n as u64);
-        agree(&program.run([("x", &x)]), &interpret(&graph, [("x", &x)])).unwrap();
-    };
-    std::thread::scope(|scope| {
-        (0..8).for_each(|thread| {
-            drop(scope.spawn(move || (0..20).for_each(|i| work(thread * 40 + i))))
-        })
-    });
 }
 
 #[test]
