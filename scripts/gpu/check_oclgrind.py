@@ -94,7 +94,8 @@ def check_graph(kfuse: Kfuse, graph: Path, target: str) -> str:
     passes: list[str] = []
     for case in cases:
         try:
-            stdout = clean_output(kfuse.run("check", *driver.job(graph, case.n, target)))
+            job = driver.job(graph, case.n, target)
+            stdout = clean_output(kfuse.run("check", *job, "--no-report"))
             launches = traffic.parse_launches(stdout)
             traffic.check_launches(launches, case.explanation)
             if is_workload:
