@@ -132,6 +132,7 @@ EXPRESSIONS = """
     np.diff(x, 0, prepend=1); np.average(x, (1, 0), (y * y).T)
     np.einsum('ii->i', x[:3, :3]); np.einsum('ij', x); np.ascontiguousarray(x.T, like=x)
     np.einsum('...j,j', x, v); np.einsum('ii', x[:3, :3]); np.einsum('ij,j,ik->k', x, v, y)
+    np.einsum('ij,ij->i', x[:, :1], y); np.einsum('ij,ij->', x, y[:1]); np.einsum(',->', v[0], v[1])
 """
 EXPRESSIONS = [e.strip() for line in EXPRESSIONS.strip().splitlines() for e in line.split(";")]
 

@@ -139,7 +139,17 @@ def _contract(x: Any, left: str, y: Any, right: str, later: str) -> tuple[Any, s
         merged = [math.prod(z.shape[i] for i in group) for group in order[1:]]
         return z.transpose(sum(order, [])).reshape([z.shape[i] for i in order[0]] + merged)
 
+    x, y = _stretched(x, left, y, right), _stretched(y, right, x, left)
     a, b = arranged(x, left, rows, summed), arranged(y, right, summed, columns)
     product = _matmul(a, b) if summed else a * b
     shape = [x.shape[left.index(c)] for c in rows] + [y.shape[right.index(c)] for c in columns]
     return product.reshape([*product.shape[:-2], *shape]), "".join(batch + rows + columns)
+
+
+def _stretched(x: Any, letters: str, other: Any, others: str) -> Any:
+    """Broadcasts each axis of length 1 to the other operand's axis of the same letter."""
+    shape = [
+        other.shape[others.index(c)] if c in others and x.value.shape[i] == 1 else x.shape[i]
+        for i, c in enumerate(letters)
+    ]
+    return np.broadcast_to(x, shape)
