@@ -41,6 +41,21 @@ fn every_layout_equals_the_interpreter() {
     }
 }
 
+/// The index is the same for a whole tile, and both operands use it.
+#[test]
+fn gathered_products_equal_the_interpreter() {
+    let inputs = "input x: f32[5, n, 24]; input w: f32[5, 24, 40]; input u: u8[3]; i = u % 5";
+    let outputs = [
+        "output y = (x @ w)[i[0]]",
+        "output y = (x @ w)[i]",
+        "output y = (broadcast_to(x[:, :1, :1], [5, n, 24]) @ w)[i]",
+    ];
+    for text in outputs {
+        let graph = Graph::parse(&format!("{inputs}; {text}")).unwrap();
+        TARGETS.into_iter().for_each(|target| check(&graph, 37, &options(target)));
+    }
+}
+
 #[test]
 fn a_very_wide_product_equals_the_interpreter() {
     let text = "input a: f32[n, 3]; input b: f32[3, 9001]; output y = a @ b";

@@ -40,7 +40,8 @@ pub(super) struct Lowering<'a> {
     pub plain_loop: Option<&'a Loop>,
     pub turned: Vec<Turned>,
     pub turned_bytes: usize,
-    /// The gathers' variables that are vectors.
+    /// The gathers' variables that are in scope, and those that are vectors.
+    pub gathered: VarSet,
     pub varying: VarSet,
     /// Each instance's expression, and the operations in it.
     pub values: FxHashMap<Inst, (Expr, usize)>,
@@ -82,6 +83,7 @@ pub(crate) fn lower(
         plain_loop: None,
         turned: Vec::new(),
         turned_bytes: 0,
+        gathered: VarSet::default(),
         varying,
         values,
         wide_values: FxHashMap::default(),
@@ -148,6 +150,7 @@ impl<'a> Lowering<'a> {
 
     pub fn block(&mut self, items: &'a [Item]) -> Vec<Statement> {
         let (uses, turned, mut out) = (self.uses(items), self.turned.len(), Vec::new());
+        let gathered = self.gathered;
         let loops = |items: &'a [Item]| {
             items
                 .iter()
@@ -209,6 +212,7 @@ impl<'a> Lowering<'a> {
             }
         }
         self.turned.truncate(turned);
+        self.gathered = gathered;
         out
     }
 

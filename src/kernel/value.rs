@@ -74,6 +74,9 @@ impl Lowering<'_> {
             Operation::First => arg(0),
             Operation::Check(var) => {
                 let index = arg(0);
+                // A second one would not compile, or would hide the first from its users.
+                debug_assert!(!self.gathered.contains(*var), "an index is declared twice");
+                self.gathered = self.gathered | *var;
                 self.varying =
                     if index.of().lanes > 1 { self.varying | *var } else { self.varying - *var };
                 self.checks = true;

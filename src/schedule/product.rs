@@ -72,15 +72,21 @@ pub(super) fn tile_products(nest: &mut Nest, flow: &Flow, machine: &Machine) {
 fn separate(nest: &mut Nest, rows: &Window, column: Var) {
     let own = nest.space.var(nest.space.extent(rows.var).clone());
     rows.confine(nest, own);
-    let free = Free::of(nest, VarSet::default());
-    let dependent: Vec<Inst> =
-        nest.insts.keys().filter(|&id| free[id].contains(rows.var)).collect();
-    let copies = nest.copy(&dependent, &[(rows.var, own.into())]);
+    let all: Vec<Inst> = nest.insts.keys().collect();
+    let copies = copy_into(nest, &all, &[(rows.var, own.into())]);
     for store in nest.stores.iter_mut().filter(|store| store.vars.contains(&column)) {
         store.inst = copies.get(&store.inst).copied().unwrap_or(store.inst);
         store.offset = nest.space.substitute(&store.offset, rows.var, &own.into());
         store.vars.iter_mut().filter(|var| **var == rows.var).for_each(|var| *var = own);
     }
+}
+
+/// Copies those of the instances that depend on a moved loop. The rest are shared: a copy would be
+/// in the scope of its original, where a gather's variable cannot be declared again.
+fn copy_into(nest: &mut Nest, insts: &[Inst], moves: &[(Var, Index)]) -> FxHashMap<Inst, Inst> {
+    let free = Free::of(nest, VarSet::default());
+    let is_moved = |id: &Inst| moves.iter().any(|(var, _)| free[*id].contains(*var));
+    nest.copy(&insts.iter().copied().filter(is_moved).collect::<Vec<_>>(), moves)
 }
 
 impl Tiler<'_> {
@@ -201,7 +207,8 @@ impl Tiler<'_> {
         let position = within * strides[0] + (depth - &shared.start) * strides[1];
         let across = Vec::from_iter(across);
         let vars = if factor.along_depth { [across, steps] } else { [steps, across] }.concat();
-        let element = self.nest.copy(&factor.behind, &moves)[&factor.inst];
+        let copies = copy_into(self.nest, &factor.behind, &moves);
+        let element = copies.get(&factor.inst).copied().unwrap_or(factor.inst);
         self.nest.private_bytes += length * held_bytes(inst.dtype);
         let op = Operation::Fill { vars, position, length, combine: None };
         let panel = (
