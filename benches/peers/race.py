@@ -48,14 +48,11 @@ def median_ms(call: Callable[[], object]) -> float:
     return statistics.median(times) * 1e3
 
 
-def prepare(
-    peer: str, workload: Workload, arrays: dict[str, Array], n: int, cuda: bool
-) -> Callable[[], Any]:
+def prepare(peer: str, workload: Workload, arrays: dict[str, Array], n: int) -> Callable[[], Any]:
     """A call without arguments that runs the workload on that peer."""
     if peer == "xla":
         import jax
 
-        jax.config.update("jax_platforms", "cuda" if cuda else "cpu")
         jax.config.update("jax_enable_x64", True)
         jitted = jax.jit(workload.function(numpy_like(jax.numpy, jax.lax.erf, jax.lax.rsqrt), n))
         held = [jax.numpy.asarray(a) for a in arrays.values()]
@@ -68,14 +65,8 @@ def prepare(
     if peer == "inductor":
         torch.compiler.reset()
         function = torch.compile(function, dynamic=False, fullgraph=True)
-    held = [torch.from_numpy(a).to("cuda" if cuda else "cpu", copy=True) for a in arrays.values()]
-
-    def on_cuda() -> Any:
-        outputs = function(*held)
-        torch.cuda.synchronize()
-        return outputs
-
-    return on_cuda if cuda else lambda: function(*held)
+    held = [torch.from_numpy(a).clone() for a in arrays.values()]
+    return lambda: function(*held)
 
 
 def prepare_tinygrad(workload: Workload, arrays: dict[str, Array], n: int) -> Callable[[], Any]:
@@ -100,7 +91,7 @@ def prepare_tinygrad(workload: Workload, arrays: dict[str, Array], n: int) -> Ca
     return call
 
 
-def serve(peer: str, cuda: bool) -> None:
+def serve(peer: str) -> None:
     """Answers each request on standard input with the peer's time and whether it was right."""
     current = None
     call: Callable[[], Any] | None = None
@@ -109,9 +100,9 @@ def serve(peer: str, cuda: bool) -> None:
             current, (path, folder, n), call, right = line, json.loads(line), None, True
             workload = Workload(path)
             try:
-                call = prepare(peer, workload, dict(np.load(f"{folder}/in.npz")), n, cuda)
+                call = prepare(peer, workload, dict(np.load(f"{folder}/in.npz")), n)
                 start = time.perf_counter()
-                outputs = [on_host(peer, y) for y in call()]
+                outputs = [y.numpy() if peer == "tinygrad" else y for y in call()]
                 if peer == "tinygrad" and time.perf_counter() - start > PATIENCE_S:
                     raise TimeoutError(f"its first call took over {PATIENCE_S} s")
                 right = is_right(dict(zip(workload.outputs, outputs)), folder)
@@ -122,12 +113,6 @@ def serve(peer: str, cuda: bool) -> None:
                 print(f"tinygrad cannot run {workload.name}: {error!r:.200}", file=sys.stderr)
                 call = None
         print(json.dumps([call and median_ms(call), right]), flush=True)
-
-
-def on_host(peer: str, output: Any) -> Any:
-    if peer == "xla":
-        return output
-    return output.numpy() if peer == "tinygrad" else output.cpu()
 
 
 def is_right(outputs: Mapping[str, Any], folder: str) -> bool:
@@ -197,18 +182,17 @@ def main() -> None:
         metavar="NAME=DIR",
         help="times kfuse on the OpenCL runtime whose vendors' folder that is, too",
     )
-    parser.add_argument("--cuda", action="store_true", help="runs PyTorch and XLA on the GPU")
     parser.add_argument("--save", type=Path, help="writes the times as JSON, for chart.py")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
-        return serve(options.serve, options.cuda)
+        return serve(options.serve)
     files = options.files or sorted(Path(__file__).parents[2].glob("examples/workloads/*.kf"))
     servers = {
         peer: subprocess.Popen(
-            [sys.executable, __file__, "--serve", peer, *["--cuda"] * options.cuda],
+            [sys.executable, __file__, "--serve", peer],
             text=True,
-            env=os.environ | PEER_ALLOCATOR | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+            env=os.environ | PEER_ALLOCATOR,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
