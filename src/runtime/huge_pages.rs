@@ -17,7 +17,13 @@ pub const THRESHOLD: usize = HUGE_PAGE;
 /// Successive buffers start this much further into their first page, so that the same element of
 /// each does not compete for one cache set. A multiple of the 128 bytes that OpenCL aligns to.
 const STAGGER: usize = 4096 + 5 * 128;
-const STAGGER_STEPS: usize = 32;
+const STAGGER_STEPS: usize = 31;
+
+/// Where the nth buffer starts in its first huge page. None starts a page of 4 KiB: `malloc` puts
+/// a large array 16 bytes into one, and loads from that wait for the stores just behind them.
+fn offset(nth: usize) -> usize {
+    (1 + nth % STAGGER_STEPS) * STAGGER
+}
 
 /// Pages that are unmapped when it is dropped.
 pub struct Mapping {
@@ -36,7 +42,7 @@ impl Drop for Mapping {
 /// give, it has ordinary ones.
 pub fn map(bytes: usize) -> Result<(Mapping, Address), Fault> {
     static CREATED: AtomicUsize = AtomicUsize::new(0);
-    let offset = CREATED.fetch_add(1, Ordering::Relaxed) % STAGGER_STEPS * STAGGER;
+    let offset = offset(CREATED.fetch_add(1, Ordering::Relaxed));
     let mapped = HUGE_PAGE + offset + bytes;
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
@@ -50,4 +56,17 @@ pub fn map(bytes: usize) -> Result<(Mapping, Address), Fault> {
     unsafe { libc::madvise(first_page, offset + bytes, libc::MADV_HUGEPAGE) };
     let mapping = Mapping { start: Address(start.cast()), bytes: mapped };
     Ok((mapping, Address(first_page.cast::<u8>().wrapping_add(offset))))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn buffers_take_every_aligned_place_in_a_page_but_its_start() {
+        let places: BTreeSet<usize> = (0..100).map(|nth| offset(nth) % 4096).collect();
+        assert_eq!(places, (128..4096).step_by(128).collect());
+    }
 }
