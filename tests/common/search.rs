@@ -72,7 +72,7 @@ impl Search {
     pub fn check_on_device(self, property: impl Fn(&Case, u64) -> Result<(), String>) {
         super::common::device();
         self.check(|case, seed| {
-            let path = self.save("running", case, seed);
+            let path = self.save(&format!("{seed}-running"), case, seed);
             let result = property(case, seed);
             for extension in ["kf", "npz"] {
                 fs::remove_file(path.with_extension(extension)).unwrap();
