@@ -35,7 +35,14 @@
 {%- endfor %}
 {% endcomponent %}
 
-{% component kernel(name, parameters, code, group) %}
+{# PoCL saves what lives across a barrier, and LLVM before 18 can read a saved vector of conditions
+   as bytes where it wrote bits (llvm-project issue 67060). No source rules such vectors out. #}
+{% component kernel(name, parameters, code, group, barriers) %}
+{%- if barriers %}
+#if defined(KF_CLANG_CPU) && __clang_major__ < 18
+__attribute__((optnone))
+#endif
+{%- endif %}
 {%- if group %}
 __attribute__((reqd_work_group_size({{ group }}, 1, 1)))
 {%- endif %}

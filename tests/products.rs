@@ -56,6 +56,14 @@ fn gathered_products_equal_the_interpreter() {
     }
 }
 
+/// With optimisation, PoCL 3.1 loses the conditions of this tile's stores at a barrier.
+#[test]
+fn a_ragged_tile_of_a_small_group_is_stored_whole() {
+    let text = r#"input a: i8[n, 5]; input b: i8[1, 15, 37]; t = pad(a, [[0, 0], [16, 16]], "edge")
+        output y = t + 3; u = reshape(t, [n, 1, 37]); output z = (b @ (u - u).mT).mT"#;
+    check(&Graph::parse(text).unwrap(), 128, &options(Target::Gpu).limits(256, 32768, 1024, 24));
+}
+
 #[test]
 fn a_very_wide_product_equals_the_interpreter() {
     let text = "input a: f32[n, 3]; input b: f32[3, 9001]; output y = a @ b";

@@ -114,9 +114,10 @@ impl Emitter {
         }
         let (number, name) =
             (self.names.len(), format!("k{}_{}", self.names.len(), identifier(what)));
+        let barriers = !(kernel.locals.is_empty() && kernel.swaps.is_empty());
         self.kernels.push(templates::render(
             "kernel",
-            &context! { name => &name, parameters => &parameters, code => &body, group => &group },
+            &context! { name => &name, parameters => &parameters, code => &body, group => &group, barriers => &barriers },
         )?);
         self.names.push(name);
         self.known.insert(key, number);
