@@ -2,22 +2,10 @@
 
 mod common;
 
-use common::{TARGETS, agree, options, run, small_gpu};
-use kfuse::{Builder, DType, Graph, Inputs, Options, Plan, Target, interpret};
+use common::{TARGETS, check, options, small_gpu};
+use kfuse::{Builder, DType, Graph, Plan, Target};
 use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
-
-fn check(graph: &Graph, n: usize, options: &Options) {
-    let tensors = graph.inputs().iter().zip(0..).map(|(port, seed)| {
-        let shape: Vec<usize> =
-            port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect();
-        (port.name(), tensor(port.dtype(), &shape, Mix::Ordinary, seed))
-    });
-    let tensors: Vec<_> = tensors.collect();
-    let inputs = || tensors.iter().map(|(name, t)| (name, t)).collect::<Inputs<_>>();
-    let found = agree(&run(graph, options, inputs()), &interpret(graph, inputs()));
-    assert_eq!(found, Ok(()), "n = {n}, {options:?}, {:?}", graph.inputs());
-}
 
 /// Each makes kernels of another kind: ragged edges, several blocks, views, ends and types.
 const LAYOUTS: [&str; 6] = [

@@ -11,6 +11,8 @@ pub(super) struct Order {
     pub domain: Vec<Var>,
     /// Sets of the domain's variables that must stay prefixes of it.
     fixed: Vec<VarSet>,
+    /// The domain's loops that something runs through in order, and so their parts as well.
+    followed: VarSet,
     /// Further loops, each list with the variables that it nests inside.
     branches: Vec<(VarSet, Vec<Var>)>,
     /// The variable of each gather, and the variables that its value depends on.
@@ -71,6 +73,7 @@ impl Order {
     /// Nests `inner`, in order, right inside `outer`.
     pub fn follow(&mut self, outer: VarSet, inner: &[Var]) {
         (0..=inner.len()).for_each(|count| self.lead(outer | &inner[..count]));
+        self.followed = self.followed | inner;
     }
 
     /// The variables as loops, outermost first.
@@ -137,6 +140,9 @@ impl Order {
             .into_iter()
             .chain([&mut self.domain])
             .for_each(|list| replace(list, var, parts));
+        if self.followed.contains(var) {
+            self.follow(self.enclosing(parts[0].into()) - parts[0], &parts);
+        }
     }
 }
 

@@ -169,7 +169,7 @@ impl Code {
             let mut summary = Summary::of(&flow, &nest);
             limits.group = machine.group;
             let (schedule, kernel, granted) = loop {
-                let mut schedule = schedule(&flow, nest.clone(), &limits);
+                let mut schedule = schedule(&flow, nest.clone(), &limits)?;
                 let granted = in_place.decide(launches.len(), &mut schedule, &writes);
                 let kernel = lower(&schedule, &flow, body, &reads, &writes, index);
                 limits.group = match limits.group {

@@ -2,6 +2,7 @@
 //! kept in private arrays. Goes by plain facts about the device, and knows nothing about OpenCL.
 
 mod blocks;
+mod check;
 mod crew;
 mod factors;
 mod free;
@@ -17,7 +18,7 @@ mod traffic;
 mod tree;
 mod vector;
 
-use kfuse_ir::Dim;
+use kfuse_ir::{Dim, Result};
 
 pub(crate) use crew::{Crew, Layout, Sweep};
 use free::Free;
@@ -117,7 +118,7 @@ impl Loop {
     }
 }
 
-pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedule {
+pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Result<Schedule> {
     merge::merge_loops(&mut nest);
     blocks::expand_partials(&mut nest);
     product::tile_products(&mut nest, flow, machine);
@@ -134,7 +135,8 @@ pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Schedu
         traffic::stream_stores(&mut schedule, flow, machine);
         prefetch::prefetch(&mut schedule, flow, machine);
     }
-    schedule
+    check::check(&schedule)?;
+    Ok(schedule)
 }
 
 /// Calls `visit` with every item at every depth, outer ones first.

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use kfuse::{
     Device, ErrorKind, Graph, Inputs, Options, Outputs, Program, Target, Tensor, TensorView,
+    interpret,
 };
+use kfuse_ir::generate::{Mix, tensor};
 use kfuse_ir::scalar::Scalar;
 
 pub const TARGETS: [Target; 2] = [Target::Cpu, Target::Gpu];
@@ -74,4 +76,17 @@ pub fn agree(
         (Err(a), Err(b)) if [a.kind(), b.kind()] == [ErrorKind::IndexOutOfRange; 2] => Ok(()),
         _ => Err(format!("got {got:?}\nexpected {expected:?}")),
     }
+}
+
+/// Fails unless the device equals the interpreter on made-up inputs, with `n` for every size.
+pub fn check(graph: &Graph, n: usize, options: &Options) {
+    let tensors = graph.inputs().iter().zip(0..).map(|(port, seed)| {
+        let shape: Vec<usize> =
+            port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect();
+        (port.name(), tensor(port.dtype(), &shape, Mix::Ordinary, seed))
+    });
+    let tensors: Vec<_> = tensors.collect();
+    let inputs = || tensors.iter().map(|(name, t)| (name, t)).collect::<Inputs<_>>();
+    let found = agree(&run(graph, options, inputs()), &interpret(graph, inputs()));
+    assert_eq!(found, Ok(()), "n = {n}, {options:?}\n{graph}");
 }
