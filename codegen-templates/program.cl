@@ -36,7 +36,7 @@
 {% endcomponent %}
 
 {# PoCL saves what lives across a barrier, and LLVM before 18 can read a saved vector of conditions
-   as bytes where it wrote bits (llvm-project issue 67060). No source rules such vectors out. #}
+   as bytes where it wrote bits (see docs/gpu.md). No source rules such vectors out. #}
 {% component kernel(name, parameters, code, group, barriers) %}
 {%- if barriers %}
 #if defined(KF_CLANG_CPU) && __clang_major__ < 18

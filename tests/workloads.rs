@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
-use common::{agree, device, element, options, small_gpu};
+use common::{agree, device, element, options, shape, small_gpu};
 use kfuse::{DType, Graph, Inputs, Options, Plan, Port, Program, Target, Tensor, interpret};
 use kfuse_ir::generate::{Mix, tensor};
 use kfuse_ir::scalar::Scalar;
@@ -38,10 +38,6 @@ fn workloads() -> Vec<Workload> {
     let all: Vec<Workload> = files.map(read).collect();
     assert!(all.len() >= 32);
     all
-}
-
-fn shape(port: &Port, n: usize) -> Vec<usize> {
-    port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect()
 }
 
 /// Elements that keep to the input's range, if it has one.

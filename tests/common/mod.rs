@@ -4,7 +4,7 @@
 use std::sync::LazyLock;
 
 use kfuse::{
-    Device, ErrorKind, Graph, Inputs, Options, Outputs, Program, Target, Tensor, TensorView,
+    Device, ErrorKind, Graph, Inputs, Options, Outputs, Port, Program, Target, Tensor, TensorView,
     interpret,
 };
 use kfuse_ir::generate::{Mix, tensor};
@@ -78,12 +78,14 @@ pub fn agree(
     }
 }
 
+pub fn shape(port: &Port, n: usize) -> Vec<usize> {
+    port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect()
+}
+
 /// Fails unless the device equals the interpreter on made-up inputs, with `n` for every size.
 pub fn check(graph: &Graph, n: usize, options: &Options) {
     let tensors = graph.inputs().iter().zip(0..).map(|(port, seed)| {
-        let shape: Vec<usize> =
-            port.shape().iter().map(|dim| dim.eval(&|_| n as i64) as usize).collect();
-        (port.name(), tensor(port.dtype(), &shape, Mix::Ordinary, seed))
+        (port.name(), tensor(port.dtype(), &shape(port, n), Mix::Ordinary, seed))
     });
     let tensors: Vec<_> = tensors.collect();
     let inputs = || tensors.iter().map(|(name, t)| (name, t)).collect::<Inputs<_>>();
