@@ -3,7 +3,7 @@
 //!
 //! **Use it through the `kfuse` crate.** Only what that exports and documents is stable. The hidden
 //! modules and items here are open for the compiler's sake, and may change in any release.
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod array;
 #[doc(hidden)]
@@ -12,6 +12,8 @@ mod build;
 mod dim;
 mod dtype;
 mod error;
+#[doc(hidden)]
+pub mod float_mode;
 #[cfg(feature = "generate")]
 #[doc(hidden)]
 pub mod generate;

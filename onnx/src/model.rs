@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
+use kfuse_ir::float_mode::in_default_mode;
 use kfuse_ir::{Error, Graph, Inputs, Result, TensorView};
 
 use crate::program::{Input, Program};
@@ -55,7 +56,7 @@ impl Model {
     /// take are ignored.
     pub fn graph_for<'a>(&self, inputs: impl Into<Inputs<TensorView<'a>>>) -> Result<Graph> {
         let (tensors, sizes) = inputs.into().into_parts();
-        sizes::graph_for(&self.0, &tensors, &sizes)
+        in_default_mode(|| sizes::graph_for(&self.0, &tensors, &sizes))
     }
 }
 

@@ -10,6 +10,7 @@ mod summary;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
+use kfuse_ir::float_mode::in_default_mode;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
 use kfuse_ir::{DType, Dim, Error, ErrorKind, Graph, Result};
@@ -139,6 +140,17 @@ impl std::fmt::Debug for Plan {
 
 impl Code {
     pub fn new(
+        graph: &Graph,
+        classes: &Classes,
+        class: &Class,
+        layout: &Layout,
+        machine: Machine,
+    ) -> Result<Code> {
+        // Folding and printing constants is arithmetic on the host.
+        in_default_mode(|| Code::generate(graph, classes, class, layout, machine))
+    }
+
+    fn generate(
         graph: &Graph,
         classes: &Classes,
         class: &Class,

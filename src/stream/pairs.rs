@@ -3,6 +3,7 @@
 
 use std::ops::{Add, Mul};
 
+use kfuse_ir::float_mode::in_default_mode;
 use kfuse_ir::op::Reducer;
 use kfuse_ir::{DType, Element, Result, Tensor};
 
@@ -71,10 +72,10 @@ fn total<T: Float>(mut stack: Stack<T>, reducer: Reducer) -> Option<Vec<T>> {
 fn merge_top<T: Float>(stack: &mut Stack<T>, reducer: Reducer) {
     let [.., earlier, later] = &mut stack[..] else { return };
     let pairs = earlier.1.iter_mut().zip(&later.1);
-    match reducer {
+    in_default_mode(|| match reducer {
         Reducer::Prod => pairs.for_each(|(a, &b)| *a = *a * b),
         _ => pairs.for_each(|(a, &b)| *a = *a + b),
-    }
+    });
     earlier.0 += later.0;
     stack.pop();
 }

@@ -30,6 +30,7 @@ pub(crate) use operand::{Kind, Literal};
 pub use reduce::{Axes, keepdims};
 pub use shape::PadMode;
 
+use crate::float_mode::in_default_mode;
 use crate::graph::{Body, Label, Node, NodeId, Port};
 use crate::limits::{MAX_NAME_BYTES, MAX_NODES};
 use crate::op::Op;
@@ -149,7 +150,7 @@ impl Builder {
         operation: impl FnOnce() -> Result<Value<'g>>,
     ) -> Value<'g> {
         if self.0.borrow().error.is_none() {
-            match operation() {
+            match in_default_mode(operation) {
                 Ok(value) => return value,
                 Err(error) => _ = self.0.borrow_mut().error.get_or_insert(error),
             }

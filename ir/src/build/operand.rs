@@ -1,6 +1,7 @@
 //! Operands: tensors, and literals that take the type of the tensor beside them.
 
 use super::{Builder, Value};
+use crate::float_mode::in_default_mode;
 use crate::op::{Array, Op};
 use crate::scalar::Scalar;
 use crate::{DType, Dim, Error, IntoShape, Result, Tensor};
@@ -197,5 +198,11 @@ macro_rules! literals {
 literals! {
     Bool: bool;
     Int: i8, i16, i32, i64, u8, u16, u32, u64;
-    Float: f32, f64;
+    Float: f64;
+}
+
+impl From<f32> for Operand<'_> {
+    fn from(value: f32) -> Self {
+        in_default_mode(|| f64::from(value)).into()
+    }
 }

@@ -10,6 +10,7 @@ use cranelift_entity::SecondaryMap;
 pub use map::apply;
 
 use crate::bind::{Inputs, Outputs, Sizes, bind, out_of_range};
+use crate::float_mode::in_default_mode;
 use crate::graph::{Body, Graph, NodeId};
 use crate::op::{Gather, Op};
 use crate::scalar::Scalar;
@@ -35,7 +36,7 @@ pub(crate) fn interpret_bound(
     let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
     for (id, node) in body.nodes.iter().skip(inputs.len()) {
         let args: Vec<_> = node.args.iter().map(|&arg| value(body, inputs, &values, arg)).collect();
-        values[id] = Some(evaluate(body, id, &args, sizes)?);
+        values[id] = Some(in_default_mode(|| evaluate(body, id, &args, sizes))?);
         for &arg in &node.args {
             uses[arg] -= 1;
             if uses[arg] == 0 {

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::item::{Item, dtype_named};
 use super::lex::{Lexer, Token, located};
+use crate::float_mode::in_default_mode;
 use crate::limits::MAX_COPIED_ITEMS;
 use crate::suggest::did_you_mean;
 use crate::{Builder, Error, Graph, Result, name};
@@ -39,7 +40,7 @@ impl Graph {
             nesting: 0,
             copies_left: MAX_COPIED_ITEMS + text.len(),
         };
-        let parsed = parser.statements();
+        let parsed = in_default_mode(|| parser.statements());
         parser.lexer.finish().and(parsed).and_then(|()| builder.finish())
     }
 }

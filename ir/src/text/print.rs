@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::float_mode::in_default_mode;
 use crate::graph::{Body, Graph, Node, NodeId};
 use crate::name::spell;
 use crate::op::{MapOp, Op, Reducer, View};
@@ -16,6 +17,12 @@ const INLINE_WIDTH: usize = 48;
 
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        in_default_mode(|| self.print(f))
+    }
+}
+
+impl Graph {
+    fn print(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let body = Body::of(self);
         let mut printer = Printer {
             body,
