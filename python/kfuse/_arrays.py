@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _core
 from ._dtypes import BOOL, BY_NAME, DType, supported
-from ._errors import InputError, UnsupportedError
+from ._errors import InputError
 from ._pickling import reads, reduced
+from ._plain import plain
 
 _NATIVE = frozenset(BY_NAME.values())
 
@@ -88,9 +89,7 @@ def selector(device: str | int | None) -> str | None:
 def host(array: Any) -> NDArray[Any]:
     """The same elements as a NumPy array that kernels can read, which is seldom a copy."""
     if type(array) is not np.ndarray:
-        if isinstance(array, np.ma.MaskedArray | np.matrix):
-            raise UnsupportedError(f"kfuse takes no {type(array).__name__}; use np.asarray first")
-        array = np.asarray(array)
+        array = plain(array)
     if array.dtype not in _NATIVE or not array.flags.aligned:
         array = array.astype(supported(array.dtype))
     return array

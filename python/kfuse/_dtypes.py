@@ -22,3 +22,8 @@ def supported(dtype: Any) -> DType:
     if name not in BY_NAME:
         raise UnsupportedError(f"kfuse has bools, integers and floats up to 64 bits, not {name}")
     return BY_NAME[name]
+
+
+def widened(dtype: DType) -> DType:
+    """The type to compute in: 16-bit floats round only their result."""
+    return np.dtype(np.float32) if dtype in FLOATS and dtype.itemsize == 2 else dtype

@@ -10,7 +10,9 @@ from . import _core
 from ._arrays import DeviceArray, dense, selector
 from ._dtypes import BY_NAME
 from ._errors import InputError
+from ._faults import translating
 from ._out import check_out, check_outputs
+from ._plain import check_plain
 
 Target = Literal["cpu", "gpu"]
 
@@ -51,6 +53,7 @@ class Executable:
     def stream(self, size: str) -> _core.Stream:
         return _core.Stream(self.graph, size, *self.settings.choice, self.settings.interpret)
 
+    @translating
     def run(
         self,
         inputs: Mapping[str, Any],
@@ -60,6 +63,8 @@ class Executable:
     ) -> dict[str, Any]:
         """Every output by name. Those in `outs` are written there, as NumPy's `out=` is."""
         check_outputs(outs, self._dtypes)
+        for out in outs.values():
+            check_plain(out)
         if self.settings.interpret:
             given = [(name, dense(np.asarray(array))) for name, array in inputs.items()]
             results: dict[str, Any] = dict(self.graph.interpret(given, list(sizes.items())))

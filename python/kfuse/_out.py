@@ -8,6 +8,7 @@ import numpy as np
 from . import _tree
 from ._arrays import DeviceArray
 from ._errors import InputError, suggestion
+from ._plain import check_plain
 
 
 def places(out: Any, structure: _tree.Structure) -> list[Any]:
@@ -47,6 +48,7 @@ def check_outputs(names: Collection[str], known: Collection[str]) -> None:
 
 def check_out(name: str, out: Any, dtype: Any, shape: tuple[int, ...]) -> None:
     """Refuses what cannot take a result of this type and shape."""
+    check_plain(out)
     if not isinstance(out, np.ndarray | DeviceArray):
         raise InputError(f"the place for `{name}` must be an array, not {type(out).__name__}")
     if isinstance(out, np.ndarray) and not out.flags.writeable:

@@ -13,6 +13,7 @@ from ._dtypes import BY_NAME, DType
 from ._errors import InputError, UnsupportedError
 from ._executable import Executable, Settings
 from ._pickling import reads, reduced
+from ._plain import plain
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Program:
         dtype = self._dtypes.get(name)
         try:
             if type(value) in (bool, int, float, list, tuple) and dtype is not None:
-                if np.asarray(value).dtype.kind != "f" or dtype.kind not in "biu":
+                if plain(value).dtype.kind != "f" or dtype.kind not in "biu":
                     return np.asarray(value, dtype)
             return host(value)
         except (ValueError, OverflowError) as error:

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from ._arrays import dense
 from ._dtypes import BOOL
 from ._errors import InputError
+from ._faults import translating
 from ._jit import Function
 from ._jobs import FunctionJobs, Job, ProgramJobs
 from ._places import place
@@ -50,6 +51,7 @@ class Stream:
         else:
             raise TypeError("Stream takes a Program and a size, or a jit function and parameters")
 
+    @translating
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Runs on whole arrays, such as memory-mapped files, `rows` rows at a time.
 
@@ -94,6 +96,7 @@ class Stream:
         sizes = list((job.sizes | {job.size: total}).items())
         return job.stream.run_batches(shared, sizes, batches, False, sink)
 
+    @translating
     def run_batches(
         self, batches: Iterable[Any], sink: Callable[[Any], object] | None = None, /, **shared: Any
     ) -> Any:

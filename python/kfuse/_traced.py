@@ -78,6 +78,7 @@ class Traced:
             graph, inputs, outputs = trace.draft.finish(values)
             self.executable = Executable(graph, settings)
         named = dict(zip(fresh, outputs, strict=False))
+        self._scalar_outputs = {named[id(x)] for x in returned if id(x) in named and x.is_scalar}
         self.results = [_result(leaf, named, given) for leaf in returned]
         self.writes = dict(zip(outputs[len(fresh) :], written, strict=True))
         self.arrays = {inputs[value]: i for i, value in before.items() if value in inputs}
@@ -162,8 +163,7 @@ class Traced:
         for kind, which in self.results:
             if kind == "output":
                 leaf = outputs.get(which)
-                # NumPy gives a scalar for a result without axes.
-                if type(leaf) is np.ndarray and leaf.ndim == 0 and which not in outs:
+                if which in self._scalar_outputs and type(leaf) is np.ndarray and which not in outs:
                     leaf = leaf[()]
             elif kind == "constant":
                 leaf = which.copy() if isinstance(which, np.ndarray) else which

@@ -261,7 +261,7 @@ def test_random_numbers_are_the_languages():
         ("np.gcd(i, 2)", kfuse.UnsupportedError, "ufunc gcd"),
         ("np.subtract.reduce(x)", kfuse.UnsupportedError, "subtract.reduce"),
         ("np.var(x, mean=y)", kfuse.UnsupportedError, "numpy.var.*mean"),
-        ("x.nonzero()", AttributeError, "`nonzero`"),
+        ("x.nonzero()", kfuse.UnsupportedError, r"\.nonzero\(\)"),
         ("x[x > 0]", kfuse.UnsupportedError, "depend on the data"),
         ("np.where(x)", kfuse.UnsupportedError, "depends on the data"),
         ("x.__setitem__(j, 0)", kfuse.UnsupportedError, "array of indices"),

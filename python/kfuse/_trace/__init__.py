@@ -5,10 +5,23 @@
 Those last register what they implement when they are imported, which happens here.
 """
 
-from . import creation, elementwise, grids, indexing, joining, products, reductions, shaping, ufuncs
+from . import (
+    creation,
+    einsum,
+    elementwise,
+    grids,
+    indexing,
+    joining,
+    products,
+    reductions,
+    shaping,
+    statistics,
+    ufuncs,
+)
 
 __all__ = [
     "creation",
+    "einsum",
     "elementwise",
     "grids",
     "indexing",
@@ -16,5 +29,6 @@ __all__ = [
     "products",
     "reductions",
     "shaping",
+    "statistics",
     "ufuncs",
 ]

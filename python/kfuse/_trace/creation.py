@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .context import implements
-from .number import hint
+from .number import Number, hint
 from .shaping import at_least_1d, lengths
 from .storage import Window
 from .tracer import Tracer, array, op
@@ -15,7 +15,12 @@ from .tracer import Tracer, array, op
 def _full(
     shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None
 ) -> Tracer:
-    return op("broadcast_to", array(fill_value, dtype), lengths(shape))
+    dims = lengths(shape)
+    if any(n < 0 for n in dims):
+        raise ValueError("negative dimensions are not allowed")
+    value = array(fill_value, dtype)
+    value = value.reshape(value.shape[max(value.ndim - len(dims), 0) :])
+    return Tracer(op("broadcast_to", value, dims).value)
 
 
 @implements(np.full_like)
@@ -45,6 +50,7 @@ _filled("empty", 0)
 @implements(np.asarray, np.asanyarray)
 def _asarray(a: Any, dtype: Any = None, order: str | None = None) -> Tracer:
     x = array(a, dtype)
+    x = Tracer(x.value) if x.is_scalar else x
     if order in (None, "K", "A"):
         return x
     return x.through(Window(f"order={order!r}", lambda value: value, None, may_copy=True))
@@ -60,12 +66,25 @@ def _array(object: Any, dtype: Any = None) -> Tracer:
     return Tracer(array(object, dtype).value)
 
 
+def _pinned(bound: Any) -> Any:
+    return (
+        bound.pin() if type(bound) is Number else float(bound) if type(bound) is Tracer else bound
+    )
+
+
 @implements(np.arange)
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tracer:
     if stop is None:
         start, stop = 0, start
-    if not all(isinstance(hint(bound), int | np.integer) for bound in (start, stop, step)):
-        return array(np.arange(float(start), float(stop), float(step), dtype=dtype))
+    bounds = [hint(bound) for bound in (start, stop, step)]
+    # NumPy gives a narrow type its first two elements, and adds their difference from there on.
+    is_wide = np.result_type(np.int64, *bounds) == np.int64 and (
+        dtype is None or np.dtype(dtype).itemsize > 2
+    )
+    if not (is_wide and all(isinstance(bound, int | np.integer) for bound in bounds)):
+        return array(np.arange(*map(_pinned, (start, stop, step)), dtype=dtype))
+    if step == 0:
+        raise ZeroDivisionError("division by zero")
     # The language refuses a negative length, where NumPy gives none.
     stop = max(stop, start) if step > 0 else min(stop, start)
     return array(op("arange", start, stop, int(step)), dtype)

@@ -10,6 +10,8 @@ import numpy as np
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
 from .context import implements
+from .number import Number, compute
+from .rehearsal import rehearsed
 from .tracer import Tracer, array, deliver, is_weak, op, result_type
 
 
@@ -20,18 +22,30 @@ def _where(condition: Any, x: Any = None, y: Any = None) -> Tracer:
             "kfuse cannot trace numpy.where with one argument, as its shape depends on the data"
         )
     dtype = result_type(x, y)
-    return op("where", array(condition, BOOL), array(x, dtype), array(y, dtype))
+    return Tracer(op("where", array(condition, BOOL), _choice(x, dtype), _choice(y, dtype)).value)
 
 
-@implements(np.select)
+def _choice(x: Any, dtype: Any) -> Tracer:
+    """Versions of NumPy differ in what `where` makes of an int that is beyond the type."""
+    if is_weak(x) and dtype in INTEGERS:
+        x = compute(_chosen, x, dtype) if type(x) is Number else _chosen(x, dtype)
+    return array(x, dtype)
+
+
+def _chosen(number: int, dtype: Any) -> Any:
+    return np.where(True, number, dtype.type(0))[()]
+
+
+@rehearsed(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
-    result = array(default, result_type(*choicelist, default))
+    dtype = result_type(*choicelist, default)
+    result = _choice(default, dtype)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        result = _where(condition, choice, result)
+        result = _where(condition, _choice(choice, dtype), result)
     return result
 
 
-@implements(np.clip)
+@rehearsed(np.clip)
 def _clip(
     a: Any,
     a_min: Any = None,
@@ -40,6 +54,8 @@ def _clip(
     *,
     min: Any = None,
     max: Any = None,
+    dtype: Any = None,
+    casting: Any = "same_kind",
 ) -> Tracer:
     x: Any = array(a)
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
@@ -47,42 +63,56 @@ def _clip(
         limits = np.iinfo(x.dtype)
         low = None if is_weak(low) and isinstance(low, int) and low <= limits.min else low
         high = None if is_weak(high) and isinstance(high, int) and high >= limits.max else high
-    x = array(x, result_type(x, *(bound for bound in (low, high) if bound is not None))).copy()
-    x = x if low is None else np.maximum(x, low)
-    return deliver(x if high is None else np.minimum(x, high), out)
+    if dtype is None:
+        dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
+    x = array(x, dtype).copy()
+    x = x if low is None else np.maximum(x, array(low, dtype))
+    x = x if high is None else np.minimum(x, array(high, dtype))
+    return deliver(x, out, "unsafe", broadcast=True)
 
 
-@implements(np.round, np.around)
-def _round(a: Any, decimals: Any = 0, out: Any = None) -> Tracer:
+@rehearsed(np.round, np.around)
+def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     x, places = array(a), operator.index(decimals)
     if x.dtype in INTEGERS and places >= 0:
-        return deliver(x.copy(), out)
-    scale = 10.0 ** abs(places)
-    if places < 0:
-        return deliver(array(np.rint(x / scale) * scale, x.dtype), out)
-    return deliver(np.rint(x * scale) / scale if places else np.rint(x), out)
+        return deliver(x.copy(), out, broadcast=True)
+    if places == 0:
+        return np.rint(x, out=out)
+    # Each step rounds to the type of `out`.
+    scale = 10.0 ** abs(places) if abs(places) < 309 else np.inf
+    there, back = (np.multiply, np.divide) if places > 0 else (np.divide, np.multiply)
+    result = back(np.rint(there(x, scale, out=out), out=out), scale, out=out)
+    return array(result, x.dtype) if out is None else result
 
 
 @implements(np.astype)
 def _astype(
-    x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    x: Any,
+    dtype: Any,
+    order: str = "K",
+    casting: Any = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
 ) -> Tracer:
+    if casting == "same_value":
+        raise UnsupportedError("kfuse cannot trace casting='same_value'")
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"cannot cast {x.dtype} to {np.dtype(dtype)} with casting rule {casting!r}")
-    return _copy(array(x, dtype)) if copy else array(x, dtype)
+    result = array(x, np.dtype(dtype))
+    return x if result is x and not copy else Tracer(result.value, is_scalar=x.is_scalar)
 
 
 @implements(np.copy)
-def _copy(a: Any, order: str = "K") -> Tracer:
+def _copy(a: Any, order: str = "K", subok: bool = False) -> Tracer:
     return Tracer(array(a).value)
 
 
-@implements(np.copyto)
+@rehearsed(np.copyto)
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    source = array(src, result_type(dst, src) if is_weak(src) else None)
-    if where is not True and type(dst) is Tracer:
-        source = _where(where, deliver(source, _copy(dst), casting), dst)
-    deliver(source, dst, casting)
+    old = array(dst)
+    source = array(src, old.dtype)
+    source = source.reshape(source.shape[max(source.ndim - old.ndim, 0) :])
+    deliver(source if where is True else _where(where, source, old), dst, broadcast=True)
 
 
 @implements(np.nan_to_num)
@@ -95,28 +125,32 @@ def _nan_to_num(
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
         for found, value in ((np.isnan(x), nan), (x == np.inf, high), (x == -np.inf, low)):
             result = _where(found, array(value, x.dtype), result)
-    return deliver(result, None if copy else x)
+    if not (copy or x.is_scalar):
+        result = deliver(result, x)
+    return result if result.ndim else result[()]
 
 
-@implements(np.isclose)
+@rehearsed(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    x, y = array(a, result_type(a, b, 1.0)), array(b, result_type(a, b, 1.0))
+    # Python's numbers stay weak, and so does a tolerance that is made of them alone.
+    x = a if is_weak(a) else array(a)
+    y = b * 1.0 if is_weak(b) else array(b, result_type(b, 1.0))
     close = ((abs(x - y) <= atol + rtol * abs(y)) & np.isfinite(y)) | (x == y)
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
 
 
-@implements(np.allclose)
+@rehearsed(np.allclose)
 def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     return _isclose(a, b, rtol, atol, equal_nan).all()
 
 
-@implements(np.sinc)
+@rehearsed(np.sinc)
 def _sinc(x: Any) -> Tracer:
     angle = np.pi * x
     return _where(angle == 0, 1, np.sin(angle) / angle)
 
 
-@implements(np.polyval)
+@rehearsed(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     at = array(x)
     return functools.reduce(lambda y, c: y * at + c, array(p), np.zeros_like(at))
@@ -126,7 +160,7 @@ implements(np.iscomplexobj)(lambda x: False)
 implements(np.real)(lambda val: val)
 # Only the method comes here, and unlike the ufunc it makes no copy.
 implements(np.conjugate)(lambda x: x)
-implements(np.imag)(lambda val: np.zeros_like(val))
-implements(np.fix)(lambda x: np.trunc(x))
-implements(np.isposinf)(lambda x: x == np.inf)
-implements(np.isneginf)(lambda x: x == -np.inf)
+implements(np.imag)(lambda val: np.zeros_like(val)[()] if val.is_scalar else np.zeros_like(val))
+rehearsed(np.fix)(lambda x, out=None: np.trunc(x, out=out))
+rehearsed(np.isposinf)(lambda x, out=None: np.equal(x, np.inf, out=out))
+rehearsed(np.isneginf)(lambda x, out=None: np.equal(x, -np.inf, out=out))

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._errors import UnsupportedError
+from .._dtypes import BOOL, INTEGERS, widened
+from .._errors import GraphError, UnsupportedError
 from .context import implements
 from .draft import Value
-from .shaping import lengths
+from .rehearsal import rehearsed
+from .shaping import at_least_1d, lengths
 from .storage import Window
 from .tracer import Tracer, array, op, result_type
 
@@ -19,7 +21,7 @@ def _part(x: Any, axis: int, start: Any, stop: Any) -> Any:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
-@implements(sliding_window_view)
+@rehearsed(sliding_window_view, views=True)
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     every = range(x.ndim)
     axes = every if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
@@ -37,28 +39,45 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     return x.through(Window("sliding_window_view", read, None))
 
 
-@implements(np.convolve)
-def _convolve(a: Any, v: Any, mode: str = "full") -> Any:
-    x: Any = array(a)
-    y: Any = array(v)
-    if x.ndim != 1 or y.ndim != 1:
-        raise ValueError("convolve takes arrays with one axis")
-    x, y = (y, x) if y.shape[0] > x.shape[0] else (x, y)
+def _correlation(x: Any, y: Any, mode: Any) -> Tracer:
+    """Slides `y` along `x`, which is no shorter."""
+    if y.shape[0] == 0:
+        raise ValueError("an array to convolve or correlate cannot be empty")
     spare = y.shape[0] - 1
     widths = {"full": (spare, spare), "same": (spare - spare // 2, spare // 2), "valid": (0, 0)}
-    if mode not in widths:
-        raise ValueError(f"mode must be 'full', 'same' or 'valid', not {mode!r}")
-    terms = _sliding_window_view(np.pad(x, widths[mode]), y.shape[0]) * y[::-1]
-    return terms.sum(-1, terms.dtype)
+    before, after = widths[("valid", "same", "full")[mode] if isinstance(mode, int) else mode]
+    dtype = result_type(x, y)
+    x, y = (array(array(z, dtype), widened(dtype)) for z in (x, y))
+    terms = _sliding_window_view(np.pad(x, (before, after)), y.shape[0]) * y
+    if before or after:
+        # The padding has no terms, not even with a weight that is infinite or NaN.
+        is_real = np.pad(np.ones_like(x, BOOL), (before, after))
+        terms = np.where(_sliding_window_view(is_real, y.shape[0]), terms, terms.dtype.type(0))
+    return array(terms.sum(-1, terms.dtype), dtype)
+
+
+@rehearsed(np.convolve)
+def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    x, y = at_least_1d(a), at_least_1d(v)
+    x, y = (y, x) if y.shape[0] > x.shape[0] else (x, y)
+    return _correlation(x, y[::-1], mode)
+
+
+@rehearsed(np.correlate)
+def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    x, y = array(a), array(v)
+    return _correlation(y, x, mode)[::-1] if y.shape[0] > x.shape[0] else _correlation(x, y, mode)
 
 
 @implements(np.gradient)
 def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
-    x = array(f, result_type(f, 1.0))
+    x = array(f, np.float64 if array(f).dtype in INTEGERS else None)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if any(array(spacing).ndim for spacing in spacings):
         raise UnsupportedError("kfuse traces numpy.gradient only with even spacing")
     steps = spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)
+    if len(steps) != len(axes):
+        raise TypeError("gradient takes one spacing, or one for each axis")
     slopes = []
     for along, step in zip(axes, steps, strict=True):
         if x.shape[along] < 2:
@@ -66,11 +85,11 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
         first = (_part(x, along, 1, 2) - _part(x, along, None, 1)) / step
         inner = (_part(x, along, 2, None) - _part(x, along, None, -2)) / (2.0 * step)
         last = (_part(x, along, -1, None) - _part(x, along, -2, -1)) / step
-        slopes.append(np.concatenate([first, inner, last], along, dtype=x.dtype))
+        slopes.append(np.concatenate([first, inner, last], along, dtype=x.dtype, casting="unsafe"))
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-@implements(np.trapezoid)
+@rehearsed(np.trapezoid)
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     heights = array(y)
     along = normalize_axis_index(axis, heights.ndim)
@@ -98,7 +117,7 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Any
     return tuple(grid.copy() for grid in (grids if sparse else np.broadcast_arrays(*grids)))
 
 
-@implements(np.diag)
+@rehearsed(np.diag)
 def _diag(v: Any, k: Any = 0) -> Any:
     if v.ndim == 2:
         return v.diagonal(k)
@@ -111,7 +130,7 @@ def _diag(v: Any, k: Any = 0) -> Any:
 @implements(np.cross)
 def _cross(a: Any, b: Any) -> Any:
     x, y = array(a), array(b)
-    if x.shape[-1] != 3 or y.shape[-1] != 3:
-        raise ValueError("cross takes vectors of three elements")
+    if not (x.ndim and y.ndim and x.shape[-1] == y.shape[-1] == 3):
+        raise GraphError(f"cross takes vectors of three elements, not {x!r} and {y!r}")
     pairs = [(1, 2), (2, 0), (0, 1)]
     return np.stack([x[..., i] * y[..., j] - x[..., j] * y[..., i] for i, j in pairs], -1)

@@ -13,8 +13,9 @@ from .._errors import OutOfRangeError, UnsupportedError
 from .context import implements
 from .draft import Value
 from .number import Number
+from .rehearsal import rehearsed
 from .storage import Window
-from .tracer import Tracer, array, deliver, op
+from .tracer import Tracer, array, deliver, dtype_of, holds_traced, op
 
 
 class _Chosen(NamedTuple):
@@ -30,29 +31,33 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
     entries = _normalised(x, given)
     indices = [entry for entry in entries if type(entry) is Tracer]
     if not all(index.is_scalar for index in indices):
-        return _gather(x, given, entries)
+        gathered = _gather(x, given, entries)
+        return Tracer(gathered.value) if _count(given, Ellipsis) else gathered
     view = x.through(_moving_window(given, entries) if indices else _window(entries))
     # One element is a scalar in NumPy, and no view. Nor is what an array without axes picks.
     is_element = view.ndim == 0 and not _count(given, Ellipsis)
     by_array = any(type(entry) is np.ndarray for entry in _spread(key))
-    return Tracer(view.value) if is_element or by_array else view
+    return Tracer(view.value, is_scalar=is_element) if is_element or by_array else view
 
 
 @implements(operator.setitem)
 def _setitem(x: Tracer, key: Any, new: Any) -> None:
     if type(key) is not tuple and _is_mask(key):
         return _assign_where(x, array(key), array(new, x.dtype))
-    entries = _normalised(x, _entries(key))
-    if indices := [entry for entry in entries if type(entry) is Tracer]:
-        if any(index.ndim for index in indices):
-            raise UnsupportedError(
-                f"kfuse cannot trace an assignment to {x!r} at an array of indices; use np.where"
-            )
-        return x.assign(op("[]=", x, *entries, array(new, x.dtype)))
-    view, value = x.through(_window(entries)), array(new, x.dtype)
+    given = _entries(key)
+    entries, value = _normalised(x, given), array(new, x.dtype)
+    indices = [entry for entry in entries if type(entry) is Tracer]
+    if any(index.ndim for index in indices):
+        raise UnsupportedError(
+            f"kfuse cannot trace an assignment to {x!r} at an array of indices; use np.where"
+        )
+    view = x.through(_moving_window(given, entries) if indices else _window(entries))
+    if value.ndim and not (view.ndim or _count(given, Ellipsis)):
+        raise ValueError("setting an array element with a sequence.")
     # `x[key] += y` ends by assigning a view to itself.
     if (
-        value.cell is x.cell
+        not indices
+        and value.cell is x.cell
         and value.window
         and view.window
         and _is_same(value.window, view.window)
@@ -91,9 +96,11 @@ def _entries(key: Any) -> list[Any]:
             entry = entry[()]
         if entry is None or entry is Ellipsis or isinstance(entry, slice):
             entries.append(entry)
+        elif type(entry) is Tracer:
+            entries.append(_indices(entry))
         elif isinstance(entry, int | np.integer) and not isinstance(entry, bool):
             entries.append(_whole(entry))
-        elif type(entry) is not Tracer and np.ndim(entry) and np.asarray(entry).dtype == BOOL:
+        elif not holds_traced(entry) and dtype_of(entry) == BOOL and np.ndim(entry):
             entries += map(_Chosen, map(array, np.nonzero(entry)), np.shape(entry))
         else:
             entries.append(_indices(entry))
@@ -236,19 +243,22 @@ def _gather(x: Tracer, given: list[Any], entries: list[Any]) -> Tracer:
 
 @implements(np.take)
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tracer:
-    x: Any = array(a).ravel() if axis is None else array(a)
+    x: Any = array(a).ravel() if axis is None or not array(a).ndim else array(a)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)
-    positions: Any = _indices(indices)
+    positions: Any = array(indices, np.int64 if dtype_of(indices) == BOOL else None)
+    positions = _indices(indices if type(indices) is list and not indices else positions)
+    if out is not None and not np.can_cast(dtype_of(out), x.dtype):
+        raise TypeError(f"take cannot write {x.dtype} into an array of {dtype_of(out)}")
     if mode == "wrap":
         positions = array(positions, np.int64) % x.shape[along]
     elif mode == "clip":
         positions = np.clip(array(positions, np.int64), 0, x.shape[along] - 1)
     elif mode != "raise":
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    return deliver(op("take", x, positions, along), out)
+    return deliver(op("take", x, positions, along), out, "unsafe")
 
 
-@implements(np.take_along_axis)
+@rehearsed(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
     x = array(arr).ravel() if axis is None else array(arr)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)

@@ -5,41 +5,57 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._errors import UnsupportedError
+from .._errors import GraphError, UnsupportedError
 from .context import implements
+from .number import Number, compute
+from .rehearsal import rehearsed
 from .shaping import at_least_1d, at_least_2d, lengths
-from .tracer import Tracer, array, deliver, op, result_type
-
-
-def _promoted(arrays: Any, dtype: Any) -> list[Tracer]:
-    parts = [array(part) for part in arrays]
-    wanted = result_type(*parts) if dtype is None else dtype
-    return [array(part, wanted) for part in parts]
+from .tracer import Tracer, array, deliver, dtype_of, is_weak, op, result_type
 
 
 @implements(np.concatenate)
-def _concatenate(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Tracer:
-    parts = _promoted(arrays, dtype)
+def _concatenate(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Tracer:
+    if out is not None and dtype is not None:
+        raise TypeError("concatenate takes `out` or `dtype`, and not both")
+    given = list(arrays)
+    if out is not None:
+        dtype = dtype_of(out)
+    elif dtype is None:
+        # Python's numbers are weak only where there is no axis.
+        dtype = result_type(*(x if axis is None else array(x) for x in given))
+    for part in given:
+        kind = result_type(part, np.zeros((), dtype)) if is_weak(part) else dtype_of(part)
+        if not np.can_cast(kind, dtype, casting):
+            raise TypeError(
+                f"cannot cast {kind} to {np.dtype(dtype)} with casting rule {casting!r}"
+            )
+    parts = [array(part, dtype) for part in given]
     if axis is None:
         parts, axis = [part.ravel() for part in parts], 0
     return deliver(op("concat", parts, normalize_axis_index(axis, parts[0].ndim)), out)
 
 
 @implements(np.stack)
-def _stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None) -> Tracer:
-    parts = _promoted(arrays, dtype)
-    return deliver(op("stack", parts, normalize_axis_index(axis, parts[0].ndim + 1)), out)
+def _stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Tracer:
+    parts = [array(part) for part in arrays]
+    for part in parts:
+        if part.value.shape != parts[0].value.shape:
+            raise GraphError(f"stack: {parts[0]!r} and {part!r} must have one shape")
+    at = (slice(None),) * normalize_axis_index(axis, parts[0].ndim + 1) + (None,)
+    return _concatenate([part[at] for part in parts], axis, out, **options)
 
 
 @implements(np.hstack)
-def _hstack(tup: Any, *, dtype: Any = None) -> Tracer:
+def _hstack(tup: Any, **options: Any) -> Tracer:
     parts = [at_least_1d(part) for part in tup]
-    return _concatenate(parts, min(parts[0].ndim - 1, 1), dtype=dtype)
+    return _concatenate(parts, min(parts[0].ndim - 1, 1), **options)
 
 
 @implements(np.vstack)
-def _vstack(tup: Any, *, dtype: Any = None) -> Tracer:
-    return _concatenate([at_least_2d(part) for part in tup], dtype=dtype)
+def _vstack(tup: Any, **options: Any) -> Tracer:
+    return _concatenate([at_least_2d(part) for part in tup], **options)
 
 
 @implements(np.dstack)
@@ -54,26 +70,29 @@ def _column_stack(tup: Any) -> Tracer:
 
 @implements(np.append)
 def _append(arr: Any, values: Any, axis: Any = None) -> Tracer:
-    return _concatenate([arr, values], axis)
+    return _concatenate([array(arr), array(values)], axis)
 
 
-@implements(np.roll)
+@rehearsed(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
     if axis is None:
         return op("roll", a, sum(lengths(shift)))
-    return op("roll", a, lengths(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True))
+    shifts, axes = lengths(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    if not (shifts and axes):
+        return a.copy()
+    return op("roll", a, shifts, axes * len(shifts) if len(axes) == 1 else axes)
 
 
 @implements(np.tile)
 def _tile(A: Any, reps: Any) -> Tracer:
-    return op("tile", A, lengths(reps))
+    return Tracer(op("tile", A, lengths(reps)).value)
 
 
 @implements(np.repeat)
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
     if type(repeats) is Tracer:
         raise UnsupportedError("kfuse cannot trace numpy.repeat with traced counts")
-    x, counts = a.ravel() if axis is None else a, lengths(repeats)
+    x, counts = a.ravel() if axis is None or not a.ndim else a, lengths(repeats)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)
     if len(counts) == 1:
         return op("repeat", x, counts[0], along)
@@ -81,21 +100,43 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
 
 
 @implements(np.pad)
-def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
-    x, widths = array, _pairs(pad_width, array.ndim)
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+    x: Any = np.copy(array)
+    widths = [list(lengths(pair)) for pair in _pairs(pad_width, array.ndim)]
+    if any(width < 0 for pair in widths for width in pair):
+        raise ValueError("index can't contain negative values")
+    if mode != "constant" and constant_values is not None:
+        raise ValueError(f"mode {mode!r} takes no constant_values")
     if mode in ("edge", "reflect", "wrap"):
-        return op("pad", x, widths, mode)
+        return op("pad", x, widths, mode) if x.ndim else x
     if mode != "constant":
         raise UnsupportedError(f"kfuse cannot trace numpy.pad with mode={mode!r}")
-    for axis, values in enumerate(_pairs(constant_values, x.ndim)):
+    for axis, values in enumerate(
+        _pairs(0 if constant_values is None else constant_values, x.ndim)
+    ):
         before, after = (
-            [np.full_like(x, value, shape=(*x.shape[:axis], width, *x.shape[axis + 1 :]))]
+            [
+                np.full_like(
+                    x, _assigned(value), shape=(*x.shape[:axis], width, *x.shape[axis + 1 :])
+                )
+            ]
             if width
             else []
             for width, value in zip(widths[axis], values, strict=True)
         )
         x = _concatenate([*before, x, *after], axis)
     return x
+
+
+def _assigned(value: Any) -> Any:
+    """`pad` makes an array of its values, so that an int wraps."""
+    return (
+        compute(np.asarray, value)
+        if type(value) is Number
+        else value
+        if type(value) is Tracer
+        else np.asarray(value)
+    )
 
 
 def _pairs(given: Any, rank: int) -> list[list[Any]]:
@@ -116,11 +157,10 @@ def _is_sequence(item: Any) -> bool:
     return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
 
 
-@implements(np.tril)
-def _tril(m: Any, k: Any = 0) -> Tracer:
-    return op("tril", m, k)
+def _square(m: Any) -> Any:
+    """A vector stands for each row of a matrix."""
+    return op("broadcast_to", m, m.shape * 2) if m.ndim == 1 else m
 
 
-@implements(np.triu)
-def _triu(m: Any, k: Any = 0) -> Tracer:
-    return op("triu", m, k)
+rehearsed(np.tril)(lambda m, k=0: op("tril", _square(m), k))
+rehearsed(np.triu)(lambda m, k=0: op("triu", _square(m), k))

@@ -132,7 +132,8 @@ def _dim(function: Callable[..., Any], operands: tuple[Any, ...]) -> Dim | int |
 
 
 def _is_scalar(value: Any) -> bool:
-    return isinstance(_plain(value), Number | int | float | np.generic)
+    # Not `isinstance`, for which a traced scalar is one of NumPy's.
+    return issubclass(type(_plain(value)), Number | int | float | np.generic)
 
 
 def _plain(value: Any) -> Any:

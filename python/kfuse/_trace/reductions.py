@@ -1,5 +1,6 @@
-"""Reductions, scans and statistics. NumPy is asked for the type of each result."""
+"""Reductions and scans. NumPy is asked for the type that each computes in."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -9,20 +10,28 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._dtypes import BOOL, FLOATS, DType, supported
-from .._errors import UnsupportedError
 from .context import implements
-from .tracer import Tracer, array, deliver, op, result_type
+from .rehearsal import dummy, hints, rehearsed
+from .tracer import Tracer, array, deliver, dtype_of, op
 
 
-def _axes(x: Tracer, axis: Any) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+def axes_of(x: Tracer, axis: Any) -> tuple[int, ...]:
+    """Where a rehearsal lets an axis of an array without any pass, it means none."""
+    return normalize_axis_tuple(range(x.ndim) if axis is None or not x.ndim else axis, x.ndim)
 
 
-def _type_of(function: Callable[..., Any], x: Tracer, dtype: Any) -> DType:
-    return supported(function(np.ones(1, x.dtype), dtype=dtype).dtype)
+def mask_of(x: Tracer, where: Any) -> Tracer:
+    return op("broadcast_to", array(where, BOOL), x.value.shape)
 
 
-def _total(name: str, function: Callable[..., Any], combine: np.ufunc) -> Callable[..., Tracer]:
+def _computing_type(combine: np.ufunc, x: Tracer, dtype: Any, out: Any) -> DType:
+    if dtype is not None or out is None:
+        return supported(combine.reduce(np.ones(1, x.dtype), dtype=dtype).dtype)
+    kinds = dtype_of(out), x.dtype, None
+    return supported(combine.resolve_dtypes(kinds, reduction=True, casting="unsafe")[0])
+
+
+def _total(name: str, combine: np.ufunc) -> Callable[..., Tracer]:
     def total(
         a: Any,
         axis: Any = None,
@@ -32,19 +41,18 @@ def _total(name: str, function: Callable[..., Any], combine: np.ufunc) -> Callab
         initial: Any = None,
         where: Any = True,
     ) -> Tracer:
-        x = array(a)
-        wanted = _type_of(function, x, dtype if dtype is not None else getattr(out, "dtype", None))
-        x = array(x, wanted)
+        wanted = _computing_type(combine, array(a), dtype, out)
+        x = array(a, wanted)
         if where is not True:
-            x = array(np.where(where, x, wanted.type(combine.identity)))
-        result = array(op(name, x, _axes(x, axis), keepdims=bool(keepdims)), wanted)
+            x = op("where", mask_of(x, where), x, array(combine.identity, wanted))
+        result = array(op(name, x, axes_of(x, axis), keepdims=bool(keepdims)), wanted)
         result = result if initial is None else combine(array(initial, wanted), result)
         return deliver(result, out, "unsafe")
 
-    return implements(function)(total)
+    return rehearsed(getattr(np, name))(total)
 
 
-def _extreme(name: str, *functions: Any) -> Callable[..., Tracer]:
+def _extreme(name: str, combine: np.ufunc) -> Callable[..., Tracer]:
     def extreme(
         a: Any,
         axis: Any = None,
@@ -53,193 +61,106 @@ def _extreme(name: str, *functions: Any) -> Callable[..., Tracer]:
         initial: Any = None,
         where: Any = True,
     ) -> Tracer:
-        x = array(a)
+        wanted = _computing_type(combine, array(a), None, out)
         # The language orders numbers only.
-        wide = array(x, np.uint8) if x.dtype == BOOL else x
-        start = None if initial is None else array(initial, wide.dtype)
+        ordered = np.uint8 if wanted == BOOL else wanted
+        x = array(array(a, wanted), ordered)
+        start = None if initial is None else array(array(initial, wanted), ordered)
         if where is not True:
-            if start is None:
-                raise ValueError(f"{name} has no identity, so `where` needs `initial`")
-            wide = op("where", array(where, BOOL), wide, start)
-        result = op(name, wide, _axes(x, axis), keepdims=bool(keepdims), initial=start)
-        return deliver(array(result, x.dtype), out)
+            x = op("where", mask_of(x, where), x, start)
+        result = op(name, x, axes_of(x, axis), keepdims=bool(keepdims), initial=start)
+        return deliver(array(result, wanted), out, "unsafe")
 
-    return implements(*functions)(extreme)
+    return rehearsed(getattr(np, name), getattr(np, f"a{name}"))(extreme)
 
 
 def _position(name: str) -> None:
-    @implements(getattr(np, name))
+    @rehearsed(getattr(np, name))
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Tracer:
         x = array(a)
-        return deliver(op(name, x, _axes(x, axis), keepdims=bool(keepdims)), out)
+        return deliver(op(name, x, axes_of(x, axis), keepdims=bool(keepdims)), out, "unsafe")
 
 
 def _truth(name: str) -> None:
-    @implements(getattr(np, name))
+    @rehearsed(getattr(np, name))
     def truth(
         a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Tracer:
-        x = array(a if where is True else np.where(where, array(a, BOOL), name == "all"))
-        return deliver(op(name, x, _axes(x, axis), keepdims=bool(keepdims)), out)
+        x = array(a, BOOL)
+        x = x if where is True else op("where", mask_of(x, where), x, name == "all")
+        return deliver(op(name, x, axes_of(x, axis), keepdims=bool(keepdims)), out, "unsafe")
 
 
-def _scan(name: str, standard_name: str) -> None:
-    @implements(getattr(np, name), getattr(np, standard_name))
+def _scan(name: str, standard_name: str, combine: np.ufunc) -> None:
+    @rehearsed(getattr(np, name))
     def scan(
-        a: Any,
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, initial: bool = False
+    ) -> Tracer:
+        wanted = _computing_type(combine, array(a), dtype, out)
+        x = array(a, wanted)
+        along = None if axis is None or not x.ndim else normalize_axis_index(axis, x.ndim)
+        return deliver(array(op(name, x, along, include_initial=initial), wanted), out, "unsafe")
+
+    @implements(getattr(np, standard_name))
+    def standard(
+        x: Any,
+        *,
         axis: Any = None,
         dtype: Any = None,
         out: Any = None,
-        *,
-        include_initial: bool = False,
+        include_initial: Any = False,
     ) -> Tracer:
-        x = array(a)
-        wanted = _type_of(getattr(np, name), x, dtype)
-        along = None if axis is None else normalize_axis_index(axis, x.ndim)
-        result = op(name, array(x, wanted), along, include_initial=bool(include_initial))
-        return deliver(array(result, wanted), out, "unsafe")
+        getattr(np, standard_name)(dummy(x), axis=hints(axis), dtype=dtype, out=dummy(out))
+        return scan(x, axis, dtype, out, bool(include_initial))
 
 
-_sum, _prod = _total("sum", np.sum, np.add), _total("prod", np.prod, np.multiply)
-_max, _min = _extreme("max", np.max, np.amax), _extreme("min", np.min, np.amin)
+total, product = _total("sum", np.add), _total("prod", np.multiply)
+greatest, least = _extreme("max", np.maximum), _extreme("min", np.minimum)
 _position("argmax")
 _position("argmin")
 _truth("any")
 _truth("all")
-_scan("cumsum", "cumulative_sum")
-_scan("cumprod", "cumulative_prod")
+_scan("cumsum", "cumulative_sum", np.add)
+_scan("cumprod", "cumulative_prod", np.multiply)
 
 
-@implements(np.count_nonzero)
+@rehearsed(np.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
-    return _sum(array(a, BOOL), axis, keepdims=keepdims)
+    return total(array(a, BOOL), axis, keepdims=keepdims)
 
 
-def _as_floats(a: Any, dtype: Any) -> Tracer:
-    x = array(a)
-    return array(x, _type_of(np.mean, x, dtype))
-
-
-def _count(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Tracer:
-    counted = _count_nonzero(op("broadcast_to", array(where), x.shape), axis, keepdims=keepdims)
-    return array(counted, x.dtype)
-
-
-def _widened(x: Tracer) -> Tracer:
-    return array(x, np.promote_types(x.dtype, np.float32))
-
-
-@implements(np.mean)
-def _mean(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-) -> Tracer:
-    x = _as_floats(a, dtype)
-    if where is True and x.dtype in FLOATS:
-        return deliver(op("mean", x, _axes(x, axis), keepdims=bool(keepdims)), out)
-    wide = _widened(x)
-    total = _sum(wide, axis, keepdims=keepdims, where=where)
-    return deliver(array(total / _count(wide, axis, keepdims, where), x.dtype), out)
-
-
-def _spread(name: str) -> Callable[..., Tracer]:
-    def spread(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        ddof: Any = 0,
-        keepdims: bool = False,
-        *,
-        where: Any = True,
-        correction: Any = None,
-    ) -> Tracer:
-        x, less = _as_floats(a, dtype), float(ddof if correction is None else correction)
-        if where is True:
-            return deliver(op(name, x, _axes(x, axis), keepdims=bool(keepdims), ddof=less), out)
-        wide = _widened(x)
-        distance = wide - _mean(wide, axis, keepdims=True, where=where)
-        total = _sum(distance * distance, axis, keepdims=keepdims, where=where)
-        variance = total / np.maximum(_count(wide, axis, keepdims, where) - less, 0)
-        return deliver(array(variance if name == "var" else np.sqrt(variance), x.dtype), out)
-
-    return implements(getattr(np, name))(spread)
-
-
-def _ignoring_nan(function: Any, plain: Callable[..., Tracer]) -> None:
-    @implements(function)
-    def ignoring(a: Any, *args: Any, where: Any = True, **kwargs: Any) -> Tracer:
+def _total_ignoring_nan(function: Any, plain: Callable[..., Tracer], identity: int) -> None:
+    @rehearsed(function)
+    @functools.wraps(plain)
+    def ignoring(a: Any, *args: Any, **kwargs: Any) -> Tracer:
         x = array(a)
-        return plain(x, *args, where=(x == x) & where, **kwargs)
+        return plain(np.where(x == x, x, x.dtype.type(identity)), *args, **kwargs)
 
 
 def _extreme_ignoring_nan(function: Any, plain: Callable[..., Tracer], worst: float) -> None:
-    @implements(function)
+    @rehearsed(function)
     def ignoring(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
         x = array(a)
         if x.dtype not in FLOATS:
             return plain(x, axis, out, keepdims)
         found = plain(np.where(x == x, x, array(worst, x.dtype)), axis, keepdims=keepdims)
         none = np.isnan(x).all(axis, keepdims=keepdims)
-        return deliver(op("where", none, math.nan, found), out)
+        return deliver(op("where", none, math.nan, found), out, "unsafe")
 
 
-_ignoring_nan(np.nansum, _sum)
-_ignoring_nan(np.nanprod, _prod)
-_ignoring_nan(np.nanmean, _mean)
-_ignoring_nan(np.nanvar, _spread("var"))
-_ignoring_nan(np.nanstd, _spread("std"))
-_extreme_ignoring_nan(np.nanmax, _max, -math.inf)
-_extreme_ignoring_nan(np.nanmin, _min, math.inf)
+_total_ignoring_nan(np.nansum, total, 0)
+_total_ignoring_nan(np.nanprod, product, 1)
+_extreme_ignoring_nan(np.nanmax, greatest, -math.inf)
+_extreme_ignoring_nan(np.nanmin, least, math.inf)
 
 
-@implements(np.ptp)
+@rehearsed(np.ptp)
 def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
-    return deliver(_max(a, axis, keepdims=keepdims) - _min(a, axis, keepdims=keepdims), out)
+    bottom = least(a, axis, keepdims=keepdims)
+    return np.subtract(greatest(a, axis, out, keepdims), bottom, out=out)
 
 
-@implements(np.average)
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
-    if weights is None:
-        return _mean(a, axis, keepdims=keepdims)
-    x = array(a)
-    w = array(weights, result_type(x, array(weights), *[np.float64(0)] * (x.dtype not in FLOATS)))
-    if w.shape != x.shape:
-        if axis is None or w.shape != tuple(x.shape[i] for i in _axes(x, axis)):
-            raise ValueError(f"the weights {w!r} have neither the shape of {x!r} nor of its axes")
-        axes = _axes(x, axis)
-        w = w.transpose(np.argsort(axes).tolist())
-        w = w.reshape([n if i in axes else 1 for i, n in enumerate(x.shape)])
-    return _sum(x * w, axis, keepdims=keepdims) / _sum(w, axis, keepdims=keepdims)
-
-
-@implements(np.linalg.vector_norm)
-def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    x = _as_floats(x, None)
-    if ord == 2:
-        return np.sqrt(_sum(x * x, axis, keepdims=keepdims))
-    if ord in (math.inf, -math.inf):
-        return (_max if ord > 0 else _min)(abs(x), axis, keepdims=keepdims)
-    if ord == 0:
-        return _sum(array(x != 0, x.dtype), axis, keepdims=keepdims)
-    return _sum(abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
-
-
-@implements(np.linalg.norm)
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    if ord is None or ord == "fro":
-        ord = 2
-    elif len(_axes(x, axis)) != 1:
-        raise UnsupportedError(f"kfuse cannot trace numpy.linalg.norm of matrices with ord={ord}")
-    return _vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
-
-
-@implements(np.diff)
+@rehearsed(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     x: Any = array(a)
     if n == 0:

@@ -1,5 +1,6 @@
 """The functions that NumPy answers with a view."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from .._errors import UnsupportedError
 from .context import implements
 from .draft import Value
 from .number import Number, hint
+from .rehearsal import rehearsed
 from .storage import Window
 from .tracer import Tracer, array, op, result_type
 
@@ -32,11 +34,11 @@ def _with_shape(name: str, x: Tracer, shape: Sequence[Any]) -> Tracer:
     )
 
 
-@implements(np.reshape)
+@rehearsed(np.reshape, views=True)
 def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
     if order == "F":
         return _transpose(_reshape(_transpose(a), lengths(shape)[::-1]))
-    if order != "C":
+    if order not in ("C", None):
         raise UnsupportedError(f"kfuse cannot trace order={order!r}, which depends on strides")
     x = array(a)
     dims = op("reshape", x, [-1 if n < 0 else n for n in lengths(shape)]).value.shape
@@ -50,18 +52,18 @@ def _ravel(a: Any, order: str = "C") -> Tracer:
     return _reshape(a, a.size, order)
 
 
-@implements(np.expand_dims)
+@rehearsed(np.expand_dims, views=True)
 def _expand_dims(a: Any, axis: Any) -> Tracer:
     rank, old = a.ndim + len(lengths(axis)), iter(a.shape)
     axes = normalize_axis_tuple(axis, rank)
     return _with_shape("expand_dims", a, [1 if i in axes else next(old) for i in range(rank)])
 
 
-@implements(np.squeeze)
+@rehearsed(np.squeeze, views=True)
 def _squeeze(a: Any, axis: Any = None) -> Tracer:
     if axis is None:
         return _with_shape("squeeze", a, [n for n in a.shape if n != 1])
-    axes = normalize_axis_tuple(axis, a.ndim)
+    axes = normalize_axis_tuple(axis, a.ndim) if a.ndim else ()
     return _with_shape("squeeze", a, op("squeeze", a, axes).value.shape)
 
 
@@ -77,7 +79,7 @@ def at_least_2d(a: Any) -> Tracer:
     return x if x.ndim > 1 else _expand_dims(x, 0)
 
 
-@implements(np.transpose)
+@rehearsed(np.transpose, views=True)
 def _transpose(a: Any, axes: Any = None) -> Tracer:
     order = tuple(reversed(range(a.ndim))) if axes is None else normalize_axis_tuple(axes, a.ndim)
     inverse = np.argsort(order).tolist()
@@ -90,7 +92,7 @@ def _transpose(a: Any, axes: Any = None) -> Tracer:
     )
 
 
-@implements(np.swapaxes)
+@rehearsed(np.swapaxes, views=True)
 def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Tracer:
     order = list(range(a.ndim))
     first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
@@ -98,7 +100,7 @@ def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Tracer:
     return _transpose(a, order)
 
 
-@implements(np.moveaxis)
+@rehearsed(np.moveaxis, views=True)
 def _moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
     sources, places = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
     order = [axis for axis in range(a.ndim) if axis not in sources]
@@ -107,7 +109,7 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
     return _transpose(a, order)
 
 
-@implements(np.broadcast_to)
+@rehearsed(np.broadcast_to, views=True)
 def _broadcast_to(array: Any, shape: Any) -> Any:
     dims = lengths(shape)
     return array.through(Window("broadcast_to", lambda x: op("broadcast_to", x, dims).value, None))
@@ -121,13 +123,13 @@ def _broadcast_arrays(*args: Any) -> tuple[Tracer, ...]:
     return tuple(_broadcast_to(x, every.shape) for x in arrays)
 
 
-@implements(np.flip)
+@rehearsed(np.flip, views=True)
 def _flip(m: Any, axis: Any = None) -> Any:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
-@implements(np.array_split)
+@rehearsed(np.array_split, views=True)
 def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     along = normalize_axis_index(axis, ary.ndim)
     if isinstance(indices_or_sections, int | np.integer):
@@ -142,14 +144,14 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trac
     return [ary[(slice(None),) * along + (slice(start, stop),)] for start, stop in bounds]
 
 
-@implements(np.split)
+@rehearsed(np.split, views=True)
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     if isinstance(indices_or_sections, int | np.integer) and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return _array_split(ary, indices_or_sections, axis)
 
 
-@implements(np.diagonal)
+@rehearsed(np.diagonal, views=True)
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     k = operator.index(offset)
 
@@ -162,9 +164,11 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     return array(a).through(Window("diagonal", read, None))
 
 
-@implements(np.trace)
-def _trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None) -> Any:
-    return _diagonal(a, offset, axis1, axis2).sum(-1, dtype)
+@rehearsed(np.trace)
+def _trace(
+    a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
+) -> Any:
+    return _diagonal(array(a), offset, axis1, axis2).sum(-1, dtype, out)
 
 
 @implements(np.result_type)
@@ -174,14 +178,16 @@ def _result_type(*arrays_and_dtypes: Any) -> Any:
     return result_type(*(np.zeros((), x) if flag else x for x, flag in pairs))
 
 
-implements(np.hsplit)(
+rehearsed(np.hsplit, views=True)(
     lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1))
 )
-implements(np.vsplit)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
-implements(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
-implements(np.flipud)(lambda m: _flip(m, 0))
-implements(np.fliplr)(lambda m: _flip(m, 1))
-implements(np.unstack)(lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0)))
+rehearsed(np.vsplit, views=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
+rehearsed(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
+rehearsed(np.flipud)(lambda m: _flip(m, 0))
+rehearsed(np.fliplr)(lambda m: _flip(m, 1))
+rehearsed(np.unstack)(lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0)))
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+rehearsed(np.size)(
+    lambda a, axis=None: a.size if axis is None else math.prod(a.shape[i] for i in lengths(axis))
+)

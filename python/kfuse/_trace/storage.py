@@ -55,6 +55,11 @@ def write(cell: Cell, window: Window | None, new: Value) -> None:
     cell.value = new
 
 
+def is_writable(window: Window | None) -> bool:
+    """Whether NumPy is sure to give each of the view's elements its own place to write to."""
+    return all(step.write is not None or step.may_copy for step in _path(window))
+
+
 def _path(window: Window | None) -> list[Window]:
     path = []
     while window is not None:

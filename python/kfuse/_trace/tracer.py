@@ -9,8 +9,10 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from .._dtypes import FLOATS, DType, supported
-from .._errors import UnsupportedError
+from .._dtypes import FLOATS, INTEGERS, DType, supported, widened
+from .._errors import GraphError, UnsupportedError
+from .._faults import Fault
+from .._plain import check_plain, plain
 from . import storage
 from .context import current, dispatch
 from .draft import Value
@@ -21,20 +23,39 @@ from .storage import Cell, Window
 # A captured array with more elements is an input of the graph, and not a literal in it.
 _MOST_IN_LITERAL = 64
 _METHODS = frozenset(
-    "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min"
-    " prod ravel repeat round squeeze std sum swapaxes take trace var".split()
+    "all any argmax argmin astype conj conjugate cumprod cumsum diagonal dot max mean min prod"
+    " ravel repeat round squeeze std sum swapaxes take trace var".split()
 )
+# The attributes that only arrays have, or only scalars.
+_OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
 
 
-class Tracer(NDArrayOperatorsMixin):
-    """An array whose type and shape are known, and whose elements are not."""
+class _Unlisted(type):
+    """Hides a class's methods from `Iterable` and its like, which then go by `__class__` alone."""
 
-    __slots__ = ("_source", "_value", "cell", "window")
+    __mro__ = property(lambda cls: ())  # type: ignore
 
-    def __init__(self, value: Value, cell: Cell | None = None, window: Window | None = None):
-        self.cell, self.window = cell or Cell(value), window
+
+class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metaclass]
+    """An array or a NumPy scalar whose type and shape are known, and whose elements are not."""
+
+    __slots__ = ("_source", "_value", "cell", "is_scalar", "window")
+
+    def __init__(
+        self,
+        value: Value,
+        cell: Cell | None = None,
+        window: Window | None = None,
+        is_scalar: bool = False,
+    ):
+        self.cell, self.window, self.is_scalar = cell or Cell(value), window, is_scalar
         self.cell.holders += 1
         self._value, self._source = value, self.cell.value
+
+    # With this, `isinstance` and `match` go the way that they would without tracing.
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.dtype.type if self.is_scalar else np.ndarray
 
     def __del__(self) -> None:
         self.cell.holders -= 1
@@ -50,21 +71,19 @@ class Tracer(NDArrayOperatorsMixin):
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
         value = op("broadcast_to", array(new, self.dtype), self._value.shape).value
-        if self.cell.holders == 1 and not self.cell.is_argument:
+        is_alone = self.cell.holders == 1 and not self.cell.is_argument
+        if is_alone and storage.is_writable(self.window):
             self.cell, self.window = Cell(value, holders=1), None
         else:
             storage.write(self.cell, self.window, value)
         self._value, self._source = value, self.cell.value
 
     def through(self, window: Window) -> "Tracer":
-        """A view of it."""
+        """A view of it, or of a copy if it is a scalar."""
+        if self.is_scalar:
+            return Tracer(self.value).through(window)
         window = dataclasses.replace(window, parent=self.window)
         return Tracer(window.read(self.value), self.cell, window)
-
-    @property
-    def is_scalar(self) -> bool:
-        """Whether NumPy would have a scalar here, as it does for each result without axes."""
-        return self.ndim == 0 and self.window is None and not self.cell.is_argument
 
     @property
     def dtype(self) -> DType:
@@ -102,6 +121,23 @@ class Tracer(NDArrayOperatorsMixin):
     def real(self) -> "Tracer":
         return self
 
+    @property
+    def imag(self) -> Any:
+        return dispatch(np.imag, self)
+
+    @property
+    def device(self) -> str:
+        return "cpu"
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+
+    def copy(self, order: str = "C") -> "Tracer":
+        return self.__copy__()
+
+    def clip(self, min: Any = None, max: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return dispatch(np.clip, self, min, max, *args, **kwargs)
+
     def reshape(self, *shape: Any, **options: Any) -> Any:
         return dispatch(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
 
@@ -112,24 +148,37 @@ class Tracer(NDArrayOperatorsMixin):
         return dispatch(np.ravel, self, order).copy()
 
     def fill(self, value: Any) -> None:
-        self.assign(value)
+        if array(value).ndim:
+            raise ValueError("setting an array element with a sequence.")
+        if not self.is_scalar:
+            self.assign(value)
 
-    def view(self, dtype: Any) -> "Tracer":
-        wanted = supported(dtype)
-        return self.through(
-            Window(
-                "view",
-                lambda x: op("bitcast", x, wanted).value,
-                lambda old, new: op("bitcast", new, old.dtype).value,
-            )
+    def view(self, dtype: Any = None) -> "Tracer":
+        wanted = self.dtype if dtype is None else supported(dtype)
+        view = self.through(
+            Window("view", lambda x: _bitcast(x, wanted), lambda old, new: _bitcast(new, old.dtype))
         )
+        return Tracer(view.value, is_scalar=True) if self.is_scalar else view
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
+    def __getattribute__(self, name: str) -> Any:
+        if name in _OF_ONE_KIND and not hasattr(self.__class__, name):
+            raise AttributeError(name)
+        return object.__getattribute__(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        """It has what NumPy's object has, so that `hasattr` agrees or raises."""
+        kind = self.__class__
+        if not hasattr(kind, name):
+            raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
         if name in _METHODS:
             return lambda *args, **kwargs: dispatch(getattr(np, name), self, *args, **kwargs)
-        if name in ("item", "tolist"):
-            self._refuse(f"call .{name}() on")
-        raise AttributeError(f"kfuse cannot trace the attribute `{name}` of an array")
+        if callable(getattr(kind, name)):
+            return lambda *args, **kwargs: self._refuse(f"call .{name}() on", "do so outside jit")
+        if name == "__array_priority__":
+            return np.zeros((), self.dtype)[() if self.is_scalar else ...].__array_priority__
+        if name.startswith("__array_"):
+            self.__array__()
+        self._refuse(f"read .{name} of", "do so outside jit")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, inputs, kwargs)
@@ -141,7 +190,18 @@ class Tracer(NDArrayOperatorsMixin):
         return dispatch(operator.getitem, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self.is_scalar:
+            raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         dispatch(operator.setitem, self, key, value)
+
+    def __pow__(self, other: Any) -> Any:
+        return dispatch(operator.pow, self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return dispatch(operator.pow, other, self)
+
+    def __ipow__(self, other: Any) -> Any:
+        return dispatch(operator.pow, self, other, self)
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -151,11 +211,20 @@ class Tracer(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
-    def __round__(self, digits: int = 0) -> Any:
+    def __round__(self, digits: int | None = None) -> Any:
+        if not hasattr(self, "__round__"):
+            raise TypeError(f"type numpy.{self.__class__.__name__} doesn't define __round__ method")
+        if digits is None:
+            self._refuse("make a Python int of", "use np.round")
         return dispatch(np.round, self, digits)
 
+    def __format__(self, spec: str) -> str:
+        if spec:
+            self._refuse("format")
+        return repr(self)
+
     def __copy__(self, memo: object = None) -> "Tracer":
-        return Tracer(self.value)
+        return Tracer(self.value, is_scalar=self.is_scalar)
 
     __deepcopy__ = __copy__
 
@@ -187,6 +256,10 @@ class Tracer(NDArrayOperatorsMixin):
         return f"the traced array {name}({value.type}{origin})"
 
 
+def _bitcast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else op("bitcast", x, dtype).value
+
+
 def _named_sources(value: Value) -> list[Value]:
     """The nearest values under an unnamed one that have names."""
     found: list[Value] = []
@@ -198,11 +271,22 @@ def _named_sources(value: Value) -> list[Value]:
 
 
 def op(function: str, *args: Any, **named: Any) -> Tracer:
-    """Calls a function of the language. A `Number` among the arguments is taken as a size."""
+    """Calls a function of the language. A `Number` among the arguments is taken as a size.
+
+    A result without axes is a scalar, as most of NumPy's are.
+    """
     trace = current()
     named = {key: _argument(arg) for key, arg in named.items()}
     label = trace.label or assigned_name()
-    return Tracer(trace.draft.call(label, function, _argument(args), named))
+    value = trace.draft.call(label, function, _argument(args), named)
+    return Tracer(value, is_scalar=not value.shape)
+
+
+def checked(result: Tracer, is_bad: Any, fault: Fault) -> Tracer:
+    """The result, in a graph that raises `fault` if `is_bad` holds for any of its elements."""
+    index = op("where", is_bad, array(fault.index, np.int32), 0)
+    passed = op("take", array([True]), op("broadcast_to", index, result.value.shape), 0)
+    return op("where", passed, result, array(0, result.dtype))
 
 
 def _argument(item: Any) -> Any:
@@ -228,45 +312,56 @@ def result_type(*operands: Any) -> DType:
 
 
 def dtype_of(operand: Any) -> DType:
-    if type(operand) is not Tracer and _holds_traced(operand):
+    if type(operand) is not Tracer and holds_traced(operand):
         operand = hint(operand) if type(operand) is Number else array(operand)
-    return operand.dtype if type(operand) is Tracer else np.asarray(operand).dtype
+    return operand.dtype if type(operand) is Tracer else plain(operand).dtype
 
 
 def array(operand: Any, dtype: Any = None) -> Tracer:
-    """`np.asarray(operand, dtype)`, as a traced array."""
+    """`np.asarray(operand, dtype)`, as a traced array or scalar."""
     wanted = None if dtype is None else supported(dtype)
     if type(operand) is Tracer:
-        return (
-            operand if wanted is None or wanted == operand.dtype else op("astype", operand, wanted)
-        )
+        return operand if wanted is None or wanted == operand.dtype else _cast(operand, wanted)
     if type(operand) is Number:
         return _scalar(operand, supported(dtype_of(operand)) if wanted is None else wanted)
-    if _holds_traced(operand):
+    if holds_traced(operand):
         wanted = np.result_type(*map(dtype_of, operand)) if wanted is None else wanted
         return op("stack", [array(item, wanted) for item in operand])
-    if isinstance(operand, np.ma.MaskedArray):
-        raise UnsupportedError("kfuse cannot trace a masked array")
+    if not np.isscalar(operand) and type(operand) not in (list, tuple):
+        operand = plain(operand)
+    check_plain(operand)
     known = np.asarray(operand, wanted)
     return _constant(np.asarray(known, supported(known.dtype)))
 
 
-def _holds_traced(operand: Any) -> bool:
+def holds_traced(operand: Any) -> bool:
     if type(operand) in (list, tuple):
-        return any(map(_holds_traced, operand))
+        return any(map(holds_traced, operand))
     return type(operand) in (Tracer, Number)
+
+
+def _cast(x: Tracer, dtype: DType) -> Tracer:
+    saturated = op("astype", x, dtype)
+    if x.dtype not in FLOATS or dtype not in INTEGERS or (dtype.kind == "i" and dtype.itemsize > 2):
+        return saturated
+    # NumPy wraps a float that fits in a C int or long, and calls any other an invalid value.
+    through: Any = np.dtype(np.int32 if dtype.itemsize < 4 else np.int64)
+    wide = op("astype", x, widened(x.dtype))
+    fits = op("less", op("abs", wide), -float(np.iinfo(through).min))
+    return op("where", fits, op("astype", op("astype", x, through), dtype), saturated)
 
 
 def _scalar(number: Number, dtype: DType) -> Tracer:
     trace = current(number.tape)
     converted = compute(np.asarray, number, dtype)
-    if number.dim is not None and number.origins <= trace.axes:
-        # The graph must know that this is a length, to be run in batches along it.
+    # The graph must know that this is a length, to be run in batches along it. Beyond 2**53,
+    # NumPy would round it twice on its way to a float.
+    if number.dim is not None and number.origins <= trace.axes and abs(number) <= 2**53:
         bool(compute(np.ndim, converted))  # An int that overflows the type is still an error.
         return op("astype", number, dtype)
     if converted.slot not in trace.scalars:
         trace.scalars[converted.slot] = trace.draft.input("number", dtype, ())
-    return Tracer(trace.scalars[converted.slot])
+    return Tracer(trace.scalars[converted.slot], is_scalar=True)
 
 
 def _constant(known: Any) -> Tracer:
@@ -276,37 +371,50 @@ def _constant(known: Any) -> Tracer:
         return op("zeros", known.shape, dtype)
     if known.ndim > 0 and (bits == bits.flat[0]).all():
         return op("broadcast_to", _constant(known[(0,) * known.ndim + (...,)]), known.shape)
-    if known.size <= _MOST_IN_LITERAL:
+    if known.size <= _MOST_IN_LITERAL and not _has_payload(known, bits):
         return op("asarray", (known.astype(float) if dtype in FLOATS else known).tolist(), dtype)
     trace = current()
     key = dtype, known.shape, known.tobytes()
     if key not in trace.memo:
         trace.memo[key] = trace.draft.input("captured", dtype, known.shape)
         trace.arrays[trace.memo[key]] = np.frombuffer(key[2], dtype).reshape(known.shape)
-    return Tracer(trace.memo[key])
+    return Tracer(trace.memo[key], is_scalar=known.ndim == 0)
 
 
-def deliver(result: Any, out: Any, casting: Any = "same_kind") -> Tracer:
+def _has_payload(known: Any, bits: Any) -> bool:
+    """Whether it has a NaN other than the one that the language can spell."""
+    if known.dtype not in FLOATS:
+        return False
+    with np.errstate(invalid="ignore"):
+        return (np.isnan(known) & (bits != np.array(np.nan, known.dtype).view(bits.dtype))).any()
+
+
+def deliver(result: Any, out: Any, casting: Any = "same_kind", broadcast: bool = False) -> Tracer:
     """The result of a function that takes `out=`."""
     if out is None:
         return result
     if type(out) is not Tracer:
+        check_plain(out)
         raise UnsupportedError(
             "kfuse cannot write a traced value into an array that is not traced; "
             "write `a = a + b`, or make the array with np.zeros_like(x, shape=...)"
         )
+    if out.is_scalar:
+        raise TypeError("the place for a result must be an array, and not a scalar")
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise TypeError(f"cannot cast {result.dtype} to {out.dtype} with casting rule {casting!r}")
+    if not broadcast and result.value.shape != out.value.shape:
+        raise GraphError(f"{out!r} has another shape than the result, {result.value.type}")
     out.assign(result)
     return out
 
 
 def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
-    update, plain = getattr(Tracer, f"__i{name}__"), getattr(Tracer, f"__{name}__")
+    update, replace = getattr(Tracer, f"__i{name}__"), getattr(Tracer, f"__{name}__")
 
     def method(self: Tracer, other: Any) -> Any:
         # `+=` replaces a scalar, and does not change it.
-        return (plain if self.is_scalar else update)(self, other)
+        return (replace if self.is_scalar else update)(self, other)
 
     return method
 

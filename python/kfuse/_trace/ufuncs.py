@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import BOOL, FLOATS, INTEGERS, DType, supported
-from .._errors import UnsupportedError
+from .._errors import GraphError, UnsupportedError
 from .context import dispatch, implements
-from .number import Number, hint
-from .tracer import Tracer, array, deliver, dtype_of, is_weak, op
+from .number import compute, hint
+from .powers import power
+from .rehearsal import dummy, hints
+from .tracer import Tracer, array, deliver, dtype_of, holds_traced, is_weak, op
 
 _COMPARISONS = "equal not_equal less less_equal greater greater_equal".split()
 # The language has these under NumPy's names, as it does SciPy's `erf` and `erfc`.
@@ -19,7 +21,7 @@ _SAME = frozenset(
     " signbit add subtract multiply divide floor_divide remainder fmod maximum minimum copysign"
     " nextafter invert bitwise_and bitwise_or bitwise_xor left_shift right_shift exp exp2 expm1 log"
     " log2 log10 log1p sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh"
-    " arctan2 hypot logaddexp erf erfc power".split()
+    " arctan2 hypot logaddexp erf erfc".split()
     + _COMPARISONS
 )
 _LOGICAL = frozenset("logical_and logical_or logical_xor logical_not".split())
@@ -69,76 +71,108 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "modf": lambda x: (np.copysign(_where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)),
     "expit": lambda x: op("sigmoid", x),
 }
+_ELEMENTWISE = (_SAME, _LOGICAL, _COMPOSED)
 
 
 @implements(np.ufunc)
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = ufunc.__name__
-    outs = kwargs.pop("out", (None,) * ufunc.nout)
-    if (name, method) in _REDUCTIONS:
-        return dispatch(_REDUCTIONS[name, method], inputs[0], **{"axis": 0, **kwargs}, out=outs[0])
-    if method == "outer":
-        x, y = map(array, inputs)
-        inputs, method = (x.reshape(x.shape + (1,) * y.ndim), y), "__call__"
-    if name in _PRODUCTS and method == "__call__":
-        return deliver(dispatch(ufunc, *inputs, **kwargs), outs[0])
-    if method != "__call__" or not (name in _SAME or name in _LOGICAL or name in _COMPOSED):
+    is_known = name == "power" or any(name in names for names in _ELEMENTWISE)
+    if not (
+        (name, method) in _REDUCTIONS
+        or (is_known and method in ("__call__", "outer"))
+        or (name in _PRODUCTS and method == "__call__")
+    ):
         called = name if method == "__call__" else f"{name}.{method}"
         raise UnsupportedError(f"kfuse cannot trace the ufunc {called}")
-    where, casting = kwargs.pop("where", True), kwargs.pop("casting", "same_kind")
-    dtype = kwargs.pop("dtype", None)
-    if unknown := kwargs.keys() - {"order", "subok"}:
+    model = _rehearse(getattr(ufunc, method), inputs, kwargs)
+    outs = kwargs.pop("out", (None,) * ufunc.nout)
+    if (name, method) in _REDUCTIONS:
+        return _reduce(_REDUCTIONS[name, method], inputs[0], outs[0], model.dtype, **kwargs)
+    if method == "outer":
+        x, y = map(array, inputs)
+        inputs = x.reshape(x.shape + (1,) * y.ndim), y
+    where, dtype = kwargs.pop("where", True), kwargs.pop("dtype", None)
+    axis = {"axis": kwargs.pop("axis")} if "axis" in kwargs else {}
+    if unknown := kwargs.keys() - {"casting", "order", "subok"}:
         raise UnsupportedError(f"kfuse cannot trace the argument `{min(unknown)}` of {name}")
 
-    results = _apply(ufunc, inputs, dtype, casting)
+    if name in _PRODUCTS:
+        results = dispatch(ufunc, *_operands(ufunc, inputs, dtype), **axis)
+    else:
+        results = _apply(ufunc, inputs, dtype)
     delivered = []
     for result, out in zip(results if ufunc.nout > 1 else (results,), outs, strict=True):
-        if where is not True and type(out) is Tracer:
-            old, out_of_place = out.copy(), deliver(result, out.copy(), casting)
-            result = _where(where, out_of_place, old)
-        delivered.append(deliver(result, out, casting))
+        if result.ndim == 0:
+            result = Tracer(result.value, is_scalar=True)
+        if where is not True:
+            old = result if out is None else array(out)
+            result = _where(array(where, BOOL), array(result, old.dtype), old)
+        if name in _PRODUCTS and type(out) is Tracer:
+            _check_core(ufunc, inputs, result, out)
+        delivered.append(deliver(result, out, "unsafe", broadcast=True))
     return tuple(delivered) if ufunc.nout > 1 else delivered[0]
 
 
-def _apply(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any, casting: Any) -> Any:
+def _rehearse(function: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    options = {key: dummy(x) if key == "where" else hints(x) for key, x in kwargs.items()}
+    if "out" in kwargs:
+        options["out"] = tuple(map(dummy, kwargs["out"]))
+    with np.errstate(all="ignore"):
+        return function(*map(dummy, inputs), **options)
+
+
+def _reduce(function: Any, x: Any, out: Any, wanted: DType, **options: Any) -> Any:
+    options = {"axis": 0, **options}
+    if function in (np.sum, np.prod, np.cumsum, np.cumprod):
+        return dispatch(function, x, **options, out=out)
+    dtype = options.pop("dtype", None)
+    result = dispatch(function, array(x, dtype), **options, out=out)
+    return result if out is not None else array(result, wanted)
+
+
+def _check_core(ufunc: np.ufunc, inputs: tuple[Any, ...], result: Tracer, out: Tracer) -> None:
+    """A product broadcasts into `out` only along the axes before its own."""
+    own = {"matmul": sum(array(x).ndim > 1 for x in inputs), "vecdot": 0}.get(ufunc.__name__, 1)
+    if own and result.value.shape[-own:] != out.value.shape[-own:]:
+        raise GraphError(f"{out!r} has another shape than the product, {result.value.type}")
+
+
+def _kinds(inputs: tuple[Any, ...]) -> list[Any]:
+    return [type(hint(x)) if is_weak(x) else dtype_of(x) for x in inputs]
+
+
+def _operands(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> list[Tracer]:
+    """The inputs in the types that the ufunc computes in."""
+    signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
+    kinds = (*_kinds(inputs), *[None] * ufunc.nout)
+    # The rehearsal has judged the casts.
+    loop = ufunc.resolve_dtypes(kinds, signature=signature, casting="unsafe")
+    return [array(x, supported(kind)) for x, kind in zip(inputs, loop, strict=False)]
+
+
+def _apply(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> Any:
     name = ufunc.__name__
     if name in _LOGICAL:
         return op(name, *(array(x, BOOL) for x in inputs))
-    kinds = [type(hint(x)) if is_weak(x) else dtype_of(x) for x in inputs]
-    if name in _COMPARISONS and all(kind is int or kind in INTEGERS for kind in kinds):
+    if name in _COMPARISONS and all(kind is int or kind in INTEGERS for kind in _kinds(inputs)):
         return _compare_integers(ufunc, inputs)
-    signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
-    loop = ufunc.resolve_dtypes(
-        (*kinds, *[None] * ufunc.nout), signature=signature, casting=casting
-    )
-    operands = [array(x, supported(kind)) for x, kind in zip(inputs, loop, strict=False)]
-    if name == "power" and (shortcut := _power(operands[0], inputs[1])) is not None:
-        return shortcut
+    operands = _operands(ufunc, inputs, dtype)
+    if name == "power":
+        return power(operands[0], operands[1], inputs[1])
     if name in _COMPOSED:
         return _COMPOSED[name](*operands)
-    if loop[0] == BOOL and not name.startswith(("bitwise", "invert")):
+    if operands[0].dtype == BOOL and not name.startswith(("bitwise", "invert")):
         return array(op(name, *(array(x, np.uint8) for x in operands)), BOOL)
     return op(name, *operands)
-
-
-def _power(base: Tracer, exponent: Any) -> Any:
-    """What NumPy does for some exponents in place of a general power."""
-    if not is_weak(exponent):
-        return None
-    if base.dtype not in FLOATS:
-        if exponent < 0:
-            raise ValueError("Integers to negative integer powers are not allowed.")
-        return None
-    shortcuts = {0.5: "sqrt", 1: "positive", -1: "reciprocal"}
-    if type(exponent) is not Number and exponent in shortcuts:
-        return op(shortcuts[exponent], base)
-    return None
 
 
 def _compare_integers(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     """Compares by value, even where no one type holds both sides."""
     name, (x, y) = ufunc.__name__, inputs
     dtypes: list[DType] = [dtype_of(side) for side in inputs if not is_weak(side)]
+    if not dtypes:
+        return array(compute(ufunc, x, y) if holds_traced(inputs) else ufunc(x, y))
     if len(dtypes) == 1:
         number, limits = x if is_weak(x) else y, np.iinfo(dtypes[0])
         above = bool(number > limits.max)

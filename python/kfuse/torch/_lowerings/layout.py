@@ -97,7 +97,7 @@ def _iota(_: Node, length: Any, *, start: Any, step: Any, **options: Any) -> Any
 def _cat(node: Node, tensors: Any, dim: int = 0) -> Any:
     # An empty tensor with one axis goes with tensors of any shape.
     parts = [x for x in tensors if x.value.shape != (0,)] or tensors
-    return np.concatenate(parts, dim, dtype=result_dtype(node))
+    return np.concatenate([array(x, result_dtype(node)) for x in parts], dim)
 
 
 @lowers("repeat", LOCAL)

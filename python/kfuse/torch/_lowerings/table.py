@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch.fx import Node, map_arg
 
-from ..._dtypes import FLOATS, DType
+from ..._dtypes import DType, widened
 from ..._trace.tracer import Tracer, array
 from .. import _meta
 
@@ -60,11 +59,6 @@ def _plain(args: Any) -> list[Any]:
 def result_dtype(node: Node) -> DType:
     fake = _meta.value(node)
     return _meta.DTYPES[(fake[0] if isinstance(fake, list | tuple) else fake).dtype]
-
-
-def widened(dtype: DType) -> DType:
-    """The type that PyTorch computes in: 16-bit floats round only their result."""
-    return np.dtype(np.float32) if dtype in FLOATS and dtype.itemsize == 2 else dtype
 
 
 def computed(node: Node, operand: Any) -> Any:

@@ -1,0 +1,98 @@
+"""Lets NumPy judge a call first, on cheap arrays of the same types.
+
+So a call is rejected for whatever NumPy rejects in its types, axes and options, with NumPy's own
+error. The rehearsal also tells whether a result without axes is a scalar or an array.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .context import implements
+from .number import Number
+from .tracer import Tracer, array, dtype_of, holds_traced
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# The parameters that take an array, and those that take a list of them.
+_ARRAYS = frozenset(
+    """a b v x y x1 x2 m p A arr ary array values out where weights condition default a_min a_max
+    min max prepend append indices dst src dx rtol atol""".split()
+)
+_LISTS = frozenset("arrays tup condlist choicelist".split())
+
+
+def rehearsed(*functions: Any, views: bool = False) -> Callable[[F], F]:
+    """As `implements`, with a rehearsal before each call.
+
+    Every length is 1 in it, so that shapes are left to the language. A function that makes only
+    `views` costs nothing at any size, and gets the true lengths.
+    """
+
+    def register(implementation: F) -> F:
+        for function in functions:
+            implements(function)(_after_rehearsal(function, implementation, views))
+        return implementation
+
+    return register
+
+
+def _after_rehearsal(function: Any, implementation: Any, views: bool) -> Callable[..., Any]:
+    signature = inspect.signature(implementation)
+
+    def dummy_for(name: str, value: Any) -> Any:
+        if name in _LISTS and type(value) in (list, tuple):
+            return tuple(dummy(item) for item in value)
+        if name in _ARRAYS or name in _LISTS:
+            # Index 0 is the only one that an axis of length 1 has.
+            return dummy(value, views, fill=int(name != "indices"))
+        # The count is 1 here, of which NumPy would warn.
+        return 0 if name in ("ddof", "correction") and value is not None else hints(value)
+
+    names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+
+    @functools.wraps(implementation)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        signature.bind(*args, **kwargs)
+        dummies = [*map(dummy_for, names, args), *map(dummy, args[len(names) :])]
+        with np.errstate(all="ignore"):
+            model = function(*dummies, **{key: dummy_for(key, x) for key, x in kwargs.items()})
+        return _like(implementation(*args, **kwargs), model)
+
+    return call
+
+
+def dummy(operand: Any, true_lengths: bool = False, fill: Any = 1) -> Any:
+    """Something real that NumPy treats as it would the operand."""
+    if type(operand) is Number:
+        return operand.hint
+    if type(operand) is not Tracer and (operand is None or np.isscalar(operand)):
+        return operand
+    if type(operand) is list and not operand:
+        return operand  # It has no type of its own.
+    dtype = dtype_of(operand)
+    if type(operand) is Tracer and operand.is_scalar:
+        return dtype.type(fill)
+    shape = array(operand).shape if holds_traced(operand) else np.shape(operand)
+    if true_lengths:
+        return np.broadcast_to(dtype.type(fill), hints(shape))
+    return np.full((1,) * len(shape), fill, dtype)
+
+
+def hints(value: Any) -> Any:
+    """An option, such as an axis or a shape, as it is in the call that is being traced."""
+    if type(value) in (list, tuple):
+        return type(value)(map(hints, value))
+    if type(value) is Tracer:
+        return dummy(value)
+    return value.hint if type(value) is Number else value
+
+
+def _like(result: Any, model: Any) -> Any:
+    is_scalar = not isinstance(model, np.ndarray)
+    if type(result) is Tracer and result.ndim == 0 and result.is_scalar != is_scalar:
+        return Tracer(result.value, is_scalar=is_scalar)
+    return result
