@@ -1,5 +1,6 @@
 //! What a caller may choose about compiling, and the device facts that follow from it.
 
+use std::env;
 use std::time::Duration;
 
 use crate::knobs::{Knob, Knobs};
@@ -16,13 +17,14 @@ pub enum Target {
     Gpu,
 }
 
-/// How to compile. No option changes a result.
+/// How to compile. No option changes a result on an exact device.
 #[derive(Clone, Debug)]
 #[must_use = "each method gives new options"]
 pub struct Options {
     target: Option<Target>,
     pub(crate) cache: Option<Cache>,
     pub(crate) fuse: bool,
+    pub(crate) allow_inexact: bool,
     pub(crate) tune: Option<Duration>,
     /// Settings that take the place of any that tuning found.
     pub(crate) knobs: Option<Knobs>,
@@ -45,6 +47,7 @@ impl Options {
             target: None,
             cache: Cache::user(),
             fuse: true,
+            allow_inexact: env::var_os("KFUSE_ALLOW_INEXACT").is_some_and(|value| value == "1"),
             tune: None,
             knobs: None,
             scramble: None,
@@ -67,6 +70,13 @@ impl Options {
     /// With `false`, every operation but a view is a kernel of its own.
     pub fn fuse(self, fuse: bool) -> Options {
         Options { fuse, ..self }
+    }
+
+    /// With `true`, a graph runs although it depends on one of the device's
+    /// [caveats](DeviceInfo::caveats), and its results may differ from the interpreter's. The
+    /// default is whether `KFUSE_ALLOW_INEXACT` is `1`. A device that cuts loops short never runs.
+    pub fn allow_inexact(self, allow_inexact: bool) -> Options {
+        Options { allow_inexact, ..self }
     }
 
     /// Has the first call in each class of sizes [tune](crate::Program::tune) on its inputs for

@@ -1,13 +1,26 @@
 //! Devices, the options for them, and the tensors that stay on them.
 
-use kfuse::{Device, Options, Target};
+use std::ffi::CString;
+
+use kfuse::{Device, DeviceInfo, Graph, Options, Target};
+use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
 use crate::array::{Array, to_numpy};
 use crate::error::released;
 
-pub fn open(selector: Option<&str>) -> kfuse::Result<Device> {
-    selector.map_or_else(Device::open_default, Device::open)
+/// The device that `selector` names, or the default one for the graph.
+pub fn open(selector: Option<&str>, graph: &Graph) -> kfuse::Result<Device> {
+    selector.map_or_else(|| Device::open_for(graph), Device::open)
+}
+
+/// The same, with a warning for each of the command's notices.
+pub fn open_to_run(py: Python<'_>, selector: Option<&str>, graph: &Graph) -> PyResult<Device> {
+    let device = released(py, || open(selector, graph))?;
+    for notice in py.detach(|| device.notices(selector)) {
+        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(notice)?, 1)?;
+    }
+    Ok(device)
 }
 
 pub fn options(target: Option<&str>) -> Options {
@@ -23,11 +36,11 @@ type Facts = (usize, String, String, String, Vec<&'static str>);
 
 #[pyfunction]
 pub fn devices(py: Python<'_>) -> PyResult<Vec<Facts>> {
-    let facts = released(py, Device::list)?.into_iter().map(|info| {
+    let facts = |info: DeviceInfo| {
         let caveats = info.caveats();
         (info.index, info.name, info.platform, info.kind.to_string(), caveats)
-    });
-    Ok(facts.collect())
+    };
+    released(py, || Ok(Device::list()?.into_iter().map(facts).collect()))
 }
 
 #[pyclass(frozen, module = "kfuse._core")]
@@ -35,7 +48,11 @@ pub struct DeviceTensor(pub kfuse::DeviceTensor);
 
 #[pyfunction]
 pub fn upload(py: Python<'_>, array: Array, device: Option<&str>) -> PyResult<DeviceTensor> {
-    released(py, || open(device)?.upload(array.view()?)).map(DeviceTensor)
+    released(py, || {
+        let view = array.view()?;
+        let device = device.map_or_else(|| Device::open_to_hold(view.dtype()), Device::open)?;
+        device.upload(view).map(DeviceTensor)
+    })
 }
 
 #[pymethods]

@@ -83,8 +83,14 @@ impl Plan {
         target: Option<&str>,
     ) -> PyResult<Plan> {
         released(py, || {
-            let opened = match open(device) {
-                Err(error) if error.kind() == ErrorKind::NoDevice && device.is_none() => None,
+            let opened = match open(device, &graph.0) {
+                // A driver that cannot make its cache has no devices.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::NoDevice | ErrorKind::File)
+                        && device.is_none() =>
+                {
+                    None
+                }
                 result => Some(result?),
             };
             let sizes: Vec<_> = sizes.iter().map(|(name, value)| (name.as_str(), *value)).collect();

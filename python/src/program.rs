@@ -3,7 +3,7 @@
 use pyo3::prelude::*;
 
 use crate::array::{Array, Results, results};
-use crate::device::{DeviceTensor, open, options};
+use crate::device::{DeviceTensor, open_to_run, options};
 use crate::error::released;
 use crate::graph::Graph;
 
@@ -25,8 +25,8 @@ impl Program {
         device: Option<&str>,
         target: Option<&str>,
     ) -> PyResult<Program> {
-        released(py, || kfuse::Program::new(&graph.0, &open(device)?, &options(target)))
-            .map(Program)
+        let device = open_to_run(py, device, &graph.0)?;
+        released(py, || kfuse::Program::new(&graph.0, &device, &options(target))).map(Program)
     }
 
     #[getter]

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
 use crate::array::{Array, Results, results, views};
-use crate::device::{open, options};
+use crate::device::{open_to_run, options};
 use crate::error::{invalid, raise, released};
 use crate::graph::Graph;
 
@@ -82,9 +82,10 @@ impl Stream {
         target: Option<&str>,
         interpret: bool,
     ) -> PyResult<Stream> {
-        released(py, || match interpret {
-            true => stream::Stream::interpreted(&graph.0, size),
-            false => stream::Stream::new(&graph.0, size, &open(device)?, &options(target)),
+        let device = (!interpret).then(|| open_to_run(py, device, &graph.0)).transpose()?;
+        released(py, || match &device {
+            None => stream::Stream::interpreted(&graph.0, size),
+            Some(device) => stream::Stream::new(&graph.0, size, device, &options(target)),
         })
         .map(Stream)
     }

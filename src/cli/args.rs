@@ -13,8 +13,9 @@ use crate::values::{self, InputFile, OutputFile};
 
 const ENVIRONMENT: &str = "\
 Environment:
-  KFUSE_DEVICE     The device to use where --device is not given
-  KFUSE_CACHE_DIR  Where built kernels are kept
+  KFUSE_DEVICE         The device to use where --device is not given
+  KFUSE_CACHE_DIR      Where built kernels are kept
+  KFUSE_ALLOW_INEXACT  With 1, a graph runs on a device that would round it wrongly
 
 Exit status: 0 fine, 1 the job failed or `check` found a difference, 2 wrong usage.";
 

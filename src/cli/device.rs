@@ -2,37 +2,39 @@
 
 use std::env;
 
-use kfuse::{Device, DeviceInfo, ErrorKind, Result};
+use kfuse::{Device, DeviceInfo, ErrorKind, Graph, Result};
 
 use crate::console::notice;
 
-/// The device that `selector` names, or the default one. Says what it does not vouch for.
-pub fn open(selector: Option<&str>) -> Result<Device> {
-    let device = selector.map_or_else(Device::open_default, Device::open)?;
-    let (name, caveats) = (&device.info().name, device.info().caveats());
-    if !caveats.is_empty() {
-        let caveats = caveats.join("; ");
-        notice(format!("{name} does not vouch for {caveats}, so results may not be exact"));
-    }
+/// The device that `selector` names, or the default one for the graph. Says what it gets wrong.
+pub fn open(selector: Option<&str>, graph: &Graph) -> Result<Device> {
+    let device = open_quietly(selector, graph)?;
+    device.notices(selector).into_iter().for_each(notice);
     Ok(device)
 }
 
+fn open_quietly(selector: Option<&str>, graph: &Graph) -> Result<Device> {
+    selector.map_or_else(|| Device::open_for(graph), Device::open)
+}
+
 /// As [`open`], but `None` where there is no device at all and none was asked for.
-pub fn open_if_any(selector: Option<&str>) -> Result<Option<Device>> {
-    match open(selector) {
+pub fn open_if_any(selector: Option<&str>, graph: &Graph) -> Result<Option<Device>> {
+    match open(selector, graph) {
         Err(error) if error.kind() == ErrorKind::NoDevice && !is_asked_for(selector) => Ok(None),
         result => result.map(Some),
     }
 }
 
 /// As [`open_if_any`], but a broken driver is no failure either, since a plan needs none.
-pub fn info_to_plan_for(selector: Option<&str>) -> Result<Option<DeviceInfo>> {
-    match open_if_any(selector) {
+pub fn info_to_plan_for(selector: Option<&str>, graph: &Graph) -> Result<Option<DeviceInfo>> {
+    match open_quietly(selector, graph) {
         Err(error) if !is_asked_for(selector) => {
-            notice(format!("planning for a generic CPU: {error}"));
+            if error.kind() != ErrorKind::NoDevice {
+                notice(format!("planning for a generic CPU: {error}"));
+            }
             Ok(None)
         }
-        result => Ok(result?.map(|device| device.info().clone())),
+        result => Ok(Some(result?.info().clone())),
     }
 }
 

@@ -66,7 +66,7 @@ impl Report<'_> {
             format!("{name} ({kind}), {platform}, driver {driver}"),
         ];
         lines.extend(
-            self.device.caveats().iter().map(|what| format!("It does not vouch for {what}.")),
+            self.device.caveats().iter().map(|what| format!("It fails kfuse's test of {what}.")),
         );
         lines.extend(self.finding.lines().map(str::to_owned));
         lines.push(format!("To replay it in this folder: {}", self.command(Path::new(""))));

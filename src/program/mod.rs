@@ -5,6 +5,7 @@
 
 mod access;
 mod call;
+mod fitness;
 mod guard;
 mod job;
 mod prepare;
@@ -53,9 +54,9 @@ pub struct Program {
     has_run: AtomicBool,
 }
 
-/// Compiles a graph for the default device, with the default options.
+/// Compiles a graph for [its default device](Device::open_for), with the default options.
 pub fn compile(graph: &Graph) -> Result<Program> {
-    Program::new(graph, &Device::open_default()?, &Options::new())
+    Program::new(graph, &Device::open_for(graph)?, &Options::new())
 }
 
 impl Program {

@@ -11,6 +11,7 @@ use kfuse_ir::window::Windows;
 use kfuse_ir::{Graph, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::fitness;
 use crate::fuse::Step;
 use crate::index::SizeClass;
 use crate::knobs::Knobs;
@@ -141,6 +142,9 @@ impl Variants {
             code.check_device(device.info())?;
             if let Some(edit) = options.tamper {
                 code.source = edit(&code.source);
+            }
+            if !code.launches.is_empty() {
+                fitness::check(graph, device, options)?;
             }
             let twin = self.variants.values().find(|variant| variant.code.source == code.source);
             let module = match twin {

@@ -12,9 +12,9 @@ use super::buffer::Allocation;
 use super::driver::{self, Fault, lock};
 use super::pool::Pool;
 use super::queue::Queue;
-use super::select::select;
+use super::select::{self, Needs};
 use super::watch::Watch;
-use super::{DeviceInfo, DeviceKind, discover, host_memory};
+use super::{Cache, DeviceInfo, DeviceKind, discover, host_memory, isolate};
 
 /// An OpenCL device that is ready to run programs. Cheap to clone, and to share between threads.
 #[derive(Clone)]
@@ -35,18 +35,28 @@ impl Device {
     }
 
     /// Opens the device that `KFUSE_DEVICE` selects (see [`Device::open`]), or else the first GPU,
-    /// or else the first device. Fails with [`NoDevice`](crate::ErrorKind::NoDevice) only if there
-    /// is none at all.
+    /// or else the first device. Of several, it passes over those with
+    /// [caveats](DeviceInfo::caveats). Fails with [`NoDevice`](crate::ErrorKind::NoDevice) only if
+    /// there is none at all.
     pub fn open_default() -> Result<Device> {
-        let selector = env::var_os("KFUSE_DEVICE").filter(|selector| !selector.is_empty());
-        let selector = selector.as_ref().map(|selector| selector.to_string_lossy());
-        Device::open_index(select(&Device::list()?, selector.as_deref())?)
+        Device::open_meeting(&Needs::default())
+    }
+
+    /// The same, for work with these needs.
+    pub(crate) fn open_meeting(needs: &Needs) -> Result<Device> {
+        if let Some(selector) = selector_variable() {
+            return Device::open(&selector);
+        }
+        let cache = Cache::user();
+        Device::open_index(select::best(&Device::list()?, needs, |info| {
+            info.flaws(cache.as_ref())
+        })?)
     }
 
     /// Opens the first device that `selector` matches: an index into [`Device::list`], `cpu`,
     /// `gpu`, or a part of the device's or its platform's name, in any case.
     pub fn open(selector: &str) -> Result<Device> {
-        Device::open_index(select(&Device::list()?, Some(selector))?)
+        Device::open_index(select::named(&Device::list()?, selector)?)
     }
 
     /// What the device says about itself.
@@ -54,7 +64,32 @@ impl Device {
         &self.0.info
     }
 
-    fn open_index(index: usize) -> Result<Device> {
+    /// What a user should hear on getting this device for `selector`: its flaws, and those of the
+    /// devices that were passed over for it.
+    #[doc(hidden)]
+    pub fn notices(&self, selector: Option<&str>) -> Vec<String> {
+        let (own, cache) = (self.info(), Cache::user());
+        let is_named = selector.is_some() || selector_variable().is_some();
+        let others = if is_named { Vec::new() } else { Device::list().unwrap_or_default() };
+        let earlier = select::preferred(&others).take_while(|other| other.index != own.index);
+        let mut notices = Vec::new();
+        for other in earlier {
+            let reason = match other.flaws(cache.as_ref()) {
+                Ok(flaws) if flaws.is_empty() => continue,
+                Ok(flaws) => other.failure(&flaws),
+                Err(error) => error.message().lines().next().unwrap_or_default().to_owned(),
+            };
+            notices.push(format!("{reason}, so {} is used", own.name));
+        }
+        // If it cannot be tried, the build says why.
+        let flaws = self.flaws(cache.as_ref()).unwrap_or_default();
+        if !flaws.is_empty() {
+            notices.push(format!("{}, so it is not exact for every graph", own.failure(&flaws)));
+        }
+        notices
+    }
+
+    pub(super) fn open_index(index: usize) -> Result<Device> {
         static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         let found = &discover::devices()?[index];
         let failed = |fault: Fault| fault.during(format_args!("open {}", found.info.name));
@@ -64,7 +99,8 @@ impl Device {
         if let Some(device) = open.iter().find(|device| device.info().index == index) {
             return Ok(device.clone());
         }
-        let device = Device::new(found.info.clone(), Queue::new(found).map_err(failed)?);
+        let start = || Queue::new(found).map(|queue| Device::new(found.info.clone(), queue));
+        let device = isolate::on_own_thread(start).flatten().map_err(failed)?;
         open.push(device.clone());
         Ok(device)
     }
@@ -133,6 +169,11 @@ impl Device {
             result => result,
         }
     }
+}
+
+fn selector_variable() -> Option<String> {
+    let selector = env::var_os("KFUSE_DEVICE").filter(|selector| !selector.is_empty());
+    selector.map(|selector| selector.to_string_lossy().into_owned())
 }
 
 impl fmt::Debug for Device {

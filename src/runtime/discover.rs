@@ -11,7 +11,8 @@ use kfuse_ir::Result;
 use ocl::core::{self, DeviceId, PlatformId, PlatformInfo, ffi};
 
 use super::driver::{self, Fault, NO_PLATFORM, check};
-use super::{DeviceInfo, DeviceKind};
+use super::info::POCL;
+use super::{DeviceInfo, DeviceKind, disk, environment, isolate};
 
 /// A device that could be opened.
 pub struct Found {
@@ -24,7 +25,12 @@ pub struct Found {
 pub fn devices() -> Result<&'static [Found]> {
     // Besides saving time, this keeps threads from racing through a driver's initialisation.
     static FOUND: OnceLock<Result<Vec<Found>>> = OnceLock::new();
-    let found = FOUND.get_or_init(|| search().map_err(|fault| fault.during("list OpenCL devices")));
+    let found = FOUND.get_or_init(|| {
+        environment::observe();
+        disk::locate();
+        let found = isolate::on_own_thread(search).flatten();
+        found.map_err(|fault| fault.during("list OpenCL devices"))
+    });
     found.as_deref().map_err(Clone::clone)
 }
 
@@ -59,10 +65,20 @@ fn search() -> Result<Vec<Found>, Fault> {
         let devices = handles("clGetDeviceIDs", |capacity, list, count| unsafe {
             ffi::clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, capacity, list, count)
         });
+        // SAFETY: it comes from the driver, and stays valid for the life of the process.
+        let platform = unsafe { PlatformId::from_raw(platform) };
+        let is_pocl = || {
+            let name = core::get_platform_info(platform, PlatformInfo::Name);
+            name.is_ok_and(|name| tidy(&name.to_string()) == POCL)
+        };
+        // PoCL has no devices where it cannot make its cache.
+        let devices = devices.and_then(|ids| match ids.is_empty() && is_pocl() {
+            true => disk::require_for_pocl(disk::to_compile(0)).map(|()| ids),
+            false => Ok(ids),
+        });
         for id in devices.map_err(|cause| fault = Some(cause)).unwrap_or_default() {
-            // SAFETY: both come from the driver, and stay valid for the life of the process.
-            let (platform, id) =
-                unsafe { (PlatformId::from_raw(platform), DeviceId::from_raw(id)) };
+            // SAFETY: as for the platform.
+            let id = unsafe { DeviceId::from_raw(id) };
             match describe(found.len(), platform, id) {
                 Ok(Some(info)) => found.push(Found { platform, id, info }),
                 Ok(None) => {}
@@ -135,9 +151,7 @@ fn describe(index: usize, platform: PlatformId, id: DeviceId) -> Result<Option<D
         cache_bytes: size(ffi::CL_DEVICE_GLOBAL_MEM_CACHE_SIZE).unwrap_or(0),
         local_memory_bytes: size(ffi::CL_DEVICE_LOCAL_MEM_SIZE)?,
         max_group_size: size(ffi::CL_DEVICE_MAX_WORK_GROUP_SIZE)?.max(1),
-        has_denormals: floats & ffi::CL_FP_DENORM != 0,
         has_exact_division: floats & ffi::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
-        has_fma: floats & ffi::CL_FP_FMA != 0,
         versions: [platform_text(PlatformInfo::Version)?, text(ffi::CL_DEVICE_VERSION)?],
     }))
 }

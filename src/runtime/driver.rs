@@ -12,6 +12,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use kfuse_ir::float_mode::DefaultMode;
 use kfuse_ir::{Error, ErrorKind};
 use num_traits::FromPrimitive;
 use ocl::core::{self, Status, ffi};
@@ -26,6 +27,8 @@ pub enum Fault {
     Status(&'static str, i32),
     /// Memory is short by kfuse's own count, as these words say.
     NoRoom(String),
+    /// The driver cannot write its files, as these words say.
+    Disk(String),
     /// Anything else, in words.
     Other(String),
 }
@@ -52,6 +55,7 @@ impl Fault {
                 ffi::CL_MEM_OBJECT_ALLOCATION_FAILURE | ffi::CL_OUT_OF_HOST_MEMORY,
             )
             | Fault::NoRoom(_) => ErrorKind::OutOfMemory,
+            Fault::Disk(_) => ErrorKind::File,
             _ => ErrorKind::Device,
         };
         let cause = match self {
@@ -59,7 +63,7 @@ impl Fault {
                 Some(status) => format!("{call} returned {status:?}"),
                 None => format!("{call} returned status {code}"),
             },
-            Fault::NoRoom(cause) | Fault::Other(cause) => cause,
+            Fault::NoRoom(cause) | Fault::Disk(cause) | Fault::Other(cause) => cause,
         };
         Error::new(kind, format!("cannot {action}: {cause}"))
     }
@@ -95,13 +99,16 @@ pub fn serialize_calls() {
 /// Permission to call the driver. Not reentrant: end it before dropping a [`Handle`].
 pub struct Permit {
     _turn: Option<MutexGuard<'static, ()>>,
+    /// A driver may run a kernel on the thread that calls it.
+    _mode: DefaultMode,
 }
 
 /// Waits for a turn where the driver needs that, unless the process is a child of `fork`.
 pub fn enter() -> Result<Permit, Fault> {
     static TURN: Mutex<()> = Mutex::new(());
     refuse_if_forked()?;
-    Ok(Permit { _turn: ONE_AT_A_TIME.load(Ordering::SeqCst).then(|| lock(&TURN)) })
+    let _turn = ONE_AT_A_TIME.load(Ordering::SeqCst).then(|| lock(&TURN));
+    Ok(Permit { _turn, _mode: DefaultMode::enter() })
 }
 
 /// A child of `fork` has none of the driver's threads, and would wait for them for ever.

@@ -48,6 +48,20 @@ impl Event {
         status.is_ok_and(|status| status == ffi::CL_COMPLETE)
     }
 
+    /// Drops `value` when it has happened, on a thread of the driver's. If the driver refuses that,
+    /// the value leaks.
+    pub(super) fn keep_until_then<T: Send + 'static>(&self, value: T) -> Result<(), Fault> {
+        extern "C" fn release<T>(_event: ffi::cl_event, _status: i32, value: *mut c_void) {
+            // SAFETY: this box was leaked for the callback, which the driver calls once.
+            drop(unsafe { Box::from_raw(value.cast::<T>()) });
+        }
+        let (_permit, value) = (driver::enter()?, Box::into_raw(Box::new(value)).cast());
+        // SAFETY: the event is alive, and the callback expects exactly this pointer.
+        driver::check("clSetEventCallback", unsafe {
+            ffi::clSetEventCallback(self.as_raw(), ffi::CL_COMPLETE, Some(release::<T>), value)
+        })
+    }
+
     /// How long its command ran. It must have ended, on a queue that profiles.
     pub(super) fn duration(&self) -> Result<Duration, Fault> {
         // SAFETY: the event is alive, and these queries give a `ulong`.

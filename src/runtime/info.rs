@@ -2,6 +2,11 @@
 
 use std::fmt;
 
+use super::{Flaw, environment};
+
+/// The name of PoCL's platform.
+pub(super) const POCL: &str = "Portable Computing Language";
+
 /// The family that a device belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -56,23 +61,31 @@ pub struct DeviceInfo {
     pub local_memory_bytes: usize,
     /// The most work-items in a group.
     pub max_group_size: usize,
-    pub(super) has_denormals: bool,
+    /// Whether it advertises that, and so must take the option for it.
     pub(super) has_exact_division: bool,
-    pub(super) has_fma: bool,
     /// The full version strings of platform and device, which often name the compiler and target.
     pub(super) versions: [String; 2],
 }
 
 impl DeviceInfo {
-    /// The parts of exact `f32` arithmetic that the device does not vouch for, each a phrase that
-    /// completes "does not vouch for ...". It still runs, and its results may well be exact.
-    pub fn caveats(&self) -> Vec<&'static str> {
-        let promises = [
-            (self.has_denormals, "denormal numbers"),
-            (self.has_exact_division, "correctly rounded division and square root"),
-            (self.has_fma, "fused multiply-add"),
-        ];
-        promises.into_iter().filter(|(made, _)| !made).map(|(_, caveat)| caveat).collect()
+    /// What tells it and its driver from others in any process.
+    pub(super) fn identity(&self) -> [&str; 5] {
+        [&self.name, &self.platform, &self.driver, &self.versions[0], &self.versions[1]]
+    }
+
+    /// The words that it has these flaws.
+    pub(crate) fn failure(&self, flaws: &[Flaw]) -> String {
+        let phrases: Vec<_> = flaws.iter().map(|flaw| flaw.phrase()).collect();
+        format!("{} fails kfuse's test of {}", self.name, phrases.join("; "))
+    }
+
+    /// A further sentence on the build options that it takes from the environment, or nothing.
+    pub(crate) fn blame(&self) -> String {
+        environment::blame(&self.platform)
+    }
+
+    pub(super) fn is_pocl(&self) -> bool {
+        self.platform == POCL
     }
 
     /// The simulator needs workarounds that no real driver does.
@@ -99,9 +112,7 @@ impl DeviceInfo {
             cache_bytes: 0,
             local_memory_bytes: 1 << 15,
             max_group_size: 256,
-            has_denormals: true,
             has_exact_division: true,
-            has_fma: true,
             versions: Default::default(),
         }
     }

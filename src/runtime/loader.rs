@@ -83,6 +83,7 @@ forward! {
     clEnqueueMarkerWithWaitList(queue: Ptr, waits: u32, wait_list: Ptr, event: Ptr) -> i32;
     clGetEventInfo(event: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
     clGetEventProfilingInfo(event: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
+    clSetEventCallback(event: Ptr, status: i32, notify: Ptr, data: Ptr) -> i32;
     clRetainEvent(event: Ptr) -> i32;
     clReleaseEvent(event: Ptr) -> i32;
 
@@ -143,6 +144,6 @@ mod unused {
         clEnqueueWriteImage clGetExtensionFunctionAddressForPlatform clGetImageInfo
         clGetKernelArgInfo clGetKernelInfo clGetSamplerInfo clGetSupportedImageFormats clLinkProgram
         clReleaseDevice clReleaseSampler clRetainDevice clRetainKernel clRetainProgram
-        clRetainSampler clSetEventCallback clSetUserEventStatus clWaitForEvents
+        clRetainSampler clSetUserEventStatus clWaitForEvents
     }
 }

@@ -9,23 +9,31 @@
 
 mod buffer;
 mod cache;
+mod compile;
 mod destination;
 mod device;
 mod discover;
+mod disk;
 mod driver;
+mod environment;
 mod event;
+mod flaw;
 mod host_memory;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod info;
+mod isolate;
 mod lent;
 #[cfg(feature = "loader")]
 mod loader;
 mod module;
 mod pool;
+mod probe;
 mod queue;
 mod region;
 mod select;
+#[cfg(unix)]
+mod signals;
 mod source;
 mod stage;
 mod tensor;
@@ -35,13 +43,16 @@ mod watch;
 
 pub(crate) use buffer::{ALIGNMENT, Buffer};
 pub use cache::{Cache, CacheUsage};
+pub(crate) use compile::BUILD_OPTIONS;
 pub use destination::Destination;
 pub use device::Device;
 pub(crate) use driver::lock;
 pub use event::Event;
+pub(crate) use flaw::Flaw;
 pub use info::{DeviceInfo, DeviceKind};
-pub(crate) use module::{Arg, BUILD_OPTIONS, Module};
+pub(crate) use module::{Arg, Module};
 pub(crate) use region::Region;
+pub(crate) use select::Needs;
 pub use source::Source;
 pub(crate) use stage::{Route, Seat, Stage};
 pub use tensor::DeviceTensor;

@@ -1,20 +1,21 @@
 //! Builds OpenCL C for a device, through the cache, and launches its kernels.
 
-use std::ffi::CString;
 use std::sync::Mutex;
 use std::time::Duration;
 use std::{fmt, ptr};
 
 use kfuse_ir::{Error, ErrorKind, Result};
-use ocl::core::{self, Kernel, Program, ProgramBuildInfo, ProgramInfo, ProgramInfoResult, ffi};
+use ocl::core::{self, Kernel, Program, ffi};
 
 use super::cache::Key;
+use super::compile::{self, Code, Failure};
 use super::driver::{self, Fault, Handle, check, lock};
+use super::isolate::{self, Waitable};
 use super::queue::Queue;
-use super::{Buffer, Cache, Device, DeviceInfo, Event};
+use super::{Buffer, Cache, Device, DeviceInfo, Event, Flaw, disk};
 
-/// What a build needs for exact results.
-pub(crate) const BUILD_OPTIONS: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
+/// PoCL compiles a kernel at its first launch below this many work-items, and at its first beyond.
+const LARGE_GRID: usize = 65_535;
 
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -29,14 +30,22 @@ pub(crate) enum Arg<'a> {
 pub(crate) struct Module {
     device: Device,
     /// A kernel holds its arguments, so it is locked from setting them to enqueueing.
-    kernels: Vec<(String, Mutex<Handle<Kernel>>)>,
+    kernels: Vec<(String, Mutex<Slot>)>,
     program: Handle<Program>,
+    /// The room on disk that compiling takes, where the driver puts that off until a launch.
+    room_to_launch: Option<usize>,
     #[cfg(test)]
     was_cached: bool,
     /// Where the binary goes, until it has been stored.
     unsaved: Mutex<Option<(Cache, Key)>>,
     /// The end of the first run, if that was not waited for.
     first_run: Mutex<Option<Event>>,
+}
+
+struct Slot {
+    kernel: Handle<Kernel>,
+    /// Whether it has been launched on a small grid, and on a large one.
+    launched: [bool; 2],
 }
 
 impl Device {
@@ -48,64 +57,78 @@ impl Device {
         kernel_names: &[String],
         cache: Option<&Cache>,
     ) -> Result<Module> {
-        let options = option_sets(self.info());
+        let options = self.build_options(cache)?;
         let entry = cache.map(|cache| (cache.clone(), key(self.info(), &options, source)));
         if let Some(binary) = entry.as_ref().and_then(|(cache, key)| cache.load(key))
-            && let Ok(module) = self.build_code(Code::Binary(&binary), &options, kernel_names)
+            && let Ok(module) = Module::new(self, Code::Binary(&binary), &options, kernel_names)
         {
             return Ok(module);
         }
         let name = &self.info().name;
-        match self.build_code(Code::Source(source), &options, kernel_names) {
+        match Module::new(self, Code::Source(source), &options, kernel_names) {
             Ok(module) => {
                 *lock(&module.unsaved) = entry;
                 Ok(module)
             }
             Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
-            Err(Failure::Rejected(log)) => Err(Error::new(
-                ErrorKind::Internal,
-                format!(
-                    "{name} rejected a generated kernel, which is a bug in kfuse\n\n\
+            Err(Failure::Rejected(log)) => {
+                let (kind, cause) = match self.info().blame() {
+                    blame if blame.is_empty() => {
+                        (ErrorKind::Internal, ", which is a bug in kfuse".to_owned())
+                    }
+                    blame => (ErrorKind::Device, blame),
+                };
+                let message = format!(
+                    "{name} rejected a generated kernel{cause}\n\n\
                     build log:\n{log}\n\nsource:\n{source}"
-                ),
-            )),
+                );
+                Err(Error::new(kind, message))
+            }
         }
     }
 
-    fn build_code(
-        &self,
+    /// They lack the option for exact division only where that is a known flaw of the device.
+    pub(super) fn build_options(&self, cache: Option<&Cache>) -> Result<String> {
+        let takes_it =
+            self.info().has_exact_division || !self.flaws(cache)?.contains(&Flaw::DivisionOption);
+        Ok(compile::options(self.info(), takes_it))
+    }
+}
+
+impl Module {
+    pub(super) fn new(
+        device: &Device,
         code: Code,
-        options: &[String],
+        options: &str,
         names: &[String],
     ) -> Result<Module, Failure> {
-        let mut program = compile(self.queue(), code, &options[0]);
-        for fallback in &options[1..] {
-            program = program.or_else(|_| compile(self.queue(), code, fallback));
-        }
-        let program = program?;
-        let kernels = names.iter().map(|name| {
+        let program = compile::program(device, code, options)?;
+        let slot = |name: &String| {
             let _permit = driver::enter()?;
             match core::create_kernel(&program, name).map_err(Fault::from) {
-                Ok(kernel) => Ok((name.clone(), Mutex::new(Handle::new(kernel)))),
+                Ok(kernel) => Ok(Slot { kernel: Handle::new(kernel), launched: [false; 2] }),
                 Err(Fault::Status(_, ffi::CL_INVALID_KERNEL_NAME)) => {
                     Err(Failure::Rejected(format!("there is no kernel `{name}`")))
                 }
                 Err(fault) => Err(fault.into()),
             }
-        });
+        };
+        let kernels = names.iter().map(|name| Ok((name.clone(), Mutex::new(slot(name)?))));
         Ok(Module {
-            device: self.clone(),
-            kernels: kernels.collect::<Result<_, _>>()?,
+            device: device.clone(),
+            kernels: isolate::in_place(|| kernels.collect::<Result<_, Failure>>())?,
             program,
+            room_to_launch: match code {
+                Code::Source(text) if device.info().is_pocl() => Some(disk::to_compile(text.len())),
+                _ => None,
+            },
             #[cfg(test)]
             was_cached: matches!(code, Code::Binary(_)),
             unsaved: Mutex::default(),
             first_run: Mutex::default(),
         })
     }
-}
 
-impl Module {
     /// Enqueues a launch of `grid`, which is its work-items and the size of a group, without
     /// waiting or allocating. With no work-items it does nothing. The buffers are this device's.
     pub(crate) fn launch<'a>(
@@ -114,9 +137,11 @@ impl Module {
         args: impl Iterator<Item = Arg<'a>> + Clone,
         grid: [usize; 2],
     ) -> Result<()> {
-        self.attempt(kernel, grid, |kernel| {
-            let launch = |queue: &Queue| queue.launch(kernel, args.clone(), grid, false);
-            self.device.with_queue(launch).map(drop)
+        self.attempt(kernel, grid, |kernel, children| {
+            let wanted = children.is_some();
+            let launch = |queue: &Queue| queue.launch(kernel, args.clone(), grid, wanted);
+            let end = self.device.with_queue(launch)?;
+            end.map_or(Ok(()), |end| end.keep_until_then(children))
         })
     }
 
@@ -129,7 +154,7 @@ impl Module {
     ) -> Result<Duration> {
         // Profiling slows some drivers' launches, so it has a queue of its own. The kernel's lock
         // keeps it from running on both at once.
-        self.attempt(kernel, grid, |kernel| {
+        self.attempt(kernel, grid, |kernel, _children| {
             let queue = self.device.queue().sibling(ffi::CL_QUEUE_PROFILING_ENABLE)?;
             self.device.queue().finish()?;
             let event = queue.launch(kernel, args, grid, true)?;
@@ -138,17 +163,26 @@ impl Module {
         })
     }
 
+    /// `launch` must keep what it is given until the kernel has run.
     fn attempt<T: Default>(
         &self,
         kernel: usize,
         [global, local]: [usize; 2],
-        launch: impl FnOnce(&Kernel) -> Result<T, Fault>,
+        launch: impl FnOnce(&Kernel, Option<Waitable>) -> Result<T, Fault>,
     ) -> Result<T> {
-        let (name, kernel) = &self.kernels[kernel];
+        let (name, slot) = &self.kernels[kernel];
         if global == 0 {
             return Ok(T::default());
         }
-        launch(&lock(kernel)).map_err(|fault| {
+        let Slot { kernel, launched } = &mut *lock(slot);
+        let launched = &mut launched[usize::from(global >= LARGE_GRID)];
+        let result = match *launched {
+            true => launch(kernel, None),
+            false => (driver::refuse_if_forked().and_then(|()| self.require_room()))
+                .and_then(|()| isolate::in_place(|| launch(kernel, Waitable::new()))),
+        };
+        *launched |= result.is_ok();
+        result.map_err(|fault| {
             let device = &self.device.info().name;
             fault.during(format_args!("launch {name} ({global} in groups of {local}) on {device}"))
         })
@@ -156,15 +190,15 @@ impl Module {
 
     /// The largest work-group that a kernel can be launched with.
     pub(crate) fn group_limit(&self, kernel: usize) -> Result<usize> {
-        let (name, kernel) = &self.kernels[kernel];
+        let (name, slot) = &self.kernels[kernel];
         let ask = || -> Result<usize, Fault> {
-            let (_permit, kernel, mut limit) = (driver::enter()?, lock(kernel), 0usize);
+            let (slot, _permit, mut limit) = (lock(slot), driver::enter()?, 0usize);
             // SAFETY: the kernel is live and built for this device;
             // `limit` is the `size_t` that this query writes.
             let status = unsafe {
                 let (size, value) = (size_of::<usize>(), (&raw mut limit).cast());
                 ffi::clGetKernelWorkGroupInfo(
-                    kernel.as_ptr(),
+                    slot.kernel.as_ptr(),
                     self.device.queue().device.as_raw(),
                     ffi::CL_KERNEL_WORK_GROUP_SIZE,
                     size,
@@ -214,11 +248,12 @@ impl Module {
     }
 
     pub(super) fn binary(&self) -> Option<Vec<u8>> {
-        let _permit = driver::enter().ok()?;
-        match core::get_program_info(&self.program, ProgramInfo::Binaries) {
-            Ok(ProgramInfoResult::Binaries(all)) => all.into_iter().find(|one| !one.is_empty()),
-            _ => None,
-        }
+        self.require_room().ok()?;
+        compile::binary(&self.program)
+    }
+
+    fn require_room(&self) -> Result<(), Fault> {
+        self.room_to_launch.map_or(Ok(()), disk::require_for_pocl)
     }
 }
 
@@ -236,65 +271,7 @@ impl fmt::Debug for Module {
     }
 }
 
-/// The build options to try, best first. Never empty.
-pub(super) fn option_sets(device: &DeviceInfo) -> Vec<String> {
-    // Without `-w`, PoCL prints a count of its warnings.
-    let mut plain = "-w -cl-std=CL1.2".to_owned();
-    if device.is_oclgrind() {
-        // It runs optimised vector code wrongly.
-        plain += " -cl-opt-disable";
-    }
-    let exact = format!("{plain} {BUILD_OPTIONS}");
-    // Some drivers honour that option without advertising it; the others refuse it.
-    if device.has_exact_division { vec![exact] } else { vec![exact, plain] }
-}
-
 /// Everything that a binary depends on.
-pub(super) fn key(device: &DeviceInfo, options: &[String], source: &str) -> Key {
-    Key::for_device(device, &[&options.join("\n"), source])
-}
-
-#[derive(Clone, Copy)]
-enum Code<'a> {
-    Source(&'a str),
-    Binary(&'a [u8]),
-}
-
-enum Failure {
-    /// The code is at fault, and this is the build log.
-    Rejected(String),
-    Driver(Fault),
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Failure {
-        Failure::Driver(fault)
-    }
-}
-
-fn compile(queue: &Queue, code: Code, options: &str) -> Result<Handle<Program>, Failure> {
-    let c_string = |text| CString::new(text).map_err(|error| Failure::Rejected(error.to_string()));
-    let options = c_string(options)?;
-    let program = {
-        let _permit = driver::enter()?;
-        let (context, device) = (&*queue.context, queue.device);
-        let program = match code {
-            Code::Source(source) => core::create_program_with_source(context, &[c_string(source)?]),
-            Code::Binary(binary) => core::create_program_with_binary(context, &[device], &[binary]),
-        };
-        Handle::new(program.map_err(Fault::from)?)
-    };
-    let _permit = driver::enter()?;
-    // `ocl`'s wrapper reports success for a failed build with an empty log.
-    // SAFETY: the options are a C string, and with no callback the call returns when it is done.
-    let status = unsafe {
-        let device = queue.device.as_raw();
-        ffi::clBuildProgram(program.as_ptr(), 1, &device, options.as_ptr(), None, ptr::null_mut())
-    };
-    if status == ffi::CL_BUILD_PROGRAM_FAILURE {
-        let log = core::get_program_build_info(&program, queue.device, ProgramBuildInfo::BuildLog);
-        return Err(Failure::Rejected(log.map(|log| log.to_string()).unwrap_or_default()));
-    }
-    check("clBuildProgram", status)?;
-    Ok(program)
+pub(super) fn key(device: &DeviceInfo, options: &str, source: &str) -> Key {
+    Key::for_device(device, &[options, source])
 }

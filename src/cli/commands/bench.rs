@@ -49,8 +49,8 @@ struct Measurement {
 /// Prints the three measurements as a table or as JSON.
 pub fn bench(Bench { job, json, only_fused, tune, stepping }: &Bench) -> Result<()> {
     let source = Source::read(&job.graph)?;
-    let device = device::open(job.device.as_deref())?;
     let mut given = Given::read(job, source)?;
+    let device = device::open(job.device.as_deref(), &given.graph)?;
     let steps = steps::choose(stepping, &mut given)?;
     let call = given.upload(sizes::LARGE, &device)?;
     let graph = call.graph.clone();

@@ -2,9 +2,9 @@
 //! small case of any difference.
 
 use kfuse::files::MappedTensor;
-use kfuse::{Device, Error, ErrorKind, Outputs, Program, Result};
+use kfuse::{Device, Error, ErrorKind, Options, Outputs, Program, Result};
 
-use crate::args::Check;
+use crate::args::{Check, Job};
 use crate::console::{count, names, notice, print, printable};
 use crate::difference::difference;
 use crate::inputs::{Call, Given};
@@ -18,12 +18,12 @@ use crate::{device, sizes, steps};
 pub fn check(check: &Check) -> Result<()> {
     let Check { job, stepping, .. } = check;
     let source = Source::read(&job.graph)?;
-    let device = device::open(job.device.as_deref())?;
     let mut given = Given::read(job, source)?;
+    let device = device::open(job.device.as_deref(), &given.graph)?;
     let course = steps::choose(stepping, &mut given)?;
     let call = given.complete(sizes::SMALL, Ok)?;
     let interpreted = || steps::compute(None, &call, course.as_ref());
-    let fused = Program::new(&call.graph, &device, &job.options())
+    let fused = Program::new(&call.graph, &device, &options(job))
         .and_then(|program| steps::compute(Some(&program), &call, course.as_ref()));
     let failure = match fused {
         Err(error) if Symptom::could_be(&error) && interpreted().is_ok() => error,
@@ -50,6 +50,11 @@ pub fn check(check: &Check) -> Result<()> {
     Err(failure)
 }
 
+/// Checking shows what an inexact device does to a graph.
+fn options(job: &Job) -> Options {
+    job.options().allow_inexact(true)
+}
+
 /// Gives the names of the outputs that differ.
 fn print_verdicts<'a>(fused: &Outputs, interpreted: &'a Outputs) -> Result<Vec<&'a str>> {
     let mut differing = Vec::new();
@@ -70,7 +75,7 @@ fn report(
 ) -> Result<()> {
     let (whole, job) = (Case::of(call)?, &check.job);
     notice(format!("looking for a smaller case, for up to {} s", check.shrink.as_secs_f64()));
-    let shrunk = shrink(&whole, course, device, job.options(), check.shrink)?;
+    let shrunk = shrink(&whole, course, device, options(job), check.shrink)?;
     let mut flags = job.target_flag();
     if device::is_asked_for(job.device.as_deref()) {
         flags.extend(["--device".to_owned(), device.info().index.to_string()]);

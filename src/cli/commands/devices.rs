@@ -72,7 +72,7 @@ impl Entry<'_> {
             format!("{platform}, driver {driver}"),
             format!("{units}, vector width {vector_width}, {memory}, {doubles}"),
         ];
-        lines.extend(self.caveats.iter().map(|caveat| format!("does not vouch for {caveat}")));
+        lines.extend(self.caveats.iter().map(|caveat| format!("fails kfuse's test of {caveat}")));
         lines.join("\n    ")
     }
 }

@@ -44,5 +44,6 @@ pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
 fn plan(job: &Job) -> Result<Plan> {
     let source = Source::read(&job.graph)?;
     let given = Given::read(job, source)?;
-    given.plan(device::info_to_plan_for(job.device.as_deref())?.as_ref())
+    let device = device::info_to_plan_for(job.device.as_deref(), &given.graph)?;
+    given.plan(device.as_ref())
 }

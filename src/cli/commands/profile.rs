@@ -11,8 +11,9 @@ use crate::{device, sizes};
 /// Prints the profile as tables or as JSON.
 pub fn profile(job: &Job, json: bool) -> Result<()> {
     let source = Source::read(&job.graph)?;
-    let device = device::open(job.device.as_deref())?;
-    let call = Given::read(job, source)?.upload(sizes::LARGE, &device)?;
+    let given = Given::read(job, source)?;
+    let device = device::open(job.device.as_deref(), &given.graph)?;
+    let call = given.upload(sizes::LARGE, &device)?;
     let program = Program::new(&call.graph, &device, &job.options())?;
     let profile = program.profile(&call.inputs::<&DeviceTensor>())?;
     print(&if json { profile.to_json() } else { profile.to_string() })

@@ -2,7 +2,7 @@
 
 use kfuse::files::Format;
 use kfuse::stream::Stream;
-use kfuse::{Device, Error, ErrorKind, Outputs, Program, Result};
+use kfuse::{Device, Error, ErrorKind, Graph, Outputs, Program, Result};
 
 use super::batches;
 use crate::args::Run;
@@ -30,7 +30,7 @@ pub fn run(run: &Run) -> Result<()> {
     if !random {
         given.require_all()?;
     }
-    let device = choose_device(run)?;
+    let device = choose_device(run, &graph)?;
     if let Some(batch @ (size, _)) = batch {
         let stream = match &device {
             Some(device) => Stream::new(&graph, size, device, &job.options())?,
@@ -48,11 +48,11 @@ pub fn run(run: &Run) -> Result<()> {
 }
 
 /// The device, or `None` for the interpreter.
-fn choose_device(run: &Run) -> Result<Option<Device>> {
+fn choose_device(run: &Run, graph: &Graph) -> Result<Option<Device>> {
     if run.interpret {
         return Ok(None);
     }
-    let device = device::open_if_any(run.job.device.as_deref())?;
+    let device = device::open_if_any(run.job.device.as_deref(), graph)?;
     if device.is_none() {
         notice(
             "no OpenCL device was found, so the interpreter runs the graph: the same results, far \

@@ -2,7 +2,8 @@
 //!
 //! An entry is one file, `KEY.kfbin`: a BLAKE3 checksum of the key and the payload, then the
 //! payload. It appears by rename, so processes share a folder without locks. Whatever is wrong with
-//! an entry makes it a miss, since a driver may crash on a damaged binary.
+//! an entry makes it a miss, since a driver may crash on a damaged binary. The probe's verdict on a
+//! device is a file of the same form, `KEY.kfprobe`, which does not count as an entry.
 
 #[cfg(feature = "testing")]
 mod testing;
@@ -16,11 +17,12 @@ use std::time::{Duration, SystemTime};
 use etcetera::BaseStrategy;
 use kfuse_ir::{Error, ErrorKind, Result};
 
-use super::DeviceInfo;
+use super::{DeviceInfo, environment};
 
-/// Part of every key: change it when the layout of an entry changes.
-const FORMAT: &str = "kfuse cache format 1";
+/// Part of every key: change it when the layout of an entry changes, or what a key covers.
+const FORMAT: &str = "kfuse cache format 2";
 const ENTRY_SUFFIX: &str = ".kfbin";
+const VERDICT_SUFFIX: &str = ".kfprobe";
 const PARTIAL_SUFFIX: &str = ".kfpart";
 const MAX_BYTES: u64 = 256 << 20;
 /// A partial file this old was left by a process that died.
@@ -46,9 +48,9 @@ pub struct CacheUsage {
     pub bytes: u64,
 }
 
-/// The name of an entry.
+/// The name of a file, and its suffix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Key(blake3::Hash);
+pub(super) struct Key(blake3::Hash, &'static str);
 
 impl Key {
     pub(super) fn new(parts: &[&str]) -> Key {
@@ -57,16 +59,20 @@ impl Key {
             // The length keeps "ab", "c" apart from "a", "bc".
             hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
         }
-        Key(hasher.finalize())
+        Key(hasher.finalize(), ENTRY_SUFFIX)
     }
 
-    /// The key of something that holds for one device and driver.
+    /// The key of something that holds for one device, its driver and that driver's variables.
     pub(super) fn for_device(device: &DeviceInfo, parts: &[&str]) -> Key {
-        let DeviceInfo { name, platform, driver, versions, .. } = device;
         // Virtual machines give one name to processors with different instruction sets.
         let width = device.vector_width.to_string();
-        let device: [&str; 6] = [name, platform, driver, &versions[0], &versions[1], &width];
-        Key::new(&[&device, parts].concat())
+        let variables = environment::fingerprint(&device.platform);
+        Key::new(&[&device.identity()[..], &[&width, &variables], parts].concat())
+    }
+
+    /// The same key, for a verdict.
+    pub(super) fn verdict(self) -> Key {
+        Key(self.0, VERDICT_SUFFIX)
     }
 
     fn checksum(&self, payload: &[u8]) -> blake3::Hash {
@@ -79,7 +85,7 @@ struct OwnFile {
     path: PathBuf,
     bytes: u64,
     used: SystemTime,
-    is_partial: bool,
+    suffix: &'static str,
 }
 
 impl Cache {
@@ -108,8 +114,8 @@ impl Cache {
         Ok(usage_of(&self.own_files().map_err(|cause| self.error("read", cause))?))
     }
 
-    /// Removes every entry, and returns what they came to. Other files in the folder stay, and so
-    /// do other users' entries.
+    /// Removes every entry, and returns what they came to. Devices are then tested again. Other
+    /// files in the folder stay, and so do other users' entries.
     pub fn clear(&self) -> Result<CacheUsage> {
         let files = self.own_files().map_err(|cause| self.error("read", cause))?;
         for file in &files {
@@ -170,7 +176,7 @@ impl Cache {
     }
 
     pub(super) fn path(&self, key: &Key) -> PathBuf {
-        self.dir.join(format!("{}{ENTRY_SUFFIX}", key.0))
+        self.dir.join(format!("{}{}", key.0, key.1))
     }
 
     /// A file that cannot be removed stays, and others go in its place.
@@ -179,11 +185,14 @@ impl Cache {
         files.sort_by_key(|file| file.used);
         let mut bytes = usage_of(&files).bytes;
         for file in files {
-            if file.is_partial {
+            if file.suffix == PARTIAL_SUFFIX {
                 if file.used.elapsed().is_ok_and(|age| age > ABANDONED_AFTER) {
                     let _ = remove(&file.path);
                 }
-            } else if bytes > self.max_bytes && remove(&file.path).is_ok() {
+            } else if file.suffix == ENTRY_SUFFIX
+                && bytes > self.max_bytes
+                && remove(&file.path).is_ok()
+            {
                 bytes -= file.bytes;
             }
         }
@@ -207,17 +216,18 @@ impl Cache {
 fn own_file(entry: fs::DirEntry) -> Option<OwnFile> {
     let name = entry.file_name();
     let (key, rest) = name.to_str()?.split_at_checked(2 * blake3::OUT_LEN)?;
-    let is_partial = rest.ends_with(PARTIAL_SUFFIX);
-    if blake3::Hash::from_hex(key).is_err() || !(is_partial || rest == ENTRY_SUFFIX) {
-        return None;
-    }
+    blake3::Hash::from_hex(key).ok()?;
+    let suffix = match rest.ends_with(PARTIAL_SUFFIX) {
+        true => PARTIAL_SUFFIX,
+        false => [ENTRY_SUFFIX, VERDICT_SUFFIX].into_iter().find(|&suffix| rest == suffix)?,
+    };
     let metadata = entry.metadata().ok().filter(|found| found.is_file() && is_own(found))?;
     let used = metadata.modified().ok()?;
-    Some(OwnFile { path: entry.path(), bytes: metadata.len(), used, is_partial })
+    Some(OwnFile { path: entry.path(), bytes: metadata.len(), used, suffix })
 }
 
 fn usage_of(files: &[OwnFile]) -> CacheUsage {
-    let entries = files.iter().filter(|file| !file.is_partial);
+    let entries = files.iter().filter(|file| file.suffix == ENTRY_SUFFIX);
     CacheUsage { entries: entries.clone().count(), bytes: entries.map(|file| file.bytes).sum() }
 }
 

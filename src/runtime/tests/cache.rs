@@ -4,7 +4,7 @@ use std::fs;
 
 use super::*;
 use crate::runtime::cache::Key;
-use crate::runtime::module::{key, option_sets};
+use crate::runtime::module::key;
 
 /// The expression's value at 7 and 2, and whether its binary came from the cache.
 fn evaluate(expression: &str, cache: &Cache) -> (i64, bool) {
@@ -13,7 +13,7 @@ fn evaluate(expression: &str, cache: &Cache) -> (i64, bool) {
 }
 
 fn key_of(expression: &str) -> Key {
-    key(device().info(), &option_sets(device().info()), &source(expression))
+    key(device().info(), &device().build_options(None).unwrap(), &source(expression))
 }
 
 #[test]
@@ -27,16 +27,14 @@ fn similar_sources_have_their_own_entries() {
 }
 
 #[test]
-fn another_source_option_device_or_driver_is_a_miss() {
+fn another_source_device_or_driver_is_a_miss() {
     let dir = tempfile::tempdir().unwrap();
     let (cache, text) = (Cache::at(dir.path()), source("p * q - p"));
     evaluate("p * q - p", &cache);
     let hits = |device: Device| device.build(&text, &[], Some(&cache)).unwrap().was_cached();
     assert!(hits(device_with(|_| ())));
     assert!(!build("p * q - q", Some(&cache)).unwrap().was_cached());
-    let changes: [fn(&mut DeviceInfo); 7] = [
-        // This one changes the build's options.
-        |info| info.has_exact_division ^= true,
+    let changes: [fn(&mut DeviceInfo); 6] = [
         |info| info.name += "2",
         |info| info.platform += "2",
         |info| info.driver += "2",

@@ -60,14 +60,6 @@ fn a_device_is_opened_once() {
 }
 
 #[test]
-fn caveats_name_what_is_not_vouched_for() {
-    let mut info = DeviceInfo::example(0, "device", "platform", DeviceKind::Gpu);
-    assert!(info.caveats().is_empty());
-    info.has_denormals = false;
-    assert_eq!(info.caveats(), ["denormal numbers"]);
-}
-
-#[test]
 fn tensors_of_every_type_and_size_come_back() {
     for &dtype in DType::ALL {
         for shape in [&[][..], &[0], &[3, 0], &[5, 7], &[(1 << 20) + 1]] {
