@@ -130,6 +130,28 @@ fn compositions_reach_their_limits() {
 }
 
 #[test]
+fn the_norm_of_a_constant_row_is_zero() {
+    for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+        for value in ["0.1", "12345.678", "-7e-30", "1e30", "-3.3e38"] {
+            let value = if dtype == DType::F16 && value.contains("e3") { "65504" } else { value };
+            for length in [1, 3, 1000, 4099] {
+                let x = of(&near_one(&[1]), &format!("full([2, {length}], {value}, {dtype})"));
+                let found = of(&x, "layer_norm(x)");
+                assert!(elements(&found).all(|y| y.float() == 0.0), "{length} of {value} {dtype}");
+            }
+        }
+    }
+}
+
+#[test]
+fn the_norm_of_a_nearly_constant_row_is_accurate() {
+    let x = of(&near_one(&[1000]), "12345.678 + (x - 1) / 10");
+    let formula = "(f64(x) - mean(f64(x))) / sqrt(var(f64(x)) + 1e-5)";
+    let error = of(&x, &format!("max(abs(layer_norm(x) - {formula}))"));
+    assert!(error.as_slice::<f64>().unwrap()[0] < 1e-6, "{:?}", error.as_slice::<f64>());
+}
+
+#[test]
 fn a_matrix_product_is_a_chain_of_fma_in_order() {
     let x = near_one(&[2, 3, 70]);
     let rows: Vec<&[f32]> = x.as_slice().unwrap().chunks(70).collect();

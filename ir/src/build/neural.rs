@@ -75,20 +75,36 @@ impl<'g> Value<'g> {
         eps: f64,
     ) -> Value<'g> {
         self.normalise("layer_norm", axes.into(), |x, axes| {
-            let centred = x - x.mean(axes.clone());
-            centred.unit_power(axes, eps).affine(weight, bias)
+            let (guess, error, variance) = x.corrected_moments(axes);
+            ((x - guess - error) * (variance + eps).rsqrt()).affine(weight, bias)
         })
+    }
+
+    /// The mean and the variance over the axes, which are kept, for a norm to divide by. Those of
+    /// equal elements are exactly that element and 0. The 16-bit floats give `f32`.
+    #[doc(hidden)]
+    pub fn moments(self, axes: impl Into<Axes>) -> (Value<'g>, Value<'g>) {
+        let wide = self.astype(self.dtype().computed());
+        let (guess, error, variance) = wide.corrected_moments(axes.into().keep());
+        (guess + error, variance)
+    }
+
+    /// The mean as a first guess and that guess's error, and the variance. Where the elements are
+    /// nearly equal, a norm would magnify the guess's rounding to the size of its results.
+    fn corrected_moments(self, axes: Axes) -> (Value<'g>, Value<'g>, Value<'g>) {
+        // The square of even one unit in the last place can overflow, so equal elements need 0.
+        let (low, high) = (self.min_or_highest(axes.clone()), self.max_or_lowest(axes.clone()));
+        let guess = self.mean(axes.clone()).clip(low, high);
+        let distance = self - guess;
+        let error = distance.mean(axes.clone());
+        (guess, error, (distance.square().mean(axes) - error.square()).maximum(0))
     }
 
     /// `x / sqrt(mean(x * x) + eps) * weight` over the axes.
     pub fn rms_norm(self, weight: Option<Value<'g>>, axes: impl Into<Axes>, eps: f64) -> Value<'g> {
         self.normalise("rms_norm", axes.into(), |x, axes| {
-            x.unit_power(axes, eps).affine(weight, None)
+            (x * (x.square().mean(axes) + eps).rsqrt()).affine(weight, None)
         })
-    }
-
-    fn unit_power(self, axes: Axes, eps: f64) -> Value<'g> {
-        self * (self.square().mean(axes) + eps).rsqrt()
     }
 
     fn affine(self, weight: Option<Value<'g>>, bias: Option<Value<'g>>) -> Value<'g> {
