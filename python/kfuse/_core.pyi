@@ -1,8 +1,10 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from numpy.typing import NDArray
 
+_A = TypeVar("_A")
+_R = TypeVar("_R")
 _Array = NDArray[Any]
 _Arrays = list[tuple[str, _Array]]
 _Sizes = list[tuple[str, int]]
@@ -13,6 +15,7 @@ __version__: str
 
 def devices() -> list[tuple[int, str, str, str, list[str]]]: ...
 def upload(array: _Array, device: str | None) -> DeviceTensor: ...
+def in_default_mode(function: Callable[[_A], _R], argument: _A) -> _R: ...
 def overlaps(left: Sequence[_Array], right: Sequence[_Array]) -> list[tuple[int, int]]: ...
 
 class DeviceTensor:

@@ -5,6 +5,7 @@ mod array;
 mod device;
 mod dim;
 mod error;
+mod float_mode;
 mod graph;
 mod model;
 mod program;
@@ -19,6 +20,7 @@ mod _core {
         array::overlaps,
         device::{DeviceTensor, devices, upload},
         dim::Dim,
+        float_mode::in_default_mode,
         graph::{Graph, Plan},
         model::Model,
         program::Program,

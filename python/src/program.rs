@@ -8,12 +8,29 @@ use crate::error::released;
 use crate::graph::Graph;
 
 #[pyclass(frozen, module = "kfuse._core")]
-pub struct Program(kfuse::Program);
+pub struct Program {
+    program: kfuse::Program,
+    /// Whether the caller chose its device.
+    is_placed: bool,
+}
 
 #[derive(FromPyObject)]
 enum Input {
     Host(Array),
     Device(Py<DeviceTensor>),
+}
+
+impl Program {
+    /// The default device depends on the graph, so an array that is on another follows it there.
+    fn fetch(&self, py: Python<'_>, input: &mut Input) -> PyResult<()> {
+        let Input::Device(tensor) = input else { return Ok(()) };
+        let (held, device) = (&tensor.get().0, self.program.device());
+        if !self.is_placed && held.device().info().index != device.info().index {
+            let copy = released(py, || device.upload(&held.to_host()?))?;
+            *tensor = Py::new(py, DeviceTensor(copy))?;
+        }
+        Ok(())
+    }
 }
 
 #[pymethods]
@@ -25,26 +42,28 @@ impl Program {
         device: Option<&str>,
         target: Option<&str>,
     ) -> PyResult<Program> {
-        let device = open_to_run(py, device, &graph.0)?;
-        released(py, || kfuse::Program::new(&graph.0, &device, &options(target))).map(Program)
+        let opened = open_to_run(py, device, &graph.0)?;
+        let program = released(py, || kfuse::Program::new(&graph.0, &opened, &options(target)))?;
+        Ok(Program { program, is_placed: device.is_some() })
     }
 
     #[getter]
     fn builds(&self, py: Python<'_>) -> usize {
-        py.detach(|| self.0.builds())
+        py.detach(|| self.program.builds())
     }
 
     /// The outputs that `outs` has no place for.
     fn run(
         &self,
         py: Python<'_>,
-        inputs: Vec<(String, Input)>,
+        mut inputs: Vec<(String, Input)>,
         sizes: Vec<(String, usize)>,
         outs: Vec<(String, Array)>,
         on_device: bool,
     ) -> PyResult<Results> {
+        inputs.iter_mut().try_for_each(|(_, input)| self.fetch(py, input))?;
         let call = || {
-            let mut call = self.0.call();
+            let mut call = self.program.call();
             for (name, input) in &inputs {
                 call = match input {
                     Input::Host(array) => call.input(name, array.source()?),

@@ -12,7 +12,7 @@ use num_traits::Float;
 use crate::runtime::Flaw;
 
 /// Part of a verdict's key: change it with anything in this file.
-pub const VERSION: &str = "probe 1";
+pub const VERSION: &str = "probe 2";
 pub const KERNEL: &str = "kfuse_probe";
 pub const ITEMS: usize = 384;
 /// From this work-item on, operands or results may be denormal.
@@ -82,7 +82,7 @@ fn cases<T: Real>() -> [Case<T>; CASES] {
         (Arithmetic, "(a + b) - b", |a, b, _| (a + b) - b),
         (Arithmetic, "a * b + a * c", |a, b, c| a * b + a * c),
         (Arithmetic, "(a + K(1e8)) - K(1e8)", |a, _, _| (a + T::of(1e8)) - T::of(1e8)),
-        (Arithmetic, "a * K(0.1) * K(3.0)", |a, _, _| a * T::of(0.1) * T::of(3.0)),
+        (Arithmetic, "a * -K(0.1) * K(3.0)", |a, _, _| a * T::of(-0.1) * T::of(3.0)),
         (Arithmetic, "a + K(0.0)", |a, _, _| a + T::zero()),
         (Arithmetic, "a * K(0.0)", |a, _, _| a * T::zero()),
         (Arithmetic, "a - a", |a, _, _| a - a),
