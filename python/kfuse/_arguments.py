@@ -1,4 +1,4 @@
-"""Sorts the arguments of a call into arrays, numbers, and what the trace depends on exactly."""
+"""Sorts the arguments of a call into arrays, numbers, and other objects."""
 
 import inspect
 from collections.abc import Callable, Hashable
@@ -8,50 +8,83 @@ import numpy as np
 
 from . import _tree
 from ._arrays import DeviceArray, host
-from ._errors import UnsupportedError
 
 
 class Arguments:
     """One call's arguments.
 
     `numbers` has the lengths of each array and the value of each number, in order, and `places`
-    says where each such leaf begins there. Calls with equal `kind` differ only in `numbers` and
-    in the arrays' elements.
+    says where each such leaf begins there. Calls with equal `kind` differ only in `numbers`, in
+    the arrays' elements and in the leaves listed in `objects`.
+
+    The first `given` leaves are the caller's, and the others are what the function captures.
+    `reached` has all that it can reach, and `fixed` those arrays among that which are no inputs.
     """
 
-    __slots__ = ("arrays", "kind", "leaves", "numbers", "on_device", "places", "structure")
+    __slots__ = (
+        "_given_numbers",
+        "arrays",
+        "fixed",
+        "given",
+        "kind",
+        "leaves",
+        "numbers",
+        "objects",
+        "on_device",
+        "places",
+        "reached",
+        "structure",
+        "tree",
+    )
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.tree = args, kwargs
         self.leaves: list[Any] = []
-        self.structure = _tree.flatten((args, kwargs), self.leaves)
+        self.structure = _tree.flatten(self.tree, self.leaves, None)
         self.arrays: dict[int, Any] = {}
         self.numbers: list[Any] = []
         self.places: dict[int, int] = {}
+        self.objects: list[int] = []
+        self.reached: list[Any] = []
+        self.fixed: dict[int, str] = {}
         self.on_device = False
-        kinds: list[Any] = [self.structure]
-        for i, leaf in enumerate(self.leaves):
+        self.kind = (self.structure, *self._sort(self.leaves, 0))
+        self.given, self._given_numbers = len(self.leaves), len(self.numbers)
+
+    def capture(self, values: list[Any]) -> list[Hashable]:
+        """Makes these numbers and arrays the captured leaves, and gives the kind of each."""
+        for i in range(self.given, len(self.leaves)):
+            self.arrays.pop(i, None)
+            self.places.pop(i, None)
+        self.leaves[self.given :] = values
+        del self.numbers[self._given_numbers :]
+        on_device, kinds = self.on_device, self._sort(values, self.given)
+        self.on_device = on_device
+        return kinds
+
+    def _sort(self, leaves: list[Any], first: int) -> list[Hashable]:
+        kinds: list[Any] = []
+        for i, leaf in enumerate(leaves, first):
             kind = type(leaf)
-            if kind is float or kind is int or isinstance(leaf, np.number):
+            if kind is float or kind is int or issubclass(kind, np.number):
                 self.places[i] = len(self.numbers)
                 self.numbers.append(leaf)
                 kinds.append(kind)
-            elif hasattr(kind, "__array__") and not isinstance(leaf, np.generic):
+            elif hasattr(kind, "__array__") and not issubclass(kind, np.generic):
                 self.on_device |= kind is DeviceArray
                 array = self.arrays[i] = leaf if kind is DeviceArray else host(leaf)
                 self.places[i] = len(self.numbers)
                 self.numbers += array.shape
                 kinds.append((array.dtype, array.ndim))
-            elif isinstance(leaf, Hashable):
-                kinds.append((kind, leaf))
+            elif leaf is None or kind is bool or kind is str:
+                kinds.append(leaf)
             else:
-                raise UnsupportedError(
-                    f"an argument of type {kind.__name__} is not an array, a number or a container "
-                    "that kfuse knows, and cannot be hashed"
-                )
-        self.kind = tuple(kinds)
+                self.objects.append(i)
+                kinds.append(object)
+        return kinds
 
     def names(self, function: Callable[..., Any]) -> list[tuple[str, str]]:
-        """For each leaf, the parameter that it is a part of, and a name of its own."""
+        """For each given leaf, the parameter that it is a part of, and a name of its own."""
         assert self.structure is not None
         (_, _, positional), (_, keywords, named) = self.structure[2]
         parameters = parameter_names(function, len(positional))

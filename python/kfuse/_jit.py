@@ -3,15 +3,16 @@
 import functools
 import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import astuple
 from typing import Any, Generic, TypeVar, overload
 
 from . import _core, _tree
 from ._arguments import Arguments, parameters
+from ._capture.survey import Wrapper
+from ._capture.traces import Traces
 from ._errors import UnsupportedError
 from ._executable import Executable, Settings, Target
-from ._family import Family
 from ._out import places
 from ._pickling import dump_code, load_code, reads, reduced
 from ._trace.context import ACTIVE
@@ -21,10 +22,8 @@ from ._traced import Traced
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 
-_MOST_KINDS = 1024
 
-
-class Function(Generic[R]):
+class Function(Wrapper, Generic[R]):
     """A function that `jit` has wrapped. Only `jit` makes one.
 
     Threads may share it, and it pickles.
@@ -34,7 +33,7 @@ class Function(Generic[R]):
         functools.update_wrapper(self, function, updated=())
         self._function, self._settings = function, settings
         self._has_own_out = any(parameter.name == "out" for parameter in parameters(function))
-        self._families: dict[Hashable, Family] = {}
+        self._traces = Traces(function, settings)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> R:
         """Calls it. `out=` takes an array for each result, unless the function has its own."""
@@ -42,19 +41,15 @@ class Function(Generic[R]):
         if ACTIVE.get() is not None:
             return _inline(self._function(*args, **kwargs), out)
         call = Arguments(args, kwargs)
-        traced, slots = self._find(call)
+        traced, slots = self._traces.find(call)
         return traced.run(call, slots, out)
 
     def _find(self, call: Arguments) -> tuple[Traced, list[Any]]:
-        family = self._families.get(call.kind)
-        if family is None:
-            if len(self._families) >= _MOST_KINDS:
-                self._families = {}
-            family = self._families[call.kind] = Family(self._function, call, self._settings)
-        return family.find(call)
+        return self._traces.find(call)
 
     def _executable(self, args: Any, kwargs: Any) -> tuple[Executable, dict[str, int]]:
         traced, slots = self._find(Arguments(args, kwargs))
+        traced.cancel()
         if traced.executable is None:
             raise UnsupportedError("the function computes no array, so it has no graph")
         return traced.executable, traced.sizes(slots)
@@ -78,15 +73,12 @@ class Function(Generic[R]):
     @property
     def traces(self) -> int:
         """How many traces it holds."""
-        return len(self._traces())
+        return len(self._traces)
 
     @property
     def builds(self) -> int:
-        """How many programs the driver has built or loaded for those."""
-        return sum(traced.executable.builds for traced in self._traces() if traced.executable)
-
-    def _traces(self) -> list[Traced]:
-        return [traced for family in list(self._families.values()) for traced in family.traces]
+        """How many programs the driver has built or loaded for it."""
+        return self._traces.programs.builds
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

@@ -1,5 +1,6 @@
 """Turns a call of a program or of a `jit` function into the graph and arrays of a batched run."""
 
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,12 +10,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import _core
 from ._arguments import Arguments
+from ._capture.runs import Performance, surveyed
 from ._dtypes import BY_NAME, DType
 from ._errors import InputError, UnsupportedError, suggestion
+from ._executable import Executable
 from ._jit import Function
 from ._out import check_outputs
 from ._program import Program
 from ._traced import Tie, Traced
+from ._tree import Extras
 
 # What a trace calls its first named size.
 _ROWS = "n"
@@ -75,11 +79,14 @@ class ProgramJobs:
 
 
 class FunctionJobs:
-    """The same for a `jit` function, which is traced with the number of rows left free."""
+    """The same for a `jit` function, which is traced with the number of rows left free.
+
+    Each run traces it anew, so what it captures is current.
+    """
 
     def __init__(self, function: Function[Any], batched: Sequence[str], axis: int) -> None:
         self._function, self.batched, self._axis = function, list(batched), axis
-        self._traces: dict[Hashable, tuple[Traced, _core.Stream]] = {}
+        self._streams = weakref.WeakKeyDictionary[Executable, _core.Stream]()
 
     def whole(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
         out = None if self._function._has_own_out else kwargs.pop("out", None)
@@ -92,13 +99,9 @@ class FunctionJobs:
     def _job(self, call: Arguments, out: Any, shared: dict[str, Any] | None) -> Job:
         """With `shared`, the call has only the first batch."""
         places = self._places(call)
-        traced, stream = self._traces.get(call.kind) or self._trace(call, places)
-        if (slots := traced.fit(call.numbers)) is None:
-            traced, stream = self._trace(call, places)
-            slots = traced.fit(call.numbers)
+        traced, stream = self._trace(call, places, is_first_batch=shared is not None)
+        slots = traced.fit(call.numbers)
         assert traced.executable and slots is not None
-        if shared is not None:
-            _check_first_batch_will_do(traced, call, places)
         first_slots = slots
 
         def counted(numbers: list[Any], rows: int) -> list[Any]:
@@ -108,6 +111,8 @@ class FunctionJobs:
             later = Arguments((), named | (shared or {}))
             if later.kind != call.kind:
                 raise InputError("a batch differs from the first in its types or its axes")
+            if not all(_same(later.leaves[i], call.leaves[i]) for i in call.objects):
+                raise InputError("a batch differs from the first in an object that is no array")
             if repr(counted(later.numbers, 0)) != repr(counted(call.numbers, 0)):
                 raise InputError(
                     "a batch differs from the first in a number, or in a length other than its rows"
@@ -138,18 +143,35 @@ class FunctionJobs:
             raise InputError(f"the batched arrays must have one number of rows, not {rows}")
         return places
 
-    def _trace(self, call: Arguments, places: list[int]) -> tuple[Traced, _core.Stream]:
-        function, pinned = self._function, set[int]()
+    def _trace(
+        self, call: Arguments, places: list[int], is_first_batch: bool
+    ) -> tuple[Traced, _core.Stream]:
+        function, pinned = self._function._function, set[int]()
         ties = dict.fromkeys(places, Tie(places[0]))
-        traced = Traced(function._function, call, ties, function._settings, pinned)
-        if places[0] in pinned:
-            raise UnsupportedError(
-                "the function needs the very number of rows, as len and range do; use x.shape"
-            )
-        if traced.writes or traced.executable is None:
-            raise UnsupportedError("to run in batches, a function must return its results")
-        self._traces[call.kind] = traced, traced.executable.stream(_ROWS)
-        return self._traces[call.kind]
+        with surveyed(function, call) as (survey, names):
+            run = Performance(function, call, survey, names, is_once=False)
+            with run.undoing():
+                traced = Traced(run, call, ties, self._function._traces.programs, pinned)
+                if places[0] in pinned:
+                    raise UnsupportedError(
+                        "the function needs the very number of rows, as len and range do; "
+                        "use x.shape"
+                    )
+                if traced.writes or run.pending or (executable := traced.executable) is None:
+                    raise UnsupportedError("to run in batches, a function must return its results")
+                if is_first_batch:
+                    _check_first_batch_will_do(traced, call, places)
+                if executable not in self._streams:
+                    self._streams[executable] = executable.stream(_ROWS)
+        return traced, self._streams[executable]
+
+
+def _same(a: Any, b: Any) -> bool:
+    if type(a) is type(b) is Extras:
+        return vars(a).keys() == vars(b).keys() and all(
+            _same(value, getattr(b, name)) for name, value in vars(a).items()
+        )
+    return a is b or (type(a) is type(b) and isinstance(a, Hashable) and a == b)
 
 
 def _check_first_batch_will_do(traced: Traced, call: Arguments, places: list[int]) -> None:

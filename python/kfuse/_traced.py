@@ -1,27 +1,23 @@
 """One trace of a function: its graph, the calls that it serves, and how a call maps onto it."""
 
-import gc
 import operator
-import types
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from . import _core, _tree
 from ._arguments import Arguments
 from ._arrays import DeviceArray, to_device
-from ._errors import InputError, UnsupportedError
-from ._executable import Executable, Settings
+from ._errors import InputError
+from ._executable import Executable
 from ._out import check_out, places
+from ._programs import Programs
 from ._trace.context import ACTIVE, Trace
 from ._trace.draft import Value
 from ._trace.number import Number, length
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
-
-# These refer to much that is no part of a result.
-_NAMESPACES = (type, types.ModuleType, types.FunctionType)
 
 
 class Tie(NamedTuple):
@@ -33,53 +29,77 @@ class Tie(NamedTuple):
 
 
 class Result(NamedTuple):
-    """A leaf of what the function returns: an `output`, `argument`, `number` or `constant`."""
+    """A leaf of what the function returns.
+
+    It is an `output`, an `argument`, a `number`, something that the function `reached`, a
+    `constant`, or a constant `array`, of which each call gets a copy.
+    """
 
     kind: str
     which: Any
 
 
+class Run(Protocol):
+    """Runs the function for a trace."""
+
+    # Of the call's leaves.
+    names: list[str]
+    # Whether the trace is for one call, so that floats need no stand-ins.
+    is_once: bool
+
+    def perform(self, trace: Trace, leaves: list[Any]) -> tuple[list[Any], _tree.Structure]:
+        """The leaves of what the function returns for these leaves, and their structure."""
+
+    def stored(self) -> list[Tracer]:
+        """The stand-ins that it left in the user's objects."""
+
+    def review(self, trace: Trace, values: list[Value], written: Mapping[int, Value]) -> None:
+        """Raises if the graph that computes `values` is not to be used."""
+
+    def result(self, leaf: Any) -> Result:
+        """For a returned leaf that is no stand-in."""
+
+
 class Traced:
-    """Traces `function`. The lengths and ints at the places in `ties` are free, as floats are.
+    """Traces a function. The lengths and ints at the places in `ties` are free, as floats are.
 
     `pinned` collects the places whose very values the function needed, even if it fails.
     """
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        run: Run,
         call: Arguments,
         ties: Mapping[int, Tie],
-        settings: Settings,
+        programs: Programs,
         pinned: set[int],
     ) -> None:
-        self._names = [name for _, name in call.names(function)]
+        self.names, self._is_once = run.names, run.is_once
         self._tape = Tape(call.numbers)
         trace = Trace(self._tape, pinned=pinned)
         token = ACTIVE.set(trace)
         try:
             leaves = self._stand_ins(trace, call, ties)
             before = {i: leaves[i].value for i in call.arrays}
-            args, kwargs = _tree.unflatten(call.structure, iter(leaves))
-            returned: list[Any] = []
-            self._structure = _tree.flatten(function(*args, **kwargs), returned)
-            _check_containers(call, leaves, (args, kwargs))
+            returned, self._structure = run.perform(trace, leaves)
+            wanted = [*returned, *run.stored()]
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}
             given = {id(leaves[i]): i for i in before}
-            fresh = {id(x): x.value for x in returned if type(x) is Tracer and id(x) not in given}
+            fresh = {id(x): x.value for x in wanted if type(x) is Tracer and id(x) not in given}
         finally:
             ACTIVE.reset(token)
 
         values = [*fresh.values(), *written.values()]
+        run.review(trace, values, written)
         self.executable: Executable | None = None
         inputs: dict[Value, str] = {}
         outputs: list[str] = []
         if values:
-            graph, inputs, outputs = trace.draft.finish(values)
-            self.executable = Executable(graph, settings)
+            self.executable, inputs, outputs = programs.find(trace, values)
         named = dict(zip(fresh, outputs, strict=False))
-        self._scalar_outputs = {named[id(x)] for x in returned if id(x) in named and x.is_scalar}
-        self.results = [_result(leaf, named, given) for leaf in returned]
+        self._scalar_outputs = {named[id(x)] for x in wanted if id(x) in named and x.is_scalar}
+        results = [_result(leaf, named, given) or run.result(leaf) for leaf in wanted]
+        self.results, self._stored = results[: len(returned)], results[len(returned) :]
         self.writes = dict(zip(outputs[len(fresh) :], written, strict=True))
         self.arrays = {inputs[value]: i for i, value in before.items() if value in inputs}
         self._scalars = {inputs[v]: slot for slot, v in trace.scalars.items() if v in inputs}
@@ -109,10 +129,10 @@ class Traced:
                 shape = tuple(dims.get(place, call.numbers[place]) for place in axes)
                 self._fixed += [(p, call.numbers[p]) for p in axes if p not in ties]
                 trace.axes.update(ties[place].base for place in axes if place in ties)
-                leaves[i] = Tracer(trace.draft.input(self._names[i], array.dtype, shape))
+                leaves[i] = Tracer(trace.draft.input(self.names[i], array.dtype, shape))
                 leaves[i].cell.is_argument = True
-            elif type(leaf) is int and first not in ties:
-                self._fixed.append((first, leaf))
+            elif (type(leaf) is int or self._is_once) and first not in ties:
+                self._fixed += [(first, leaf)] if type(leaf) is int else []
             else:
                 leaves[i] = Number(tape, first, frozenset([first]))
                 # An int that is not negative can serve as a size.
@@ -139,38 +159,58 @@ class Traced:
         return {name: slots[slot] for name, slot in self._sizes.items()}
 
     def run(self, call: Arguments, slots: list[Any], out: Any) -> Any:
+        """What the function would have returned."""
         outs = {} if out is None else self.places_for(out)
+        return self.assemble(call, slots, self._compute(call, slots, outs), outs)
+
+    def cancel(self) -> None:
+        """Says that the call that found this trace will not run it."""
+
+    def _compute(self, call: Arguments, slots: list[Any], outs: dict[str, Any]) -> dict[str, Any]:
+        if self.executable is None:
+            return {}
         if self.writes:
             self._check_writes(call)
-            outs |= {name: self._memory(call, i) for name, i in self.writes.items()}
-        outputs = {}
-        if self.executable:
-            inputs, settings = self.inputs(call, slots), self.executable.settings
-            if self._captured and not settings.interpret:
-                self._uploaded = self._uploaded or {
-                    name: to_device(array, settings.device)
-                    for name, array in self._captured.items()
-                }
-                inputs |= self._uploaded
-            outputs = self.executable.run(inputs, self.sizes(slots), outs, call.on_device)
-        return self.assemble(call, slots, outputs, outs)
+            outs = outs | {name: self._memory(call, i) for name, i in self.writes.items()}
+        inputs, settings = self.inputs(call, slots), self.executable.settings
+        if self._captured and not (settings.interpret or self._is_once):
+            self._uploaded = self._uploaded or {
+                name: to_device(array, settings.device) for name, array in self._captured.items()
+            }
+            inputs |= self._uploaded
+        return self.executable.run(inputs, self.sizes(slots), outs, call.on_device)
 
     def assemble(
         self, call: Arguments, slots: list[Any], outputs: Mapping[str, Any], outs: Mapping[str, Any]
     ) -> Any:
         """What the function would have returned, with None for an output that is not given."""
+        leaves = self._leaves(self.results, call, slots, outputs, outs)
+        return _tree.unflatten(self._structure, iter(leaves))
+
+    def _leaves(
+        self,
+        results: list[Result],
+        call: Arguments,
+        slots: list[Any],
+        outputs: Mapping[str, Any],
+        outs: Mapping[str, Any],
+    ) -> list[Any]:
         leaves = []
-        for kind, which in self.results:
+        for kind, which in results:
             if kind == "output":
                 leaf = outputs.get(which)
                 if which in self._scalar_outputs and type(leaf) is np.ndarray and which not in outs:
                     leaf = leaf[()]
-            elif kind == "constant":
-                leaf = which.copy() if isinstance(which, np.ndarray) else which
+            elif kind == "argument":
+                leaf = call.leaves[which]
+            elif kind == "number":
+                leaf = slots[which]
+            elif kind == "reached":
+                leaf = call.reached[which]
             else:
-                leaf = call.leaves[which] if kind == "argument" else slots[which]
+                leaf = which.copy() if kind == "array" else which
             leaves.append(leaf)
-        return _tree.unflatten(self._structure, iter(leaves))
+        return leaves
 
     def places_for(self, out: Any) -> dict[str, Any]:
         """The output that each leaf of `out` is for."""
@@ -188,12 +228,17 @@ class Traced:
         leaf, array = call.leaves[i], call.arrays[i]
         if leaf is not array and not np.may_share_memory(leaf, array):
             array = leaf
-        check_out(self._names[i], array, array.dtype, array.shape)
+        check_out(self.names[i], array, array.dtype, array.shape)
         return array
 
     def _check_writes(self, call: Arguments) -> None:
         """A trace takes its arguments to be apart, which matters once one is written to."""
-        arrays, written = call.arrays, list(self.writes.values())
+        written = list(self.writes.values())
+        used = {*self.arrays.values(), *written}
+        arrays = {i: x for i, x in call.arrays.items() if i < call.given or i in used}
+        names = dict(enumerate(self.names))
+        for index, name in call.fixed.items():
+            arrays[~index], names[~index] = call.reached[index], name
         on_host = [i for i in arrays if type(arrays[i]) is not DeviceArray]
         hosted = [i for i in written if type(arrays[i]) is not DeviceArray]
         near = _core.overlaps([arrays[i] for i in hosted], [arrays[i] for i in on_host])
@@ -205,42 +250,15 @@ class Traced:
         for i, j in pairs:
             if i != j:
                 raise InputError(
-                    f"the function writes to `{self._names[i]}`, which shares memory with "
-                    f"`{self._names[j]}`; pass a copy of one"
+                    f"the function writes to `{names[i]}`, which shares memory with "
+                    f"`{names[j]}`; pass a copy of one"
                 )
 
 
-def _result(leaf: Any, outputs: Mapping[int, str], arguments: Mapping[int, int]) -> Result:
+def _result(leaf: Any, outputs: Mapping[int, str], arguments: Mapping[int, int]) -> Result | None:
+    """For a stand-in."""
     if id(leaf) in outputs:
         return Result("output", outputs[id(leaf)])
     if id(leaf) in arguments:
         return Result("argument", arguments[id(leaf)])
-    if type(leaf) is Number:
-        return Result("number", leaf.slot)
-    if _hides_traced(leaf):
-        raise UnsupportedError(
-            f"the function returns traced values inside a {type(leaf).__name__}; "
-            "return them in a tuple, list, dict or dataclass"
-        )
-    return Result("constant", leaf)
-
-
-def _hides_traced(leaf: Any) -> bool:
-    """Looks a few references deep, where an object keeps its attributes and items."""
-    near = [leaf]
-    for _ in range(3):
-        near = gc.get_referents(*(x for x in near if not issubclass(type(x), _NAMESPACES)))
-        if any(type(x) in (Tracer, Number) for x in near):
-            return True
-    return False
-
-
-def _check_containers(call: Arguments, leaves: list[Any], arguments: Any) -> None:
-    after: list[Any] = []
-    if _tree.flatten(arguments, after) != call.structure or any(
-        map(operator.is_not, leaves, after)
-    ):
-        raise UnsupportedError(
-            "the function changes a list, dict or dataclass that it is given, and its caller would "
-            "not see that; return a new one, or write into the array with `x[...] = new`"
-        )
+    return Result("number", leaf.slot) if type(leaf) is Number else None

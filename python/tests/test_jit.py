@@ -135,8 +135,6 @@ def test_containers_go_in_and_out():
         assert_close(layer.apply(sample(3)), Layer.apply.__wrapped__(layer, sample(3)))
     with pytest.raises(kfuse.UnsupportedError, match="changes a list, dict"):
         interpreted(lambda tree: tree.update(a=tree["a"] + 1))(tree)
-    with pytest.raises(kfuse.UnsupportedError, match="type set"):
-        interpreted(lambda x: x)({1})
     for kind in (types.SimpleNamespace, collections.UserDict):
         with pytest.raises(kfuse.UnsupportedError, match=f"inside a {kind.__name__}"):
             interpreted(lambda x, kind=kind: kind(y=x + 1))(sample(3))
@@ -155,18 +153,17 @@ def test_any_names_will_do():
     check(lambda d: d["a\nb"] + d["a_b"] + d[3], {"a\nb": sample(2), "a_b": sample(2), 3: 1.0})
 
 
-def test_a_captured_array_is_fixed_by_the_trace():
-    table, x = sample((20, 8)), sample(8)
-    compiled, want = kfuse.jit(lambda x: x + table), x + table
-    assert_same_bits(compiled(x), want)
-    table[:] = 0
-    assert_same_bits(compiled(x), want)
-
-
 def test_a_traced_value_cannot_outlive_its_call():
-    kept = []
-    interpreted(lambda x: kept.append(x) or x + 1)(sample(2))
-    for use in (lambda: kept[0] + 1, lambda: interpreted(lambda y: y + kept[0])(sample(2))):
+    class Carrier(Exception):
+        pass
+
+    def throw(x):
+        raise Carrier(x)
+
+    with pytest.raises(Carrier) as caught:
+        interpreted(throw)(sample(2))
+    (kept,) = caught.value.args
+    for use in (lambda: kept + 1, lambda: interpreted(lambda y: y + kept)(sample(2))):
         with pytest.raises(kfuse.UnsupportedError, match="outside the call"):
             use()
 

@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import numpy as np
+
 from .._errors import UnsupportedError
 from .draft import Draft, Value
 from .tape import Tape
@@ -28,10 +30,30 @@ class Trace:
     # The inputs that are not arguments: scalars from the tape, and arrays that were captured.
     scalars: dict[int, Value] = field(default_factory=dict)
     arrays: dict[Value, Any] = field(default_factory=dict)
+    # The elements of each value that is written out in the graph, or the one that they all equal.
+    literals: dict[Value, Any] = field(default_factory=dict)
+    # Tells the arrays that will not change before the graph has run, and so need no copy.
+    is_steady: Callable[[Any], bool] = lambda array: False
     # What is made once for the whole trace.
     memo: dict[Hashable, Any] = field(default_factory=dict)
     # The name for new values, where the traced code's variables have none to offer.
     label: str | None = None
+
+    def borrow(self, array: Any) -> Value | None:
+        """An input that reads the array where it is, if that is safe."""
+        if not self.is_steady(array):
+            return None
+        key = array.ctypes.data, array.dtype, array.shape, array.strides
+        if key not in self.memo:
+            self.memo[key] = self.draft.input("captured", array.dtype, array.shape)
+            self.arrays[self.memo[key]] = array
+        return self.memo[key]
+
+    def note_constant(self, value: Value, array: Any) -> None:
+        """Remembers what a literal holds, so that it can become an input."""
+        spelled = value.operands[0] if value.operands else value
+        if spelled.expression is not None and array.size:
+            self.literals[value] = np.array(array if spelled is value else array.flat[0])
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("kfuse trace", default=None)

@@ -38,6 +38,8 @@ class Number:
 
     def pin(self) -> Any:
         """Its value, to which the trace is tied from now on."""
+        if self.tape.is_finished:
+            return self.hint  # A logging handler may format its message much later.
         current(self.tape).pinned.update(self.origins)
         self.tape.compute(_same, self.slot, self.tape.constant(self.hint), guard=True)
         return self.hint

@@ -331,7 +331,7 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
         operand = plain(operand)
     check_plain(operand)
     known = np.asarray(operand, wanted)
-    return _constant(np.asarray(known, supported(known.dtype)))
+    return _captured(np.asarray(known, supported(known.dtype)))
 
 
 def holds_traced(operand: Any) -> bool:
@@ -362,6 +362,15 @@ def _scalar(number: Number, dtype: DType) -> Tracer:
     if converted.slot not in trace.scalars:
         trace.scalars[converted.slot] = trace.draft.input("number", dtype, ())
     return Tracer(trace.scalars[converted.slot], is_scalar=True)
+
+
+def _captured(known: Any) -> Tracer:
+    trace = current()
+    if (borrowed := trace.borrow(known)) is not None:
+        return Tracer(borrowed)
+    constant = _constant(known)
+    trace.note_constant(constant.value, known)
+    return constant
 
 
 def _constant(known: Any) -> Tracer:
