@@ -42,6 +42,7 @@ pub mod onnx;
 mod options;
 mod plan;
 mod program;
+mod replacement;
 mod runtime;
 mod schedule;
 pub mod stream;
@@ -66,6 +67,9 @@ pub use explain::words;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use program::timing;
+// And the Python package this.
+#[doc(hidden)]
+pub use replacement::Replacement;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -211,7 +211,7 @@ fn a_failed_write_leaves_the_old_file_and_nothing_else() {
 
 #[cfg(unix)]
 mod unix {
-    use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
+    use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, chown, symlink};
     use std::{process, thread};
 
     use super::*;
@@ -238,6 +238,70 @@ mod unix {
             write_npy(&link, &count(&[length])).unwrap();
             assert!(link.is_symlink());
             assert_eq!(read_npy(dir.path().join("real.npy")).unwrap().shape(), [length]);
+        }
+    }
+
+    #[test]
+    fn hard_links_get_the_new_contents_and_only_whole_ones() {
+        let dir = tempdir().unwrap();
+        let (path, other) = (dir.path().join("out.npy"), dir.path().join("other.npy"));
+        write_npy(&path, &count(&[500])).unwrap();
+        fs::hard_link(&path, &other).unwrap();
+        for length in [900, 2] {
+            write_npy(&path, &count(&[length])).unwrap();
+            write_npy(dir.path().join("plain.npy"), &count(&[length])).unwrap();
+            assert_eq!(fs::read(&other).unwrap(), fs::read(dir.path().join("plain.npy")).unwrap());
+        }
+        let failed = write_atomically(&path, |file| {
+            file.write_all(b"half")?;
+            Err(std::io::Error::other("stop"))
+        });
+        assert!(failed.is_err() && read_npy(&other).unwrap().shape() == [2]);
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 3);
+    }
+
+    /// The superuser may give files away and write any, so each kind of user checks its own half.
+    #[test]
+    fn a_file_is_written_as_a_plain_open_would() {
+        let dir = tempdir().unwrap();
+        let path = dir.path().join("out.npy");
+        let set_mode = |path, mode| fs::set_permissions(path, fs::Permissions::from_mode(mode));
+        let owner = || fs::metadata(&path).map(|facts| (facts.uid(), facts.gid())).unwrap();
+        fs::write(&path, "old").unwrap();
+        _ = chown(&path, Some(1234), Some(5678));
+        let before = owner();
+        set_mode(&*path, 0o444).unwrap();
+        let may_write = fs::File::options().write(true).open(&path).is_ok();
+        assert_eq!(write_npy(&path, &count(&[2])).is_ok(), may_write);
+
+        set_mode(&*path, 0o644).and(set_mode(dir.path(), 0o555)).unwrap();
+        let written = write_npy(&path, &count(&[3]));
+        set_mode(dir.path(), 0o755).unwrap();
+        assert!(written.is_ok() && read_npy(&path).unwrap().shape() == [3]);
+        assert_eq!(owner(), before);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn extended_attributes_are_kept() {
+        use rustix::fs::{XattrFlags, getxattr, setxattr};
+        let (old, mut value) = (file_of(b"old"), [0; 4]);
+        // Where the file system has none, there is none afterwards either.
+        let set = setxattr(old.path(), "user.note", b"kept", XattrFlags::empty());
+        write_npy(old.path(), &count(&[2])).unwrap();
+        _ = getxattr(old.path(), "user.note", &mut value);
+        assert_eq!(&value == b"kept", set.is_ok());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_descriptor_stands_for_its_open_file() {
+        use std::os::fd::AsRawFd;
+        let named = file_of(b"old");
+        for file in [named.as_file(), &tempfile::tempfile().unwrap()] {
+            let path = format!("/dev/fd/{}", file.as_raw_fd());
+            write_npy(&path, &count(&[3])).unwrap();
+            assert_eq!(read_npy(&path).unwrap().shape(), [3]);
         }
     }
 

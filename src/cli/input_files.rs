@@ -18,8 +18,8 @@ pub fn open(files: &[InputFile], wanted: &HashSet<&str>) -> Result<Vec<(String, 
     let (mut named, mut ignored) = (Vec::new(), Vec::new());
     for file in files {
         match file {
-            // SAFETY: the command replaces files only by renaming, and its manual asks that
-            // nothing else change an input during a run.
+            // SAFETY: the command changes a file only once it has done with its inputs, and its
+            // manual asks that nothing else change an input during a run.
             InputFile::Array(name, path) => named.push((name.clone(), unsafe { map_npy(path) }?)),
             InputFile::Archive(path) => {
                 let mut archive = Archive::open(path)?;

@@ -6,9 +6,8 @@ use std::path::Path;
 
 use kfuse_ir::{Result, TensorView};
 
-use super::atomic::write_atomically;
 use super::layout::{Entry, Piece};
-use super::{header, malformed, npy, npz, safetensors};
+use super::{header, malformed, npy, npz, safetensors, write_atomically};
 
 /// A kind of file that tensors can be saved in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,14 +6,14 @@
 //! is damaged or holds anything else gives an [`ErrorKind::File`] that names it.
 //!
 //! A file that is written takes the place of its path only once it is complete, so a failure leaves an
-//! existing file as it was. A new file gets ordinary permissions and a replaced one keeps its own.
-//! Symbolic links are followed. What is not a regular file, such as a pipe, is written to directly.
+//! existing file as it was. A new file gets ordinary permissions, and a replaced one keeps its own,
+//! its owner and its hard links. Symbolic links are followed. What is not a regular file, such as a
+//! pipe, is written to directly.
 //!
 //! For files larger than memory, [`map_npy`] and [`Archive::map`] read in place, and a [`Writer`]
 //! takes tensors piece by piece.
 
 mod archive;
-mod atomic;
 mod format;
 mod fortran;
 mod header;
@@ -24,18 +24,34 @@ mod npz;
 mod safetensors;
 mod writer;
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use kfuse_ir::{Error, ErrorKind};
+use kfuse_ir::{Error, ErrorKind, Result};
 
 pub use archive::{Archive, read_npz, read_safetensors};
-#[doc(hidden)]
-pub use atomic::write_atomically;
 pub use format::{Format, write_npy, write_npz, write_safetensors};
 pub use mapped::MappedTensor;
 pub use npy::{map_npy, read_npy};
 pub use writer::Writer;
+
+use crate::Replacement;
+
+/// Has `write` fill a file, which takes the place of `path` only if that succeeds. It is for the
+/// `kfuse` command, and not a part of the stable surface.
+#[doc(hidden)]
+pub fn write_atomically(
+    path: impl AsRef<Path>,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<()> {
+    let path = path.as_ref();
+    let replaced = Replacement::begin(path).and_then(|mut replacement| {
+        write(replacement.file())?;
+        replacement.commit()
+    });
+    replaced.map_err(|cause| file_error("write", path, cause))
+}
 
 fn malformed(cause: impl Into<String>) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.into())

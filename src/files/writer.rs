@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use crc32fast::Hasher;
 use kfuse_ir::{DType, Result, TensorView};
 
-use super::atomic::Replacement;
 use super::format::Format;
 use super::header::check_shape;
 use super::layout::{Entry, Piece};
 use super::{file_error, malformed};
+use crate::Replacement;
 
 /// A file whose tensors come in pieces. It takes the place of its path only at [`Writer::finish`],
 /// so one that is dropped before leaves the path as it was.
@@ -21,8 +21,6 @@ pub struct Writer {
     path: PathBuf,
     format: Format,
     replacement: Replacement,
-    /// Takes the pieces for a pipe, which cannot take them out of order.
-    spool: Option<File>,
     slots: Vec<Slot>,
     positions: HashMap<String, usize>,
 }
@@ -51,12 +49,10 @@ impl Writer {
         let path = path.as_ref();
         let slots = tensors.into_iter().map(|(name, dtype, shape)| Slot::new(name, dtype, shape));
         let created = slots.collect::<io::Result<Vec<_>>>().and_then(|slots| {
-            let replacement = Replacement::begin(path)?;
-            let is_direct = matches!(replacement, Replacement::Direct(_));
-            let spool = is_direct.then(tempfile::tempfile).transpose()?;
+            let replacement = Replacement::begin_seekable(path)?;
             let positions = slots.iter().map(|slot| slot.name.clone()).zip(0..).collect();
             let path = path.to_owned();
-            let mut writer = Writer { path, format, replacement, spool, slots, positions };
+            let mut writer = Writer { path, format, replacement, slots, positions };
             writer.write_layout()?;
             Ok(writer)
         });
@@ -71,7 +67,7 @@ impl Writer {
         axis: usize,
         piece: impl Into<TensorView<'a>>,
     ) -> Result<()> {
-        let file = self.spool.as_mut().unwrap_or(self.replacement.file());
+        let file = self.replacement.file();
         let appended = match self.positions.get(name) {
             Some(&at) => self.slots[at].append(file, axis, &piece.into(), self.format),
             None => Err(malformed(format!("it has no array `{name}`"))),
@@ -90,13 +86,9 @@ impl Writer {
             return Err(malformed(format!("array `{}` is not complete", slot.name)));
         }
         if self.format == Format::Npz {
-            let file = self.spool.as_mut().unwrap_or(self.replacement.file());
+            let file = self.replacement.file();
             self.slots.iter_mut().try_for_each(|slot| slot.sum_the_rest(file))?;
             self.write_layout()?;
-        }
-        if let Some(spool) = &mut self.spool {
-            spool.rewind()?;
-            io::copy(spool, self.replacement.file())?;
         }
         Ok(())
     }
@@ -111,7 +103,7 @@ impl Writer {
                 bytes: *bytes,
                 checksum: checksum.clone().finalize(),
             });
-        let file = self.spool.as_mut().unwrap_or(self.replacement.file());
+        let file = self.replacement.file();
         let mut offset = 0;
         for piece in self.format.layout(&entries.collect::<Vec<_>>())? {
             offset += match piece {
