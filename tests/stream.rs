@@ -224,6 +224,36 @@ fn bad_batches_are_errors() {
 }
 
 #[test]
+fn data_may_be_cut_anew_in_each_pass_but_may_not_change() {
+    let text = "input x: i32[2, n]\ninput t: i32[n]\noutput y = t - max(x)";
+    let stream = Stream::interpreted(&Graph::parse(text).unwrap(), "n").unwrap();
+    // Each row is a column of `x` and an element of `t`.
+    let run = |second: &[&[[i32; 3]]]| {
+        let first: &[[i32; 3]] = &[[1, 2, 3], [4, 5, 6], [7, 8, 9]];
+        let mut passes = [std::slice::from_ref(&first), second].into_iter();
+        let batch = |rows: &&[[i32; 3]]| {
+            let [a, b, t] = [0, 1, 2].map(|i| rows.iter().map(|row| row[i]).collect::<Vec<_>>());
+            let x = Tensor::new(&[2, rows.len()], &[a, b].concat())?;
+            Ok(vec![("x", x), ("t", Tensor::new(&[rows.len()], &t)?)])
+        };
+        let again = || Ok(passes.next().unwrap().iter().map(batch));
+        stream.run_passes(Inputs::new(), again, |_| Ok(())).map(drop)
+    };
+    run(&[&[[1, 2, 3]], &[], &[[4, 5, 6], [7, 8, 9]]]).unwrap();
+    let changes: [(&[[i32; 3]], &str); 4] = [
+        (&[[4, 5, 6], [1, 2, 3], [7, 8, 9]], "`x` differs"),
+        (&[[1, 2, 3], [4, 5, 6], [7, 0, 9]], "`x` differs"),
+        (&[[1, 2, 0], [4, 5, 6], [7, 8, 9]], "`t` differs"),
+        (&[], "n = 0, not 3"),
+    ];
+    for (rows, how) in changes {
+        let error = run(&[rows]).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidInput);
+        assert!(error.message().contains(&format!("in pass 2 of 2, {how}")), "{error}");
+    }
+}
+
+#[test]
 fn a_failure_stops_an_endless_stream() {
     let stop = || Error::new(ErrorKind::File, "stop");
     let fetched = Cell::new(0);

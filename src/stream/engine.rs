@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use kfuse_ir::{Graph, Inputs, Result, Tensor, TensorView, interpret};
 
-use super::rows::Held;
 use crate::{Device, DeviceTensor, Options, Program, Source};
+
+/// Each value of the other sizes has programs of its own. The ones used longest ago give way.
+const MAX_PROGRAMS: usize = 64;
 
 pub enum Engine {
     Interpreter,
@@ -13,8 +15,8 @@ pub enum Engine {
 }
 
 /// A tensor that many batches read, where the engine wants it.
-pub enum Placed<'a> {
-    Host(Held<'a>),
+pub enum Placed {
+    Host(Tensor),
     Device(DeviceTensor),
 }
 
@@ -24,10 +26,10 @@ pub enum Argument<'a> {
     Device(&'a DeviceTensor),
 }
 
-impl Placed<'_> {
+impl Placed {
     pub fn argument(&self) -> Argument<'_> {
         match self {
-            Placed::Host(held) => Argument::Host(held.view()),
+            Placed::Host(tensor) => Argument::Host(tensor.view()),
             Placed::Device(tensor) => Argument::Device(tensor),
         }
     }
@@ -40,10 +42,11 @@ pub enum Runner {
 }
 
 impl Engine {
-    pub fn place<'a>(&self, tensor: Held<'a>) -> Result<Placed<'a>> {
+    /// Takes a copy, so that all batches meet the same elements.
+    pub fn place(&self, tensor: TensorView) -> Result<Placed> {
         match self {
-            Engine::Interpreter => Ok(Placed::Host(tensor)),
-            Engine::Device { device, .. } => Ok(Placed::Device(device.upload(tensor.view())?)),
+            Engine::Interpreter => Ok(Placed::Host(tensor.to_tensor()?)),
+            Engine::Device { device, .. } => Ok(Placed::Device(device.upload(tensor)?)),
         }
     }
 
@@ -52,10 +55,13 @@ impl Engine {
             return Ok(Runner::Interpreter(graph.clone()));
         };
         let mut programs = programs.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, program)) = programs.iter().find(|(known, _)| known == graph) {
-            return Ok(Runner::Device(graph.clone(), program.clone()));
+        let program = match programs.iter().position(|(known, _)| known == graph) {
+            Some(place) => programs.remove(place).1,
+            None => Arc::new(Program::new(graph, device, options)?),
+        };
+        if programs.len() == MAX_PROGRAMS {
+            programs.remove(0);
         }
-        let program = Arc::new(Program::new(graph, device, options)?);
         programs.push((graph.clone(), program.clone()));
         Ok(Runner::Device(graph.clone(), program))
     }

@@ -3,20 +3,20 @@
 use std::cell::OnceCell;
 
 use kfuse_ir::graph::NodeId;
-use kfuse_ir::{Outputs, Result, Tensor};
+use kfuse_ir::{Outputs, Result, Tensor, TensorView};
 use rustc_hash::FxHashMap;
 
 use super::Part;
 use super::engine::{Argument, Engine, Placed, Runner};
 use super::fold::Fold;
-use super::rows::{Held, Regrouper, Rows};
+use super::rows::{Regrouper, Rows};
 use super::stage::{Feed, Problem, Stage, TOTAL, UNITS};
 
 pub struct Job<'a> {
     engine: &'a Engine,
     problem: Problem<'a>,
     /// What [`Feed::Whole`] stands for.
-    whole: FxHashMap<NodeId, Placed<'a>>,
+    whole: FxHashMap<NodeId, Placed>,
     /// The number of all the rows. It is known before any stage needs it.
     total: Option<usize>,
 }
@@ -47,11 +47,11 @@ impl<'a> Job<'a> {
     pub fn new(
         engine: &'a Engine,
         problem: Problem<'a>,
-        shared: impl Iterator<Item = (usize, Held<'a>)>,
+        shared: impl Iterator<Item = (usize, TensorView<'a>)>,
         total: Option<usize>,
     ) -> Result<Job<'a>> {
         let whole = shared
-            .map(|(position, held)| Ok((NodeId::from_u32(position as u32), engine.place(held)?)));
+            .map(|(position, view)| Ok((NodeId::from_u32(position as u32), engine.place(view)?)));
         Ok(Job { engine, problem, whole: whole.collect::<Result<_>>()?, total })
     }
 
@@ -76,7 +76,7 @@ impl<'a> Job<'a> {
     pub fn keep(&mut self, Ended { rows, folds }: Ended) -> Result<()> {
         self.total = Some(rows);
         for fold in folds {
-            self.whole.insert(fold.id, self.engine.place(Held::Owned(fold.finish(rows)?))?);
+            self.whole.insert(fold.id, self.engine.place(fold.finish(rows)?.view())?);
         }
         Ok(())
     }

@@ -15,6 +15,7 @@
 //! # Ok::<(), kfuse::Error>(())
 //! ```
 
+mod checksums;
 mod engine;
 mod fold;
 mod job;
@@ -34,11 +35,12 @@ use kfuse_ir::graph::Body;
 use kfuse_ir::{Graph, Inputs, Outputs, Result, Tensor, TensorView};
 
 use crate::{Device, Options};
+use checksums::{Checksums, changed};
 use engine::Engine;
 use job::{Ended, Job, Pass};
 use overlap::overlap;
 use roles::Roles;
-use rows::{Held, Rows};
+use rows::Rows;
 use signature::{Signature, invalid, select};
 use stage::Problem;
 
@@ -48,6 +50,9 @@ use stage::Problem;
 /// size is *batched*. Each way to run gives the batched outputs to a `sink`, in the order of the
 /// rows, and returns the others. While a second thread computes one batch, the calling thread
 /// delivers the last and fetches the next. An error from the batches or the sink ends the run.
+///
+/// Data that changes between two passes is an error at the end of the later one, by when the sink
+/// may have had parts.
 pub struct Stream {
     roles: Roles,
     engine: Engine,
@@ -138,14 +143,17 @@ impl Stream {
         let others = named.filter(|(name, _)| **name != roles.size);
         let sizes: Vec<_> = others.map(|(name, &value)| (name.clone(), value as usize)).collect();
         let mut job = self.job(&tensors, &sizes, Some(total))?;
+        let (whole, mut checksums) = (select(roles, total, &tensors), Checksums::new(roles));
         for number in 0..roles.passes {
             let pass = job.begin(number)?;
-            let all = select(roles, total, &tensors, &pass.reads());
+            let all = whole.only(&pass.reads());
             let step = pass.batch_rows(rows);
             let batches = (0..total).step_by(step).map(|first| {
                 all.cut(first..total.min(first.saturating_add(step))).inspect(Rows::load)
             });
-            let ended = complete(pass, batches, |pass, batch| pass.feed(batch), &mut sink)?;
+            let feed = |pass: &mut Pass, batch: &Rows| checksums.around(batch, || pass.feed(batch));
+            let ended = complete(pass, batches, feed, &mut sink)?;
+            checksums.end_pass(number)?;
             job.keep(ended)?;
         }
         job.finish()
@@ -179,7 +187,7 @@ impl Stream {
     ) -> Result<Outputs> {
         let mut signature = Signature::new(&self.roles, shared.into())?;
         if self.roles.needs_total && signature.total.is_none() {
-            let count = |batch: Result<B>| Ok(signature.rows(batch?.tensors()?, &[])?.count);
+            let count = |batch: Result<B>| Ok(signature.rows(batch?.tensors()?)?.count);
             signature.total = Some(batches()?.into_iter().map(count).sum::<Result<_>>()?);
         }
         self.run_signed(signature, batches, sink)
@@ -196,17 +204,26 @@ impl Stream {
         signature.settle(first.as_ref().map(Batch::tensors).transpose()?)?;
         let sizes = signature.sizes.clone();
         let mut job = self.job(&signature.shared, &sizes, signature.total)?;
+        let mut checksums = Checksums::new(&self.roles);
         for number in 0..self.roles.passes {
             if number > 0 {
                 rest = batches()?.into_iter().fuse();
             }
             let pass = job.begin(number)?;
             let reads = pass.reads();
-            let feed =
-                |pass: &mut Pass, batch: &B| pass.feed(&signature.rows(batch.tensors()?, &reads)?);
+            let feed = |pass: &mut Pass, batch: &B| {
+                let rows = signature.rows(batch.tensors()?)?;
+                checksums.around(&rows, || pass.feed(&rows.only(&reads)))
+            };
             let all = first.take().map(Ok).into_iter().chain(&mut rest);
             let ended = complete(pass, all, feed, &mut sink)?;
+            if let Some(total) = signature.total.filter(|&total| number > 0 && total != ended.rows)
+            {
+                let how = format!("{} = {}, not {total}", self.roles.size, ended.rows);
+                return Err(changed(&self.roles, number, &how));
+            }
             signature.set_total(ended.rows)?;
+            checksums.end_pass(number)?;
             job.keep(ended)?;
         }
         job.finish()
@@ -219,7 +236,7 @@ impl Stream {
         total: Option<usize>,
     ) -> Result<Job<'a>> {
         let shared = (0..tensors.len()).filter(|&at| self.roles.input_axis(at).is_none());
-        let shared = shared.filter_map(|at| Some((at, Held::Lent(tensors[at].clone()?))));
+        let shared = shared.filter_map(|at| Some((at, tensors[at].clone()?)));
         Job::new(&self.engine, Problem { roles: &self.roles, sizes }, shared, total)
     }
 }
@@ -228,7 +245,7 @@ impl Stream {
 fn complete<T: Send>(
     mut pass: Pass,
     batches: impl Iterator<Item = Result<T>>,
-    feed: impl Fn(&mut Pass, &T) -> Result<Vec<Part>> + Sync,
+    mut feed: impl FnMut(&mut Pass, &T) -> Result<Vec<Part>> + Send,
     sink: &mut impl FnMut(Part) -> Result<()>,
 ) -> Result<Ended> {
     let deliver = |parts: Vec<Part>| parts.into_iter().try_for_each(&mut *sink);

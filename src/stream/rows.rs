@@ -50,6 +50,14 @@ impl Rows<'_> {
         Ok(Rows { count: range.len(), tensors: tensors.collect::<Result<_>>()? })
     }
 
+    /// The same rows of the inputs that `wanted` has by position.
+    pub fn only(&self, wanted: &[bool]) -> Rows<'_> {
+        let tensors = self.tensors.iter().zip(wanted).map(|(slot, &wanted)| {
+            slot.as_ref().filter(|_| wanted).map(|(held, axis)| (Held::Lent(held.view()), *axis))
+        });
+        Rows { count: self.count, tensors: tensors.collect() }
+    }
+
     /// A copy of some rows of each part, end to end. There is a part, and each has rows.
     fn join(parts: &[(&Rows, Range<usize>)]) -> Result<Rows<'static>> {
         let tensors = parts[0].0.tensors.iter().enumerate().map(|(position, slot)| {
@@ -78,7 +86,7 @@ impl Rows<'_> {
 }
 
 /// How many times a tensor goes through its rows.
-fn runs(view: &TensorView, axis: usize) -> usize {
+pub fn runs(view: &TensorView, axis: usize) -> usize {
     view.shape()[..axis].iter().product()
 }
 

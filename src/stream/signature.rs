@@ -75,15 +75,11 @@ impl<'a> Signature<'a> {
         Sizes::solve(&self.roles.graph, &all, &[], None).map(drop)
     }
 
-    /// Checks a batch, and keeps the inputs that `wanted` has by position.
-    pub fn rows<'b>(
-        &self,
-        batch: Vec<(&str, TensorView<'b>)>,
-        wanted: &[bool],
-    ) -> Result<Rows<'b>> {
+    /// Checks a batch.
+    pub fn rows<'b>(&self, batch: Vec<(&str, TensorView<'b>)>) -> Result<Rows<'b>> {
         let tensors = self.arrange(batch)?;
         let count = self.solve(&tensors, None)?.eval(&self.roles.size.as_str().into());
-        Ok(select(self.roles, count as usize, &tensors, wanted))
+        Ok(select(self.roles, count as usize, &tensors))
     }
 
     fn arrange<'b>(
@@ -121,16 +117,12 @@ impl<'a> Signature<'a> {
     }
 }
 
-/// The `count` rows of those of the graph's inputs that `wanted` has by position.
-pub fn select<'b>(
-    roles: &Roles,
-    count: usize,
-    tensors: &[Option<TensorView<'b>>],
-    wanted: &[bool],
-) -> Rows<'b> {
-    let tensors = tensors.iter().zip(wanted).enumerate().map(|(position, (tensor, &wanted))| {
-        tensor.clone().filter(|_| wanted).map(Held::Lent).zip(roles.input_axis(position))
-    });
+/// The `count` rows of those of the graph's inputs that are batched.
+pub fn select<'b>(roles: &Roles, count: usize, tensors: &[Option<TensorView<'b>>]) -> Rows<'b> {
+    let tensors = tensors
+        .iter()
+        .enumerate()
+        .map(|(position, tensor)| tensor.clone().map(Held::Lent).zip(roles.input_axis(position)));
     Rows { count, tensors: tensors.collect() }
 }
 
