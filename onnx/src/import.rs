@@ -28,12 +28,12 @@ pub fn import<'p>(program: &'p Program, arguments: &[Argument]) -> Result<Graph,
         Some(error) => Err(invalid(format!("{what} {}: {error}", quoted(&program.names[slot])))),
         None => Ok(()),
     };
-    for (slot, (input, argument)) in program.inputs.iter().zip(arguments).enumerate() {
-        values[slot] = Some(match argument {
+    for (input, argument) in program.inputs.iter().zip(arguments) {
+        values[input.slot] = Some(match argument {
             Argument::Shape(shape) => g.input(&input.name, input.dtype, &shape[..]),
             Argument::Elements(array) => g.shared_array(array.clone()).named(&input.name),
         });
-        check("input", slot)?;
+        check("input", input.slot)?;
     }
     for (slot, array) in &program.weights {
         values[*slot] = Some(g.shared_array(array.clone()).named(&program.names[*slot]));

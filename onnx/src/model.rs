@@ -4,8 +4,10 @@ use std::fmt;
 use std::path::Path;
 
 use kfuse_ir::float_mode::in_default_mode;
-use kfuse_ir::{Error, Graph, Inputs, Result, TensorView};
+use kfuse_ir::{Error, ErrorKind, Graph, Inputs, Result, TensorView};
+use rustc_hash::FxHashSet;
 
+use crate::node::quoted;
 use crate::program::{Input, Program};
 use crate::{read, sizes};
 
@@ -39,6 +41,23 @@ impl Model {
         &self.0.inputs
     }
 
+    /// The inputs that have an initializer. That is a constant of the graph, unless the input is
+    /// given to [`Model::graph_for`] or named in [`Model::overriding`].
+    pub fn optional_inputs(&self) -> &[Input] {
+        &self.0.optional
+    }
+
+    /// The model with these [optional inputs](Model::optional_inputs) as ordinary ones, after the
+    /// others. The two share their weights.
+    pub fn overriding(&self, names: &[&str]) -> Result<Model> {
+        let optional: FxHashSet<&str> = self.0.optional.iter().map(Input::name).collect();
+        if let Some(name) = names.iter().find(|name| !optional.contains(*name)) {
+            let message = format!("the model has no input {} with an initializer", quoted(name));
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        Ok(Model(self.0.overriding(|name| names.contains(&name)).into_owned()))
+    }
+
     /// One graph for all calls, in which the model's named dimensions are sizes.
     ///
     /// It fails with [`InvalidInput`](kfuse_ir::ErrorKind::InvalidInput) if the graph depends on a
@@ -52,11 +71,14 @@ impl Model {
     ///
     /// Its sizes stay named if that suits the call, and are otherwise fixed at the call's. Give the
     /// call only the inputs and sizes that the graph lists: an input that
-    /// [decides shapes](Input::decides_shapes) is not among them. Tensors that the model does not
-    /// take are ignored.
+    /// [decides shapes](Input::decides_shapes) is not among them. A tensor for an
+    /// [optional input](Model::optional_inputs) overrides its initializer. Tensors that the model
+    /// does not take are ignored.
     pub fn graph_for<'a>(&self, inputs: impl Into<Inputs<TensorView<'a>>>) -> Result<Graph> {
         let (tensors, sizes) = inputs.into().into_parts();
-        in_default_mode(|| sizes::graph_for(&self.0, &tensors, &sizes))
+        let given: FxHashSet<&str> = tensors.iter().map(|(name, _)| name.as_str()).collect();
+        let program = self.0.overriding(|name| given.contains(name));
+        in_default_mode(|| sizes::graph_for(&program, &tensors, &sizes))
     }
 }
 

@@ -1,18 +1,23 @@
 //! A model once it is read and checked: nodes in order, over numbered tensors. It holds nothing of
 //! the file.
 
+use std::borrow::Cow;
+
 use kfuse_ir::op::Array;
 use kfuse_ir::{DType, Dim};
+use rustc_hash::FxHashSet;
 
 use crate::node::{Node, Slot};
 use crate::ops::Operator;
 
+#[derive(Clone)]
 pub struct Program {
     pub opset: i64,
     /// The name of each slot.
     pub names: Vec<String>,
-    /// They have the first slots.
     pub inputs: Vec<Input>,
+    /// The inputs that have an initializer, which is among the weights.
+    pub optional: Vec<Input>,
     pub weights: Vec<(Slot, Array)>,
     /// Those that the outputs need, each after the ones that it reads.
     pub nodes: Vec<(&'static Operator, Node)>,
@@ -22,10 +27,39 @@ pub struct Program {
     pub sizes: Vec<String>,
 }
 
+impl Program {
+    /// The same model, in which the `chosen` optional inputs take the place of their initializers.
+    pub fn overriding(&self, chosen: impl Fn(&str) -> bool) -> Cow<'_, Program> {
+        if !self.optional.iter().any(|input| chosen(&input.name)) {
+            return Cow::Borrowed(self);
+        }
+        let mut program = self.clone();
+        program.inputs.extend(program.optional.extract_if(.., |input| chosen(&input.name)));
+        let given: FxHashSet<Slot> = program.inputs.iter().map(|input| input.slot).collect();
+        program.weights.retain(|(slot, _)| !given.contains(slot));
+        program.sizes = sizes_of(&program.inputs);
+        Cow::Owned(program)
+    }
+}
+
+/// The named sizes in the shapes of these inputs, in the order of their first use.
+pub fn sizes_of(inputs: &[Input]) -> Vec<String> {
+    let (mut sizes, mut seen) = (Vec::new(), FxHashSet::default());
+    for dim in inputs.iter().flat_map(|input| input.shape.iter().flatten()) {
+        dim.for_each_size(&mut |name| {
+            if seen.insert(name.to_owned()) {
+                sizes.push(name.to_owned());
+            }
+        });
+    }
+    sizes
+}
+
 /// An input of a [`Model`](crate::Model).
 #[derive(Clone, Debug)]
 pub struct Input {
     pub(crate) name: String,
+    pub(crate) slot: Slot,
     pub(crate) dtype: DType,
     /// Each dimension is a number or one size. A model may leave out even the rank.
     pub(crate) shape: Option<Vec<Dim>>,

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 
 use kfuse::files::MappedTensor;
-use kfuse::onnx::Model;
+use kfuse::onnx::{Input, Model};
 use kfuse::{
     DType, Device, DeviceInfo, DeviceTensor, Error, ErrorKind, Graph, Inputs, Plan, Result,
 };
@@ -47,7 +47,7 @@ impl<'a> Given<'a> {
     pub fn read(job: &'a Job, source: Source) -> Result<Given<'a>> {
         let wanted = match &source {
             Source::Graph(graph) => graph.inputs().iter().map(|port| port.name()).collect(),
-            Source::Model(model) => model.inputs().iter().map(|input| input.name()).collect(),
+            Source::Model(model) => all_inputs(model).map(Input::name).collect(),
         };
         let mut named = input_files::open(&job.inputs, &wanted)?;
         let mut sizes = job.sizes.clone();
@@ -165,6 +165,10 @@ impl<'a> Given<'a> {
     }
 }
 
+fn all_inputs(model: &Model) -> impl Iterator<Item = &Input> {
+    model.inputs().iter().chain(model.optional_inputs())
+}
+
 /// The model's graph for these tensors and sizes, which lose those that it has built in.
 fn import(
     model: &Model,
@@ -173,7 +177,7 @@ fn import(
 ) -> Result<Graph> {
     let inputs: Inputs<_> = tensors.iter().map(|(name, tensor)| (name, tensor.view())).collect();
     let graph = model.graph_for(sizes.iter().fold(inputs, |all, (name, n)| all.size(name, *n)))?;
-    let built_in = model.inputs().iter().filter(|input| input.decides_shapes());
+    let built_in = all_inputs(model).filter(|input| input.decides_shapes());
     let built_in: HashSet<_> = built_in.map(|input| input.name()).collect();
     tensors.retain(|(name, _)| !built_in.contains(name.as_str()));
     sizes.retain(|(name, _)| graph.sizes().contains(name));

@@ -4,7 +4,7 @@ use super::*;
 
 fn with_models() -> Folder {
     let folder = Folder::new();
-    for name in ["dense.onnx", "reshape.onnx", "conv.onnx"] {
+    for name in ["dense.onnx", "reshape.onnx", "defaults.onnx", "conv.onnx"] {
         let fixture = format!("{}/tests/fixtures/onnx/{name}", env!("CARGO_MANIFEST_DIR"));
         fs::copy(fixture, folder.path(name)).unwrap();
     }
@@ -39,6 +39,22 @@ fn an_input_that_decides_a_shape_comes_from_the_data() {
     let made_up = "run reshape.onnx --input shape.npz --size n=9 --random --interpret";
     assert_has(&folder.stdout(made_up), "y: f32[3, 3]");
     folder.fails("check reshape.onnx", "reshape.onnx: input `shape` decides a shape");
+}
+
+#[test]
+fn a_given_input_overrides_its_initializer() {
+    let folder = with_models();
+    folder.archive("x.npz", &[("x", &[1f32, 2.])]);
+    folder.archive("shape.npz", &[("shape", &[1i64, 2])]);
+    write_npy(folder.path("k.npy"), &Tensor::new(&[], &[10f32]).unwrap()).unwrap();
+    for (flags, y) in [
+        ("", "f32[2, 1] = [2.0, 4.0]"),
+        ("--input k=k.npy --batch n=1", "f32[2, 1] = [10.0, 20.0]"),
+        ("--input shape.npz", "f32[1, 2] = [2.0, 4.0]"),
+    ] {
+        let said = folder.run(&format!("run defaults.onnx --input x.npz --interpret {flags}"), 0);
+        assert_eq!(said, (format!("y: {y}\n"), String::new()));
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@
 mod cap;
 #[path = "../common/mod.rs"]
 mod common;
+mod defaults;
 mod files;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -48,6 +48,13 @@ fn onnx_is_not_numpy() {
          r = CumSum x 0 exclusive=1 reverse=1 | i32([1, 2, 3]) => i32[3] 5 3 0
          r = ArgMax x select_last_index=1 | [4, 1, 4, 0] => i64[1] 2
          r = Pow x y | i32([4, 9]) | [0.5, 0.5] => i32[2] 2 3
+         r = Pow x y | [-1.0, -1, -1, -2, 0.5] | [16777217, 16777216, -4611686018427387905, 16777217, -16777217] => f32[5] -1.0 1.0 -1.0 -inf inf
+         r = Pow x 16777217 | f16([-1, 1, -0.5]) => f16[3] -1.0 1.0 -0.0
+         r = Pow x y | f64([-1]) | [9007199254740993] => f64[1] -1.0
+         r = Pow x y | [-1.0] | f64([16777217]) => f32[1] -1.0
+         r = Pow x y | [3, 9007199254740993, 2, 2, -1] | [39.0, 1, -1, 70, 101] => i64[5] 4052555153018976267 9007199254740993 0 9223372036854775807 -1
+         r = Pow x y | [3, -1] | ~u64([0, 1]) => i64[2] -6148914691236517205 1
+         r = Shrink x bias=1.0 | [9007199254740994, 0, -3] => i64[3] 9007199254740993 0 -2
          r = Pow x [[3]] | [-2.0] => f32[1, 1] -8.0
          r = Reshape x [0,-1] | zeros([1, 2, 1]) => f32[1, 2] 0.0 0.0
          r = Reshape x [0,3] allowzero=1 | zeros([3, 0]) => f32[0, 3]
@@ -61,6 +68,8 @@ fn onnx_is_not_numpy() {
          r = GatherND x y | [[1, 2], [3, 4]] | [[0, 2]] => take in `r`: index 2 is out of range for an axis of length 2
          r = Gemm x y z transB=1 alpha=2.0 beta=0.0 | [[1.0, 2]] | [[3.0, 4]] | [nan] => f32[1, 1] 22.0
          r = Range 5 0 -2 => i64[3] 5 3 1
+         r = Range 4611686018427387905 4611686018427387907 1 => i64[2] 4611686018427387905 4611686018427387906
+         r = Range 0 4611686018427387905 4611686018427387904 => i64[2] 0 4611686018427387904
          r = Range 5 0 2 => i64[0]",
     );
 }
@@ -87,6 +96,8 @@ fn einsum_broadcasts_contracts_and_takes_diagonals() {
          r = Einsum x y equation=...i,...i->... | [[1, 2], [3, 4]] | [[1, 10]] => i64[2] 21 43
          r = Einsum x y z equation=i,ij,j | [1, 2] | [[1, 2], [3, 4]] | [1, 10] => i64[] 107
          r = Einsum x y equation=ij,j->ji | [[1], [2]] | [1, 10] => i64[2, 2] 1 2 10 20
+         r = Einsum x equation=ii->i | ones([2, 3]) => Einsum node `r`: the shapes [2] and [3] do not broadcast
+         r = Einsum x equation=ii->i | ones([1, 3]) => Einsum node `r`: `x` (f32[1, 3]) has no such diagonal
          r = Einsum x equation=ij->k | [[1]] => Einsum node `r`: the equation `ij->k` does not fit its inputs",
     );
 }

@@ -1,6 +1,6 @@
 //! Activations. Each computes a 16-bit float in `f32`, and rounds once.
 
-use kfuse_ir::Value;
+use kfuse_ir::{DType, Value};
 
 use super::elementwise::as_float;
 use super::{Operator, one, unary};
@@ -82,7 +82,13 @@ fn hard_sigmoid(x: Value, alpha: f64, beta: f64) -> Value {
 fn shrink<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (bias, edge, input) = (c.float("bias", 0.0)?, c.float("lambd", 0.5)?, c.input(0)?);
     let x = as_float(input);
-    Ok(x.less(-edge).select(x + bias, x.greater(edge).select(x - bias, 0)).astype(input.dtype()))
+    // `f64` would round an integer of 64 bits.
+    let exact = matches!(input.dtype(), DType::I64 | DType::U64) && bias.fract() == 0.0;
+    let moved = |by: f64| match exact {
+        true => input + c.g.constant(by, DType::I64).astype(input.dtype()),
+        false => (x + by).astype(input.dtype()),
+    };
+    Ok(x.less(-edge).select(moved(bias), x.greater(edge).select(moved(-bias), 0)))
 }
 
 fn swish<'g>(c: &Call<'_, 'g>, x: Value<'g>) -> Step<Value<'g>> {

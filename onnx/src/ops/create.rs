@@ -77,7 +77,7 @@ fn one_hot<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let Some(at) = position(number, rank) else {
         return invalid(format!("{indices} has no place for a new axis {number}"));
     };
-    if c.opset >= 11 {
+    if c.opset >= 11 && !c.input(0)?.dtype().is_unsigned() {
         indices = indices.less(0).select(indices + depth.clone(), indices);
     }
     let hot = indices.expand_dims(at as i64).equal(along(c.g.arange(depth), at, rank));
@@ -89,7 +89,12 @@ fn range<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     if c.number(2)?.float() == 0.0 {
         return invalid("its delta cannot be 0");
     }
-    let length = if let (Some(start), Some(limit), Some(delta)) =
+    let numbers = [start, limit, delta].map(|x| x.as_number().filter(|_| x.dtype().is_integer()));
+    let length = if let [Some(start), Some(limit), Some(delta)] = numbers {
+        // The bounds may be far beyond what a dimension or a float holds.
+        let distance = ((limit.int() - start.int()) * delta.int().signum()).max(0) as u128;
+        Dim::from(i64::try_from(distance.div_ceil(delta.int().unsigned_abs())).unwrap_or(i64::MAX))
+    } else if let (Some(start), Some(limit), Some(delta)) =
         (whole(start), whole(limit), whole(delta))
     {
         let delta = fixed(&delta)?.clamp(-MAX_ELEMENTS, MAX_ELEMENTS);

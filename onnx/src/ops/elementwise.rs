@@ -71,7 +71,6 @@ pub const OPERATORS: &[Operator] = &[
     one("Mean", 8, ANY, |c| Ok((total(c)? / c.inputs.len() as i64).astype(c.input(0)?.dtype()))),
     one("Min", 8, ANY, |c| combine(c, |x| x, |x, y| x.minimum(y))),
     one("Mod", 10, 2, modulo).with(&["fmod"]),
-    one("Pow", 7, 2, power),
     one("Sum", 8, ANY, |c| Ok(total(c)?.astype(c.input(0)?.dtype()))),
     one("Where", 9, 3, select),
 ];
@@ -154,24 +153,6 @@ fn total<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
 fn modulo<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (x, y) = pair(c)?;
     Ok(if c.flag("fmod", false)? { x.fmod(y) } else { x % y })
-}
-
-/// The exponent may have another type than the base, whose type the result has.
-fn power<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
-    let (x, y) = (c.input(0)?, c.input(1)?);
-    let shape = broadcast(&x.shape(), &y.shape())?;
-    let base = if y.dtype().is_float() && !x.dtype().is_float() { as_float(x) } else { wide(x) };
-    // Norms and activations square and cube, which is far cheaper by multiplying.
-    let result = match y.as_number().map(|exponent| exponent.float()) {
-        Some(1.0) => x,
-        Some(2.0) => base * base,
-        Some(3.0) => base * base * base,
-        _ if !base.dtype().is_float() && y.dtype() != x.dtype() => {
-            base.astype(DType::I64).pow(y.astype(DType::I64))
-        }
-        _ => base.pow(y.astype(base.dtype())),
-    };
-    Ok(result.astype(x.dtype()).broadcast_to(shape))
 }
 
 fn select<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {

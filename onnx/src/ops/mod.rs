@@ -10,6 +10,7 @@ mod gather;
 mod linear;
 mod loss;
 mod norm;
+mod power;
 mod reduce;
 mod shape;
 mod slice;
@@ -71,6 +72,7 @@ pub fn all() -> impl Iterator<Item = &'static Operator> {
         linear::OPERATORS,
         loss::OPERATORS,
         norm::OPERATORS,
+        power::OPERATORS,
         reduce::OPERATORS,
         shape::OPERATORS,
         slice::OPERATORS,

@@ -16,13 +16,13 @@ use std::path::Path;
 use kfuse_ir::{Error, ErrorKind, Result};
 use prost::Message;
 use prost::bytes::Bytes;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::external::Folder;
 use self::wiring::Slots;
 use crate::node::{Attribute, Node, quoted};
 use crate::ops::{self, Operator};
-use crate::program::Program;
+use crate::program::{Program, sizes_of};
 use crate::{proto, types};
 
 /// Protobuf's own limit.
@@ -47,16 +47,21 @@ pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
     support::check(&graph, opset)?;
     let (mut folder, mut slots) = (Folder::of(path), Slots::default());
 
-    let constant: FxHashSet<&str> = graph.initializers.iter().map(|t| t.name.as_str()).collect();
-    let ports: Vec<_> =
-        graph.inputs.iter().filter(|port| !constant.contains(&*port.name)).collect();
-    let (mut inputs, sizes) = ports::inputs(&ports, &graph.outputs)?;
+    let defaults: FxHashMap<&str, i32> =
+        graph.initializers.iter().map(|tensor| (&*tensor.name, tensor.dtype)).collect();
+    let has_default = |name: &str| defaults.contains_key(name);
+    // The inputs that every call gives have the first pick of names for their sizes.
+    let mut ports: Vec<_> = graph.inputs.iter().collect();
+    ports.sort_by_key(|port| has_default(&port.name));
+    let mut inputs = ports::inputs(&ports, &graph.outputs, &defaults)?;
     inputs.iter().try_for_each(|input| slots.define(&input.name).map(drop))?;
+    let mut unfilled: FxHashMap<&str, _> = ports.iter().map(|port| &*port.name).zip(0..).collect();
     let weights = graph.initializers.iter().map(|tensor| {
         let array = tensor::array(tensor, &mut folder);
         let array =
             array.map_err(|e| within(format!("initializer {}", quoted(&tensor.name)), e))?;
-        Ok((slots.define(&tensor.name)?, array))
+        let slot = unfilled.remove(&*tensor.name).map_or_else(|| slots.define(&tensor.name), Ok)?;
+        Ok((slot, array))
     });
     let mut weights = weights.collect::<Result<Vec<_>>>()?;
     for name in graph.nodes.iter().flat_map(|node| &node.outputs).filter(|name| !name.is_empty()) {
@@ -81,7 +86,9 @@ pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
     for (input, deciding) in inputs.iter_mut().zip(wiring::deciding(&nodes, names.len())) {
         input.decides_shapes = deciding;
     }
-    Ok(Program { opset, names, inputs, weights, nodes, outputs, sizes })
+    let optional = inputs.extract_if(.., |input| has_default(&input.name)).collect();
+    let sizes = sizes_of(&inputs);
+    Ok(Program { opset, names, inputs, optional, weights, nodes, outputs, sizes })
 }
 
 /// The graph, and the version of the standard operators.

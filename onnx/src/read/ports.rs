@@ -9,11 +9,12 @@ use crate::node::quoted;
 use crate::program::Input;
 use crate::{proto, types};
 
-/// The inputs, and the names of their sizes.
+/// The inputs, which get the first slots. `defaults` has the type of each initializer.
 pub(super) fn inputs(
     ports: &[&proto::Port],
     outputs: &[proto::Port],
-) -> Result<(Vec<Input>, Vec<String>)> {
+    defaults: &FxHashMap<&str, i32>,
+) -> Result<Vec<Input>> {
     // In a graph, a size cannot share its name with an input or an output.
     let tensors: FxHashSet<&str> = ports.iter().copied().chain(outputs).map(|p| &*p.name).collect();
     let shapes = ports.iter().filter_map(|port| port.tensor()?.shape.as_ref());
@@ -25,14 +26,16 @@ pub(super) fn inputs(
         }
         name
     };
-    let (mut inputs, mut sizes, mut named) = (Vec::new(), Vec::new(), FxHashMap::default());
-    for port in ports {
+    let (mut inputs, mut sizes, mut named) = (Vec::new(), 0, FxHashMap::default());
+    for (slot, port) in ports.iter().enumerate() {
         check_limits(port)?;
-        let declared = port.tensor().and_then(|kind| Some((types::dtype(kind.dtype).ok()?, kind)));
-        let (dtype, kind) =
-            declared.ok_or_else(|| invalid(format!("input {} has no type", quoted(&port.name))))?;
+        let (kind, default) = (port.tensor(), defaults.get(&*port.name).copied());
+        let mut numbers = kind.map(|kind| kind.dtype).into_iter().chain(default);
+        let dtype = numbers
+            .find_map(|number| types::dtype(number).ok())
+            .ok_or_else(|| invalid(format!("input {} has no type", quoted(&port.name))))?;
         let mut size = |name: String| {
-            sizes.push(name.clone());
+            sizes += usize::from(default.is_none());
             Dim::from(name.as_str())
         };
         let dim = |(axis, dim): (usize, &proto::Dim)| match (dim.length, dim.name.as_str()) {
@@ -47,14 +50,15 @@ pub(super) fn inputs(
                 })
             })),
         };
-        let shape =
-            kind.shape.as_ref().map(|shape| shape.dims.iter().enumerate().map(dim).collect());
-        if sizes.len() > MAX_SIZES {
+        let shape = kind
+            .and_then(|kind| kind.shape.as_ref())
+            .map(|shape| shape.dims.iter().enumerate().map(dim).collect());
+        if sizes > MAX_SIZES {
             return Err(invalid(format!("its named sizes are beyond the limit of {MAX_SIZES}")));
         }
-        inputs.push(Input { name: port.name.clone(), dtype, shape, decides_shapes: false });
+        inputs.push(Input { name: port.name.clone(), slot, dtype, shape, decides_shapes: false });
     }
-    Ok((inputs, sizes))
+    Ok(inputs)
 }
 
 /// The builder checks these too, but only after each axis has been given a name.
