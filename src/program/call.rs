@@ -6,7 +6,7 @@ use std::time::Duration;
 use kfuse_ir::bind::{Sizes, Typed, arrange, missing_inputs, no_such};
 use kfuse_ir::{Error, Inputs, Outputs, Result};
 
-use super::job::{Job, Parts};
+use super::job::{Job, Parts, Seating};
 use super::workspace::{Moved, Workspace, recycle};
 use super::{Program, invalid};
 use crate::Plan;
@@ -32,7 +32,8 @@ use crate::runtime::{Destination, DeviceTensor, Event, Source, Stage, lock};
 /// ```
 ///
 /// A repeated call that gives every output a destination allocates nothing, if no tensor has more
-/// than six axes. After a call that fails while running, its destinations hold unspecified elements.
+/// than six axes. A call that fails for an index out of range leaves its destinations as they were.
+/// After a lack of memory or a driver's failure, they hold unspecified elements.
 #[must_use = "a call does nothing until it is run"]
 pub struct Call<'a> {
     pub(super) program: &'a Program,
@@ -137,13 +138,14 @@ impl<'a> Call<'a> {
     /// wait. Every tensor must be on the device, and may be dropped at once.
     ///
     /// An index out of range is reported by the next wait: [`Device::wait`](crate::Device::wait), or
-    /// on this thread a copy to the host or a call that waits.
+    /// on this thread a copy to the host or a call that waits. The destinations then hold unspecified
+    /// elements.
     pub fn enqueue(self, after: &[&Event]) -> Result<Enqueued> {
         self.with_parts(|parts, moved| {
             parts.check_on_device()?;
             let mut job = Job::new(parts, |_, _| Ok(()))?;
             job.program.device.hold_until(after)?;
-            job.seat(false)?;
+            job.seat(Seating { steps: false, undoable: false })?;
             let event = job.detach()?;
             Ok(Enqueued { outputs: job.results(Stage::take, moved)?, event })
         })
@@ -191,6 +193,7 @@ impl<'a> Call<'a> {
                 destination.move_to(result);
             }
         }
+        program.device.end_call();
         sizes.clear();
         (workspace.inputs, workspace.outputs) = (recycle(inputs), recycle(outputs));
         lock(&program.workspaces).push(workspace);
@@ -233,10 +236,17 @@ impl<'a> Call<'a> {
 
 /// Seats the tensors, launches, delivers and waits.
 fn complete<'a, T>(job: &mut Job<'a>, launch: fn(&mut Job<'a>) -> Result<T>) -> Result<T> {
-    job.seat(false)?;
-    let launched = launch(job)?;
-    job.stage.deliver()?;
-    job.wait().map(|()| launched)
+    // An earlier call's bad index ends this one before it has changed anything.
+    job.program.device.report_own()?;
+    let undoable = job.may_spoil_destinations();
+    job.perform(Seating { steps: false, undoable }, |job| {
+        let launched = launch(job)?;
+        if undoable && job.stage.has_homes() {
+            job.wait()?;
+        }
+        job.stage.deliver()?;
+        job.wait().map(|()| launched)
+    })
 }
 
 impl std::fmt::Debug for Call<'_> {

@@ -13,7 +13,7 @@ use super::prepare::{Prepared, Request};
 use super::workspace::{Moved, Room, recycle};
 use super::{Program, guard};
 use crate::plan::Place;
-use crate::runtime::{Alarm, Arg, Buffer, Destination, Event, Source, Stage};
+use crate::runtime::{Alarm, Arg, Buffer, Destination, Event, Source, Stage, Term};
 
 /// From this size, what a first call is done with is given back to the system.
 const LARGE_BYTES: usize = 1 << 20;
@@ -36,6 +36,15 @@ pub(super) struct Job<'a> {
     room: &'a mut Room,
 }
 
+/// How the destinations are written.
+#[derive(Clone, Copy)]
+pub(super) struct Seating {
+    /// Whether a replaced input can be written too, as it will trade places with its output.
+    pub steps: bool,
+    /// Whether what the destinations hold must outlast a bad index.
+    pub undoable: bool,
+}
+
 /// How a launch is made.
 enum Pace<'t> {
     /// With no wait, not even in a test build.
@@ -53,9 +62,11 @@ impl<'a> Job<'a> {
         Parts { program, sources, destinations, sizes, room }: Parts<'a>,
         check: impl Fn(&Request, &[Vec<usize>]) -> Result<()>,
     ) -> Result<Job<'a>> {
-        let Room { seats, replaced, key, .. } = room;
+        let Room { seats, spans, replaced, key, .. } = room;
         replaced.sort_unstable();
-        let stage = Stage::new(&program.device, program.route, take(seats));
+        let written = destinations.iter().flatten().map(Destination::source);
+        let tensors = sources.iter().cloned().chain(written);
+        let stage = Stage::new(&program.device, program.route, tensors, (take(seats), take(spans)));
         let request = Request { sources: &sources, destinations, sizes, replaced, stage: &stage };
         let prepared = program.prepare(&request, key, |shapes| check(&request, shapes))?;
         Ok(Job { program, prepared, stage, sources, destinations, room })
@@ -69,18 +80,41 @@ impl<'a> Job<'a> {
         byte_count(self.program.graph.outputs()[output].dtype(), &self.prepared.shapes[output])
     }
 
-    /// Gives each tensor its seat, and enqueues the copies that fill those of the inputs. With
-    /// `steps`, an input that is replaced can be written, as it will trade places with its output.
-    pub fn seat(&mut self, steps: bool) -> Result<()> {
+    /// Whether a launch checks indices.
+    pub fn can_fault(&self) -> bool {
+        self.prepared.reader.is_some()
+    }
+
+    /// Whether a bad index may be met after a destination has been written.
+    pub fn may_spoil_destinations(&self) -> bool {
+        if !self.can_fault() || self.destinations.iter().all(Option::is_none) {
+            return false;
+        }
+        let outputs = 0..self.destinations.len();
+        let backed_up = outputs.filter_map(|output| self.direct(output, true));
+        let bytes = backed_up.map(|destination| destination.region().extent().1.len()).sum();
+        !self.program.clears(&self.prepared, &self.sources, bytes)
+    }
+
+    /// An output's destination, if the kernels are to write there themselves.
+    fn direct(&self, output: usize, undoable: bool) -> Option<&'a Destination<'a>> {
+        let destination = self.destinations[output].as_ref()?;
+        let must_detour = match self.prepared.replaces[output] {
+            Some(input) => self.prepared.overwritten_by[input].is_none(),
+            // Giving it other memory at the end is cheaper than a backup.
+            None => undoable && destination.can_move(),
+        };
+        (!must_detour && self.stage.reaches(&destination.source())).then_some(destination)
+    }
+
+    /// Gives each tensor its seat, and enqueues the copies that fill those of the inputs.
+    pub fn seat(&mut self, Seating { steps, undoable }: Seating) -> Result<()> {
         let (prepared, device) = (&*self.prepared, &self.program.device);
+        self.stage.begin(if steps { Term::Open } else { Term::Short });
         for (output, destination) in self.destinations.iter().enumerate() {
-            let must_detour = (prepared.replaces[output])
-                .is_some_and(|input| prepared.overwritten_by[input].is_none());
-            match destination {
-                Some(direct) if !must_detour && self.stage.reaches(&direct.source()) => {
-                    self.stage.add_destination(direct)?
-                }
-                _ => {
+            match self.direct(output, undoable) {
+                Some(direct) => self.stage.add_destination(direct, undoable)?,
+                None => {
                     let home = destination.as_ref().filter(|home| steps || !home.can_move());
                     self.stage
                         .add_buffer(guard::allocate(device, self.output_bytes(output)?)?, home)
@@ -98,7 +132,7 @@ impl<'a> Job<'a> {
                 (None, Some(&(_, output))) => {
                     match &self.destinations[output] {
                         Some(direct) if self.stage.reaches(&direct.source()) => {
-                            self.stage.add_destination(direct)?
+                            self.stage.add_destination(direct, undoable)?
                         }
                         _ => (self.stage)
                             .add_buffer(guard::allocate(device, self.output_bytes(output)?)?, None),
@@ -210,7 +244,20 @@ impl<'a> Job<'a> {
                 guard::check(buffer, self.output_bytes(output)?)?;
             }
         }
-        self.program.device.report_own()
+        Ok(())
+    }
+
+    /// Seats the tensors and does `work`, which waits. If that fails, the backups are put back.
+    pub fn perform<T>(
+        &mut self,
+        seating: Seating,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let result = self.seat(seating).and_then(|()| work(self));
+        if result.is_err() && seating.undoable {
+            self.stage.restore()?;
+        }
+        result
     }
 
     /// Ends it. Gives the outputs that have no destination, and adds to `moved` those that are to
@@ -226,7 +273,8 @@ impl<'a> Job<'a> {
                 moved.push((output, self.stage.take(output, dtype, shape)?));
             }
         }
-        self.room.seats = recycle(self.stage.into_seats());
+        let (seats, spans) = self.stage.into_lists();
+        (self.room.seats, self.room.spans) = (recycle(seats), spans);
         self.room.sources = recycle(self.sources);
         Ok(results.into_iter().collect())
     }

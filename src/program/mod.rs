@@ -10,6 +10,7 @@ mod guard;
 mod job;
 mod prepare;
 mod profile;
+mod screen;
 mod stepping;
 pub mod timing;
 mod tuning;
@@ -25,6 +26,7 @@ use rustc_hash::FxHashMap;
 
 pub use call::{Call, Enqueued};
 use prepare::Prepared;
+use screen::Screen;
 pub use tuning::{Trial, Tuning};
 use variants::Variants;
 use workspace::Workspace;
@@ -50,6 +52,7 @@ pub struct Program {
     /// Locked for the length of a build. The contestants of one tuning share theirs.
     variants: Arc<Mutex<Variants>>,
     prepared: Mutex<FxHashMap<Box<[i64]>, Arc<Prepared>>>,
+    screen: Screen,
     workspaces: Mutex<Vec<Workspace>>,
     has_run: AtomicBool,
 }
@@ -90,6 +93,7 @@ impl Program {
             positions: [graph.inputs(), graph.outputs()].map(positions),
             variants,
             prepared: Mutex::default(),
+            screen: Screen::default(),
             workspaces: Mutex::default(),
             has_run: false.into(),
         }
@@ -137,7 +141,7 @@ impl Program {
 
     /// How many distinct programs it has had the driver build or load.
     pub fn builds(&self) -> usize {
-        lock(&self.variants).builds()
+        lock(&self.variants).builds() + self.screen.builds()
     }
 }
 

@@ -1,13 +1,14 @@
 //! All that follows from the shapes and the layout of a call's tensors. A program remembers it, so
 //! a repeated call solves and evaluates nothing.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kfuse_ir::bind::{Sizes, Typed, out_of_range};
 use kfuse_ir::graph::Body;
 use kfuse_ir::window::Windows;
 use kfuse_ir::{Error, Graph, Result};
 
+use super::screen::Screening;
 use super::variants::Variant;
 use super::{Program, invalid};
 use crate::fuse::ValueId;
@@ -33,6 +34,7 @@ pub(super) struct Prepared {
     pub replaces: Vec<Option<usize>>,
     /// Present if a launch checks indices.
     pub reader: Option<Reader>,
+    pub screening: OnceLock<Screening>,
 }
 
 /// The tensors of a call, in the order of the graph's ports.
@@ -57,10 +59,14 @@ impl Request<'_, '_> {
     fn placement(&self) -> (bool, bool) {
         let written = self.destinations.iter().flatten().map(Destination::region);
         let regions = self.sources.iter().map(Source::region).chain(written);
-        regions.filter(|region| region.device().is_some()).fold((false, false), |so_far, region| {
-            let aligned = region.provenance().start.is_multiple_of(ALIGNMENT);
-            (so_far.0 || region.offset() > 0, so_far.1 || !aligned)
-        })
+        let shifted = self.sources.iter().any(|source| self.stage.shifts(source));
+        regions.filter(|region| region.device().is_some()).fold(
+            (shifted, false),
+            |so_far, region| {
+                let aligned = region.provenance().start.is_multiple_of(ALIGNMENT);
+                (so_far.0 || region.offset() > 0, so_far.1 || !aligned)
+            },
+        )
     }
 
     /// Numbers that are equal for two calls only if they are prepared alike.
@@ -162,6 +168,7 @@ impl Prepared {
             overwritten_by,
             replaces,
             reader,
+            screening: OnceLock::new(),
         }
     }
 }

@@ -10,7 +10,7 @@ use kfuse_ir::steps::{Course, Records};
 use kfuse_ir::{DType, Graph, Result, Stepped, Steps, Tensor};
 
 use super::call::Call;
-use super::job::Job;
+use super::job::{Job, Seating};
 use super::prepare::Request;
 use super::{Program, invalid};
 use crate::runtime::{ALIGNMENT, Destination, DeviceTensor, Source, Stage};
@@ -26,7 +26,8 @@ impl<'a> Call<'a> {
     ///
     /// The inputs are left as they are, but for those that the call [replaces](Self::replace),
     /// which are carried too. `progress` hears how many steps are done, many times a second if
-    /// steps are short, and may stop the run there.
+    /// steps are short, and may stop the run there. After an index out of range, the destinations
+    /// are as they were before the first step.
     pub fn run_steps(
         self,
         steps: &Steps,
@@ -66,8 +67,11 @@ impl<'a> Call<'a> {
             let mut job = Job::new(parts, |request, shapes| check_carries(graph, request, shapes))?;
             records = course.records(graph, &job.prepared.shapes)?;
             destinations = records.tensors().map(Destination::from).collect();
-            job.seat(true)?;
-            let done = run(&mut job, course, numbers.as_ref(), &destinations, progress)?;
+            program.device.report_own()?;
+            let seating = Seating { steps: true, undoable: job.can_fault() };
+            let done = job.perform(seating, |job| {
+                run(job, course, numbers.as_ref(), &destinations, progress)
+            })?;
             let outputs = job.results(take, moved)?;
             drop(destinations);
             Ok(Stepped::new(done, outputs, records.finish(done)?))

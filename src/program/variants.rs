@@ -1,12 +1,11 @@
 //! The builds of one graph: one for each class of sizes and layout of tensors that it has met.
 
-use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
-use kfuse_ir::op::{Array, Op};
+use kfuse_ir::op::Op;
 use kfuse_ir::window::Windows;
 use kfuse_ir::{Graph, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -28,8 +27,6 @@ pub(super) struct Variants {
     variants: FxHashMap<(Windows, Layout, Class, Knobs), Arc<Variant>>,
     /// The settings that tuning found for each class, once they have been looked for.
     tuned: FxHashMap<SizeClass, Option<Knobs>>,
-    /// Each array is on the device once, whichever variants read it.
-    arrays: FxHashMap<Array, Arc<Buffer>>,
 }
 
 pub(super) struct Variant {
@@ -56,7 +53,6 @@ impl Variants {
             forms: FxHashMap::default(),
             variants: FxHashMap::default(),
             tuned: FxHashMap::default(),
-            arrays: FxHashMap::default(),
         }
     }
 
@@ -166,14 +162,11 @@ impl Variants {
     }
 
     /// The buffer of each array that the code reads.
-    fn upload_arrays(&mut self, code: &Code) -> Result<Vec<Arc<Buffer>>> {
+    fn upload_arrays(&self, code: &Code) -> Result<Vec<Arc<Buffer>>> {
         let mut buffers = Vec::new();
         for &value in &code.slots.arrays {
             let Step::Op(Op::Array(array)) = &code.flow[value].step else { continue };
-            buffers.push(match self.arrays.entry(array.clone()) {
-                Entry::Vacant(new) => new.insert(self.device.constant(&array.0)?.into()).clone(),
-                Entry::Occupied(known) => known.get().clone(),
-            });
+            buffers.push(self.device.constant(&array.0)?);
         }
         Ok(buffers)
     }

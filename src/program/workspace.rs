@@ -3,7 +3,7 @@
 
 use super::access::Extent;
 use super::call::Input;
-use crate::runtime::{Alarm, Buffer, Destination, DeviceTensor, Seat, Source};
+use crate::runtime::{Alarm, Buffer, Destination, DeviceTensor, Seat, Source, Span};
 
 #[derive(Default)]
 pub(super) struct Workspace {
@@ -22,6 +22,7 @@ pub(super) type Moved = Vec<(usize, DeviceTensor)>;
 pub(super) struct Room {
     pub sources: Vec<Source<'static>>,
     pub seats: Vec<Seat<'static>>,
+    pub spans: Vec<Span>,
     pub extents: Vec<Extent>,
     pub replaced: Vec<(usize, usize)>,
     pub key: Vec<i64>,

@@ -1,9 +1,9 @@
 //! Memory that kernels can be given: from a device's pool, or someone else's.
 
 use std::fmt;
-use std::sync::Arc;
+use std::time::Instant;
 
-use kfuse_ir::{Error, ErrorKind, Result, Tensor};
+use kfuse_ir::{Error, ErrorKind, Result};
 use ocl::core::Mem;
 
 use super::driver::{self, Fault, Handle, lock};
@@ -91,22 +91,27 @@ impl Device {
                 .is_some_and(|least| start.0.addr().is_multiple_of(least.max(alignment)))
     }
 
-    /// A buffer with the elements of a constant, for kernels only to read. It is the constant's
-    /// own memory where the device can share that. It does not wait, as a host's queue may be held.
-    pub(crate) fn constant(&self, tensor: &Arc<Tensor>) -> Result<Buffer> {
-        let (bytes, size) = (tensor.as_bytes(), tensor.as_bytes().len());
-        let start = Address(bytes.as_ptr().cast_mut());
-        self.check_size(size)?;
-        let memory = self.with_queue(|queue| match self.can_share(start, size, ALIGNMENT) {
-            // SAFETY: the elements of a shared tensor neither move nor change.
-            true => unsafe { host_memory::buffer_owning(queue, start, size, tensor.clone()) },
-            false => queue.create_buffer_from(bytes),
-        });
-        let memory = memory.map_err(|f| f.during(format_args!("put {tensor:?} on {self:?}")))?;
-        Ok(Buffer::new(self, Storage::Foreign(memory, Provenance::of_host(start)), size))
+    /// Frees the memory that the device keeps for reuse, and waits for the work that uses it.
+    /// Tensors and programs stay valid, and later calls allocate anew.
+    pub fn empty_cache(&self) -> Result<()> {
+        self.check_process()?;
+        lock(self.pool()).shrink(0);
+        self.finish()?;
+        // Small blocks are on the C library's heap, which would keep their pages.
+        #[cfg(all(target_os = "linux", target_env = "gnu"))]
+        // SAFETY: it only gives free pages back to the system.
+        unsafe {
+            libc::malloc_trim(0);
+        }
+        Ok(())
     }
 
-    fn check_size(&self, bytes: usize) -> Result<()> {
+    /// Tells the pool that a call has ended, which is how it sees that use has fallen.
+    pub(crate) fn end_call(&self) {
+        lock(self.pool()).end_call(Instant::now);
+    }
+
+    pub(super) fn check_size(&self, bytes: usize) -> Result<()> {
         let DeviceInfo { name, max_allocation_bytes: limit, .. } = self.info();
         if bytes <= *limit {
             return Ok(());
@@ -209,8 +214,7 @@ impl Buffer {
         let (Some(start), Storage::Pooled(block)) = (self.host_address(), self.storage()) else {
             return Err(self);
         };
-        // Results that the caller keeps are no longer the device's concern.
-        lock(self.device.pool()).cancel(block.capacity);
+        lock(self.device.pool()).give(block.capacity);
         Ok(HostBytes { buffer: self, start })
     }
 }

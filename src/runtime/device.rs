@@ -9,12 +9,16 @@ use std::{env, fmt};
 use kfuse_ir::Result;
 
 use super::buffer::Allocation;
+use super::constants::Constants;
 use super::driver::{self, Fault, lock};
+use super::loan::Ledger;
 use super::pool::Pool;
 use super::queue::Queue;
 use super::select::{self, Needs};
 use super::watch::Watch;
 use super::{Cache, DeviceInfo, DeviceKind, discover, host_memory, isolate};
+
+static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
 
 /// An OpenCL device that is ready to run programs. Cheap to clone, and to share between threads.
 #[derive(Clone)]
@@ -23,6 +27,8 @@ pub struct Device(Arc<Shared>);
 struct Shared {
     info: DeviceInfo,
     pool: Mutex<Pool<Allocation>>,
+    constants: Constants,
+    ledger: Ledger,
     watches: Mutex<Vec<Watch>>,
     shared_alignment: Option<usize>,
     queue: Queue,
@@ -89,8 +95,14 @@ impl Device {
         notices
     }
 
+    /// The devices that this process has opened, for the Python package.
+    #[doc(hidden)]
+    pub fn opened() -> Vec<Device> {
+        // A forked child has none of its own, and may have inherited the lock.
+        if driver::is_forked() { Vec::new() } else { lock(&OPEN).clone() }
+    }
+
     pub(super) fn open_index(index: usize) -> Result<Device> {
-        static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
         let found = &discover::devices()?[index];
         let failed = |fault: Fault| fault.during(format_args!("open {}", found.info.name));
         // A forked child should hear now that the device it inherited is of no use to it.
@@ -113,6 +125,8 @@ impl Device {
         let trial = (info.kind == DeviceKind::Cpu).then(|| queue.sibling(0).ok()).flatten();
         Device(Arc::new(Shared {
             pool: Mutex::new(Pool::new(info.memory_bytes)),
+            constants: Constants::default(),
+            ledger: Ledger::default(),
             watches: Mutex::default(),
             shared_alignment: trial.as_ref().and_then(host_memory::least_shared_alignment),
             info,
@@ -137,6 +151,14 @@ impl Device {
 
     pub(super) fn pool(&self) -> &Mutex<Pool<Allocation>> {
         &self.0.pool
+    }
+
+    pub(super) fn constants(&self) -> &Constants {
+        &self.0.constants
+    }
+
+    pub(super) fn ledger(&self) -> &Ledger {
+        &self.0.ledger
     }
 
     pub(super) fn watches(&self) -> &Mutex<Vec<Watch>> {

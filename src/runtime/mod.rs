@@ -10,6 +10,7 @@
 mod buffer;
 mod cache;
 mod compile;
+mod constants;
 mod destination;
 mod device;
 mod discover;
@@ -26,6 +27,7 @@ mod isolate;
 mod lent;
 #[cfg(feature = "loader")]
 mod loader;
+mod loan;
 mod module;
 mod pool;
 mod probe;
@@ -50,6 +52,7 @@ pub(crate) use driver::lock;
 pub use event::Event;
 pub(crate) use flaw::Flaw;
 pub use info::{DeviceInfo, DeviceKind};
+pub(crate) use loan::{Span, Term};
 pub(crate) use module::{Arg, Module};
 pub(crate) use region::Region;
 pub(crate) use select::Needs;

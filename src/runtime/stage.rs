@@ -8,8 +8,9 @@ use std::cell::Cell;
 use kfuse_ir::bind::Typed;
 use kfuse_ir::{DType, Error, ErrorKind, Result, Tensor, byte_count};
 
-use super::buffer::{Provenance, Storage};
 use super::driver::Fault;
+use super::host_memory::Address;
+use super::loan::{Loan, Span, Spot, Term};
 use super::region::{Base, Region};
 use super::{Alarm, Buffer, Destination, Device, DeviceTensor, Reader, Source};
 
@@ -21,10 +22,20 @@ pub(crate) enum Route {
     Copied,
 }
 
+impl Route {
+    /// Where a tensor starts in host memory, if the device can work on it there.
+    fn shares(self, device: &Device, tensor: &Source) -> Option<Address> {
+        let (region, element) = (tensor.region(), tensor.signature().0.bytes());
+        let Base::Host(start) = region.base else { return None };
+        (self == Route::Shared && device.can_share(start, region.bytes, element)).then_some(start)
+    }
+}
+
 pub(crate) struct Stage<'a> {
     device: &'a Device,
     route: Route,
     seats: Vec<Seat<'a>>,
+    loan: Loan<'a>,
     /// Whether the driver has been given host memory.
     has_lent: Cell<bool>,
     /// Whether all work on the seats has ended.
@@ -36,11 +47,13 @@ pub(crate) struct Seat<'a> {
     place: Place<'a>,
     /// Where its contents must end up.
     home: Option<Region<'a>>,
+    /// The earlier contents of a destination, and where they were.
+    backup: Option<(Buffer, Region<'a>)>,
 }
 
 enum Place<'a> {
-    /// The caller's own bytes, and the buffer over them if they are in host memory.
-    Given(Region<'a>, Option<Buffer>),
+    /// The caller's own bytes, and their place in the loan if they are in host memory.
+    Given(Region<'a>, Option<Spot>),
     Own(Buffer),
     /// The place of an earlier seat.
     Same(usize),
@@ -48,76 +61,99 @@ enum Place<'a> {
 }
 
 impl<'a> Stage<'a> {
-    /// `seats` is empty, and only saves allocating.
-    pub fn new(device: &'a Device, route: Route, seats: Vec<Seat<'a>>) -> Stage<'a> {
-        Stage { device, route, seats, has_lent: false.into(), at_rest: true.into() }
+    /// A stage for these tensors. `seats` and `spans` are empty, and only save allocating.
+    pub fn new(
+        device: &'a Device,
+        route: Route,
+        tensors: impl Iterator<Item = Source<'a>>,
+        (seats, spans): (Vec<Seat<'a>>, Vec<Span>),
+    ) -> Stage<'a> {
+        let shared = tensors.filter_map(|x| Some((route.shares(device, &x)?, x.region().bytes)));
+        let loan = Loan::new(device, shared, spans);
+        Stage { device, route, seats, loan, has_lent: false.into(), at_rest: true.into() }
     }
 
-    /// Ends it, and gives back the room for seats.
-    pub fn into_seats(mut self) -> Vec<Seat<'a>> {
+    /// Comes before the first seat. Fewer tensors may be [reached](Self::reaches) afterwards.
+    pub fn begin(&mut self, term: Term) {
+        self.loan.begin(term);
+    }
+
+    /// Ends it, and gives back the room for seats and spans.
+    pub fn into_lists(mut self) -> (Vec<Seat<'a>>, Vec<Span>) {
         self.settle();
-        std::mem::take(&mut self.seats)
+        (std::mem::take(&mut self.seats), self.loan.end())
+    }
+
+    fn spot(&self, tensor: &Source) -> Option<Spot> {
+        let start = self.route.shares(self.device, tensor)?;
+        self.loan.find(start, tensor.region().bytes, tensor.signature().0.bytes())
     }
 
     /// Whether kernels can work on the tensor where it is.
     pub fn reaches(&self, tensor: &Source) -> bool {
-        let (region, element) = (tensor.region(), tensor.signature().0.bytes());
-        match region.base {
-            Base::Device(..) => true,
-            Base::Host(start) => {
-                self.route == Route::Shared && self.device.can_share(start, region.bytes, element)
-            }
-        }
+        tensor.region().device().is_some() || self.spot(tensor).is_some()
+    }
+
+    /// Whether the tensor is in host memory, and starts inside a buffer that it shares with another.
+    pub fn shifts(&self, tensor: &Source) -> bool {
+        self.spot(tensor).is_some_and(|spot| spot.offset > 0)
     }
 
     /// The strides that kernels see once the source has been [added](Self::add_source).
     pub fn strides<'s>(&self, source: &'s Source) -> Option<&'s [isize]> {
-        source.strides().filter(|_| self.reaches(source) || !source.is_sparse_on_host())
+        let is_shared = || self.route.shares(self.device, source).is_some();
+        source.strides().filter(|_| is_shared() || !source.is_sparse_on_host())
     }
 
     /// Adds a seat that kernels only read.
     pub fn add_source(&mut self, source: &Source<'a>) -> Result<()> {
         let (region, (dtype, shape)) = (source.region(), source.signature());
         if self.reaches(source) {
-            self.add_given(region)
+            self.add_given(source)
         } else if self.strides(source).is_some() {
             self.add_buffer(self.device.allocate(region.bytes)?, None);
-            self.copy_in(self.seats.len() - 1, region)
+            self.copy_in(self.seat(self.seats.len() - 1), region)
         } else {
             self.add_buffer(self.device.allocate(byte_count(dtype, shape)?)?, None);
             self.load(self.seats.len() - 1, source)
         }
     }
 
-    /// Adds a seat in a destination that kernels [reach](Self::reaches).
-    pub fn add_destination(&mut self, destination: &'a Destination) -> Result<()> {
-        self.add_given(destination.region())
+    /// Adds a seat in a destination that kernels [reach](Self::reaches). With `back_up`, it keeps
+    /// the present contents for [`restore`](Self::restore).
+    pub fn add_destination(&mut self, destination: &'a Destination, back_up: bool) -> Result<()> {
+        self.add_given(&destination.source())?;
+        if back_up {
+            let (region, last) = (destination.region(), self.seats.len() - 1);
+            let backup = self.device.allocate(region.bytes)?;
+            self.copy_in((&backup, 0), region)?;
+            self.seats[last].backup = Some((backup, region));
+        }
+        Ok(())
     }
 
     /// Adds a seat in a buffer, whose contents [`deliver`](Self::deliver) copies to `home`.
     pub fn add_buffer(&mut self, buffer: Buffer, home: Option<&'a Destination>) {
-        self.seats.push(Seat { place: Place::Own(buffer), home: home.map(Destination::region) });
+        let home = home.map(Destination::region);
+        self.seats.push(Seat { place: Place::Own(buffer), home, backup: None });
     }
 
     /// Adds a seat that is another name for an earlier one.
     pub fn add_same(&mut self, seat: usize) {
-        self.seats.push(Seat { place: Place::Same(seat), home: None });
+        self.seats.push(Seat { place: Place::Same(seat), home: None, backup: None });
     }
 
-    fn add_given(&mut self, region: Region<'a>) -> Result<()> {
-        let shared = match region.base {
-            Base::Device(..) => None,
-            Base::Host(start) => {
-                self.has_lent.set(true);
-                // SAFETY: the buffer never leaves the stage, which outlasts the commands that use
-                // it. The driver works on the bytes themselves, and so writes nothing back.
-                let memory = unsafe { self.device.queue().create_buffer_in(start.0, region.bytes) };
-                let memory = memory.map_err(|fault| self.failed(fault, "share memory with"))?;
-                let storage = Storage::Foreign(memory, Provenance::of_host(start));
-                Some(Buffer::new(self.device, storage, region.bytes))
-            }
-        };
-        self.seats.push(Seat { place: Place::Given(region, shared), home: None });
+    fn add_given(&mut self, tensor: &Source<'a>) -> Result<()> {
+        let spot = self.spot(tensor);
+        if let Some(spot) = spot {
+            self.has_lent.set(true);
+            // SAFETY: the loan has only tensors that are valid for `'a`, and ends with the stage,
+            // which outlasts the commands.
+            let opened = unsafe { self.loan.open(spot) };
+            opened.map_err(|fault| self.failed(fault, "share memory with"))?;
+        }
+        let place = Place::Given(tensor.region(), spot);
+        self.seats.push(Seat { place, home: None, backup: None });
         Ok(())
     }
 
@@ -125,7 +161,8 @@ impl<'a> Stage<'a> {
     pub fn seat(&self, seat: usize) -> (&Buffer, usize) {
         self.at_rest.set(false);
         match &self.seats[seat].place {
-            Place::Given(_, Some(buffer)) | Place::Own(buffer) => (buffer, 0),
+            Place::Own(buffer) => (buffer, 0),
+            Place::Given(_, Some(spot)) => (self.loan.buffer(*spot), spot.offset),
             Place::Given(Region { base: Base::Device(buffer, offset), .. }, None) => {
                 (buffer, *offset)
             }
@@ -134,7 +171,7 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// Exchanges the places of two seats. Their homes stay.
+    /// Exchanges the places of two seats. Their homes and backups stay.
     pub fn swap(&mut self, a: usize, b: usize) {
         let [a, b] = self.seats.get_disjoint_mut([a, b]).expect("two seats");
         std::mem::swap(&mut a.place, &mut b.place);
@@ -156,7 +193,7 @@ impl<'a> Stage<'a> {
     pub fn load(&mut self, seat: usize, source: &Source<'a>) -> Result<()> {
         match source.packed() {
             None if self.is_at(seat, source.region()) => Ok(()),
-            None => self.copy_in(seat, source.region()),
+            None => self.copy_in(self.seat(seat), source.region()),
             Some(packed) => {
                 let (packed, (buffer, offset)) = (packed?, self.seat(seat));
                 (self.device)
@@ -166,8 +203,8 @@ impl<'a> Stage<'a> {
         }
     }
 
-    fn copy_in(&self, seat: usize, from: Region<'a>) -> Result<()> {
-        let (to, offset) = self.seat(seat);
+    fn copy_in(&self, (to, offset): (&Buffer, usize), from: Region<'a>) -> Result<()> {
+        self.at_rest.set(false);
         let copied = self.device.with_queue(|queue| match from.base {
             Base::Host(start) => {
                 self.has_lent.set(true);
@@ -185,22 +222,34 @@ impl<'a> Stage<'a> {
     pub fn save(&self, seat: usize, to: &'a Destination, index: usize, bytes: usize) -> Result<()> {
         let part = to.region().part(index * bytes, bytes);
         let outside = || Error::new(ErrorKind::Internal, format!("{to:?} has no part {index}"));
-        self.copy_out(seat, part.ok_or_else(outside)?)
+        self.copy_out(self.seat(seat), part.ok_or_else(outside)?)
+    }
+
+    /// Whether there is anything to [deliver](Self::deliver).
+    pub fn has_homes(&self) -> bool {
+        self.seats.iter().any(|seat| seat.home.is_some())
     }
 
     /// Enqueues copying each seat to its home.
     pub fn deliver(&self) -> Result<()> {
         for (seat, Seat { home, .. }) in self.seats.iter().enumerate() {
             if let Some(home) = home.filter(|&home| !self.is_at(seat, home)) {
-                self.copy_out(seat, home)?;
+                self.copy_out(self.seat(seat), home)?;
             }
         }
         Ok(())
     }
 
+    /// Puts back what the destinations with a backup held, and waits.
+    pub fn restore(&self) -> Result<()> {
+        let mut backups = self.seats.iter().filter_map(|seat| seat.backup.as_ref());
+        backups.try_for_each(|(backup, region)| self.copy_out((backup, 0), *region))?;
+        self.wait()
+    }
+
     /// `to` is of a destination.
-    fn copy_out(&self, seat: usize, to: Region<'a>) -> Result<()> {
-        let (from, offset) = self.seat(seat);
+    fn copy_out(&self, (from, offset): (&Buffer, usize), to: Region<'a>) -> Result<()> {
+        self.at_rest.set(false);
         let copied = self.device.with_queue(|queue| match to.base {
             Base::Host(start) => {
                 self.has_lent.set(true);

@@ -26,7 +26,10 @@ fn a_bad_index_surfaces_once_at_the_next_wait() {
     let call = |i| program.call().input("x", &x).input("i", i);
     let waits: [&dyn Fn() -> kfuse::Result<()>; 3] =
         [&|| device().wait(), &|| x.to_host().map(drop), &|| {
-            call(&good).output("y", Destination::new(&[], &mut [0.0f32])?).run().map(drop)
+            let mut y = [0.0f32];
+            let result = call(&good).output("y", Destination::new(&[], &mut y)?).run();
+            assert_eq!(y, [if result.is_ok() { 2.0 } else { 0.0 }]);
+            result.map(drop)
         }];
     for wait in waits {
         call(&bad).enqueue(&[]).unwrap();

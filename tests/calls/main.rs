@@ -1,10 +1,12 @@
 //! Calls beyond `Program::run`: destinations, windows, state in place, not waiting, and steps.
 
 mod allocation;
+mod bad_index;
 #[path = "../common/mod.rs"]
 mod common;
 mod enqueue;
 mod in_place;
+mod overlap;
 #[path = "../common/search.rs"]
 #[allow(dead_code, reason = "a part is used here")]
 mod search;

@@ -1,5 +1,7 @@
 //! Running out of memory, and giving it back.
 
+use std::sync::Arc;
+
 use kfuse_ir::Graph;
 
 use super::*;
@@ -134,4 +136,46 @@ fn a_hundred_thousand_calls_leak_nothing() {
     let before = in_use();
     (0..1000).for_each(|_| std::mem::forget(device.mark().unwrap()));
     assert!(in_use() > before + SLACK, "the count does not see the driver's events");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn idle_memory_follows_use_and_can_be_released() {
+    const MIB: usize = 1 << 20;
+    if !is_child() {
+        return expect_pass(spawn_self(&[]));
+    }
+    let resident = || {
+        let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+        sizes.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * 4096
+    };
+    let (device, text) = (device(), "size n\noutput y = arange(n)");
+    let program = program(text, &device);
+    let call = |bytes: usize| program.call().size("n", bytes / 8).run().unwrap();
+    call(MIB);
+    device.empty_cache().unwrap();
+    let before = resident();
+    // A driver may free on a thread of its own.
+    let falls_to = |bytes| {
+        (0..500).any(|_| {
+            thread::sleep(std::time::Duration::from_millis(10));
+            resident() < before + bytes
+        })
+    };
+    (4..48).for_each(|size| _ = call(size * MIB));
+    assert!(falls_to(96 * MIB));
+    (0..1100).for_each(|_| _ = call(MIB / 8));
+    assert!(falls_to(24 * MIB));
+    drop([1, 1, 1, 1, 48, 48].map(|size| call(size * MIB)));
+    assert!(resident() > before + 48 * MIB);
+    device.empty_cache().unwrap();
+    assert!(falls_to(24 * MIB));
+}
+
+#[test]
+fn programs_share_the_buffer_of_a_constant() {
+    let (device, tensor) = (device(), Arc::new(Tensor::new(&[2], &[1, 2]).unwrap()));
+    let [first, second] = [(); 2].map(|()| device.constant(&tensor).unwrap());
+    assert!(Arc::ptr_eq(&first, &second));
+    assert!(!Arc::ptr_eq(&first, &device.constant(&Tensor::clone(&tensor).into()).unwrap()));
 }

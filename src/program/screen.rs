@@ -1,0 +1,143 @@
+//! Checks a call's indices ahead of it, with a program that computes nothing else.
+//!
+//! Kernels meet a bad index while they write, so a call that must leave its destinations alone
+//! backs them up. Where they are large and the indices are cheap, as when a key-value cache is
+//! updated at one position, it costs far less to see first that no index is bad.
+
+use std::sync::OnceLock;
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::{Body, NodeId};
+use kfuse_ir::op::Op;
+use kfuse_ir::{Builder, DType, Dim, Graph, Result, Value};
+
+use super::Program;
+use super::prepare::Prepared;
+use crate::runtime::Source;
+
+/// A launch and a wait cost about as much as copying this many bytes.
+const CALL_BYTES: usize = 512 << 10;
+/// And an operation on one element as much as this many.
+const OPERATION_BYTES: usize = 4;
+
+/// The program that checks a graph's indices, once a call has needed it.
+#[derive(Default)]
+pub(super) struct Screen(OnceLock<Result<Checker>>);
+
+struct Checker {
+    program: Box<Program>,
+    /// For each of its inputs, the position of that input in the whole graph.
+    inputs: Vec<usize>,
+}
+
+/// What follows from the sizes of a call.
+pub(super) struct Screening {
+    /// In bytes of a backup.
+    cost: usize,
+    /// The value of each of the whole graph's sizes.
+    sizes: Vec<usize>,
+}
+
+impl Screen {
+    pub fn builds(&self) -> usize {
+        self.0.get().into_iter().flatten().map(|checker| checker.program.builds()).sum()
+    }
+}
+
+impl Program {
+    /// Whether no index is bad, if finding that out is cheaper than a backup of so many bytes.
+    /// Whatever goes wrong here is left to the call itself to report.
+    pub(super) fn clears(&self, prepared: &Prepared, sources: &[Source], backup: usize) -> bool {
+        let screening =
+            || prepared.screening.get_or_init(|| Screening::new(&self.graph, &prepared.sizes));
+        if backup < CALL_BYTES || backup < screening().cost {
+            return false;
+        }
+        let Ok(Checker { program, inputs }) = self.screen.0.get_or_init(|| Checker::new(self))
+        else {
+            return false;
+        };
+        let Ok(mut total) = self.device.tensor(DType::I64, &[]) else { return false };
+        let mut call = program.call().output(program.graph.outputs()[0].name(), &mut total);
+        for (port, &position) in program.graph.inputs().iter().zip(inputs) {
+            call = call.input(port.name(), sources[position].clone());
+        }
+        for (name, &value) in self.graph.sizes().iter().zip(&screening().sizes) {
+            if program.graph.sizes().contains(name) {
+                call = call.size(name, value);
+            }
+        }
+        call.run().is_ok()
+    }
+}
+
+impl Checker {
+    /// Its one output is the sum of all positions that the graph gathers from.
+    fn new(whole: &Program) -> Result<Checker> {
+        let (body, g, mut inputs) = (Body::of(&whole.graph), Builder::new(), Vec::new());
+        let mut values = SecondaryMap::<NodeId, Option<Value>>::new();
+        for id in behind_indices(body) {
+            let node = &body.nodes[id];
+            values[id] = Some(if let Op::Input(position) = node.op {
+                inputs.push(position);
+                g.input(whole.graph.inputs()[position].name(), node.dtype, &node.shape[..])
+            } else {
+                let args: Vec<_> = node.args.iter().filter_map(|&arg| values[arg]).collect();
+                g.replay(body, id, &args, node.shape.to_vec(), &Dim::clone)
+            });
+        }
+        let total = gathers(body).fold(g.constant(0, DType::I64), |total, (indices, length)| {
+            total + g.arange(length).take(values[indices].expect("it was copied"), 0).sum(..)
+        });
+        g.output(whole.graph.outputs()[0].name(), total);
+        let program = Program::new(&g.finish()?, &whole.device, &whole.options.clone().untuned())?;
+        Ok(Checker { program: program.into(), inputs })
+    }
+}
+
+impl Screening {
+    fn new(graph: &Graph, sizes: &Sizes) -> Screening {
+        let body = Body::of(graph);
+        let count = |id: NodeId| sizes.shape(&body.nodes[id].shape).iter().product::<usize>();
+        let computed = behind_indices(body).map(|id| {
+            let node = &body.nodes[id];
+            match node.op {
+                Op::Input(_) | Op::Array(_) | Op::Arange | Op::View(_) => 0,
+                Op::Reduce(_) => count(node.args[0]),
+                Op::Matmul => {
+                    let depth = body.nodes[node.args[0]].shape.last();
+                    count(id).saturating_mul(depth.map_or(1, |dim| sizes.eval(dim) as usize))
+                }
+                _ => count(id),
+            }
+        });
+        let checked = gathers(body).map(|(indices, _)| count(indices));
+        let operations = computed.chain(checked).fold(0, usize::saturating_add);
+        let value = |name: &String| sizes.eval(&name.as_str().into()) as usize;
+        Screening {
+            cost: operations.saturating_mul(OPERATION_BYTES).saturating_add(CALL_BYTES),
+            sizes: graph.sizes().iter().map(value).collect(),
+        }
+    }
+}
+
+/// The indices of each gather, and the length of the axis that they choose along.
+fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
+    body.nodes.values().filter_map(|node| match node.op {
+        Op::Gather(_, axis) => Some((node.args[1], &body.nodes[node.args[0]].shape[axis])),
+        _ => None,
+    })
+}
+
+/// In order, the indices of all gathers and what they are computed from.
+fn behind_indices(body: &Body) -> impl Iterator<Item = NodeId> {
+    let mut needed = SecondaryMap::<NodeId, bool>::new();
+    gathers(body).for_each(|(indices, _)| needed[indices] = true);
+    for (id, node) in body.nodes.iter().rev() {
+        if needed[id] {
+            node.args.iter().for_each(|&arg| needed[arg] = true);
+        }
+    }
+    body.nodes.keys().filter(move |&id| needed[id])
+}
