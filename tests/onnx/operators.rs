@@ -188,3 +188,17 @@ fn names_stay_the_models_own_and_never_reach_the_source() {
         assert_eq!(outputs["../y"].as_slice::<f32>().unwrap(), [12.0]);
     }
 }
+
+#[test]
+fn the_norms_of_a_constant_row_are_zero() {
+    for norm in [
+        "n,m,s = LayerNormalization x [1.0]; e = Sub m x; y = Add n e",
+        "y = GroupNormalization x [1.0] [0.0] num_groups=1",
+        "y = InstanceNormalization x [1.0] [0.0]",
+        "y,m,v = BatchNormalization x [1.0] [0.0] [0.0] [1.0] training_mode=1",
+        "y = MeanVarianceNormalization x axes=[2]",
+    ] {
+        let largest = "a = Abs y; r = ReduceMax a keepdims=0";
+        table(&format!("{norm}; {largest} | full([1, 1, 1000], 12345.678) => f32[] 0.0"));
+    }
+}

@@ -79,7 +79,8 @@ fn layer<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
     let operand = |value| within(value, &input.shape()).map(|value| value.astype(x.dtype()));
     let (scale, bias) = (operand(c.input(1)?)?, c.optional(2).map(operand).transpose()?);
     let y = x.layer_norm(Some(scale), bias, axes.clone(), epsilon(c)?);
-    let (mean, spread) = (x.mean(axes.clone()), (x.var(axes, 0.0) + epsilon(c)?).rsqrt());
+    let (mean, variance) = x.moments(axes);
+    let spread = (variance + epsilon(c)?).rsqrt();
     Ok(vec![y.astype(input.dtype()), mean.astype(stash_type(c)?), spread.astype(stash_type(c)?)])
 }
 
@@ -120,8 +121,7 @@ fn batch<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
         return Ok(vec![normal(mean, variance)?]);
     }
     let others: Vec<i64> = axes_from(input, 0).into_iter().filter(|&axis| axis != 1).collect();
-    let (new_mean, new_variance) =
-        (x.mean(keepdims(&others[..])), x.var(keepdims(&others[..]), 0.0));
+    let (new_mean, new_variance) = x.moments(&others[..]);
     let (momentum, like) = (c.float("momentum", 0.9)?, c.input(3)?);
     let running = |old: Value<'g>, new: Value<'g>| {
         (old * momentum + new * (1.0 - momentum)).reshape(like.shape()).astype(like.dtype())
@@ -181,6 +181,7 @@ fn mean_variance<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
         numbers => keepdims(numbers),
     };
     let x = wide(input);
-    let spread = x.std(axes.clone(), 0.0) + c.float("epsilon", 1e-9)?;
-    Ok(((x - x.mean(axes)) / spread).astype(input.dtype()))
+    let (mean, variance) = x.moments(axes);
+    let spread = variance.sqrt() + c.float("epsilon", 1e-9)?;
+    Ok(((x - mean) / spread).astype(input.dtype()))
 }
