@@ -11,7 +11,7 @@ Fusion never changes the answer: results equal those of the unfused interpreter 
 `torch.compile(model, backend="kfuse")`; see `kfuse.torch`.
 """
 
-from ._arrays import DeviceArray, DeviceInfo, devices, to_device
+from ._arrays import DeviceArray, DeviceInfo, devices, empty_cache, to_device
 from ._core import __version__
 from ._errors import (
     DeviceError,
@@ -64,6 +64,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "devices",
+    "empty_cache",
     "erf",
     "erfc",
     "fma",

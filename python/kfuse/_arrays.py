@@ -36,6 +36,11 @@ def devices() -> list[DeviceInfo]:
     return [DeviceInfo(*facts[:4], tuple(facts[4])) for facts in _core.devices()]
 
 
+def empty_cache() -> None:
+    """Frees the memory that devices keep for reuse. Arrays and compiled code stay valid."""
+    _core.empty_cache()
+
+
 class DeviceArray:
     """An array in a device's memory. A call that is given one leaves its results there too.
 

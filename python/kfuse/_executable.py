@@ -73,6 +73,8 @@ class Executable:
                 self._program = _core.Program(self.graph, *self.settings.choice)
             held = [(n, a._tensor if type(a) is DeviceArray else a) for n, a in inputs.items()]
             direct = self._direct(outs, list(inputs.values())) if outs else []
+            if 0 < len(direct) < len(outs):
+                self._check_ahead(inputs, sizes, outs)
             results = dict(self._program.run(held, list(sizes.items()), direct, on_device))
             if on_device:
                 results = {name: DeviceArray(tensor) for name, tensor in results.items()}
@@ -88,6 +90,19 @@ class Executable:
                 out._tensor = _core.upload(result, selector(self.settings.device))
         results.update(outs)
         return results
+
+    def _check_ahead(
+        self, inputs: Mapping[str, Any], sizes: Mapping[str, int], outs: Mapping[str, Any]
+    ) -> None:
+        """Refuses a place that does not fit, before the kernels write to the others."""
+        alike = [
+            (name, np.broadcast_to(x.dtype.type(), x.shape) if type(x) is DeviceArray else x)
+            for name, x in inputs.items()
+        ]
+        shapes, _ = self.graph.solve(alike, list(sizes.items()))
+        for (name, dtype), shape in zip(self._dtypes.items(), shapes, strict=True):
+            if name in outs:
+                check_out(name, outs[name], dtype, tuple(shape))
 
     def _direct(self, outs: Mapping[str, Any], inputs: list[Any]) -> list[tuple[str, Any]]:
         """Those of `outs` that the kernels can write to. The others get a copy afterwards."""

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ from ._errors import InputError
 from ._faults import translating
 from ._jit import Function
 from ._jobs import FunctionJobs, Job, ProgramJobs
-from ._places import place
+from ._model import Model
+from ._places import Places
 from ._program import Program
 
 
@@ -42,6 +43,8 @@ class Stream:
         if self._rows < 1:
             raise InputError("a batch needs at least one row")
         self._jobs: ProgramJobs | FunctionJobs
+        self._model = (function, str(along)) if isinstance(function, Model) else None
+        self._overridden: tuple[Program, ProgramJobs] | None = None
         if isinstance(function, Program) and isinstance(along, str):
             if axis != 0:
                 raise InputError("a program's shapes say where its size lies, so it takes no axis")
@@ -58,14 +61,14 @@ class Stream:
         The arguments and the result are the function's own. A place in `out=` may also be the
         path of a `.npy` file, which gets its name only once it is complete.
         """
-        job = self._jobs.whole(args, kwargs)
+        job = self._jobs_for(kwargs, ()).whole(args, kwargs)
         ports, total = job.shapes()
         with contextlib.ExitStack() as stack:
-            places = {
-                name: place(stack, name, job.outs.get(name), dtype, shape, job.inputs.values())
-                for name, (dtype, shape) in ports.items()
-                if name in job.outs or job.stream.output_axis(name) is not None
-            }
+            targets = Places(stack, job.inputs.values(), spare=job.stream.gathers)
+            for name, (dtype, shape) in ports.items():
+                if name in job.outs or job.stream.output_axis(name) is not None:
+                    targets.add(name, job.outs.get(name), dtype, shape)
+            places = targets.arrays
             count = stack.enter_context(self._bar(total * job.stream.passes))
 
             def fill(start: int, stop: int, parts: list[tuple[str, Any]]) -> None:
@@ -77,7 +80,25 @@ class Stream:
             results = dict(self._run_whole(job, total, fill))
             for name in results.keys() & places.keys():
                 places[name][...] = results[name]
-        return job.assemble(results | places, total)
+            results |= targets.finish()
+        return job.assemble(results, total)
+
+    def _jobs_for(
+        self, given: dict[str, Any], batched: Collection[str]
+    ) -> ProgramJobs | FunctionJobs:
+        """A model's graph depends on which of its initializers the run overrides."""
+        if self._model is None:
+            return self._jobs
+        model, size = self._model
+        names = model._optional & {*given, *batched}
+        if not names:
+            return self._jobs
+        program, last = model._overriding(names)._deciding_by(given), self._overridden
+        if last is None or last[0] is not program:
+            last = self._overridden = program, ProgramJobs(program, size)
+        for name in names.intersection(batched).difference(last[1].batched):
+            raise InputError(f"input `{name}` lacks size `{size}`, and is in a batch")
+        return last[1]
 
     def _run_whole(self, job: Job, total: int, sink: Callable[..., None]) -> list[tuple[str, Any]]:
         axes = {name: job.stream.input_axis(name) for name in job.inputs}
@@ -104,13 +125,15 @@ class Stream:
 
         A batch is an array, a tuple with one for each batched argument, or a dict by name. `shared`
         has the other arguments. The batched results are joined, or with `sink` go to it as they
-        come. Where rows need a reduction over all rows, `batches` is gone through more than once.
+        come. Where rows need a reduction over all rows, `batches` is gone through more than once,
+        and an `InputError` is raised if its rows change.
         """
         rest = iter(batches)
         first = list(itertools.islice(rest, 1))
         if not first:
             raise InputError("there are no batches")
-        job = self._jobs.open(_named(first[0], self._jobs.batched), shared)
+        jobs = self._jobs_for(shared, first[0] if isinstance(first[0], Mapping) else ())
+        job = jobs.open(_named(first[0], jobs.batched), shared)
         passes = itertools.chain([itertools.chain(first, rest)], itertools.repeat(batches))
         cut = [name for name in job.inputs if job.stream.input_axis(name) is not None]
         whole = [(name, dense(x)) for name, x in job.inputs.items() if name not in cut]
@@ -122,7 +145,7 @@ class Stream:
 
         def start() -> Iterator[list[tuple[str, Any]]]:
             for batch in next(passes):
-                inputs = job.batch(_named(batch, self._jobs.batched))
+                inputs = job.batch(_named(batch, jobs.batched))
                 yield [(name, dense(np.array(inputs[name], copy=copy, order="C"))) for name in cut]
 
         def deliver(begin: int, end: int, outputs: list[tuple[str, Any]]) -> None:

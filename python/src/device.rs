@@ -43,6 +43,11 @@ pub fn devices(py: Python<'_>) -> PyResult<Vec<Facts>> {
     released(py, || Ok(Device::list()?.into_iter().map(facts).collect()))
 }
 
+#[pyfunction]
+pub fn empty_cache(py: Python<'_>) -> PyResult<()> {
+    released(py, || Device::opened().iter().try_for_each(Device::empty_cache))
+}
+
 #[pyclass(frozen, module = "kfuse._core")]
 pub struct DeviceTensor(pub kfuse::DeviceTensor);
 

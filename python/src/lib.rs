@@ -9,6 +9,7 @@ mod float_mode;
 mod graph;
 mod model;
 mod program;
+mod replacement;
 mod stream;
 
 #[pyo3::pymodule]
@@ -18,12 +19,13 @@ mod _core {
     #[pymodule_export]
     use crate::{
         array::overlaps,
-        device::{DeviceTensor, devices, upload},
+        device::{DeviceTensor, devices, empty_cache, upload},
         dim::Dim,
         float_mode::in_default_mode,
         graph::{Graph, Plan},
         model::Model,
         program::Program,
+        replacement::Replacement,
         stream::Stream,
     };
 

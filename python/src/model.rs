@@ -18,6 +18,13 @@ enum Origin {
     Path(PathBuf),
 }
 
+/// An input's name and type, and whether its values decide shapes.
+type Facts<'a> = (&'a str, &'static str, bool);
+
+fn facts(input: &kfuse::onnx::Input) -> Facts<'_> {
+    (input.name(), input.dtype().numpy_name(), input.decides_shapes())
+}
+
 #[pymethods]
 impl Model {
     #[new]
@@ -28,11 +35,19 @@ impl Model {
         })
     }
 
-    /// Each input's name and type, and whether its values decide shapes.
     #[getter]
-    fn inputs(&self) -> Vec<(&str, &'static str, bool)> {
-        let inputs = self.0.inputs().iter();
-        inputs.map(|x| (x.name(), x.dtype().numpy_name(), x.decides_shapes())).collect()
+    fn inputs(&self) -> Vec<Facts<'_>> {
+        self.0.inputs().iter().map(facts).collect()
+    }
+
+    #[getter]
+    fn optional_inputs(&self) -> Vec<Facts<'_>> {
+        self.0.optional_inputs().iter().map(facts).collect()
+    }
+
+    fn overriding(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Model> {
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
+        released(py, || self.0.overriding(&names)).map(Model)
     }
 
     fn graph(&self, py: Python<'_>) -> PyResult<Graph> {

@@ -4,6 +4,8 @@ use std::sync::OnceLock;
 
 use kfuse::stream::{self, Part};
 use kfuse::{Outputs, TensorView};
+use kfuse_ir::graph::Body;
+use kfuse_ir::op::Op;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
@@ -13,7 +15,12 @@ use crate::error::{invalid, raise, released};
 use crate::graph::Graph;
 
 #[pyclass(frozen, module = "kfuse._core")]
-pub struct Stream(stream::Stream);
+pub struct Stream {
+    stream: stream::Stream,
+    /// Whether a run may meet an index out of range.
+    #[pyo3(get)]
+    gathers: bool,
+}
 
 struct Batch(Vec<(String, Array)>);
 
@@ -83,24 +90,25 @@ impl Stream {
         interpret: bool,
     ) -> PyResult<Stream> {
         let device = (!interpret).then(|| open_to_run(py, device, &graph.0)).transpose()?;
+        let gathers = Body::of(&graph.0).nodes.values().any(|x| matches!(x.op, Op::Gather(..)));
         released(py, || match &device {
             None => stream::Stream::interpreted(&graph.0, size),
             Some(device) => stream::Stream::new(&graph.0, size, device, &options(target)),
         })
-        .map(Stream)
+        .map(|stream| Stream { stream, gathers })
     }
 
     fn input_axis(&self, name: &str) -> Option<usize> {
-        self.0.input_axis(name)
+        self.stream.input_axis(name)
     }
 
     fn output_axis(&self, name: &str) -> Option<usize> {
-        self.0.output_axis(name)
+        self.stream.output_axis(name)
     }
 
     #[getter]
     fn passes(&self) -> usize {
-        self.0.passes()
+        self.stream.passes()
     }
 
     /// Runs on whole arrays. `sink` gets each batch's first row, its end, and its results.
@@ -113,7 +121,7 @@ impl Stream {
         sink: Py<PyAny>,
     ) -> PyResult<Results> {
         Callbacks::around(py, sink, |python| {
-            self.0.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
+            self.stream.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
         })
     }
 
@@ -130,8 +138,8 @@ impl Stream {
         Callbacks::around(py, sink, |python| {
             let (shared, sink) = (views(&shared, &sizes)?, |part| python.deliver(part));
             match once {
-                true => self.0.run_batches(shared, python.batches(&start)?, sink),
-                false => self.0.run_passes(shared, || python.batches(&start), sink),
+                true => self.stream.run_batches(shared, python.batches(&start)?, sink),
+                false => self.stream.run_passes(shared, || python.batches(&start), sink),
             }
         })
     }

@@ -102,3 +102,22 @@ def test_an_onnx_input_may_decide_shapes(tmp_path):
     program, x = kfuse.load(tmp_path / "m.onnx", interpret=True), sample(6)
     for shape in ([2, 3], [3, 2], [2, 3]):
         assert_same_bits(program(x, shape), x.reshape(shape))
+
+
+@pytest.mark.parametrize("interpret", [False, True])
+def test_an_onnx_input_overrides_its_initializer(tmp_path, interpret):
+    text = """g (float[n] x, float[m] k, int64[1] axes) => (float[a, b] y)
+        <float[1] k = {2}, int64[1] axes = {0}> { h = Mul(x, k) y = Unsqueeze(h, axes) }"""
+    onnx.save(model(text), tmp_path / "m.onnx")
+    program, x = kfuse.load(tmp_path / "m.onnx", interpret=interpret), sample(6)
+    assert list(program.inputs) == ["x"]
+    assert_same_bits([program(x, k=x), program(x)], [(x * x)[None], (x * 2)[None]])
+    if not interpret:
+        return
+    assert_same_bits(program(x, k=[5], axes=[1]), (x * 5)[:, None])
+    stream = kfuse.Stream(program, "n", rows=4)
+    assert_same_bits([stream(x, k=x), stream(x)], [(x * x)[None], (x * 2)[None]])
+    batches = [{"x": part, "k": part} for part in np.split(x, 2)]
+    assert_same_bits(stream.run_batches(batches, axes=[1]), (x * x)[:, None])
+    with pytest.raises(kfuse.InputError, match="`axes`"):
+        stream.run_batches([{"x": x, "axes": [1]}])

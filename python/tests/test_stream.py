@@ -127,3 +127,62 @@ def test_an_exception_ends_the_run_and_leaves_no_file(tmp_path):
     with pytest.raises(IndexError, match="index 4"):
         stream(indices, W, out=tmp_path / "y.npy")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_a_bad_index_leaves_the_callers_array_alone(tmp_path, mapped):
+    out = np.memmap(tmp_path / "y", "f4", "w+", shape=4) if mapped else np.zeros(4, "f4")
+    stream = kfuse.Stream(interpreted(lambda i, table: table[i]), "i", rows=1)
+    with pytest.raises(IndexError):
+        stream(np.arange(1, 5), W, out=out)
+    assert not out.any()
+    assert stream(np.arange(4), W, out=out) is out and (out == W).all()
+
+
+def test_data_may_be_cut_anew_but_may_not_change_between_passes():
+    class Loader:
+        def __init__(self, *passes):
+            self.passes = iter(passes)
+
+        def __iter__(self):
+            return iter(next(self.passes))
+
+    function = interpreted(lambda x: x - x.mean(0))
+    stream = kfuse.Stream(function, "x")
+    assert_same_bits(stream.run_batches(Loader(np.split(X, 5), np.split(X, 2))), function(X))
+    for second in (X[::-1], X * 2, X[1:]):
+        with pytest.raises(kfuse.InputError, match="changed between passes"):
+            stream.run_batches(Loader([X], [second]))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_an_array_that_is_rewritten_during_a_run_spoils_no_file(tmp_path, monkeypatch, order):
+    x = X.copy(order)
+
+    def rewrite(_bar, _rows):
+        x[0] += 1
+
+    monkeypatch.setattr("tqdm.tqdm.update", rewrite)
+    stream = kfuse.Stream(interpreted(lambda x: x - x.mean(0)), "x", rows=1024, progress=True)
+    (tmp_path / "y.npy").write_text("earlier")
+    with pytest.raises(kfuse.InputError, match="changed between passes"):
+        stream(x, out=tmp_path / "y.npy")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize("x", [X, X[:0]], ids=["rows", "empty"])
+def test_a_file_keeps_its_permissions_and_links(tmp_path, x):
+    real, soft, hard = (tmp_path / f"{name}.npy" for name in ("real", "soft", "hard"))
+    stream = kfuse.Stream(interpreted(lambda x: x + 1), "x")
+    soft.symlink_to(real.name)
+    stream(W, out=soft)
+    real.chmod(0o640)
+    stream(W, out=soft)
+    hard.hardlink_to(real)
+    stream(x, out=soft)[...] *= 2
+    assert soft.is_symlink() and real.stat().st_mode & 0o777 == 0o640
+    assert_same_bits(np.load(hard), (x + 1) * 2)
+    with pytest.raises(FileNotFoundError, match="absent"):
+        stream(x, out=tmp_path / "absent/y.npy")
+    with pytest.raises(kfuse.InputError, match="two results"):
+        kfuse.Stream(interpreted(lambda x: (x + 1, x + 2)), "x")(x, out=(real, soft))
