@@ -98,6 +98,7 @@ fn einsum_broadcasts_contracts_and_takes_diagonals() {
          r = Einsum x y equation=ij,j->ji | [[1], [2]] | [1, 10] => i64[2, 2] 1 2 10 20
          r = Einsum x equation=ii->i | ones([2, 3]) => Einsum node `r`: the shapes [2] and [3] do not broadcast
          r = Einsum x equation=ii->i | ones([1, 3]) => Einsum node `r`: `x` (f32[1, 3]) has no such diagonal
+         r = Einsum x equation=...i->i | [[1]] => Einsum node `r`: the equation `...i->i` does not fit its inputs
          r = Einsum x equation=ij->k | [[1]] => Einsum node `r`: the equation `ij->k` does not fit its inputs",
     );
 }
@@ -118,6 +119,9 @@ fn a_node_that_makes_no_sense_is_named() {
          r = Reshape x [3] | [1, 2] => Reshape node `r`: `x` (i64[2]) cannot have the shape [3]
          r = MatMul x x | ones([2, 3]) => MatMul node `r`: `x` (f32[2, 3]) cannot be multiplied by `x` (f32[2, 3])
          a,b = Split x | arange(3) => Split node `a`: 3 does not divide by 2
+         weight w f32(nan); r = Range 0.0 w 1.0 => Range node `r`: its length is not a number
+         r = CumSum x 0.5 | [1] => CumSum node `r`: `0.5` (f32[]) must hold integers
+         r = ReverseSequence x y | [[1], [2]] | [-1] => take_along_axis in `r`: index -3 is out of range for an axis of length 2
          r = Range 0 1 0 => Range node `r`: its delta cannot be 0
          r = Dropout x 0.5 y | [1.0] | true => Dropout node `r`: training mode, which is random, is unsupported",
     );

@@ -101,6 +101,9 @@ fn range<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
         ((limit - start) * delta.signum()).ceil_div(delta.abs())
     } else {
         let steps = (c.number(1)?.float() - c.number(0)?.float()) / c.number(2)?.float();
+        if steps.is_nan() {
+            return invalid("its length is not a number");
+        }
         Dim::from(steps.ceil() as i64)
     };
     let steps = c.g.arange(if length.bounds().1 <= 0 { 0.into() } else { length.clone() });

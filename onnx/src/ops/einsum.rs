@@ -84,7 +84,10 @@ fn parse(equation: &str, inputs: &[Value]) -> Option<(Vec<Vec<Label>>, Vec<Label
         }
     };
     let once_each = output.iter().all(|label| counts.remove(label).is_some());
-    (once_each && left.split(',').count() == inputs.len()).then_some((lists, output))
+    // The axes of `...` are never summed over.
+    let keeps_hidden = !counts.keys().any(is_hidden);
+    (once_each && keeps_hidden && left.split(',').count() == inputs.len())
+        .then_some((lists, output))
 }
 
 impl<'g> Term<'g> {

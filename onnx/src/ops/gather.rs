@@ -77,6 +77,7 @@ fn reverse<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let lengths = shaped(c.input(1)?, &shape[batch..=batch])?.astype(DType::I64);
     let lengths = along(lengths, batch, x.rank());
     let steps = along(c.g.arange(&shape[time]), time, x.rank());
-    let sources = steps.less(lengths).select(lengths - 1 - steps, steps);
+    // A negative length, like one that is too long, then gives an index out of range.
+    let sources = (steps.less(lengths) | lengths.less(0)).select(lengths - 1 - steps, steps);
     Ok(x.take_along_axis(sources.broadcast_to(shape), time as i64))
 }

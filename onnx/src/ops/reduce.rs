@@ -7,7 +7,7 @@ use super::Role::{Data, Deciding};
 use super::elementwise::{as_float, divide};
 use super::{Operator, one};
 use crate::call::Call;
-use crate::shapes::{axes, axes_from, axis, fixed, wide};
+use crate::shapes::{axes, axes_from, axis, fixed, scalar, wide};
 use crate::stop::{Step, invalid};
 
 const fn reduction(
@@ -119,7 +119,8 @@ fn delayed<'g>(x: Value<'g>, axis: usize, length: &Dim, by: i64, fill: Value<'g>
 
 fn scan<'g>(c: &Call<'_, 'g>, start: i64, f: fn(Value<'g>, i64) -> Value<'g>) -> Step<Value<'g>> {
     let (x, reverse) = (c.input(0)?, c.flag("reverse", false)?);
-    let at = axis(x, c.number(1)?.cast(DType::I64).int() as i64)?;
+    scalar(c.input(1)?)?;
+    let at = axis(x, fixed(&c.dims(1)?[0])?)?;
     let turn = |x: Value<'g>| if reverse { x.flip(at as i64) } else { x };
     let terms = match c.flag("exclusive", false)? {
         true => delayed(turn(x), at, &x.shape()[at], 1, c.g.constant(start, x.dtype())),
