@@ -56,7 +56,12 @@ pub fn program(device: &Device, code: Code, options: &str) -> Result<Handle<Prog
         _ => Ok(()),
     };
     require_room()?;
-    isolate::on_own_thread(|| build(device.queue(), code, options))?.or_else(|failure| {
+    let work = || build(device.queue(), code, options);
+    let program = match code {
+        Code::Source(_) => isolate::on_own_thread(work)?,
+        Code::Binary(_) => isolate::in_place(work),
+    };
+    program.or_else(|failure| {
         // The disk may have filled meanwhile, and other drivers fail without saying why.
         require_room()?;
         match (&failure, code) {

@@ -112,7 +112,7 @@ impl Device {
             return Ok(device.clone());
         }
         let start = || Queue::new(found).map(|queue| Device::new(found.info.clone(), queue));
-        let device = isolate::on_own_thread(start).flatten().map_err(failed)?;
+        let device = isolate::in_place(start).map_err(failed)?;
         open.push(device.clone());
         Ok(device)
     }

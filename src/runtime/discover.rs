@@ -28,8 +28,7 @@ pub fn devices() -> Result<&'static [Found]> {
     let found = FOUND.get_or_init(|| {
         environment::observe();
         disk::locate();
-        let found = isolate::on_own_thread(search).flatten();
-        found.map_err(|fault| fault.during("list OpenCL devices"))
+        isolate::in_place(search).map_err(|fault| fault.during("list OpenCL devices"))
     });
     found.as_deref().map_err(Clone::clone)
 }
@@ -53,32 +52,21 @@ pub fn info_of(id: DeviceId) -> Result<DeviceInfo, Fault> {
 }
 
 fn search() -> Result<Vec<Found>, Fault> {
-    let _permit = driver::enter()?;
+    let permit = driver::enter()?;
     // `ocl`'s own listing sleeps for ten seconds where there is no platform.
     // SAFETY: `handles` passes room for `capacity` handles, and a place for the count.
     let platforms = handles("clGetPlatformIDs", |capacity, list, count| unsafe {
         ffi::clGetPlatformIDs(capacity, list, count)
     })?;
+    drop(permit);
     let (mut found, mut fault) = (Vec::new(), None);
     for platform in platforms {
-        // SAFETY: as above, and the platform is one that the loader has just listed.
-        let devices = handles("clGetDeviceIDs", |capacity, list, count| unsafe {
-            ffi::clGetDeviceIDs(platform, ffi::CL_DEVICE_TYPE_ALL, capacity, list, count)
-        });
         // SAFETY: it comes from the driver, and stays valid for the life of the process.
         let platform = unsafe { PlatformId::from_raw(platform) };
-        let is_pocl = || {
-            let name = core::get_platform_info(platform, PlatformInfo::Name);
-            name.is_ok_and(|name| tidy(&name.to_string()) == POCL)
-        };
-        // PoCL has no devices where it cannot make its cache.
-        let devices = devices.and_then(|ids| match ids.is_empty() && is_pocl() {
-            true => disk::require_for_pocl(disk::to_compile(0)).map(|()| ids),
-            false => Ok(ids),
-        });
+        // This is where PoCL starts its threads and installs its handlers.
+        let devices = isolate::on_own_thread(|| devices_of(platform)).flatten();
+        let _permit = driver::enter()?;
         for id in devices.map_err(|cause| fault = Some(cause)).unwrap_or_default() {
-            // SAFETY: as for the platform.
-            let id = unsafe { DeviceId::from_raw(id) };
             match describe(found.len(), platform, id) {
                 Ok(Some(info)) => found.push(Found { platform, id, info }),
                 Ok(None) => {}
@@ -90,6 +78,21 @@ fn search() -> Result<Vec<Found>, Fault> {
         Some(fault) if found.is_empty() => Err(fault),
         _ => Ok(found),
     }
+}
+
+fn devices_of(platform: PlatformId) -> Result<Vec<DeviceId>, Fault> {
+    let _permit = driver::enter()?;
+    // SAFETY: `handles` passes room for `capacity` handles, and the loader has listed the platform.
+    let ids = handles("clGetDeviceIDs", |capacity, list, count| unsafe {
+        ffi::clGetDeviceIDs(platform.as_ptr(), ffi::CL_DEVICE_TYPE_ALL, capacity, list, count)
+    })?;
+    let name = || core::get_platform_info(platform, PlatformInfo::Name);
+    if ids.is_empty() && name().is_ok_and(|name| tidy(&name.to_string()) == POCL) {
+        // It has no devices where it cannot make its cache.
+        disk::require_for_pocl(disk::to_compile(0))?;
+    }
+    // SAFETY: they come from the driver, and stay valid for the life of the process.
+    Ok(ids.into_iter().map(|id| unsafe { DeviceId::from_raw(id) }).collect())
 }
 
 /// Calls a listing function twice: for the count, then for the handles.

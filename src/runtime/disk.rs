@@ -13,7 +13,7 @@ use super::driver::Fault;
 /// Covers a preprocessed source with PoCL's headers, which is the largest file of a small build.
 const BUILD_BYTES: usize = 2 << 20;
 /// What a build writes for each byte of its source.
-const BYTES_PER_SOURCE_BYTE: usize = 16;
+const BYTES_PER_SOURCE_BYTE: usize = 32;
 /// Covers the folders and the partly filled blocks of an unpacked binary.
 const UNPACKING_BYTES: usize = 64 << 10;
 /// The most that a binary is taken to hold beside its files.

@@ -8,7 +8,7 @@ use std::mem::zeroed;
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 
-use libc::{SIG_DFL, SIG_IGN, SIGCHLD, sigaction, sigset_t};
+use libc::{SIG_DFL, SIG_IGN, SIGCHLD, sigaction, sigset_t, stack_t};
 
 use super::driver::lock;
 
@@ -80,25 +80,30 @@ impl Drop for Handlers {
 }
 
 /// Blocks signals on this thread while it lives, and for good on the threads that it starts.
-pub struct Blocked(sigset_t);
+/// It also keeps the thread's alternate stack, which LLVM replaces.
+pub struct Blocked(sigset_t, stack_t);
 
 impl Blocked {
     pub fn new() -> Blocked {
-        // SAFETY: the calls touch only these two sets, and the thread's mask.
+        // SAFETY: the calls touch only these structures, and the thread's mask.
         unsafe {
-            let (mut all, mut before) = (zeroed(), zeroed());
+            let (mut all, mut before, mut stack) = zeroed();
             libc::sigfillset(&mut all);
             FAULTS.iter().for_each(|&signal| _ = libc::sigdelset(&mut all, signal));
             libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
-            Blocked(before)
+            libc::sigaltstack(null(), &mut stack);
+            Blocked(before, stack)
         }
     }
 }
 
 impl Drop for Blocked {
     fn drop(&mut self) {
-        // SAFETY: it only reads the set.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, null_mut()) };
+        // SAFETY: the thread had this stack and this mask, and its own code has not run since.
+        unsafe {
+            libc::sigaltstack(&self.1, null_mut());
+            libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, null_mut());
+        }
     }
 }
 

@@ -4,6 +4,8 @@ mod cache;
 #[cfg(target_os = "linux")]
 mod child;
 mod memory;
+#[cfg(target_os = "linux")]
+mod variables;
 
 use std::thread;
 
