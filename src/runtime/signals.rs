@@ -34,16 +34,47 @@ fn exchange(signal: c_int, action: Option<&sigaction>) -> sigaction {
 }
 
 fn is_a_drivers(action: &sigaction) -> bool {
-    // SAFETY: `dladdr` takes any address. The name that it gives lives as long as its library.
-    let path = unsafe {
-        let mut place: libc::Dl_info = zeroed();
-        if libc::dladdr(action.sa_sigaction as _, &mut place) == 0 || place.dli_fname.is_null() {
-            return false;
-        }
-        CStr::from_ptr(place.dli_fname).to_string_lossy().to_lowercase()
-    };
+    let path = library_at(action.sa_sigaction).unwrap_or_default().to_lowercase();
     let name = path.rsplit('/').next().unwrap_or_default();
     name.starts_with("lib") && DRIVER_LIBRARIES.iter().any(|part| name.contains(part))
+}
+
+/// The path of the library that holds an address. `dladdr` would search all of LLVM's symbols.
+#[cfg(target_os = "linux")]
+fn library_at(address: usize) -> Option<String> {
+    type Search = (usize, Option<String>);
+    extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut libc::c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes a loaded object during this call, and passes on `search`.
+        unsafe {
+            let (info, (address, path)) = (&*info, &mut *search.cast::<Search>());
+            let offset = address.wrapping_sub(info.dlpi_addr as usize);
+            let mut segments = (0..info.dlpi_phnum.into()).map(|i| &*info.dlpi_phdr.add(i));
+            if !info.dlpi_name.is_null()
+                && segments.any(|s| offset.wrapping_sub(s.p_vaddr as usize) < s.p_memsz as usize)
+            {
+                *path = Some(CStr::from_ptr(info.dlpi_name).to_string_lossy().into_owned());
+            }
+            path.is_some().into()
+        }
+    }
+    let mut search: Search = (address, None);
+    // SAFETY: `visit` expects exactly this pointer, and is done with it on return.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1
+}
+
+#[cfg(not(target_os = "linux"))]
+fn library_at(address: usize) -> Option<String> {
+    // SAFETY: `dladdr` takes any address. The name that it gives lives as long as its library.
+    unsafe {
+        let mut place: libc::Dl_info = zeroed();
+        let is_found = libc::dladdr(address as _, &mut place) != 0 && !place.dli_fname.is_null();
+        is_found.then(|| CStr::from_ptr(place.dli_fname).to_string_lossy().into_owned())
+    }
 }
 
 /// The host's action for each standard signal. Dropping it restores them a last time.
