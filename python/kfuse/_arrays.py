@@ -21,7 +21,7 @@ class DeviceInfo:
 
     `index` is its place in `devices()`, and selects it, as does a part of its `name` or of its
     `platform`. `kind` is `cpu`, `gpu` or `other`. `caveats` has the parts of exact arithmetic that
-    it does not vouch for.
+    it gets wrong in kfuse's test. A function that depends on one is refused on it.
     """
 
     index: int
@@ -32,7 +32,7 @@ class DeviceInfo:
 
 
 def devices() -> list[DeviceInfo]:
-    """The OpenCL devices on this machine."""
+    """The OpenCL devices on this machine. One that kfuse has not met before is tested."""
     return [DeviceInfo(*facts[:4], tuple(facts[4])) for facts in _core.devices()]
 
 

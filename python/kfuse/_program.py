@@ -105,7 +105,7 @@ class Program:
         try:
             if type(value) in (bool, int, float, list, tuple) and dtype is not None:
                 if plain(value).dtype.kind != "f" or dtype.kind not in "biu":
-                    return np.asarray(value, dtype)
+                    return _core.in_default_mode(functools.partial(np.asarray, dtype=dtype), value)
             return host(value)
         except (ValueError, OverflowError) as error:
             raise InputError(f"input `{name}`: {error}") from None

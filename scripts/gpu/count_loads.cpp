@@ -33,6 +33,8 @@ public:
 
     void kernelEnd(const KernelInvocation *invocation) override {
         const Kernel *kernel = invocation->getKernel();
+        // kfuse's test of the device is no launch of the graph's.
+        if (kernel->getName() == "kfuse_probe") return;
         const Memory *memory = m_context->getGlobalMemory();
         std::map<unsigned, size_t> buffers;
         for (auto value = kernel->values_begin(); value != kernel->values_end(); ++value) {

@@ -49,7 +49,7 @@ def main() -> None:
     if device["kind"] != "gpu":
         print("This is not a GPU, so the times say nothing about one.")
     if device["caveats"]:
-        print(f"It does not vouch for: {'; '.join(device['caveats'])}.")
+        print(f"It fails kfuse's test of: {'; '.join(device['caveats'])}.")
     print(f"Inputs of about {args.mib} MiB. GB/s counts the inputs and outputs once.\n")
     print(ROW.format(*HEADINGS), flush=True)
 

@@ -4,10 +4,25 @@ use std::env;
 
 use kfuse::{Device, DeviceInfo, ErrorKind, Graph, Result};
 
+use crate::args::Job;
 use crate::console::notice;
+use crate::inputs::Given;
+use crate::source::Source;
+
+/// Reads a job that cannot do without a device, and opens the one for its graph.
+pub fn read_and_open(job: &Job) -> Result<(Given<'_>, Device)> {
+    let (source, selector) = (Source::read(&job.graph)?, job.device.as_deref());
+    // A missing device is reported before the inputs are read, which can take long.
+    if is_asked_for(selector) || Device::list()?.is_empty() {
+        selector.map_or_else(Device::open_default, Device::open)?;
+    }
+    let given = Given::read(job, source)?;
+    let device = open(selector, &given.graph)?;
+    Ok((given, device))
+}
 
 /// The device that `selector` names, or the default one for the graph. Says what it gets wrong.
-pub fn open(selector: Option<&str>, graph: &Graph) -> Result<Device> {
+fn open(selector: Option<&str>, graph: &Graph) -> Result<Device> {
     let device = open_quietly(selector, graph)?;
     device.notices(selector).into_iter().for_each(notice);
     Ok(device)

@@ -14,8 +14,7 @@ use serde::Serialize;
 use super::tune::{self, Outcome};
 use crate::args::Bench;
 use crate::console::{bytes, print, print_json, printable};
-use crate::inputs::{Call, Given};
-use crate::source::Source;
+use crate::inputs::Call;
 use crate::steps::Course;
 use crate::{device, sizes, steps};
 
@@ -48,9 +47,7 @@ struct Measurement {
 
 /// Prints the three measurements as a table or as JSON.
 pub fn bench(Bench { job, json, only_fused, tune, stepping }: &Bench) -> Result<()> {
-    let source = Source::read(&job.graph)?;
-    let mut given = Given::read(job, source)?;
-    let device = device::open(job.device.as_deref(), &given.graph)?;
+    let (mut given, device) = device::read_and_open(job)?;
     let steps = steps::choose(stepping, &mut given)?;
     let call = given.upload(sizes::LARGE, &device)?;
     let graph = call.graph.clone();

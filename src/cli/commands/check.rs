@@ -7,19 +7,16 @@ use kfuse::{Device, Error, ErrorKind, Options, Outputs, Program, Result};
 use crate::args::{Check, Job};
 use crate::console::{count, names, notice, print, printable};
 use crate::difference::difference;
-use crate::inputs::{Call, Given};
+use crate::inputs::Call;
 use crate::report::Report;
 use crate::shrink::{Case, Shrunk, Symptom, shrink};
-use crate::source::Source;
 use crate::steps::Course;
 use crate::{device, sizes, steps};
 
 /// Prints a verdict on each output, and fails if any differs.
 pub fn check(check: &Check) -> Result<()> {
     let Check { job, stepping, .. } = check;
-    let source = Source::read(&job.graph)?;
-    let mut given = Given::read(job, source)?;
-    let device = device::open(job.device.as_deref(), &given.graph)?;
+    let (mut given, device) = device::read_and_open(job)?;
     let course = steps::choose(stepping, &mut given)?;
     let call = given.complete(sizes::SMALL, Ok)?;
     let interpreted = || steps::compute(None, &call, course.as_ref());

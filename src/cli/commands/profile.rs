@@ -4,15 +4,11 @@ use kfuse::{DeviceTensor, Program, Result};
 
 use crate::args::Job;
 use crate::console::print;
-use crate::inputs::Given;
-use crate::source::Source;
 use crate::{device, sizes};
 
 /// Prints the profile as tables or as JSON.
 pub fn profile(job: &Job, json: bool) -> Result<()> {
-    let source = Source::read(&job.graph)?;
-    let given = Given::read(job, source)?;
-    let device = device::open(job.device.as_deref(), &given.graph)?;
+    let (given, device) = device::read_and_open(job)?;
     let call = given.upload(sizes::LARGE, &device)?;
     let program = Program::new(&call.graph, &device, &job.options())?;
     let profile = program.profile(&call.inputs::<&DeviceTensor>())?;
