@@ -40,7 +40,7 @@ class Arguments:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.tree = args, kwargs
         self.leaves: list[Any] = []
-        self.structure = _tree.flatten(self.tree, self.leaves, None)
+        self.structure = _tree.flatten(self.tree, self.leaves, is_argument=True)
         self.arrays: dict[int, Any] = {}
         self.numbers: list[Any] = []
         self.places: dict[int, int] = {}
@@ -53,11 +53,12 @@ class Arguments:
 
     def capture(self, values: list[Any]) -> list[Hashable]:
         """Makes these numbers and arrays the captured leaves, and gives the kind of each."""
-        for i in range(self.given, len(self.leaves)):
-            self.arrays.pop(i, None)
-            self.places.pop(i, None)
-        self.leaves[self.given :] = values
-        del self.numbers[self._given_numbers :]
+        if len(self.leaves) > self.given:
+            for i in range(self.given, len(self.leaves)):
+                self.arrays.pop(i, None)
+                self.places.pop(i, None)
+            del self.leaves[self.given :], self.numbers[self._given_numbers :]
+        self.leaves += values
         on_device, kinds = self.on_device, self._sort(values, self.given)
         self.on_device = on_device
         return kinds
@@ -70,7 +71,9 @@ class Arguments:
                 self.places[i] = len(self.numbers)
                 self.numbers.append(leaf)
                 kinds.append(kind)
-            elif hasattr(kind, "__array__") and not issubclass(kind, np.generic):
+            elif kind is np.ndarray or (
+                hasattr(kind, "__array__") and np.generic not in kind.__mro__
+            ):
                 self.on_device |= kind is DeviceArray
                 array = self.arrays[i] = leaf if kind is DeviceArray else host(leaf)
                 self.places[i] = len(self.numbers)

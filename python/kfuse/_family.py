@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ._arguments import Arguments
-from ._traced import Tie, Traced
+from ._ties import GUESSES, Tie
+from ._traced import Traced
 
 _WARN_AT = 16
 _MOST_TRACES = 256
@@ -43,8 +44,8 @@ class Family:
         # A named size never broadcasts, so an axis of length 1 must be written as one.
         free = sorted(place for place in self._changed if place in ints or numbers[place] > 1)
         tried: list[dict[int, Tie]] = [{}]
-        for relate in (self._equal, self._linear):
-            ties = relate(free, numbers)
+        for relate in GUESSES:
+            ties = relate(free, numbers, self._first)
             while ties not in tried:
                 tried.append(ties)
                 pinned: set[int] = set()
@@ -55,30 +56,6 @@ class Family:
                     # is only an array of a pinned length, as from `np.arange(len(x))`.
                     ties = {place: tie for place, tie in ties.items() if tie.base not in pinned}
         return make({}, set())
-
-    @staticmethod
-    def _equal(free: list[int], numbers: list[Any]) -> dict[int, Tie]:
-        """Numbers that are equal now are taken to be one size."""
-        bases: dict[int, int] = {}
-        return {place: Tie(bases.setdefault(numbers[place], place)) for place in free}
-
-    def _linear(self, free: list[int], numbers: list[Any]) -> dict[int, Tie]:
-        """Numbers that have moved in step are taken to be `n`, `n + 1`, `2 * n` and the like."""
-        moved = {place: numbers[place] - self._first[place] for place in free}
-        ties: dict[int, Tie] = {}
-        bases: list[int] = []
-        for place in sorted(free, key=lambda place: (abs(moved[place]), numbers[place])):
-            for base in bases:
-                scale, rest = (
-                    divmod(moved[place], moved[base]) if moved[base] else (1, moved[place])
-                )
-                if scale > 0 and rest == 0 and numbers[base] >= 0:
-                    ties[place] = Tie(base, scale, numbers[place] - scale * numbers[base])
-                    break
-            else:
-                ties[place] = Tie(place)
-                bases.append(place)
-        return ties
 
     def _warn(self, names: list[str], call: Arguments, function: Callable[..., Any]) -> None:
         ends = [*list(call.places.values())[1:], len(call.numbers)]

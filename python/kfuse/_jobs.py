@@ -10,14 +10,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import _core
 from ._arguments import Arguments
-from ._capture.runs import Performance, surveyed
+from ._capture.runs import LiveRun, surveyed
 from ._dtypes import BY_NAME, DType
 from ._errors import InputError, UnsupportedError, suggestion
 from ._executable import Executable
 from ._jit import Function
 from ._out import check_outputs
 from ._program import Program
-from ._traced import Tie, Traced
+from ._ties import Tie
+from ._traced import Traced
 from ._tree import Extras
 
 # What a trace calls its first named size.
@@ -149,7 +150,7 @@ class FunctionJobs:
         function, pinned = self._function._function, set[int]()
         ties = dict.fromkeys(places, Tie(places[0]))
         with surveyed(function, call) as (survey, names):
-            run = Performance(function, call, survey, names, is_once=False)
+            run = LiveRun(function, call, survey, names, is_once=bool(survey.volatile))
             with run.undoing():
                 traced = Traced(run, call, ties, self._function._traces.programs, pinned)
                 if places[0] in pinned:

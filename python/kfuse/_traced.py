@@ -13,19 +13,12 @@ from ._errors import InputError
 from ._executable import Executable
 from ._out import check_out, places
 from ._programs import Programs
+from ._ties import Tie
 from ._trace.context import ACTIVE, Trace
 from ._trace.draft import Value
 from ._trace.number import Number, length
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
-
-
-class Tie(NamedTuple):
-    """Says that a freed number of a call is `scale` times the one at `base`, plus `offset`."""
-
-    base: int
-    scale: int = 1
-    offset: int = 0
 
 
 class Result(NamedTuple):
@@ -88,6 +81,7 @@ class Traced:
             fresh = {id(x): x.value for x in wanted if type(x) is Tracer and id(x) not in given}
         finally:
             ACTIVE.reset(token)
+            self._tape.is_finished = True
 
         values = [*fresh.values(), *written.values()]
         run.review(trace, values, written)
@@ -152,8 +146,12 @@ class Traced:
         return not self._tape.dependents(place).isdisjoint(self._scalars.values())
 
     def inputs(self, call: Arguments, slots: list[Any]) -> dict[str, Any]:
-        inputs = {name: call.arrays[i] for name, i in self.arrays.items()}
-        return inputs | {name: slots[slot] for name, slot in self._scalars.items()} | self._captured
+        inputs = self._captured.copy()
+        for name, i in self.arrays.items():
+            inputs[name] = call.arrays[i]
+        for name, slot in self._scalars.items():
+            inputs[name] = slots[slot]
+        return inputs
 
     def sizes(self, slots: list[Any]) -> dict[str, int]:
         return {name: slots[slot] for name, slot in self._sizes.items()}
@@ -185,7 +183,7 @@ class Traced:
     ) -> Any:
         """What the function would have returned, with None for an output that is not given."""
         leaves = self._leaves(self.results, call, slots, outputs, outs)
-        return _tree.unflatten(self._structure, iter(leaves))
+        return _tree.unflatten(self._structure, iter(leaves)) if self._structure else leaves[0]
 
     def _leaves(
         self,

@@ -1,9 +1,12 @@
 """Takes nested tuples, lists, dicts and dataclasses apart into leaves, and puts them together."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
-from types import SimpleNamespace
+from collections.abc import Hashable, Iterator, Set
+from enum import Enum
+from types import NoneType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from . import _objects
 
@@ -11,36 +14,59 @@ from . import _objects
 Structure = tuple[type, tuple[Hashable, ...] | None, tuple[Any, ...]] | None
 
 _EXTRAS = "__dict__"
+_COMMON_LEAVES = frozenset([np.ndarray, float, int])
+_PLAIN_KEYS = (str, bytes, int, float, NoneType, Enum, np.generic)
 
 
 class Extras(SimpleNamespace):
     """The attributes of a dataclass that are not fields, as one leaf."""
 
 
-def flatten(tree: Any, leaves: list[Any], inside: tuple[int, ...] | None = ()) -> Structure:
+def flatten(
+    tree: Any, leaves: list[Any], whole: Set[int] = frozenset(), is_argument: bool = False
+) -> Structure:
     """Appends the leaves of `tree`, and returns what is left of it.
 
-    With None for `inside`, a dataclass's other attributes become `Extras`. Otherwise they are taken
-    apart as fields are, and `inside` has the id of each dataclass that they could lead back to.
+    `whole` has the ids of containers that count as leaves. A dataclass's other attributes are taken
+    apart as its fields are, but those of an argument, which may never be read, become `Extras`.
     """
     kind = type(tree)
-    if kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
-        keys, items = None, tree
+    keys: tuple[Any, ...] | None = None
+    items: Any = None
+    if whole and id(tree) in whole:
+        pass
+    elif kind is tuple or kind is list or (issubclass(kind, tuple) and hasattr(kind, "_fields")):
+        items = tree
     elif kind is dict or kind is OrderedDict:
-        keys, items = tuple(tree), tree.values()
-    elif hasattr(kind, "__dataclass_fields__") and id(tree) not in (inside or ()):
+        # A structure is kept, and must keep no object alive.
+        if not (is_argument and tree) or all(map(_is_plain_key, tree)):
+            keys, items = tuple(tree), tree.values()
+    elif hasattr(kind, "__dataclass_fields__"):
         rest = _objects.attributes(tree)
         state = {name: rest.pop(name) for name in tree.__dataclass_fields__ if name in rest}
-        if inside is not None:
-            inside = (*inside, id(tree))
-        elif rest:
+        if rest and is_argument:
             rest = {_EXTRAS: Extras(**rest)}
+        elif rest:
+            whole = whole | {id(tree)}  # They may lead back to it.
         state |= rest
         keys, items = tuple(state), state.values()
-    else:
+    if items is None:
         leaves.append(tree)
         return None
-    return kind, keys, tuple([flatten(item, leaves, inside) for item in items])
+    children: list[Structure] = []
+    for item in items:
+        if type(item) in _COMMON_LEAVES:
+            leaves.append(item)
+            children.append(None)
+        else:
+            children.append(flatten(item, leaves, whole, is_argument))
+    return kind, keys, tuple(children)
+
+
+def _is_plain_key(key: Any) -> bool:
+    return type(key) is str or (
+        all(map(_is_plain_key, key)) if isinstance(key, tuple) else isinstance(key, _PLAIN_KEYS)
+    )
 
 
 def unflatten(structure: Structure, leaves: Iterator[Any]) -> Any:

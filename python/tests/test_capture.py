@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import copy
 import dataclasses
 import enum
 import functools
@@ -95,6 +96,7 @@ HOLDERS = {
     "subscript": (lambda v: Computed(value=v), lambda x, o: x * o[1]),
     "callable": (lambda v: Child(value=v), lambda x, o: o(x)),
     "method": (lambda v: Computed(value=v).__call__, lambda x, o: o(x)),
+    "key": (lambda v: {Box(value=v): 1.0}, lambda x, o: x * sum(k.value * o[k] for k in o)),
     "partial": (lambda v: functools.partial(np.multiply, v), lambda x, o: o(x)),
     "keyword": (lambda v: functools.partial(lambda x, k: x * k, k=v), lambda x, o: o(x)),
     "lambda": (lambda v: lambda x: x * v, lambda x, o: o(x)),
@@ -117,7 +119,8 @@ def test_values_are_current_and_soon_need_no_trace(holder, value, capsys):
     for n in range(1, 8):
         held = wrap(value(n))
         assert_same_bits([given(X, held), closed(X)], [read(X, held)] * 2)
-    assert runs_of(capsys) <= 4
+    # No copy can stand for a key, so each of its values is traced.
+    assert runs_of(capsys) <= (14 if holder == "key" else 4)
 
 
 def helper(x):
@@ -267,6 +270,7 @@ def careful(x, w):
         lambda x, w: x[np.argsort(w[0])],
         lambda x, w: x * np.asarray(w),
         lambda x, w: x * (2 if type(w) is np.ndarray else 3),
+        lambda x, w: x * sum(v for row in w for v in row),
         careful,
     ],
 )
@@ -501,6 +505,21 @@ def test_frozen_dataclasses_with_slots_or_a_cache():
         assert_same_bits(compiled(X, cached), X + TABLE * TABLE)
         assert type(vars(cached)["square"]) is np.ndarray
         cached.w[:] = 0
+
+
+def test_a_returned_dataclass_has_current_attributes_that_no_code_names():
+    @dataclasses.dataclass
+    class Options:
+        unread: float
+
+    options, grid = Options(1.0), Grid(2)
+    del grid.itself, grid.owner
+    same = interpreted(lambda x: (x + 1, options))
+    copied = interpreted(lambda x, grid: (x + 1, copy.copy(options), grid))
+    for n in (2.0, 3.0):
+        options.unread = grid.spacing = n
+        assert same(X)[1] is options
+        assert (copied(X, grid)[1].unread, copied(X, grid)[2].spacing) == (n, n)
 
 
 def test_returned_dataclasses():

@@ -328,3 +328,28 @@ def test_threads_append_to_one_list():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(compiled, [np.array([n]) for n in range(200)]))
     assert sorted(int(y[0]) for y in results) == list(range(0, 400, 2))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, n: x * np.ones(len(x), "f4") + n,
+        lambda x, n: (x[1:] - x[:-1]) * n,
+        lambda x, n: x[n] + x[: n + 1].max(),
+        lambda x, n: np.concatenate([x, x[::2]]).reshape(-1, 1) + np.arange(3),
+        lambda x, n: np.zeros_like(x, shape=(2, len(x))) + x[:, None].max(n % 2),
+        lambda x, n: np.pad(x, n)[:: n + 1],
+    ],
+)
+def test_sizes_that_change_in_a_function_that_runs_at_each_call(function):
+    counter = itertools.count()
+    compiled = interpreted(lambda x: function(x, next(counter)))
+    for n, size in enumerate([4, 5, 6, 9, 5, 70, 90, 8, 100, 10]):
+        x = sample(size, seed=n)
+        assert_same_bits(compiled(x), function(x, n))
+
+
+def test_those_sizes_are_freed():
+    rng = np.random.default_rng()
+    compiled = interpreted(lambda x: (x[1:] - x[:-1]).sum() * rng.normal(size=len(x)))
+    assert len({compiled.graph(sample(n)) for n in range(20, 100, 7)}) == 2

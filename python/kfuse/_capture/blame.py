@@ -1,6 +1,7 @@
 """Finds the free captured values that the function needs on the host, and which must be fixed."""
 
 import traceback
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ _EXACT = frozenset(
     astype bitcast broadcast_to concatenate expand_dims flip reshape squeeze stack take transpose
     """.split()
 )
+
+_MOST_STEPS = 64
 
 # The captured leaves that a value comes from, or None if it comes from an argument too.
 Origins = dict[Value, frozenset[int] | None]
@@ -41,6 +44,12 @@ def inexact(found: Origins) -> set[int]:
     The last bits could then depend on whether they had changed in earlier calls.
     """
     return {i for value, leaves in found.items() if leaves and not _is_exact(value) for i in leaves}
+
+
+def overworked(found: Origins) -> set[int]:
+    """The leaves that a loop works through element by element, which is no job for a kernel."""
+    steps = Counter(i for leaves in found.values() for i in leaves or ())
+    return {i for i, count in steps.items() if count > _MOST_STEPS}
 
 
 def _is_exact(value: Value) -> bool:

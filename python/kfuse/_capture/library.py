@@ -37,6 +37,10 @@ _IMPURE = frozenset(
     numpy.random numpy.save numpy.savetxt numpy.savez numpy.savez_compressed
     """.split()
 )
+# Too large to read, and whatever is not listed as pure soon reaches compiled code anyway.
+_FRAMEWORKS = frozenset(
+    "dask jax kfuse matplotlib numpy pandas scipy sklearn tensorflow torch xarray".split()
+)
 # These have state of their own, but keep no hold on an array.
 _SOURCES = ("numpy.random", "random", "_random", "secrets", "time", "os", "posix", "nt")
 
@@ -139,7 +143,7 @@ def is_pure(name: str) -> bool:
 def is_known(name: str) -> bool:
     """Whether the code under that dotted name is judged by the lists above, without reading it."""
     top = name.partition(".")[0]
-    return top in sys.stdlib_module_names or top in ("numpy", "kfuse") or is_pure(name)
+    return top in sys.stdlib_module_names or top in _FRAMEWORKS or is_pure(name)
 
 
 def is_source(name: str) -> bool:

@@ -73,6 +73,7 @@ class _Arranged:
     def __init__(self, call: Arguments, leaves: list[Any], survey: Survey) -> None:
         self.args, self.kwargs = tree = _tree.unflatten(call.structure, iter(leaves))
         self.containers = list(_tree.containers(tree, call.structure))
+        self.kinds = set(map(type, filter(_is_dataclass, self.containers)))
         self._snapshot = Snapshot(survey)
         for container in self.containers:
             self._snapshot.watch_items(container, "")
@@ -84,7 +85,7 @@ class _Arranged:
         writes = self._snapshot.writes()
         if any(write.name is None for write in writes):
             raise UnsupportedError(
-                "the function changes a list, dict or dataclass that it is given, and its caller "
+                "the function changes a list, dict or the like that it is given, and its caller "
                 "would not see that; return a new one, or write into the array with `x[...] = new`"
             )
         return writes
@@ -93,7 +94,7 @@ class _Arranged:
 def _flattened(result: Any, known: set[int]) -> tuple[list[Any], _tree.Structure]:
     """`known` has the ids of the objects that were there before the run."""
     leaves: list[Any] = []
-    structure = _tree.flatten(result, leaves)
+    structure = _tree.flatten(result, leaves, known)
     for leaf in leaves:
         if next(stand_ins([leaf], known), leaf) is not leaf:
             raise UnsupportedError(
@@ -114,7 +115,7 @@ def _is_immutable(leaf: Any) -> bool:
     )
 
 
-class Rehearsal:
+class DryRun:
     """A run that leaves no mark, with stand-ins for the `free` nodes, whose trace can be kept."""
 
     is_once = False
@@ -168,7 +169,14 @@ class Rehearsal:
             raise
         if self._undo(snapshot, real) | bool(arranged.writes()):
             raise Unrepeatable
-        return _flattened(result, set(self._reached))
+        returned, structure = _flattened(result, set(self._reached))
+        # A copy of such a dataclass has attributes that no call would check.
+        kinds = set(map(type, _tree.containers(result, structure)))
+        if kinds & survey.partly_read or (
+            _tree.Extras in survey.partly_read and kinds & arranged.kinds
+        ):
+            raise Unrepeatable
+        return returned, structure
 
     def _undo(self, snapshot: Snapshot, real: set[int]) -> bool:
         """Whether the function wrote anything."""
@@ -199,6 +207,7 @@ class Rehearsal:
         found = blame.origins(values, inputs)
         # An array that takes traced values can only be free.
         needed = blame.inexact(found) - {i for i, value in written.items() if found[value] is None}
+        needed |= blame.overworked(found)
         needed.update(i for i in self._free if numbers.get(i) in trace.pinned)
         if needed:
             raise NeededOnHost({self._free[i] for i in needed})
@@ -217,7 +226,7 @@ class Rehearsal:
         raise Unrepeatable  # Each call makes an object of its own.
 
 
-class Performance:
+class LiveRun:
     """A run on the user's own objects, which draws and writes as the plain function does."""
 
     def __init__(
@@ -248,7 +257,7 @@ class Performance:
     def perform(self, trace: Trace, leaves: list[Any]) -> tuple[list[Any], _tree.Structure]:
         call, survey, snapshot = self._call, self._survey, Snapshot(self._survey)
         for node in survey.nodes:
-            snapshot.watch(node, node.value)
+            snapshot.watch(node, node.value, everything=True)
         writable = [node for node in self._arrays if may_write_elements(survey, node)]
         for node in writable:
             if node.value.nbytes <= _SMALL or self._argument_in(node.value) is not None:
@@ -356,20 +365,20 @@ def _steady(reached: list[Any], writable: list[Any]) -> Callable[[Any], bool]:
 
 
 class Once(Traced):
-    """The trace of a performance, which serves that one call."""
+    """The trace of a live run, which serves that one call."""
 
-    def __init__(self, performance: Performance, call: Arguments, programs: Programs) -> None:
-        self._performance = performance
-        with performance.undoing():
-            super().__init__(performance, call, {}, programs, set())
-        performance.hide()
+    def __init__(self, live: LiveRun, call: Arguments, programs: Programs) -> None:
+        self._live = live
+        with live.undoing():
+            super().__init__(live, call, {}, programs, set())
+        live.hide()
 
     def run(self, call: Arguments, slots: list[Any], out: Any) -> Any:
-        with self._performance.undoing():
+        with self._live.undoing():
             outs = {} if out is None else self.places_for(out)
             outputs = self._compute(call, slots, outs)
-            self._performance.settle(self._leaves(self._stored, call, slots, outputs, outs))
+            self._live.settle(self._leaves(self._stored, call, slots, outputs, outs))
         return self.assemble(call, slots, outputs, outs)
 
     def cancel(self) -> None:
-        self._performance.undo()
+        self._live.undo()

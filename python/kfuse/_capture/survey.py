@@ -32,6 +32,7 @@ from .bytecode import mentions
 _MOST_SINGLE_ITEMS = 64
 _MOST_ITEMS = 1024
 _MOST_NODES = 20_000
+_MOST_FUNCTIONS = 500
 _ARRAYS = (np.ndarray, np.memmap, DeviceArray)
 _FUNCTIONS = (types.FunctionType, *library.PARTS)
 _CONSTRUCTORS = frozenset(
@@ -146,6 +147,9 @@ class Survey:
         self.nodes = []
         # The dotted names of what has state that cannot be read.
         self.volatile: set[str] = set()
+        # The classes of the objects that have attributes which were not followed.
+        self.partly_read: set[type] = set()
+        self._functions = 0
         self._queue: deque[Node] = deque()
         self._seen: dict[int, Node] = {}
         self._lines: list[str] = []
@@ -274,10 +278,7 @@ class Survey:
     def _function(self, node: Node) -> None:
         function, at, words = node.value, node.variable, self.words
         code, name = function.__code__, library.dotted_name(function)
-        # Nothing in another package is worth reading once no trace can be kept.
-        is_read = not (
-            library.is_known(name) or (self.volatile and "site-packages" in code.co_filename)
-        )
+        is_read = not library.is_known(name) and self._functions < _MOST_FUNCTIONS
         # What `dataclass` writes names only fields, and `_instance` sees to those.
         if code.co_qualname.startswith("__create_fn__") and code.co_name != "__init__":
             is_read, name = False, "dataclasses.method"
@@ -289,6 +290,7 @@ class Survey:
         self._require(f"{at}.__code__ is {self._constant(code)}")
         if is_read:
             node.role = Role.COPYABLE
+            self._functions += 1
             self._code(node)
         for i, variable in enumerate(code.co_freevars):
             source, cell = f"{at}.__closure__[{i}]", function.__closure__[i]
@@ -449,6 +451,8 @@ class Survey:
             or self.words.uses(("repr", "str"))
         ):
             wanted = wanted | set(fields)
+        if not wanted.issuperset([*space, *slots]):
+            self.partly_read.add(kind)
         if kind.__dictoffset__:
             is_plain = type(kind.__getattribute__) is types.WrapperDescriptorType
             source = f"{at}.__dict__" if is_plain else f"objects.namespace({at})"

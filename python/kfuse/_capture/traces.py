@@ -14,7 +14,7 @@ from .._family import Family
 from .._programs import Programs
 from .._traced import Traced
 from .copies import hidden
-from .runs import NeededOnHost, Once, Performance, Rehearsal, Unrepeatable, captor, surveyed
+from .runs import DryRun, LiveRun, NeededOnHost, Once, Unrepeatable, captor, surveyed
 from .survey import Node, Role, Survey
 
 Found = tuple[Traced, list[Any]]
@@ -28,7 +28,7 @@ _MOST_ELEMENTS = 64
 # limit is for arrays that it computes with on the host, and one for those that it may only pass on.
 _MOST_COMPARED = 1 << 24
 _MOST_COMPARED_UNSEEN = 1 << 18
-# How many calls go straight to a performance after a rehearsal that failed for no lasting cause.
+# How many calls go straight to a live run after a dry run that failed for no lasting cause.
 _PAUSE = 64
 
 
@@ -79,7 +79,7 @@ class Traces:
         self._function, self._captor = function, captor(function)
         self.programs = Programs(settings)
         self._layouts: dict[Hashable, tuple[_Layout, ...]] = {}
-        # For a kind of calls, how many are to be performed without a rehearsal.
+        # For a kind of calls, how many are to have a live run without a dry one.
         self._pauses: dict[Hashable, int] = {}
         # By path: the captured values at the last trace, those that have changed, and those that
         # the function needs on the host.
@@ -111,12 +111,12 @@ class Traces:
         pause = self._pauses.get(call.kind, 0)
         with surveyed(self._function, call) as (survey, names):
             traced = (
-                None if survey.volatile or pause else self._rehearse(call, survey, names, needed)
+                None if survey.volatile or pause else self._dry_run(call, survey, names, needed)
             )
             if traced is None:
-                performance = Performance(self._function, call, survey, names, is_once=True)
-                traced = Once(performance, call, self.programs)
-                if not performance.is_repeatable:
+                live = LiveRun(self._function, call, survey, names, is_once=True)
+                traced = Once(live, call, self.programs)
+                if not live.is_repeatable:
                     self._pauses[call.kind] = 1
                 elif not survey.volatile:
                     self._pauses[call.kind] = pause - 1 if pause else _PAUSE
@@ -126,7 +126,7 @@ class Traces:
         assert slots is not None, "a trace serves the call that made it"
         return traced, slots
 
-    def _rehearse(
+    def _dry_run(
         self, call: Arguments, survey: Survey, names: list[str], needed: set[str]
     ) -> Traced | None:
         """Frees what it can, and adds what it cannot to `needed`. None if no trace would do."""
@@ -138,7 +138,7 @@ class Traces:
         try:
             while _can_compare(survey, free, possible):
                 ordered = [node for node in survey.nodes if node in free]
-                run = Rehearsal(self._function, call, survey, names, ordered)
+                run = DryRun(self._function, call, survey, names, ordered)
                 try:
                     traced = self._attempt(run, call, survey, ordered)
                 except Unrepeatable as stop:
@@ -168,7 +168,7 @@ class Traces:
         finally:
             errors.clear()
 
-    def _attempt(self, run: Rehearsal, call: Arguments, survey: Survey, free: list[Node]) -> Traced:
+    def _attempt(self, run: DryRun, call: Arguments, survey: Survey, free: list[Node]) -> Traced:
         layout, function = _Layout(survey, free), self._captor
         others = []
         for known in self._layouts.get(call.kind, ()):

@@ -76,15 +76,19 @@ class Snapshot:
         self._items: list[tuple[Any, list[Any], str]] = []
         self._arrays: list[tuple[Node, Any, Any]] = []
 
-    def watch(self, node: Node, value: Any) -> None:
-        """`value` is the node's own, or a copy of it."""
+    def watch(self, node: Node, value: Any, everything: bool = False) -> None:
+        """`value` is the node's own, or a copy of it.
+
+        `everything` adds the attributes that only code which the survey has not read could assign.
+        """
         if node.role not in (Role.COPYABLE, Role.UNIQUE):
             return
-        named = {name for way, name in node.edges if way == "attribute"}
-        names = None if self._survey.is_reflective else self._survey.words.stores | named
+        survey, named = self._survey, {name for way, name in node.edges if way == "attribute"}
+        everything = survey.is_reflective or (everything and bool(survey.volatile))
         if type(value) is types.FunctionType and node.role is Role.COPYABLE:
-            self.watch_attributes(Globals(value), mentions(value.__code__).globals, "")
-        self.watch_attributes(value, names, node.path)
+            names = mentions(value.__code__).globals
+            self.watch_attributes(Globals(value), None if "globals" in names else names, "")
+        self.watch_attributes(value, None if everything else survey.words.stores | named, node.path)
         self.watch_items(value, node.path)
 
     def watch_attributes(self, holder: Any, names: Collection[str] | None, path: str) -> None:
@@ -104,7 +108,7 @@ class Snapshot:
             for name in before | after if names is None else names:
                 old, new = before.get(name, MISSING), after.get(name, MISSING)
                 if old is not new:
-                    is_own = names is None or name in survey.words.stores
+                    is_own = survey.is_reflective or name in survey.words.stores
                     place = path if name == _objects.CELL else f"{path}.{name}".lstrip(".")
                     found.append(Write(holder, name, old, new, place, is_own))
         for holder, old, path in self._items:

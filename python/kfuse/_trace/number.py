@@ -46,7 +46,8 @@ class Number:
 
     def __bool__(self) -> bool:
         truth = bool(self.hint)
-        current(self.tape).tape.compute(bool if truth else operator.not_, self.slot, guard=True)
+        if not self.tape.is_finished:
+            current(self.tape).tape.compute(bool if truth else operator.not_, self.slot, guard=True)
         return truth
 
     def __index__(self) -> int:
@@ -90,9 +91,12 @@ class Number:
         return compute(operator.floordiv, self, other), compute(operator.mod, self, other)
 
 
-def compute(function: Callable[..., Any], *operands: Any) -> Number:
+def compute(function: Callable[..., Any], *operands: Any) -> Any:
     """The result of a pure function of numbers, to be computed again at each call."""
+    operands = tuple(x.hint if type(x) is Number and x.tape.is_finished else x for x in operands)
     numbers = [operand for operand in operands if type(operand) is Number]
+    if not numbers:
+        return function(*operands)
     tape = [current(number.tape) for number in numbers][0].tape
     slots = [x.slot if type(x) is Number else tape.constant(_plain(x)) for x in operands]
     origins = frozenset().union(*(number.origins for number in numbers))

@@ -20,6 +20,7 @@ class Tape:
 
     def __init__(self, numbers: Sequence[Any]) -> None:
         self.slots = list(numbers)
+        # Whether the function has returned. A stand-in that outlives it is a plain number.
         self.is_finished = False
         self._steps: list[_Step] = []
         self._known: dict[Hashable, int] = {}
@@ -50,7 +51,7 @@ class Tape:
             if step.kind is None or step.target in needed:
                 needed.update(step.operands)
                 kept.append(step)
-        self._steps, self._known, self.is_finished = kept[::-1], {}, True
+        self._steps, self._known = kept[::-1], {}
 
     def dependents(self, slot: int) -> set[int]:
         """The slot, and those that are computed from it."""
