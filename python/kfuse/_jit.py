@@ -9,8 +9,9 @@ from typing import Any, Generic, TypeVar, overload
 
 from . import _core, _tree
 from ._arguments import Arguments, parameters
-from ._capture.survey import Wrapper
+from ._capture.nodes import Wrapper
 from ._capture.traces import Traces
+from ._capture.writes import may_change_state
 from ._errors import UnsupportedError
 from ._executable import Executable, Settings, Target
 from ._out import places
@@ -99,11 +100,21 @@ class Function(Wrapper, Generic[R]):
         return f"kfuse.jit({self._function!r})"
 
 
-# A Dask worker gets the same function with every task, and should trace it once.
 @reads("function")
-@functools.lru_cache(maxsize=64)
 def _read(pickled: bytes, python: str | None, *settings: Any) -> Function[Any]:
-    return _read_inner(load_code(pickled, python), *settings)
+    shared, has_state = _read_once(pickled, python, *settings)
+    if not has_state:
+        return shared
+    own = _read_inner(load_code(pickled, python), *settings)
+    own._traces.programs = shared._traces.programs
+    return own
+
+
+# A Dask worker gets the same function with every task, and should trace it once.
+@functools.lru_cache(maxsize=64)
+def _read_once(pickled: bytes, python: str | None, *settings: Any) -> tuple[Function[Any], bool]:
+    function = load_code(pickled, python)
+    return _read_inner(function, *settings), may_change_state(function)
 
 
 def _reduce_inner(item: Any) -> Any:
@@ -152,6 +163,9 @@ def jit(
     interpret: bool = False,
 ) -> Any:
     """Compiles a NumPy function into fused kernels, at its first call with each kind of arguments.
+
+    What it reads through objects, closures and globals is current at each call. If it draws random
+    numbers or assigns to any of those, its Python code runs at each call.
 
     `device` is an index into `devices()`, `cpu`, `gpu` or a part of a name; without it,
     `KFUSE_DEVICE` or else the first GPU or the first device is used. `target` forces a family of

@@ -10,7 +10,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import _core
 from ._arguments import Arguments
-from ._capture.runs import LiveRun, surveyed
+from ._capture.live_run import LiveRun
+from ._capture.runs import surveyed
 from ._dtypes import BY_NAME, DType
 from ._errors import InputError, UnsupportedError, suggestion
 from ._executable import Executable

@@ -293,6 +293,13 @@ def test_a_captured_array_may_change_its_type_and_shape():
         assert_same_bits(compiled(X), X[:, None] * abs(w))
 
 
+def test_a_captured_object_may_change_its_class():
+    held = None
+    compiled = interpreted(lambda x: x * np.sum(held) if held else x)
+    for held in (Point(1.0, 2.0), 4, [5.0], None, Point(2.0, 2.0)):
+        assert_same_bits(compiled(X), compiled.__wrapped__(X))
+
+
 def test_a_traced_index_into_a_captured_table():
     table, i = np.arange(5.0), np.array([4, 0])
     compiled = interpreted(lambda i: table[i])

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 import os
+import pickle
 import queue
 import random
 import time
@@ -320,6 +321,28 @@ def test_a_written_argument_must_not_be_captured_too():
         with pytest.raises(kfuse.InputError, match="shares memory"):
             function(table)
         assert (table == 5).all()
+
+
+def test_each_opening_of_a_pickle_has_its_own_state():
+    rng = np.random.default_rng(0)
+    pickled = pickle.dumps(interpreted(lambda x: x + rng.random()))
+    first, second = pickle.loads(pickled), pickle.loads(pickled)
+    assert_same_bits([first(X), second(X)], [X + rng.random()] * 2)
+
+
+def test_a_long_history_and_a_long_list_of_objects():
+    history, cells = [], [types.SimpleNamespace() for _ in range(2000)]
+    record = interpreted(lambda x: history.append([x * len(history)]) or history[-1].append(x))
+    for n in range(100):
+        record(X)
+    assert_same_bits(history, [[X * n, X] for n in range(100)])
+
+    @interpreted
+    def mark(x):
+        cells[1500].y = x + 1
+
+    mark(X)
+    assert_same_bits(cells[1500].y, X + 1)
 
 
 def test_threads_append_to_one_list():

@@ -2,11 +2,12 @@
 
 A `Survey` lists all that the function can reach, and gives a quick test that a later call reaches
 the like. A number or an array among that is either *fixed*, so that the trace serves only its
-value, or *free*, an input like an argument. A trace gets at the free ones through copies of the
+value, or *free*, an input like an argument. A *dry run* gets at the free ones in copies of the
 objects that hold them, and the user's own objects are never altered for it.
 
 Where the survey finds something whose state it cannot read, such as a random generator, or the
-function turns out to write, no trace is kept and the function runs at each call.
+function turns out to write, no trace is kept and the function has a *live run* at each call.
 
-    bytecode, library  <-  survey  <-  copies, writes, blame  <-  runs  <-  traces
+    nodes, bytecode, library  <-  reader  <-  survey  <-  copies, writes, blame  <-  runs
+        <-  dry_run, live_run  <-  traces
 """

@@ -12,7 +12,8 @@ from typing import Any
 from .. import _objects
 from .._objects import CONTAINERS
 from .bytecode import mentions
-from .survey import Node, Role, Survey
+from .nodes import Node, Role
+from .survey import Survey
 
 
 def hidden(survey: Survey) -> set[Node]:

@@ -7,6 +7,7 @@ import datetime
 import decimal
 import fractions
 import functools
+import logging
 import pathlib
 import re
 import sys
@@ -34,7 +35,8 @@ _IMPURE = frozenset(
     builtins.__import__ builtins.eval builtins.exec builtins.globals builtins.hash builtins.id
     builtins.input builtins.open kfuse.load numpy.ctypeslib numpy.datetime64 numpy.fromfile
     numpy.fromregex numpy.genfromtxt numpy.load numpy.loadtxt numpy.matlib numpy.memmap
-    numpy.random numpy.save numpy.savetxt numpy.savez numpy.savez_compressed
+    numpy.random numpy.save numpy.savetxt numpy.savez numpy.savez_compressed numpy.lib.format
+    numpy.lib.npyio scipy.linalg.interpolative statistics.NormalDist
     """.split()
 )
 # Too large to read, and whatever is not listed as pure soon reaches compiled code anyway.
@@ -117,6 +119,8 @@ _ATOMS = frozenset(
         *(pathlib.PosixPath, pathlib.WindowsPath, pathlib.PurePosixPath, pathlib.PureWindowsPath),
     ]
 )
+_STATELESS = ("GenericAlias", "UnionType", "_tuplegetter", "_abc_data")
+_IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
 def is_number(kind: type) -> bool:
@@ -180,4 +184,26 @@ def is_users(kind: type) -> bool:
     )
 
 
-_IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
+def is_static(builtin: Any) -> bool:
+    """Whether a compiled function is bound to no object."""
+    return builtin.__self__ is None or issubclass(type(builtin.__self__), types.ModuleType)
+
+
+def name_of(value: Any) -> str | None:
+    """The dotted name of a compiled function, or of a thing whose state does not matter."""
+    kind = type(value)
+    if kind is np.ufunc:
+        # One from `frompyfunc` hides a Python function.
+        is_compiled = any("O" not in types for types in value.types) or not value.types
+        return f"numpy.{value.__name__}" if is_compiled else "frompyfunc"
+    if kind in BOUND_BUILTINS or kind is type(np.sum) or kind.__name__.startswith("cython_"):
+        return dotted_name(value)
+    if kind in DESCRIPTORS:
+        owner = value.__objclass__
+        home = "builtins" if is_users(owner) else dotted_name(owner)
+        return f"{home}.{value.__name__}"
+    if issubclass(kind, logging.Logger | logging.LoggerAdapter):
+        return "logging.Logger"
+    if kind.__module__ == "typing" or kind.__name__ in _STATELESS:
+        return f"typing.{kind.__name__}"
+    return None

@@ -1,21 +1,17 @@
 """Lists all that a function can reach, from the names that its code and its callees' mention.
 
 Any attribute that any of that code names is followed on every object, which finds too much and
-never too little. The walk also writes the source of a function that repeats it quickly.
+never too little. The walk also writes a `Reader`, which repeats it quickly.
 """
 
 import enum
 import functools
 import importlib.util
-import logging
-import operator
 import pathlib
 import sys
 import types
-import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -27,88 +23,32 @@ from .._trace.number import Number
 from .._trace.tracer import Tracer
 from . import library
 from .bytecode import mentions
+from .nodes import Node, Role, Vocabulary, Wrapper
+from .reader import Reader
 
 # A longer container of numbers and strings is compared whole.
 _MOST_SINGLE_ITEMS = 64
 _MOST_ITEMS = 1024
+_ENDS_OF_LOGS = 4
 _MOST_NODES = 20_000
 _MOST_FUNCTIONS = 500
 _ARRAYS = (np.ndarray, np.memmap, DeviceArray)
 _FUNCTIONS = (types.FunctionType, *library.PARTS)
-_CONSTRUCTORS = frozenset(
-    "__init__ __new__ __post_init__ __copy__ __deepcopy__ __setstate__ __replace__".split()
-)
+_CONSTRUCTORS = frozenset(["__init__", "__new__", "__post_init__"])
 _UNCALLED = frozenset(
     "__del__ __init_subclass__ __set_name__ __getstate__ __getnewargs__ __reduce__ __reduce_ex__"
     " __annotate__ __annotate_func__ __subclasshook__".split()
 )
-
-
-class Wrapper:
-    """Inside a trace, a call of it is a call of `_function`."""
-
-    _function: Callable[..., Any]
-
-
-class Role(enum.Enum):
-    NUMBER = enum.auto()
-    ARRAY = enum.auto()
-    # Another value that is compared with `==`.
-    ATOM = enum.auto()
-    # It holds other nodes, and a copy of it would do as well.
-    COPYABLE = enum.auto()
-    # It holds other nodes, and is one of a kind, as a class is.
-    UNIQUE = enum.auto()
-    # Nothing in it is followed.
-    OPAQUE = enum.auto()
-
-
-@dataclass(eq=False, slots=True)
-class Node:
-    """Something that the function can reach. Each path to a number or an atom has its own."""
-
-    index: int
-    value: Any
-    # As the user would write it, such as `self.layers[0].w`.
-    path: str
-    of_argument: bool
-    role: Role = Role.OPAQUE
-    # The nodes under it, by how they are reached: `attribute`, `item`, `global` or `part`.
-    edges: dict[tuple[str, Any], "Node"] = field(default_factory=dict)
-    holders: list["Node"] = field(default_factory=list)
-
-    @property
-    def variable(self) -> str:
-        return f"v{self.index}"
-
-
-@dataclass
-class Vocabulary:
-    """What all the code that was found mentions. It only grows."""
-
-    # `**` and `dict` call `keys`.
-    names: set[str] = field(default_factory=lambda: {"keys"})
-    stores: set[str] = field(default_factory=set)
-    updates: set[str] = field(default_factory=set)
-    # The built-in and library functions that it uses.
-    functions: set[str] = field(default_factory=set)
-    # The `id` of each class that it may call.
-    called: set[int] = field(default_factory=set)
-    # Those of `mutates`, `compares`, `catches` and `matches` that some of the code does.
-    traits: set[str] = field(default_factory=set)
-
-    def uses(self, names: Iterable[str]) -> bool:
-        return any(name in self.names or name in self.functions for name in names)
-
-    def size(self) -> int:
-        return sum(map(len, vars(self).values()))
+# Entries of a class that Python keeps for itself.
+_MACHINERY = frozenset(["__dict__", "__weakref__", "__dataclass_fields__"])
 
 
 class Survey:
     """Of `function` and `arguments`, which are by their place among a call's leaves, with a name.
 
-    `classes` are those of the containers among the arguments. A survey holds the user's objects,
-    so it must not outlive the call.
+    `classes` are those of the containers among the arguments. `logs` has the paths of lists that
+    grow with each call, of which only the ends are followed. A survey holds the user's objects, so
+    it must not outlive the call.
     """
 
     def __init__(
@@ -116,7 +56,9 @@ class Survey:
         function: Any,
         arguments: Mapping[int, tuple[str, Any]],
         classes: Iterable[type],
+        logs: Collection[str] = (),
     ) -> None:
+        self._logs = logs
         self.words, classes = Vocabulary(), list(classes)
         self.nodes: list[Node] = []
         known = -1
@@ -129,7 +71,7 @@ class Survey:
                 for i, (name, value) in arguments.items()
             }
             for kind in classes:
-                self._reach(None, self._weak(kind), kind, kind.__name__)
+                self._reach(None, self.reader.weak(kind), kind, kind.__name__)
             while self._queue:
                 self._visit(self._queue.popleft())
 
@@ -152,48 +94,7 @@ class Survey:
         self._functions = 0
         self._queue: deque[Node] = deque()
         self._seen: dict[int, Node] = {}
-        self._lines: list[str] = []
-        self._constants: list[Any] = []
-
-    def reader(self) -> Callable[[Any, list[Any]], list[Any] | None]:
-        """Takes the function and a call's leaves, and gives the value of each node.
-
-        It gives None where they differ from those surveyed by more than numbers, arrays and atoms.
-        It keeps no object of the user's alive.
-        """
-        scope = {f"c{i}": constant for i, constant in enumerate(self._constants)}
-        scope |= {"objects": _objects, "modules": sys.modules, "same": _same}
-        exec(_compiled(self.source()), scope)
-        # Taken out, so that the function and its globals make no cycle.
-        return scope.pop("read")
-
-    def source(self) -> str:
-        alike = defaultdict(list)
-        for node in self._seen.values():
-            if node.role in (Role.COPYABLE, Role.ARRAY):
-                alike[type(node.value)].append(f"id({node.variable})")
-        lines = self._lines + [
-            f"if len({{{', '.join(ids)}}}) != {len(ids)}: return None"
-            for ids in alike.values()
-            if len(ids) > 1
-        ]
-        body = "\n  ".join([*lines, f"return [{', '.join(n.variable for n in self.nodes)}]"])
-        return (
-            f"def read(function, leaves):\n try:\n  {body}\n"
-            " except (AttributeError, LookupError):\n  return None"
-        )
-
-    def _constant(self, value: Any) -> str:
-        self._constants.append(value)
-        return f"c{len(self._constants) - 1}"
-
-    def _weak(self, value: Any) -> str:
-        if type(value).__weakrefoffset__ == 0 or (type(value) is type and value in _LASTING):
-            return self._constant(value)
-        return f"{self._constant(weakref.ref(value))}()"
-
-    def _require(self, condition: str) -> None:
-        self._lines.append(f"if not ({condition}): return None")
+        self.reader = Reader()
 
     def _reach(
         self, holder: Node | None, source: str, value: Any, path: str, of_argument: bool = False
@@ -201,14 +102,14 @@ class Survey:
         """The node for `value`, which the reader gets from the expression `source`."""
         kind = type(value)
         if (node := self._seen.get(id(value))) is not None:
-            self._require(f"{source} is {node.variable}")
+            self.reader.require(f"{source} is {node.variable}")
         else:
             node = Node(len(self.nodes), value, path, of_argument)
             self.nodes.append(node)
-            self._lines.append(f"{node.variable} = {source}")
+            self.reader.add(f"{node.variable} = {source}")
             if library.is_number(kind) or library.is_atom(kind):
                 node.role = Role.NUMBER if library.is_number(kind) else Role.ATOM
-                self._require(f"type({node.variable}) is {self._constant(kind)}")
+                self.reader.require(f"type({node.variable}) is {self.reader.constant(kind)}")
                 if hasattr(kind, "today") or issubclass(kind, pathlib.Path):
                     self._avoid_if(self.words.uses(library.OUTSIDE), kind)
             else:
@@ -221,8 +122,10 @@ class Survey:
 
     def _edge(self, node: Node, way: str, key: Any, source: str, value: Any, path: str) -> Node:
         of_argument = node.of_argument and way != "global" and node.role is Role.COPYABLE
-        node.edges[way, key] = self._reach(node, source, value, path, of_argument)
-        return node.edges[way, key]
+        child = node.edges[way, key] = self._reach(node, source, value, path, of_argument)
+        if way in ("attribute", "global"):
+            child.names.add(key)
+        return child
 
     def _avoid_if(self, condition: bool, cause: Any) -> None:
         if condition:
@@ -236,7 +139,7 @@ class Survey:
             self.volatile.add("another call's stand-in")
         elif kind in _ARRAYS:
             node.role = Role.ARRAY
-            self._require(f"type({node.variable}) is {self._weak(kind)}")
+            self.reader.require(f"type({node.variable}) is {self.reader.weak(kind)}")
             self._avoid_if(value.dtype.hasobject or "tofile" in self.words.names, kind)
         elif kind is types.FunctionType:
             self._function(node)
@@ -246,19 +149,19 @@ class Survey:
             self._class(node)
         elif kind in library.PARTS:
             self._parts(node, library.PARTS[kind])
-        elif kind in library.BOUND_BUILTINS and not _is_static(value):
+        elif kind in library.BOUND_BUILTINS and not library.is_static(value):
             self.words.names.add(value.__name__)
             self._parts(node, ("__self__", "__name__"))
         elif kind is types.CellType:
             node.role = Role.COPYABLE
             self._slot(node, CELL, node.path)
-        elif (name := _library_name(value)) is not None:
+        elif (name := library.name_of(value)) is not None:
             self._library(node, name)
         else:
             self._instance(node)
 
     def _library(self, node: Node, name: str) -> None:
-        self._require(f"{node.variable} is {self._weak(node.value)}")
+        self.reader.require(f"{node.variable} is {self.reader.weak(node.value)}")
         self._avoid_if(not library.is_pure(name), name)
         # What the code takes from a module is among its names already.
         if any(type(holder.value) is not types.ModuleType for holder in node.holders):
@@ -267,7 +170,7 @@ class Survey:
     def _parts(self, node: Node, names: Iterable[str]) -> None:
         value, kind = node.value, type(node.value)
         node.role = Role.COPYABLE if kind in (types.MethodType, functools.partial) else Role.UNIQUE
-        self._require(f"type({node.variable}) is {self._weak(kind)}")
+        self.reader.require(f"type({node.variable}) is {self.reader.weak(kind)}")
         if kind is functools.cached_property:
             self.words.stores.add(value.attrname)
         for name in names:
@@ -286,8 +189,8 @@ class Survey:
             node.role = Role.UNIQUE
         if not is_read and node.role is Role.OPAQUE:
             return self._library(node, name)
-        self._require(f"type({at}) is {self._constant(types.FunctionType)}")
-        self._require(f"{at}.__code__ is {self._constant(code)}")
+        self.reader.require(f"type({at}) is {self.reader.constant(types.FunctionType)}")
+        self.reader.require(f"{at}.__code__ is {self.reader.constant(code)}")
         if is_read:
             node.role = Role.COPYABLE
             self._functions += 1
@@ -299,13 +202,13 @@ class Survey:
                 self._may_call(_objects.slot(cell, CELL))
         for part in ("__defaults__", "__kwdefaults__"):
             if (defaults := getattr(function, part)) is None:
-                self._require(f"{at}.{part} is None")
+                self.reader.require(f"{at}.{part} is None")
             else:
                 self._edge(node, "part", part, f"{at}.{part}", defaults, f"{code.co_name}.{part}")
         if vars(function):
             self._attributes(node, f"{at}.__dict__", vars(function), words.names)
-        elif node is not self.root or node.holders:
-            self._require(f"not {at}.__dict__")
+        else:
+            self.reader.require(f"not {at}.__dict__")
 
     def _code(self, node: Node) -> None:
         function, words = node.value, self.words
@@ -314,12 +217,12 @@ class Survey:
         words.stores |= found.stores
         words.updates |= found.updates
         words.traits.update(trait for trait, has in vars(found).items() if has is True)
-        self._lines.append(f"{scope} = {node.variable}.__globals__")
+        self.reader.add(f"{scope} = {node.variable}.__globals__")
         for name in sorted(found.globals):
             if (value := function.__globals__.get(name, MISSING)) is not MISSING:
                 self._edge(node, "global", name, f"{scope}[{name!r}]", value, name)
             else:
-                self._require(f"{name!r} not in {scope}")
+                self.reader.require(f"{name!r} not in {scope}")
                 if (value := function.__builtins__.get(name, MISSING)) is not MISSING:
                     source = f"{node.variable}.__builtins__[{name!r}]"
                     self._reach(None, source, value, name)
@@ -349,7 +252,7 @@ class Survey:
         module, names, at = node.value, self.words.names, node.variable
         space, name = vars(module), str(vars(module).get("__name__"))
         if library.is_known(name):
-            self._require(f"{at} is {self._constant(module)}")
+            self.reader.require(f"{at} is {self.reader.constant(module)}")
             # NumPy and SciPy import their parts when those are first named.
             lazy = names.intersection(space.get("__all__", ())).difference(space)
             self.volatile.update(f"{name}.{x}" for x in lazy if not library.is_pure(f"{name}.{x}"))
@@ -359,7 +262,7 @@ class Survey:
                 self._reach(node, source, space[key], f"{node.path}.{key}")
         else:
             node.role = Role.COPYABLE
-            self._require(f"type({at}) is {self._constant(types.ModuleType)}")
+            self.reader.require(f"type({at}) is {self.reader.constant(types.ModuleType)}")
             self._attributes(node, f"{at}.__dict__", space, self._wanted(space) | {"__getattr__"})
 
     def _wanted(self, space: Iterable[Any], everything: bool = False) -> set[str]:
@@ -370,11 +273,11 @@ class Survey:
 
     def _attributes(self, node: Node, source: str, space: Any, wanted: set[str]) -> None:
         scope, present = f"d{node.index}", wanted.intersection(space)
-        self._lines.append(f"{scope} = {source}")
+        self.reader.add(f"{scope} = {source}")
         if self.is_reflective:
-            self._require(f"tuple({scope}) == {self._constant(tuple(space))}")
+            self.reader.require(f"tuple({scope}) == {self.reader.constant(tuple(space))}")
         elif absent := frozenset(wanted - present):
-            self._require(f"{scope}.keys().isdisjoint({self._constant(absent)})")
+            self.reader.require(f"{scope}.keys().isdisjoint({self.reader.constant(absent)})")
         for key in sorted(present):
             path = f"{node.path or 'self'}.{key}"
             self._edge(node, "attribute", key, f"{scope}[{key!r}]", space[key], path)
@@ -383,7 +286,7 @@ class Survey:
     def _slot(self, node: Node, name: str, path: str) -> None:
         source = f"objects.slot({node.variable}, {name!r})"
         if (value := _objects.slot(node.value, name)) is MISSING:
-            self._require(f"{source} is objects.MISSING")
+            self.reader.require(f"{source} is objects.MISSING")
         else:
             self._edge(node, "attribute", name, source, value, path)
             if name != CELL:
@@ -394,20 +297,18 @@ class Survey:
         if not library.is_users(kind):
             return self._library(node, library.dotted_name(kind))
         node.role, node.path = Role.UNIQUE, kind.__name__
-        self._require(f"{node.variable} is {self._weak(kind)}")
+        self.reader.require(f"{node.variable} is {self.reader.weak(kind)}")
         if not node.holders and node in (self.root, *self.arguments.values()):
             self._may_call(kind)
         bases = [base for base in kind.__mro__[1:] if base not in library.PLAIN_BASES]
         for base in bases:
             if library.is_users(base):
-                self._reach(node, self._weak(base), base, "")
+                self._reach(node, self.reader.weak(base), base, "")
             else:
                 self._avoid_if(not library.is_pure(library.dotted_name(base)), base)
         if library.is_users(type(kind)):
-            self._reach(node, self._weak(type(kind)), type(kind), "")
-        is_called = (
-            id(kind) in words.called or self.asks_for_classes or words.uses(("replace", "copy"))
-        )
+            self._reach(node, self.reader.weak(type(kind)), type(kind), "")
+        is_called = id(kind) in words.called or self.asks_for_classes or words.uses(["replace"])
         # A library's base may call any method.
         is_extension = not all(map(library.is_users, bases))
         unused = _UNCALLED if is_called else _UNCALLED | _CONSTRUCTORS
@@ -432,12 +333,11 @@ class Survey:
             name = library.dotted_name(base)
             self._avoid_if(library.is_native(base) or not library.is_pure(name), name)
         if is_member:
-            self._require(f"{at} is {self._weak(value)}")
+            self.reader.require(f"{at} is {self.reader.weak(value)}")
         is_copyable = not (is_member or hasattr(kind, "__del__") or _is_set(kind))
         node.role = Role.COPYABLE if is_copyable else Role.UNIQUE
-        if foreign == others:
-            self._require(f"type({at}) is {self._weak(kind)}")
-        else:
+        self.reader.require(f"type({at}) is {self.reader.weak(kind)}")
+        if foreign != others:
             self._reach(node, f"type({at})", kind, "")
 
         space, slots = _objects.namespace(value), _objects.slots(kind)
@@ -467,9 +367,9 @@ class Survey:
         content = _objects.items(container)
         is_dict = issubclass(type(container), dict)
         if type(container) in (list, tuple):
-            self._lines.append(f"{listed} = {at}")
+            self.reader.add(f"{listed} = {at}")
         else:
-            self._lines.append(f"{listed} = objects.items({at})")
+            self.reader.add(f"{listed} = objects.items({at})")
         if issubclass(type(container), defaultdict):
             self.words.traits.add("mutates")
             factory, source = container.default_factory, f"{at}.default_factory"
@@ -477,11 +377,17 @@ class Survey:
             self._may_call(factory)
         first_value = len(content) // 2 if is_dict else 0
         if len(content) - first_value > _MOST_SINGLE_ITEMS and _are_simple(content):
-            return self._require(f"same({listed}, {self._constant(content)})")
-        if len(content) > _MOST_ITEMS:
-            return self.volatile.add("a long container")
-        self._require(f"len({listed}) == {len(content)}")
-        for i, item in enumerate(content):
+            return self.reader.require(f"same({listed}, {self.reader.constant(content)})")
+        places: Iterable[int] = range(len(content))
+        if node.path in self._logs and len(content) > _MOST_SINGLE_ITEMS:
+            places = range(len(content) - _ENDS_OF_LOGS, len(content))
+        elif len(content) > _MOST_ITEMS:
+            self.volatile.add("a long container")
+            # Only to find what the function assigns to their attributes.
+            places = [i for i in places if self.words.stores and _has_attributes(content[i])]
+        self.reader.require(f"len({listed}) == {len(content)}")
+        for i in places:
+            item = content[i]
             key = content[i - first_value] if is_dict else i
             label = repr(key) if type(key) in (str, int) and i >= first_value else f"#{i}"
             child = self._edge(node, "item", i, f"{listed}[{i}]", item, f"{node.path}[{label}]")
@@ -491,22 +397,12 @@ class Survey:
                 child.holders.append(Node(-1, None, "", False, Role.UNIQUE))
 
 
-_LASTING = frozenset([*library.PLAIN_BASES, *library.PARTS, *_ARRAYS])
-# Entries of a class that Python keeps for itself.
-_MACHINERY = frozenset(["__dict__", "__weakref__", "__dataclass_fields__"])
-
-
-@functools.lru_cache(maxsize=256)
-def _compiled(source: str) -> types.CodeType:
-    return compile(source, "<kfuse reader>", "exec")
-
-
-def _same(content: Any, known: list[Any]) -> bool:
-    return len(content) == len(known) and all(map(operator.is_, content, known))
-
-
 def _are_simple(content: list[Any]) -> bool:
     return all(library.is_number(k) or library.is_atom(k) for k in set(map(type, content)))
+
+
+def _has_attributes(item: Any) -> bool:
+    return bool(type(item).__dictoffset__ or _objects.slots(type(item)))
 
 
 def _is_special(name: str) -> bool:
@@ -515,35 +411,3 @@ def _is_special(name: str) -> bool:
 
 def _is_set(kind: type) -> bool:
     return issubclass(kind, set | frozenset)
-
-
-def _is_static(builtin: Any) -> bool:
-    """Whether a compiled function is bound to no object."""
-    return builtin.__self__ is None or issubclass(type(builtin.__self__), types.ModuleType)
-
-
-def _library_name(value: Any) -> str | None:
-    """The dotted name of a compiled function, or of a thing whose state does not matter."""
-    kind = type(value)
-    if kind is np.ufunc:
-        # One from `frompyfunc` hides a Python function.
-        is_compiled = any("O" not in types for types in value.types) or not value.types
-        return f"numpy.{value.__name__}" if is_compiled else "frompyfunc"
-    if (
-        kind in library.BOUND_BUILTINS
-        or kind is type(np.sum)
-        or kind.__name__.startswith("cython_")
-    ):
-        return library.dotted_name(value)
-    if kind in library.DESCRIPTORS:
-        owner = value.__objclass__
-        home = "builtins" if library.is_users(owner) else library.dotted_name(owner)
-        return f"{home}.{value.__name__}"
-    if issubclass(kind, logging.Logger | logging.LoggerAdapter):
-        return "logging.Logger"
-    if kind.__module__ == "typing" or kind.__name__ in _STATELESS:
-        return f"typing.{kind.__name__}"
-    return None
-
-
-_STATELESS = ("GenericAlias", "UnionType", "_tuplegetter", "_abc_data")

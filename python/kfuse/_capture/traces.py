@@ -14,8 +14,11 @@ from .._family import Family
 from .._programs import Programs
 from .._traced import Traced
 from .copies import hidden
-from .runs import DryRun, LiveRun, NeededOnHost, Once, Unrepeatable, captor, surveyed
-from .survey import Node, Role, Survey
+from .dry_run import DryRun, NeededOnHost, Unrepeatable
+from .live_run import LiveRun, Once
+from .nodes import Node, Role
+from .runs import captor, surveyed
+from .survey import Survey
 
 Found = tuple[Traced, list[Any]]
 
@@ -36,7 +39,8 @@ class _Layout:
     """The traces for calls that reach the like of one survey, and leave the same nodes free."""
 
     def __init__(self, survey: Survey, free: list[Node]) -> None:
-        self.source, self.read = survey.source(), survey.reader()
+        self.source = survey.reader.source(survey.nodes)
+        self.read = survey.reader.compiled(self.source)
         self.free = [node.index for node in free]
         fixed = set(survey.nodes).difference(free)
         self._atoms, self._numbers, arrays = (
@@ -81,6 +85,7 @@ class Traces:
         self._layouts: dict[Hashable, tuple[_Layout, ...]] = {}
         # For a kind of calls, how many are to have a live run without a dry one.
         self._pauses: dict[Hashable, int] = {}
+        self._logs: frozenset[str] = frozenset()
         # By path: the captured values at the last trace, those that have changed, and those that
         # the function needs on the host.
         self._last: dict[str, Any] = {}
@@ -109,13 +114,14 @@ class Traces:
             self._layouts, self._pauses = {}, {}
         needed: set[str] = set()
         pause = self._pauses.get(call.kind, 0)
-        with surveyed(self._function, call) as (survey, names):
+        with surveyed(self._function, call, self._logs if pause else ()) as (survey, names):
             traced = (
                 None if survey.volatile or pause else self._dry_run(call, survey, names, needed)
             )
             if traced is None:
                 live = LiveRun(self._function, call, survey, names, is_once=True)
                 traced = Once(live, call, self.programs)
+                self._logs = live.logs
                 if not live.is_repeatable:
                     self._pauses[call.kind] = 1
                 elif not survey.volatile:

@@ -1,5 +1,6 @@
 """Notices what a run of a function wrote, takes it back, or puts results where it put stand-ins."""
 
+import functools
 import gc
 import operator
 import sys
@@ -17,9 +18,11 @@ from .._trace.number import Number
 from .._trace.tracer import Tracer
 from . import library
 from .bytecode import mentions
-from .survey import Node, Role, Survey
+from .nodes import Node, Role
+from .survey import Survey
 
 _MOST_SEARCHED = 100_000
+_MUTABLE = (list, dict, set, deque)
 
 
 @dataclass(eq=False)
@@ -34,6 +37,11 @@ class Write:
     # False if the function has no code that could have done it, so that another thread has.
     is_own: bool
 
+    @functools.cached_property
+    def is_append(self) -> bool:
+        is_list = self.name is None and type(self.old) is list
+        return is_list and all(map(operator.is_, self.old, self.new))
+
     @property
     def added(self) -> list[Any]:
         """The objects that it put there."""
@@ -41,7 +49,7 @@ class Write:
             return [self.new]
         if type(self.old) is not list:
             return []
-        if all(map(operator.is_, self.old, self.new)):
+        if self.is_append:
             return self.new[len(self.old) :]
         before = set(map(id, self.old))
         return [item for item in self.new if id(item) not in before]
@@ -95,7 +103,7 @@ class Snapshot:
         self._attributes.append((holder, names, _objects.attributes(holder), path))
 
     def watch_items(self, holder: Any, path: str) -> None:
-        if issubclass(type(holder), list | dict | set | deque):
+        if issubclass(type(holder), _MUTABLE):
             self._items.append((holder, _objects.items(holder), path))
 
     def watch_elements(self, node: Node, array: Any) -> None:
@@ -133,13 +141,29 @@ def may_write_items(survey: Survey) -> bool:
 def may_write_elements(survey: Survey, node: Node) -> bool:
     """Whether the function has code that could change this array in place."""
     words = survey.words
-    names = {key for holder in node.holders for (_, key), x in holder.edges.items() if x is node}
     return (
         "mutates" in words.traits
         or words.uses(library.ARRAY_MUTATORS)
-        or not names.isdisjoint(words.updates)
+        or not node.names.isdisjoint(words.updates)
         or not all(map(library.is_source, survey.volatile))
     )
+
+
+def may_change_state(function: Any) -> bool:
+    """Whether a call could draw from or write to anything that the function captures."""
+    survey = Survey(function, {}, [])
+    try:
+        arrays = [node for node in survey.nodes if node.role is Role.ARRAY]
+        has_items = any(issubclass(type(node.value), _MUTABLE) for node in survey.nodes)
+        return bool(
+            survey.volatile
+            or survey.words.stores
+            or survey.words.uses(["setattr", "__setattr__"])
+            or (has_items and may_write_items(survey))
+            or any(may_write_elements(survey, node) for node in arrays)
+        )
+    finally:
+        survey.release()
 
 
 def stand_ins(roots: Iterable[Any], known: Collection[int] = ()) -> Iterator[Any]:
@@ -202,7 +226,11 @@ class Replacer:
         base, content = _objects.builtin_base(container), _objects.items(container)
         count = len(content) // 2 if issubclass(base, dict) else len(content)
         keys = content[:count] if issubclass(base, dict) else range(count)
+        left = sum(new[id(item)] is not item for item in some)
         for key, item in zip(reversed(keys), reversed(content), strict=False):
+            if not left:
+                break
             if new.get(id(item), item) is not item:
                 base.__setitem__(container, key, new[id(item)])
+                left -= 1
         return list(new.values())
