@@ -1,5 +1,6 @@
 """Reads and sets what an object holds, without running any code of its class."""
 
+import threading
 import types
 import weakref
 from collections import OrderedDict, deque
@@ -49,6 +50,8 @@ def namespace(holder: Any) -> Any:
     kind = type(holder)
     if issubclass(kind, type):
         return vars(holder)
+    if issubclass(kind, threading.local):
+        return threading.local.__getattribute__(holder, "__dict__")
     return object.__getattribute__(holder, "__dict__") if kind.__dictoffset__ else {}
 
 

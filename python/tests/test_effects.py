@@ -9,8 +9,10 @@ import os
 import pickle
 import queue
 import random
+import threading
 import time
 import types
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -200,6 +202,8 @@ def test_state_on_the_device_builds_twice():
 def test_variables_classes_and_other_objects_are_assigned(monkeypatch):
     monkeypatch.setitem(globals(), "TOTAL", 0), monkeypatch.setattr(Model, "calls", 0)
     last, box, results = None, types.SimpleNamespace(), queue.Queue()
+    local, model = threading.local(), Model()
+    weak = weakref.ref(model)
 
     @interpreted
     def function(x):
@@ -209,11 +213,13 @@ def test_variables_classes_and_other_objects_are_assigned(monkeypatch):
         Model.calls += 1
         box.inner = types.SimpleNamespace(y=x + 1, get=lambda: x)
         results.put(x - 1)
+        local.y = weak().state = -x
 
     for n in (1, 2):
         function(x := X * n)
         assert Model.calls == n and box.inner.get() is x
         assert_same_bits([last, box.inner.y, results.get()], [x * 2, x + 1, x - 1])
+        assert_same_bits([local.y, model.state], [-x, -x])
     assert_same_bits(TOTAL, X + X * 2)
 
 

@@ -48,7 +48,10 @@ def inexact(found: Origins) -> set[int]:
 
 def overworked(found: Origins) -> set[int]:
     """The leaves that a loop works through element by element, which is no job for a kernel."""
-    steps = Counter(i for leaves in found.values() for i in leaves or ())
+    scalars = {
+        (x.expression, i) for x, leaves in found.items() if not x.shape for i in leaves or ()
+    }
+    steps = Counter(i for _, i in scalars)
     return {i for i, count in steps.items() if count > _MOST_STEPS}
 
 

@@ -10,6 +10,7 @@ import importlib.util
 import pathlib
 import sys
 import types
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
@@ -361,6 +362,8 @@ class Survey:
             self._slot(node, name, f"{node.path or 'self'}.{name}")
         if issubclass(kind, CONTAINERS):
             self._items(node)
+        elif kind is weakref.ref:
+            self._reach(node, f"{at}()", value(), f"{node.path}()")
 
     def _items(self, node: Node) -> None:
         container, at, listed = node.value, node.variable, f"i{node.index}"

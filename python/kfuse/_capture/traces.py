@@ -156,7 +156,7 @@ class Traces:
                 except Exception as error:
                     culprits = run.to_blame(error)
                     errors += [] if culprits else [error]
-                    culprits = culprits or {n for n in free if n.role is Role.ARRAY} or free
+                    culprits = culprits or {n for n in free if n.role is Role.NUMBER} or free
                     if not free and not (untried and isinstance(error, Error)):
                         raise errors[0] from errors[0].__cause__
                 else:
