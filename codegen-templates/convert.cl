@@ -21,6 +21,23 @@ KF_INLINE ushort{{ N }} {{ name }}(float{{ N }} x) {
 }
 {% endcomponent %}
 
+{# The conversions above make a NaN quiet, or replace it. These two keep its sign and fraction, as
+   the sign and the leading digits of a float's. #}
+{% component unpack_verbatim(name, N, U, number, ...rest) %}
+KF_INLINE float{{ N }} {{ name }}(ushort{{ N }} bits) {
+    const {{ U }} wide = convert_{{ U }}(bits), nan = (wide & 0x8000u) << 16 | 0x7f800000u | wide << 13;
+    return as_float{{ N }}((wide & 0x7fffu) > 0x7c00u ? nan : as_{{ U }}({{ number }}));
+}
+{% endcomponent %}
+
+{% component pack_verbatim(name, N, U, number, dropped, fraction, infinity, ...rest) %}
+KF_INLINE ushort{{ N }} {{ name }}(float{{ N }} x) {
+    const {{ U }} wide = as_{{ U }}(x);
+    const {{ U }} nan = (wide >> 16 & 0x8000u) | {{ infinity }} | max(wide >> {{ dropped }} & {{ fraction }}, 1u);
+    return convert_ushort{{ N }}((wide & 0x7fffffffu) > 0x7f800000u ? nan : convert_{{ U }}({{ number }}));
+}
+{% endcomponent %}
+
 {# Of the two floats around x, the odd one. Rounding that to 16 bits equals rounding x once. #}
 {% component round_to_odd(name, N, T, saturate, ...rest) %}
 KF_INLINE float{{ N }} {{ name }}({{ T }} x) {

@@ -1,6 +1,70 @@
-{# One block of the shared axis, for one tile of a matrix product. `step` adds a * b to c. #}
+{# Matrix products in the language's order: a chain of `step`, which adds a * b to c, over each
+   1024 positions of the shared axis, and the chains' totals folded as adjacent pairs. Chain number
+   n finds an earlier total on a stack at each binary digit that is set in n. #}
 
-{# Registers hold `rows` by `vectors` vectors of the tile. Spare rows repeat the last real one.
+{# One element's sum, or one for each lane. #}
+{% component chain(name, T, X, step, identity, block, depth, ...rest) %}
+typedef struct {
+    {{ T }} total;
+{%- if depth %}
+    {{ T }} stack[{{ depth }}];
+    u{{ X }} chain;
+{%- endif %}
+} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+    state->total = {{ identity }};
+{%- if depth %}
+    state->chain = 0;
+{%- endif %}
+}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} a, {{ T }} b, u{{ X }} at) {
+    {{ T }} c = state->total;
+{%- if depth %}
+    if (at % {{ block }} == 0 && at != 0) {
+        int level = 0;
+        for (; state->chain >> level & 1; level++) c = state->stack[level] + c;
+        state->stack[level] = c;
+        state->chain++;
+        c = {{ identity }};
+    }
+{%- endif %}
+    state->total = {{ step }};
+}
+
+KF_INLINE {{ T }} {{ name }}_finish({{ name }} *state) {
+    {{ T }} total = state->total;
+{%- if depth %}
+    for (int level = 0; state->chain >> level; level++)
+        if (state->chain >> level & 1) total = state->stack[level] + total;
+{%- endif %}
+    return total;
+}
+{% endcomponent %}
+
+{# The same folding for a tile of `height` rows of `pitch` vectors, where `each` blocks are a chain.
+   The last block leaves the whole sum in the tile. #}
+{% component end_chain(name, lanes, T, S, identity, height, pitch, each, ...rest) %}
+KF_INLINE void {{ name }}({{ S }} *tile, {{ S }} *stack, int rows, int columns, long block, long blocks) {
+    const bool last = block + 1 == blocks;
+    if (!last && (block + 1) % {{ each }} != 0) return;
+    const ulong chain = block / {{ each }}, taken = last ? chain : chain & ~(chain + 1);
+    for (int row = 0; row < rows; row++) {
+        for (int column = 0; column * {{ lanes }} < columns; column++) {
+            {{ T }} *total = ({{ T }} *)tile + row * {{ pitch }} + column;
+            {{ T }} *earlier = ({{ T }} *)stack + row * {{ pitch }} + column, sum = *total;
+            for (ulong left = taken; left != 0; left >>= 1, earlier += {{ height * pitch }})
+                if (left & 1) sum = *earlier + sum;
+            if (!last) *earlier = sum;
+            *total = last ? sum : {{ identity }};
+        }
+    }
+}
+{% endcomponent %}
+
+{# One block of the shared axis, for one tile. Registers hold `rows` by `vectors` vectors of it.
+   Spare rows repeat the last real one.
    `start` is volatile, or LLVM works each row's address out afresh in the innermost loop. #}
 {% component multiply(name, lanes, T, S, left, right, read, step, identity, rows, vectors, pitch, ...rest) %}
 KF_INLINE {{ T }} {{ name }}_step({{ T }} a, {{ T }} b, {{ T }} c) { return {{ step }}; }

@@ -148,6 +148,27 @@ fn the_maximum_of_nothing_is_an_error() {
     }
 }
 
+#[test]
+fn a_free_dimension_may_stand_beside_named_ones() {
+    let text = "input x: f32[n, m]; output a = reshape(x, [-1, 4, m]) + 1
+        output b = sum(reshape(x, [-1, 2, m // 2]), axis=1); output c = reshape(x, [n, -1, 3]).mT";
+    let graph = Graph::parse(text).unwrap();
+    let x = |signature: &str, rows: usize| {
+        vec![("x".to_owned(), tensor(signature, &format!("arange({rows} * 6).reshape({rows}, 6)")))]
+    };
+    let expected = vec![
+        ("a".to_owned(), tensor("f32[2, 4, 6]", "arange(1, 49).reshape(2, 4, 6)")),
+        ("b".to_owned(), tensor("f32[8, 3]", "arange(48).reshape(8, 2, 3).sum(1)")),
+        ("c".to_owned(), tensor("f32[8, 3, 2]", "arange(48).reshape(8, 2, 3).mT")),
+    ];
+    for (place, result) in everywhere(&graph, &x("f32[8, 6]", 8)) {
+        assert_eq!(matches(result, &expected), Ok(()), "{place}");
+    }
+    for (place, result) in everywhere(&graph, &x("f32[7, 6]", 7)) {
+        assert!(result.unwrap_err().message().contains("cannot make [n, m] into"), "{place}");
+    }
+}
+
 /// The interpreter would store the product, which takes 17 GB.
 #[test]
 fn indices_pass_two_to_the_31() {

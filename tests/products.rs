@@ -2,8 +2,8 @@
 
 mod common;
 
-use common::{TARGETS, check, options, small_gpu};
-use kfuse::{Builder, DType, Graph, Plan, Target};
+use common::{TARGETS, check, options, run, small_gpu};
+use kfuse::{Builder, DType, Graph, Inputs, Plan, Target};
 use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
 
@@ -26,6 +26,38 @@ fn every_layout_equals_the_interpreter() {
         TARGETS
             .into_iter()
             .for_each(|target| check(&Graph::parse(text).unwrap(), 101, &options(target)));
+    }
+}
+
+/// Shared axes of several chains: fixed and named, in tiles and in plain loops, of nested loops,
+/// and beside a short one.
+const LONG: [&str; 3] = [
+    "input a: f32[13, n]; input b: f32[n, 70]; input c: f32[13, 40]; input d: f32[40, 70]
+     output y = a @ b + c @ d; output z = a[0] @ a[1]; output w = a @ b[:, 0]",
+    "input a: f64[3, 7, 1500]; input b: f64[4500, 9]; input h: f16[2049, 5]; input i: i32[5, 1100]
+     output y = a.swapaxes(0, 1).reshape(7, 4500) @ b; output z = h.T @ h; output w = i @ i.T",
+    "input a: f32[2, n]; input b: f32[n, 33]
+     output y = softmax(a @ b); output z = concat([a, -a], axis=1) @ concat([b, b])[:, 0]",
+];
+
+#[test]
+fn long_shared_axes_equal_the_interpreter() {
+    for ((text, n), seed) in LONG.into_iter().zip([11_300, 0, 3072]).zip(1..) {
+        let graph = Graph::parse(text).unwrap();
+        TARGETS.into_iter().for_each(|target| check(&graph, n, &options(target)));
+        check(&graph, n, &options(Target::Cpu).scramble(seed));
+        check(&graph, n, &small_gpu(seed + 2));
+    }
+}
+
+#[test]
+fn a_long_product_is_about_as_accurate_as_a_sum() {
+    let text = "ones_ = ones([20_000_000]); tenths = full([3, 1_000_000], 0.1)
+        output y = ones_ @ ones_; output z = tenths @ tenths.T";
+    let out = run(&Graph::parse(text).unwrap(), &options(Target::Cpu), Inputs::new()).unwrap();
+    assert_eq!(out["y"].as_slice::<f32>().unwrap(), [2e7]);
+    for total in out["z"].as_slice::<f32>().unwrap() {
+        assert!((total - 1e4).abs() < 0.2, "{total}");
     }
 }
 

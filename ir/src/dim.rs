@@ -5,6 +5,8 @@ use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 use std::sync::Arc;
 
+use num_integer::Integer;
+
 use crate::limits::{MAX_DIM_PARTS, MAX_ELEMENTS};
 use crate::{Error, Result};
 
@@ -138,6 +140,41 @@ impl Dim {
     pub fn exact_div(&self, by: &Dim) -> Option<Dim> {
         let (quotient, rest) = self.div_rem(by);
         (rest.is(0) && !by.is(0)).then_some(quotient)
+    }
+
+    /// The quotient for those values of the sizes at which nothing is left over, neither of it nor
+    /// of the divisions in `by`. The caller must check that they are such.
+    pub(crate) fn quotient_if_whole(&self, by: &Dim) -> Option<Dim> {
+        let divide = |count: &Dim, by: &Dim| {
+            if by.is(0) || by.is_negative() || !by.is_tame() {
+                return None;
+            }
+            let common = by.all_terms().fold(0, |common, (_, k)| k.gcd(&common));
+            Some(count.exact_div(&by.floor_div(common))?.floor_div(common))
+        };
+        self.exact_div(by).or_else(|| divide(self, by)).or_else(|| {
+            let (numerator, denominator) = by.as_fraction()?;
+            divide(&Some(self * denominator).filter(Dim::is_tame)?, &numerator)
+        })
+    }
+
+    /// Its numerator and denominator, were its divisions not rounded.
+    fn as_fraction(&self) -> Option<(Dim, i64)> {
+        let tame = |(top, bottom): (Dim, Option<i64>)| top.is_tame().then_some(top).zip(bottom);
+        let times = |(top, bottom): (Dim, i64), factor: &Factor| {
+            let (dim, by) = match factor {
+                Factor::Size(_) => (Dim::of(factor.clone()), 1),
+                Factor::Floor(dim, by) => {
+                    let (dim, inner) = dim.as_fraction()?;
+                    (dim, inner.checked_mul(*by)?)
+                }
+            };
+            tame((top * dim, bottom.checked_mul(by)))
+        };
+        self.all_terms().try_fold((Dim::default(), 1i64), |(sum, below), (factors, k)| {
+            let (top, bottom) = factors.iter().try_fold((k.into(), 1), times)?;
+            tame((sum * bottom + top * below, below.checked_mul(bottom)))
+        })
     }
 
     /// `self SYMBOL other` for an operator of the language, where that is again a dimension. Numbers

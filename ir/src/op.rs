@@ -1,11 +1,11 @@
 //! The primitive operations. Everything else in the language is composed from these.
 
 pub use crate::array::Array;
-use crate::math::Function;
+use crate::math::{Exponent, Function};
 use crate::scalar::Scalar;
 use crate::{DType, Dim};
 
-/// Reduced elements are summed in blocks of this many.
+/// Reduced elements, and the terms of a matrix product, are summed in blocks of this many.
 pub const BLOCK: usize = 1024;
 /// Within a block, element `i` goes to lane `i % LANES`.
 pub const LANES: usize = 64;
@@ -119,17 +119,19 @@ pub enum Reducer {
 }
 
 macro_rules! map_ops {
-    ($($variant:ident $name:literal $symbol:expr,)*) => {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $symbol:expr,)*) => {
         /// An elementwise operation. Operands have one type, but for the condition of `Where`.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[allow(missing_docs)]
         pub enum MapOp {
-            $($variant,)*
+            $($(#[$doc])* $variant,)*
             Math(Function),
+            /// `pow` of one operand. No builder makes it: the compiler does, of a constant exponent.
+            PowBy(Exponent),
         }
 
         impl MapOp {
-            /// Every operation.
+            /// Every operation that a builder makes.
             pub fn all() -> impl Iterator<Item = MapOp> {
                 [$(MapOp::$variant),*].into_iter().chain(Function::ALL.iter().map(|&f| MapOp::Math(f)))
             }
@@ -139,6 +141,7 @@ macro_rules! map_ops {
                 match self {
                     $(MapOp::$variant => $name,)*
                     MapOp::Math(function) => function.name(),
+                    MapOp::PowBy(_) => Function::Pow.name(),
                 }
             }
 
@@ -146,7 +149,7 @@ macro_rules! map_ops {
             pub fn symbol(self) -> Option<&'static str> {
                 match self {
                     $(MapOp::$variant => $symbol,)*
-                    MapOp::Math(_) => None,
+                    MapOp::Math(_) | MapOp::PowBy(_) => None,
                 }
             }
         }
@@ -156,6 +159,9 @@ macro_rules! map_ops {
 map_ops! {
     Cast "astype" None,
     Bitcast "bitcast" None,
+    /// A `Bitcast` of a float that keeps the pattern of a NaN. Its operand must be an input or a
+    /// literal, as the pattern of a computed NaN differs between devices.
+    RawBits "bitcast" None,
     Neg "negative" Some("-"),
     Not "bitwise_invert" Some("~"),
     Abs "abs" None,

@@ -95,7 +95,9 @@ fn elementwise_corners() {
          round([-0.5, 1.5, 2.5]) => f32[3] -0.0 2.0 2.0
          nextafter([0, 1, inf, -0.0], [-1, 2, 0, 0.0]) => f32[4] -1e-45 1.0000001 3.4028235e38 0.0
          copysign(1, [-0.0, -nan]) => f32[2] -1.0 1.0
-         bitcast(bitcast(u32(0xffc00001), f32), u32) => u32[] 2143289344
+         bitcast(bitcast(u32(0xffc00001), f32), u32) => u32[] 4290772993
+         bitcast(bitcast(u32(0xffc00001), f32) + 0, u32) => u32[] 2143289344
+         signbit(bitcast(u32(0xffc00001), f32)) => bool[] false
          fma(f32(1 + 2 ** -12), 1 + 2 ** -12, -1) * 2 ** 24 => f32[] 8193.0
          fma(f16(3), 683, 2 ** -24) => f16[] 2050.0
          astype(f32([-1.9, 300, nan]), u8) => u8[3] 0 255 0

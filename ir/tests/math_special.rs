@@ -2,7 +2,13 @@
 
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2, PI};
 
+use kfuse_ir::DType;
+use kfuse_ir::generate::{Mix, special_values, tensor};
+use kfuse_ir::interpreter::apply;
+use kfuse_ir::math::Exponent;
 use kfuse_ir::math::Function::{self, *};
+use kfuse_ir::op::MapOp;
+use kfuse_ir::scalar::Scalar;
 
 const INF: f64 = f64::INFINITY;
 const NAN: f64 = f64::NAN;
@@ -121,6 +127,31 @@ fn powers_of_two_and_ten() {
     for n in 0..=22 {
         let check = if n <= 10 { check } else { check_f64 };
         check(Log10, &[10u128.pow(n) as f64], n.into());
+    }
+}
+
+#[test]
+fn a_known_exponent_gives_the_bits_of_an_unknown_one() {
+    let exponents = (-80..=80).filter_map(|halves| Exponent::of(f64::from(halves) / 2.0));
+    assert_eq!(exponents.clone().count(), 64);
+    for dtype in [DType::F32, DType::F64] {
+        let mut bases = special_values(dtype);
+        for mix in [Mix::Ordinary, Mix::Wild, Mix::Between(-70, 70)] {
+            let drawn = tensor(dtype, &[1000], mix, 1);
+            bases.extend((0..1000).map(|i| Scalar::read(dtype, drawn.as_bytes(), i)));
+        }
+        for (exponent, &x) in exponents.clone().flat_map(|y| bases.iter().map(move |x| (y, x))) {
+            let y = Scalar::from_float(dtype, exponent.value());
+            let known = apply(MapOp::PowBy(exponent), dtype, &[x]);
+            assert!(known.same(apply(MapOp::Math(Pow), dtype, &[x, y])), "{x:?} ** {y}");
+        }
+    }
+}
+
+#[test]
+fn whole_powers_of_special_values_are_those_of_c() {
+    for x in [0.0, -0.0, 1.0, -1.0, INF, -INF, NAN] {
+        (-33..=33).map(f64::from).for_each(|n| check(Pow, &[x, n], libm::pow(x, n)));
     }
 }
 

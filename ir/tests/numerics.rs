@@ -152,11 +152,67 @@ fn the_norm_of_a_nearly_constant_row_is_accurate() {
 }
 
 #[test]
-fn a_matrix_product_is_a_chain_of_fma_in_order() {
-    let x = near_one(&[2, 3, 70]);
-    let rows: Vec<&[f32]> = x.as_slice().unwrap().chunks(70).collect();
-    let chain = |a: &[f32], b: &[f32]| a.iter().zip(b).fold(-0f32, |t, (a, b)| a.mul_add(*b, t));
-    let expected: Vec<f32> = (0..18).map(|i| chain(rows[i / 3], rows[3 + i % 3])).collect();
-    let found = of(&x, "x @ x[1].T");
-    assert_eq!((found.shape(), found.as_slice().unwrap()), (&[2, 3, 3][..], &expected[..]));
+fn a_matrix_product_is_chains_of_fma_folded_in_pairs() {
+    let chain =
+        |(a, b): (&[f32], &[f32])| a.iter().zip(b).fold(-0f32, |t, (a, b)| a.mul_add(*b, t));
+    let dot = |a: &[f32], b: &[f32]| {
+        tree(&a.chunks(1024).zip(b.chunks(1024)).map(chain).collect::<Vec<_>>(), |a, b| a + b)
+    };
+    for length in LENGTHS {
+        let x = near_one(&[2, 3, length]);
+        let rows: Vec<&[f32]> = x.as_slice().unwrap().chunks(length).collect();
+        let expected: Vec<f32> = (0..18).map(|i| dot(rows[i / 3], rows[3 + i % 3])).collect();
+        let found = of(&x, "x @ x[1].T");
+        assert_eq!((found.shape(), found.as_slice().unwrap()), (&[2, 3, 3][..], &expected[..]));
+    }
+}
+
+#[test]
+fn plain_numbers_have_the_precision_of_the_tensor_that_they_meet() {
+    table(
+        "f64(1) * sqrt(2) => f64[] 1.4142135623730951
+         s = sqrt(2); f64(s) - f64(f32(s)) => f64[] 2.420323430563087e-8
+         f64(1) * (1 / n) => f64[] 0.2
+         f64(1) * (0.1 * n * n ** 0.5) => f64[] 1.118033988749895
+         f64(1) * -exp(log(0.5) / 2) ** 2 => f64[] -0.5000000000000001
+         f64(1) * where(arange(2) < 1, 0.1, 0.2) => f64[2] 0.1 0.2
+         f64(1) * asarray([[0.1, 0.2]]).T[1] => f64[1] 0.2
+         f64(1) * arange(0, 0.15, 0.1) => f64[2] 0.0 0.1
+         f64(1) * (ones(1) / 3) => f64[1] 0.3333333333333333
+         f64(1) * full(1, 0.1) => f64[1] 0.1
+         w = zeros(2); w[0] = 1 / n; f64(1) * w => f64[2] 0.2 0.0
+         u = zeros(2, f64); u[0] = sqrt(2); u[1] += 1 / n; u => f64[2] 1.4142135623730951 0.2
+         stack([f64(1), 1 / n]) => f64[2] 1.0 0.2
+         full(1, 1 / n, dtype=\"float64\") => f64[1] 0.2
+         sum([0.1, 0.1], dtype=f64) => f64[] 0.2
+         matmul([0.1], ones(1, f64)) => f64[] 0.1
+         layer_norm(f64([1, 3]), weight=0.1, eps=0) => f64[2] -0.1 0.1
+         f64(0.2) == 1 / n => bool[] true",
+        show,
+    );
+}
+
+#[test]
+fn plain_numbers_keep_their_type_and_a_stated_type_keeps_its_precision() {
+    table(
+        "sqrt(2) => f32[] 1.4142135
+         1 / n => f32[] 0.2
+         f16(1) * sqrt(2) => f32[] 1.4142135
+         full_like(sqrt(2), f64(1)) => f32[] 1.0
+         bitcast(sqrt(4), u32) => u32[] 1073741824
+         f64(1) * sqrt(f32(2)) => f64[] 1.4142135381698608
+         f64(1) * (f32(1) * sqrt(2)) => f64[] 1.4142135381698608
+         f64(1) * full(1, 0.1, f32) => f64[1] 0.10000000149011612",
+        show,
+    );
+}
+
+#[test]
+fn a_product_whose_parts_leave_the_range_is_accurate() {
+    let x = of(&near_one(&[2000]), "x * where(arange(2000) % 2 == 0, 100, 0.01)");
+    let factors = x.as_slice::<f32>().unwrap().iter().map(|&x| f64::from(x));
+    assert!(of(&x, "prod(x, rescale=false)").as_slice::<f32>().unwrap()[0].is_nan());
+    let ratio =
+        f64::from(of(&x, "prod(x)").as_slice::<f32>().unwrap()[0]) / factors.product::<f64>();
+    assert!((ratio - 1.0).abs() < 1e-4, "{ratio}");
 }

@@ -47,6 +47,34 @@ impl Helpers {
         }
     }
 
+    /// As [`unpack`](Helpers::unpack), for a value whose NaNs must keep their patterns.
+    pub fn unpack_verbatim(&mut self, of: Type, raw: &str) -> String {
+        if of.dtype != DType::F16 {
+            return self.unpack(of, raw);
+        }
+        let name = format!("unpack_verbatim_{}", of.tag());
+        let name = self.define("unpack_verbatim", name, of, |helpers, context| {
+            context.insert("number", &helpers.unpack(of, "bits"));
+        });
+        format!("{name}({raw})")
+    }
+
+    /// As [`pack`](Helpers::pack), for a value whose NaNs must keep their patterns.
+    pub fn pack_verbatim(&mut self, of: Type, x: &str) -> String {
+        if !is_half(of) {
+            return self.pack(of, x);
+        }
+        let name = format!("pack_verbatim_{}", of.tag());
+        let name = self.define("pack_verbatim", name, of, |helpers, context| {
+            let digits = if of.dtype == DType::F16 { 10 } else { 7 };
+            context.insert("number", &helpers.pack(of, "x"));
+            context.insert("dropped", &(23 - digits));
+            context.insert("fraction", &format!("{:#x}u", (1 << digits) - 1));
+            context.insert("infinity", &format!("{:#x}u", Scalar::highest(of.dtype).bits()));
+        });
+        format!("{name}({x})")
+    }
+
     /// Rounds a register's float to the given type.
     pub fn rounded(&mut self, to: Type, x: &str) -> String {
         if !is_half(to) {
@@ -117,8 +145,23 @@ impl Helpers {
                 format!("{helper}({x})")
             }
         };
+        self.with_bits(to, &bits)
+    }
+
+    /// The bits of a float, whatever NaN it may be.
+    pub fn raw_bits(&mut self, from: Type, to: Type, x: &str) -> String {
+        let bits = match is_half(from) {
+            true => format!("convert_uint{}({})", from.width(), self.pack_verbatim(from, x)),
+            false => x.to_owned(),
+        };
+        self.with_bits(to, &bits)
+    }
+
+    fn with_bits(&mut self, to: Type, bits: &str) -> String {
         match is_half(to) {
-            true => self.unpack(to, &format!("convert_ushort{}({bits} & 0xffffu)", to.width())),
+            true => {
+                self.unpack_verbatim(to, &format!("convert_ushort{}({bits} & 0xffffu)", to.width()))
+            }
             false => to.wrap(&format!("as_{}({bits})", to.spelt())),
         }
     }

@@ -1,6 +1,5 @@
 //! The helper functions of a program, each defined once and before its users.
 
-use kfuse_ir::math::Function;
 use kfuse_ir::{DType, Result};
 use rustc_hash::FxHashSet;
 use tera::Context;
@@ -56,12 +55,11 @@ impl Helpers {
         self.define(component, format!("{component}_{}", of.tag()), of, |_, _| {})
     }
 
-    pub fn routine(&mut self, function: Function, of: Type) -> String {
+    pub fn routine(&mut self, math: routine::Math, of: Type) -> String {
         let dtype = if of.is_wide() { DType::F64 } else { DType::F32 };
-        let name = routine::name(function, dtype, of.lanes);
+        let name = routine::name(math, dtype, of.lanes);
         if self.defined.insert(name.clone()) {
-            self.definitions
-                .push(Ok(routine::define(function, dtype, of.lanes).trim_end().to_owned()));
+            self.definitions.push(Ok(routine::define(math, dtype, of.lanes).trim_end().to_owned()));
         }
         name
     }

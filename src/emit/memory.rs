@@ -37,6 +37,20 @@ impl Printer<'_> {
         access.aligned && !self.unaligned.contains(&access.array.as_str())
     }
 
+    /// The conversion from a buffer's form to a register's, or if `written` the other way.
+    fn conversion(&self, buffer: &str, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
+        match (self.is_verbatim(buffer), written) {
+            (false, false) => Helpers::unpack,
+            (false, true) => Helpers::pack,
+            (true, false) => Helpers::unpack_verbatim,
+            (true, true) => Helpers::pack_verbatim,
+        }
+    }
+
+    fn is_verbatim(&self, name: &str) -> bool {
+        self.kernel.buffers.iter().any(|buffer| buffer.verbatim && buffer.name == name)
+    }
+
     fn pointer(&mut self, access: &Access, offset: &Index) -> String {
         format!("&{}[{}]", access.array, self.index(offset))
     }
@@ -72,15 +86,20 @@ impl Printer<'_> {
                 format!("{}({}, {})", self.mover("gather", from), from.array, self.lanes(offsets))
             }
         };
-        if from.memory != Memory::Global { raw } else { self.helpers.unpack(from.of, &raw) }
+        if from.memory != Memory::Global {
+            raw
+        } else {
+            self.conversion(&from.array, false)(self.helpers, from.of, &raw)
+        }
     }
 
     pub(super) fn turn(&mut self, turn: &Turn) -> String {
         let (of, component) = (turn.of, if turn.written { "turn_out" } else { "turn_in" });
-        let name = format!("{component}_{}", of.tag());
+        let detail = if self.is_verbatim(&turn.buffer) { "_verbatim" } else { "" };
+        let name = format!("{component}{detail}_{}", of.tag());
+        let convert = self.conversion(&turn.buffer, turn.written);
         let name = self.helpers.define(component, name, of, |helpers, context| {
             let (one, four) = (Type { lanes: 1, ..of }, Type { lanes: 4, ..of });
-            let convert = if turn.written { Helpers::pack } else { Helpers::unpack };
             let mover = if turn.written { "write" } else { "read" };
             context.insert("mover", &helpers.mover(mover, four, Memory::Global, false));
             context.insert("convert", &convert(helpers, of, "x"));
@@ -98,7 +117,7 @@ impl Printer<'_> {
         let packed = if to.memory != Memory::Global {
             element.to_owned()
         } else {
-            self.helpers.pack(to.of, element)
+            self.conversion(&to.array, true)(self.helpers, to.of, element)
         };
         let (lanes, raw) = (to.of.lanes, super::statement::bare(&packed));
         match &to.pattern {

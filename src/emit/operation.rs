@@ -5,6 +5,7 @@ use kfuse_ir::op::MapOp;
 use kfuse_ir::scalar::Scalar;
 
 use super::helpers::Helpers;
+use super::routine::Math;
 use super::statement::bare;
 use crate::kernel::Type;
 
@@ -22,6 +23,7 @@ impl Helpers {
         match op {
             MapOp::Cast => self.cast(from, to, a),
             MapOp::Bitcast => self.bitcast(from, to, a),
+            MapOp::RawBits => self.raw_bits(from, to, a),
             MapOp::Where => to.choose(a, &args[1], &args[2]),
             MapOp::Eq | MapOp::Ne | MapOp::Lt | MapOp::Le | MapOp::Gt | MapOp::Ge => {
                 format!("({})", from.truth(&infix()))
@@ -39,10 +41,8 @@ impl Helpers {
                 self.rounded(to, &format!("({})", infix()))
             }
             MapOp::Sqrt | MapOp::Fma => self.rounded(to, &format!("{}({list})", op.name())),
-            MapOp::Math(function) => {
-                let call = format!("{}({list})", self.routine(function, to));
-                self.rounded(to, &call)
-            }
+            MapOp::Math(function) => self.math(Math::Function(function), to, &list),
+            MapOp::PowBy(exponent) => self.math(Math::Power(exponent), to, &list),
             // The greater of two bools has more bits set, and so is the lesser int.
             MapOp::Max if to.dtype == DType::Bool => format!("({a} | {})", args[1]),
             MapOp::Min if to.dtype == DType::Bool => format!("({a} & {})", args[1]),
@@ -63,6 +63,11 @@ impl Helpers {
                 format!("{}({list})", self.integer(op, to))
             }
         }
+    }
+
+    fn math(&mut self, math: Math, of: Type, arguments: &str) -> String {
+        let call = format!("{}({arguments})", self.routine(math, of));
+        self.rounded(of, &call)
     }
 
     /// The greater or the lesser of a float and a constant that is no NaN, in one comparison.

@@ -1,10 +1,11 @@
-//! Prints the step that adds a block of a matrix product to its tile.
+//! Prints matrix products: the sum of one element, and the step that adds a block to a tile.
 
-use kfuse_ir::op::{MapOp, Reducer};
+use kfuse_ir::op::{BLOCK, MapOp, Reducer};
 
 use super::Printer;
 use super::helpers::Helpers;
 use super::statement::bare;
+use crate::fuse::Chains;
 use crate::kernel::{Memory, Multiply, Place, Type};
 use crate::machine::Registers;
 
@@ -18,10 +19,51 @@ impl Helpers {
         let product = self.operation(MapOp::Mul, of, of, &[a, b]);
         bare(&self.operation(MapOp::Add, of, of, &[product, c])).to_owned()
     }
+
+    /// The state of one element's sum, with a stack of `depth` totals of earlier chains.
+    pub fn chain_state(&mut self, of: Type, depth: u32) -> String {
+        let name = format!("chain_{}_depth{depth}", of.tag()).replace("_depth0", "");
+        self.define("chain", name, of, |helpers, context| {
+            context.insert("step", &helpers.chain_step(of));
+            context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
+            context.insert("block", &BLOCK);
+            context.insert("depth", &depth);
+        })
+    }
 }
 
 impl Printer<'_> {
     pub(super) fn multiply(&mut self, multiply: &Multiply) -> String {
+        let block = self.add_block(multiply);
+        match &multiply.tile.chains {
+            Some(chains) => format!("{block}\n{}", self.end_chain(multiply, chains)),
+            None => block,
+        }
+    }
+
+    /// The call that folds a tile with the earlier chains' totals, if its block ends a chain.
+    fn end_chain(&mut self, multiply: &Multiply, chains: &Chains) -> String {
+        let Multiply { array, stack, tile, .. } = multiply;
+        let (lanes, height, pitch, rows, columns) = match multiply.left.memory {
+            Memory::Local => (4, 4, 4, "4".to_owned(), "4".to_owned()),
+            _ => {
+                let [rows, columns] = [&tile.rows, &tile.columns].map(|index| self.index(index));
+                (tile.registers.lanes, tile.height, tile.pitch, rows, columns)
+            }
+        };
+        let (of, each) = (Type { dtype: multiply.dtype, lanes }, chains.blocks_each);
+        let name = format!("end_chain_{}_{height}_{pitch}_{each}", of.tag());
+        let name = self.helpers.define("end_chain", name, of, |_, context| {
+            context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
+            context.insert("height", &height);
+            context.insert("pitch", &(pitch / lanes));
+            context.insert("each", &each);
+        });
+        let (block, blocks) = (self.index(&multiply.block), self.dim(&chains.blocks));
+        format!("{name}({array}, {stack}, {rows}, {columns}, {block}, {blocks});")
+    }
+
+    fn add_block(&mut self, multiply: &Multiply) -> String {
         let Multiply { array, tile, left, right, .. } = multiply;
         let depth = self.index(&tile.depth);
         let [row_stride, left_step] = tile.left_strides.each_ref().map(|stride| self.dim(stride));

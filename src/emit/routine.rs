@@ -4,25 +4,39 @@
 //! extension. It declares one name, so any set of distinct definitions can share a program.
 
 use kfuse_ir::DType;
-use kfuse_ir::math::Function;
 use kfuse_ir::math::routine::{
     Arithmetic, Comparison, Integer, Kind, Logic, Op, Routine, SlowPath, Step, Unary,
 };
+use kfuse_ir::math::{Exponent, Function};
 
 /// An expression longer than this gets a variable even if it is used once.
 const LONGEST_INLINED: usize = 44;
 
+/// What has a routine: a function, or `pow` with a known exponent.
+#[derive(Clone, Copy)]
+pub enum Math {
+    Function(Function),
+    Power(Exponent),
+}
+
 /// The name of the function that [`define`] prints: `exp_f32x8`, or `exp_f32` for one lane.
-pub fn name(function: Function, dtype: DType, lanes: usize) -> String {
-    let scalar = format!("{}_{}", function.name(), dtype.name());
+pub fn name(math: Math, dtype: DType, lanes: usize) -> String {
+    let scalar = match math {
+        Math::Function(function) => format!("{}_{dtype}", function.name()),
+        Math::Power(Exponent::Whole(n)) => format!("pow{n}_{dtype}").replace('-', "_minus"),
+        Math::Power(Exponent::Half) => format!("pow_half_{dtype}"),
+    };
     if lanes == 1 { scalar } else { format!("{scalar}x{lanes}") }
 }
 
-/// The definition of `function` on 1, 2, 4, 8 or 16 lanes of `F32` or `F64`. Panics on any other.
-pub fn define(function: Function, dtype: DType, lanes: usize) -> String {
+/// The definition of `math` on 1, 2, 4, 8 or 16 lanes of `F32` or `F64`. Panics on any other.
+pub fn define(math: Math, dtype: DType, lanes: usize) -> String {
     assert!(matches!(lanes, 1 | 2 | 4 | 8 | 16), "OpenCL has no vector of {lanes} lanes");
-    let routine = function.routine(dtype);
-    let mut printer = Printer::new(&routine, function, dtype, lanes);
+    let (routine, parameters) = match math {
+        Math::Function(function) => (function.routine(dtype), function.parameters()),
+        Math::Power(exponent) => (exponent.routine(dtype), &["x"][..]),
+    };
+    let mut printer = Printer::new(&routine, parameters, dtype, lanes);
     let mut next = 0;
     for path in &routine.slow_paths {
         printer.steps(next..path.body.start);
@@ -30,11 +44,11 @@ pub fn define(function: Function, dtype: DType, lanes: usize) -> String {
         next = path.merges.end;
     }
     printer.steps(next..routine.steps.len());
-    printer.line(format!("return {};", printer.terms[routine.result].text));
+    printer.line(format!("return {};", printer.widened(routine.result)));
 
     let real = printer.type_name(Kind::Real, lanes);
-    let parameters: Vec<_> = function.parameters().iter().map(|p| format!("{real} {p}")).collect();
-    let name = name(function, dtype, lanes);
+    let parameters: Vec<_> = parameters.iter().map(|p| format!("{real} {p}")).collect();
+    let name = name(math, dtype, lanes);
     format!("KF_INLINE {real} {name}({}) {{\n{}}}\n", parameters.join(", "), printer.body)
 }
 
@@ -58,7 +72,7 @@ enum Form {
 
 struct Printer<'a> {
     routine: &'a Routine,
-    function: Function,
+    parameters: &'a [&'a str],
     double: bool,
     lanes: usize,
     uses: Vec<usize>,
@@ -69,10 +83,10 @@ struct Printer<'a> {
 }
 
 impl<'a> Printer<'a> {
-    fn new(routine: &'a Routine, function: Function, dtype: DType, lanes: usize) -> Self {
+    fn new(routine: &'a Routine, parameters: &'a [&'a str], dtype: DType, lanes: usize) -> Self {
         Printer {
             routine,
-            function,
+            parameters,
             double: dtype == DType::F64,
             lanes,
             uses: routine.uses(),
@@ -193,7 +207,7 @@ impl<'a> Printer<'a> {
         let infix =
             |symbol| term(Form::Compound, format!("{} {symbol} {}", operand(0), operand(1)));
         match step.op {
-            Op::Argument(i) => term(Form::Atom, self.function.parameters()[i].to_owned()),
+            Op::Argument(i) => term(Form::Atom, self.parameters[i].to_owned()),
             Op::Real(value) => term(Form::Literal, real_literal(value, self.double)),
             Op::Word(value) => term(Form::Literal, word_literal(value, self.double)),
             Op::Unary(Unary::Neg) => prefix("-"),
@@ -262,27 +276,27 @@ mod tests {
 
     #[test]
     fn a_definition_opens_with_its_name() {
-        let text = define(Function::Atan2, DType::F64, 4);
+        let text = define(Math::Function(Function::Atan2), DType::F64, 4);
         assert!(text.starts_with("KF_INLINE double4 atan2_f64x4(double4 y, double4 x) {\n"));
-        assert_eq!(name(Function::Exp, DType::F32, 1), "exp_f32");
+        assert_eq!(name(Math::Function(Function::Exp), DType::F32, 1), "exp_f32");
     }
 
     #[test]
     fn single_precision_needs_no_wider_type() {
         for &function in Function::ALL {
             for lanes in [1, 2, 4, 8, 16] {
-                let text = define(function, DType::F32, lanes);
+                let text = define(Math::Function(function), DType::F32, lanes);
                 assert!(!text.contains("double") && !text.contains("long"), "{text}");
             }
         }
     }
 
     #[test]
-    fn only_huge_angles_branch() {
-        for &function in Function::ALL {
+    fn only_pow_and_huge_angles_branch() {
+        for &function in Function::ALL.iter().filter(|&&function| function != Function::Pow) {
             let periodic = matches!(function, Function::Sin | Function::Cos | Function::Tan);
             for dtype in [DType::F32, DType::F64] {
-                let text = define(function, dtype, 8);
+                let text = define(Math::Function(function), dtype, 8);
                 assert_eq!(text.matches("if (").count(), usize::from(periodic), "{text}");
             }
         }

@@ -58,6 +58,7 @@ impl Helpers {
         let (component, detail) = match form {
             Form::Team(_) | Form::TeamScan => return self.team_state(kind),
             Form::Staged => return self.staged_state(kind),
+            Form::Chain => return self.chain_state(of, depth),
             Form::Scan => ("scan", "_scan".to_owned()),
             Form::Pairs => ("fold", format!("_pairs{depth}")),
             Form::Reduce if reducer.is_arg() => {

@@ -9,7 +9,7 @@ use tera::context;
 use super::types::{held, literal};
 use super::{Printer, templates};
 use crate::index::{Index, Var};
-use crate::kernel::{Count, Expr, Statement, Vectors};
+use crate::kernel::{Count, Expr, Form, Statement, Vectors};
 use crate::schedule::Sharing;
 
 /// The text without the brackets that enclose all of it.
@@ -88,6 +88,13 @@ impl Printer<'_> {
             Statement::Begin(state) => {
                 let (kind, name) = (self.helpers.state(state.kind), &state.name);
                 format!("{kind} {name};\n{kind}_begin(&{name});")
+            }
+            Statement::Feed { state, element: Expr::Map(_, _, factors), position, .. }
+                if state.kind.form == Form::Chain =>
+            {
+                let (kind, name) = (self.helpers.state(state.kind), &state.name);
+                let [a, b] = [0, 1].map(|side| bare(&self.expr(&factors[side])).to_owned());
+                format!("{kind}_feed(&{name}, {a}, {b}, {});", self.index(position))
             }
             Statement::Feed { state, element, position, count } => {
                 let (kind, name, element) =

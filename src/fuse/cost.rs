@@ -32,6 +32,7 @@ const SPILL: f64 = 2.0;
 pub(crate) fn op_cost(op: MapOp, dtype: DType) -> f64 {
     let plain = match op {
         MapOp::Math(function) => function.cost().into(),
+        MapOp::PowBy(exponent) => exponent.cost().into(),
         MapOp::Div | MapOp::Sqrt => 6.0,
         MapOp::IntDiv | MapOp::IntRem | MapOp::IntPow | MapOp::Fmod => 60.0,
         MapOp::Round | MapOp::Max | MapOp::Min if dtype.is_float() => 3.0,

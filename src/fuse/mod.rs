@@ -24,7 +24,7 @@ use kfuse_ir::{Graph, Result};
 
 pub(crate) use cost::op_cost;
 pub(crate) use flow::{Flow, Step, ValueId};
-pub(crate) use nest::{Blocking, Inst, Instance, Nest, Operation, Partial, Store, Tile};
+pub(crate) use nest::{Blocking, Chains, Inst, Instance, Nest, Operation, Partial, Store, Tile};
 pub(crate) use product::Packs;
 
 use crate::index::Bounds;

@@ -38,7 +38,7 @@ pub(crate) enum Operation {
         position: Index,
         count: Dim,
     },
-    /// Adds up the operand, a `Factors`, by one `fma` at each `position` of `vars` in turn.
+    /// Adds up the operand, a `Factors`, in a matrix product's order of the `position` in `vars`.
     Chain {
         vars: Vec<Var>,
         position: Index,
@@ -82,6 +82,18 @@ pub(crate) struct Tile {
     pub left_strides: [Dim; 2],
     pub right_strides: [Dim; 2],
     pub registers: Registers,
+    /// Present where the shared axis may be longer than one chain of `fma`.
+    pub chains: Option<Chains>,
+}
+
+/// How the blocks of a tile make up chains, whose totals fold as adjacent pairs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Chains {
+    /// The blocks in a chain, and in the whole shared axis.
+    pub blocks_each: usize,
+    pub blocks: Dim,
+    /// The most totals that wait for their pair, each a whole tile.
+    pub levels: usize,
 }
 
 impl Operation {

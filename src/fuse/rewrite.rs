@@ -1,12 +1,14 @@
 //! Makes the flow from a graph, by rewrites that hold for every input: constants fold through the
-//! interpreter, equal values become one, and empty tensors go.
+//! interpreter, `pow` drops the work that a constant exponent never needs, equal values become one,
+//! and empty tensors go.
 
 use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
 use kfuse_ir::interpreter::apply;
-use kfuse_ir::op::{Op, View};
+use kfuse_ir::math::{Exponent, Function};
+use kfuse_ir::op::{MapOp, Op, View};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim, Graph};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -137,9 +139,18 @@ impl Rewriter<'_> {
                 self.constant(Scalar::from_int(dtype, size.into()), &[])
             }
             Op::Map(op)
-                if let Some(operands) = args.iter().map(constant).collect::<Option<Vec<_>>>() =>
+                if let Some(operands) = args.iter().map(constant).collect::<Option<Vec<_>>>()
+                    && let result = apply(*op, dtype, &operands)
+                    // A constant cannot hold the pattern of a NaN.
+                    && !(*op == MapOp::Bitcast && result.is_nan()) =>
             {
-                self.constant(apply(*op, dtype, &operands), &[])
+                self.constant(result, &[])
+            }
+            Op::Map(MapOp::Math(Function::Pow))
+                if let Some(exponent) =
+                    constant(&args[1]).and_then(|y| Exponent::of(y.float())) =>
+            {
+                self.op(Op::Map(MapOp::PowBy(exponent)), &args[..1], dtype, shape)
             }
             Op::Reduce(reduce) if args.is_empty() => {
                 self.constant(reduce.reducer.of_nothing(dtype), &shape)

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use super::names::{Names, identifier};
 use super::state::Array;
 use super::turn::Turned;
+use super::verbatim::verbatim_buffers;
 use super::{Buffer, Counters, Expr, Kernel, Memory, State, Statement, Type, Vectors};
 use crate::fuse::{Flow, Inst, Operation, ValueId};
 use crate::index::{Space, Var, VarSet};
@@ -97,12 +98,15 @@ pub(crate) fn lower(
         swaps: Vec::new(),
         private_bytes: 0,
     };
+    let verbatim = verbatim_buffers(&schedule.nest);
     for (&value, written) in reads.iter().zip(repeat(false)).chain(writes.iter().zip(repeat(true)))
     {
         let name = lowering
             .names
             .prefixed(if written { "out" } else { "in" }, flow.name(value, graph).unwrap_or("t"));
-        lowering.buffers.push(Buffer { value, name, dtype: flow[value].dtype, written });
+        let dtype = flow[value].dtype;
+        let verbatim = matches!(dtype, DType::F16 | DType::BF16) && verbatim.contains(&value);
+        lowering.buffers.push(Buffer { value, name, dtype, written, verbatim });
     }
     let body = if counters.is_some() { lowering.task() } else { lowering.block(&schedule.body) };
     let Lowering { buffers, checks, space, locals, swaps, private_bytes, names, .. } = lowering;
@@ -184,7 +188,7 @@ impl<'a> Lowering<'a> {
                 Item::Feed { into, inst, position } => {
                     out.push(self.feed(*into, self.value(*inst), position))
                 }
-                Item::End(id) => self.define(*id, self.result(*id), &mut out),
+                Item::End(id) => self.define(*id, Expr::Finish(self.states[id].clone()), &mut out),
                 Item::Store { value, inst, offset, stream } => {
                     let to = self.in_memory(*value, offset);
                     let element = if to.memory == Memory::Global {

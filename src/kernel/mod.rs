@@ -10,6 +10,7 @@ mod state;
 mod team;
 mod turn;
 mod value;
+mod verbatim;
 
 use kfuse_ir::op::{MapOp, Reducer};
 use kfuse_ir::scalar::Scalar;
@@ -52,6 +53,8 @@ pub(crate) struct Buffer {
     pub name: String,
     pub dtype: DType,
     pub written: bool,
+    /// Whether a NaN must keep its pattern on the way to or from a register.
+    pub verbatim: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -145,6 +148,8 @@ pub(crate) enum Form {
     /// An ordered reduction whose vectors do not all begin where its lanes do.
     Staged,
     Pairs,
+    /// The sum of a matrix product, which takes in two factors at a time.
+    Chain,
     Scan,
     /// A reduction that a team makes together.
     Team(Team),
@@ -165,7 +170,7 @@ impl StateKind {
     pub fn swaps(self, index: DType) -> Vec<Type> {
         let one = Type { lanes: 1, ..self.of };
         match self.form {
-            Form::Reduce | Form::Staged | Form::Pairs | Form::Scan => Vec::new(),
+            Form::Reduce | Form::Staged | Form::Pairs | Form::Chain | Form::Scan => Vec::new(),
             Form::Team(_) if self.reducer.is_arg() => vec![one, Type { dtype: index, lanes: 1 }],
             Form::Team(team) if team.block > 1 => vec![self.of],
             Form::Team(_) | Form::TeamScan => vec![one],
@@ -244,6 +249,8 @@ pub(crate) enum Statement {
 /// Adds the product of two blocks to a tile's array, which block 0 sets.
 pub(crate) struct Multiply {
     pub array: String,
+    /// The array for the totals of earlier chains, if the tile has chains.
+    pub stack: String,
     pub dtype: DType,
     pub tile: Tile,
     pub block: Index,

@@ -8,13 +8,20 @@ use crate::fuse::{Inst, Operation, Tile};
 use crate::index::Index;
 
 impl Lowering<'_> {
-    pub fn begin_tile(&mut self, id: Inst, tile: &Tile) -> Statement {
-        let name = self.name(id, "tile");
-        match self.counters {
+    /// Declares a tile's array, and the stack for the totals of its earlier chains.
+    pub fn begin_tile(&mut self, id: Inst, tile: &Tile) -> Vec<Statement> {
+        let (name, dtype) = (self.name(id, "tile"), self.schedule.nest.insts[id].dtype);
+        let (layout, length, initial) = match self.counters {
             // A member holds one vector for each step of the sweep that stores the tile.
-            Some(_) => self.private_array(id, name, (4, true), 16, Some(Reducer::Sum)),
-            None => self.private_array(id, name, (1, false), tile.height * tile.pitch, None),
-        }
+            Some(_) => ((4, true), 16, Some(Reducer::Sum)),
+            None => ((1, false), tile.height * tile.pitch, None),
+        };
+        let stack = tile.chains.as_ref().map(|chains| {
+            let length = length * chains.levels;
+            self.private_bytes += length * dtype.bytes();
+            Statement::Array { name: stack_of(&name), dtype, length, initial: None }
+        });
+        [self.private_array(id, name, layout, length, initial)].into_iter().chain(stack).collect()
     }
 
     /// Adds one block of the shared axis to a tile.
@@ -33,6 +40,7 @@ impl Lowering<'_> {
         };
         Statement::Multiply(Box::new(Multiply {
             array: self.arrays[&id].name.clone(),
+            stack: stack_of(&self.arrays[&id].name),
             dtype: insts[id].dtype,
             tile: tile.clone(),
             block: block.clone(),
@@ -40,4 +48,8 @@ impl Lowering<'_> {
             right: place(1),
         }))
     }
+}
+
+fn stack_of(tile: &str) -> String {
+    format!("{tile}_stack")
 }

@@ -1,6 +1,6 @@
 //! Lowers what takes in elements one at a time: reductions, scans and arrays.
 
-use kfuse_ir::op::{LANES, MapOp, Reducer};
+use kfuse_ir::op::{LANES, Reducer};
 
 use super::lower::Lowering;
 use super::{Count, Expr, Form, Memory, State, StateKind, Statement, Team, Type};
@@ -20,7 +20,7 @@ pub(super) struct Array {
 
 impl Lowering<'_> {
     /// Declares a reduction, scan or array that the items after it feed.
-    pub fn begin(&mut self, id: Inst, after: &[Item]) -> Option<Statement> {
+    pub fn begin(&mut self, id: Inst, after: &[Item]) -> Vec<Statement> {
         let inst = &self.schedule.nest.insts[id];
         let across = self
             .vector
@@ -28,18 +28,11 @@ impl Lowering<'_> {
             .map_or(1, |vector| vector.lanes);
         let (reducer, form, count) = match &inst.op {
             Operation::Fill { length, combine, .. } => {
-                return self.begin_array(id, across, *length, *combine);
+                return Vec::from_iter(self.begin_array(id, across, *length, *combine));
             }
-            Operation::Tile { tile, .. } => return Some(self.begin_tile(id, tile)),
-            Operation::Chain { .. } => {
-                let name = self.name(id, "total");
-                return Some(self.private_array(
-                    id,
-                    name,
-                    (across, false),
-                    across,
-                    Some(Reducer::Sum),
-                ));
+            Operation::Tile { tile, .. } => return self.begin_tile(id, tile),
+            Operation::Chain { vars, .. } => {
+                (Reducer::Sum, Form::Chain, &self.schedule.nest.space.volume(vars))
             }
             Operation::Reduce { reducer, pairs, count, .. } => {
                 (*reducer, if *pairs { Form::Pairs } else { Form::Reduce }, count)
@@ -52,6 +45,7 @@ impl Lowering<'_> {
         let (dtype, most) = (self.schedule.nest.insts[inst.args[0]].dtype, self.most(count));
         let ordered = reducer.is_ordered(dtype);
         let (form, along) = match self.sweep_of(id).zip(self.schedule.crew()) {
+            _ if form == Form::Chain => (form, 1),
             Some((sweep, _)) if form == Form::Scan => (Form::TeamScan, sweep.lanes),
             Some((sweep, crew)) => {
                 let block = if let Layout::Blocks(block) = sweep.layout
@@ -92,7 +86,7 @@ impl Lowering<'_> {
         self.private_bytes += (slots + most.ilog2() as usize) * across * dtype.bytes();
         let state = State { name: self.name(id, "state"), kind };
         self.states.insert(id, state.clone());
-        Some(Statement::Begin(state))
+        vec![Statement::Begin(state)]
     }
 
     /// Whether some loop feeds a reduction other than by vectors that begin at multiples of `lanes`.
@@ -161,25 +155,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// The result of a reduction or a chain that has all its elements.
-    pub fn result(&self, id: Inst) -> Expr {
-        match self.schedule.nest.insts[id].op {
-            Operation::Chain { .. } => Expr::Load(self.in_array(id, &Index::default())),
-            _ => Expr::Finish(self.states[&id].clone()),
-        }
-    }
-
     pub fn feed(&self, into: Inst, element: Expr, position: &Index) -> Statement {
         let inst = &self.schedule.nest.insts[into];
-        if let (Operation::Chain { .. }, Expr::Map(_, _, factors)) = (&inst.op, &element) {
-            let to = self.in_array(into, &Index::default());
-            let total = Expr::Load(to.clone());
-            let element = match inst.dtype.is_float() {
-                true => Expr::map(MapOp::Fma, inst.dtype, [&factors[..], &[total]].concat()),
-                false => Expr::map(MapOp::Add, inst.dtype, vec![element, total]),
-            };
-            return Statement::Store { element, to, stream: false };
-        }
         if let Operation::Fill { combine, .. } = inst.op {
             let to = self.in_array(into, position);
             let element = match combine {

@@ -2,6 +2,7 @@
 //! operands lie in memory.
 
 use kfuse_ir::Dim;
+use kfuse_ir::op::BLOCK;
 
 use super::Free;
 use crate::fuse::{Flow, Inst, Nest, Operation};
@@ -24,6 +25,17 @@ pub(super) struct Product {
     /// The operand that is the same for all columns, and the one that is the same for all rows.
     pub left: Factor,
     pub right: Factor,
+}
+
+impl Product {
+    /// How many totals of earlier chains an element may have to hold: one for each binary digit of
+    /// the last chain's number. Integers add in any order, and are one chain.
+    pub fn levels(&self, nest: &Nest) -> usize {
+        let depth = nest.space.bounds.most(&nest.space.volume(&self.depth)) as usize;
+        let chains =
+            if nest.insts[self.chain].dtype.is_float() { depth.div_ceil(BLOCK) } else { 1 };
+        chains.next_power_of_two().ilog2() as usize
+    }
 }
 
 pub(super) struct Factor {

@@ -1,16 +1,17 @@
 //! Computes matrix products a tile at a time, and what follows them from the finished tile.
 //!
 //! A tile takes its operands a block of the shared axis at a time: where they lie if their layout
-//! suits, and otherwise from a panel that ordinary loops fill. Each element's chain keeps its order.
+//! suits, and otherwise from a panel that ordinary loops fill. Each element keeps its order.
 
 use kfuse_ir::Dim;
+use kfuse_ir::op::BLOCK;
 use rustc_hash::FxHashMap;
 
 use super::Free;
 use super::factors::{Factor, Product, find_products};
 use super::sides::{PAD, Sides, choose_sides, panel_width};
 use super::tile::Window;
-use crate::fuse::{Flow, Inst, Instance, Nest, Operation, Tile};
+use crate::fuse::{Chains, Flow, Inst, Instance, Nest, Operation, Tile};
 use crate::index::{Index, Var, VarSet};
 use crate::machine::{Machine, held_bytes};
 
@@ -93,14 +94,15 @@ impl Tiler<'_> {
     /// Adds the tile of a product, and returns the instance that fetches an element from it.
     fn tile(&mut self, product: &Product) -> Inst {
         let chain = self.nest.insts[product.chain].clone();
-        let (space, depth) = (&self.nest.space, self.nest.space.volume(&product.depth));
-        // Blocks end where the inner loops of a shared axis do, which keeps division out of indices.
-        let inner = space.volume(&product.depth[1..]).as_constant().map(|inner| inner as usize);
-        let unit = inner.filter(|&inner| inner <= self.sides.depth);
-        let most = space.bounds.most(&depth) as usize;
-        let even = most.div_ceil(most.div_ceil(self.sides.depth));
-        let side = if depth.as_constant().is_some() { even } else { self.sides.depth.min(most) };
-        let side = unit.map_or(side, |unit| (side / unit).max(1) * unit);
+        let depth = self.nest.space.volume(&product.depth);
+        let most = self.nest.space.bounds.most(&depth) as usize;
+        let (side, unit) = self.block_length(product, &depth, most);
+        let levels = product.levels(self.nest);
+        let chains = (levels > 0).then(|| Chains {
+            blocks_each: BLOCK / side,
+            blocks: depth.ceil_div(side as i64),
+            levels,
+        });
         let block = *self.blocks.entry((depth.clone(), side)).or_insert_with(|| {
             let block = self.nest.space.var(depth.ceil_div(side as i64));
             self.nest.turns = self.nest.turns | block;
@@ -136,6 +138,7 @@ impl Tiler<'_> {
                 right_step,
             ],
             registers,
+            chains,
         };
         let position =
             rows.as_ref().map_or(Index::default(), within) * tile.pitch + within(&columns);
@@ -145,6 +148,22 @@ impl Tiler<'_> {
             Operation::Tile { vars: vec![block], position: block.into(), tile: Box::new(tile) };
         let tile = add(op, vec![factors]);
         add(Operation::Fetch(position), vec![tile])
+    }
+
+    /// The steps in a block of the shared axis, and those in the axis's inner loops if blocks end
+    /// where they do, which keeps division out of indices.
+    fn block_length(&self, product: &Product, depth: &Dim, most: usize) -> (usize, Option<usize>) {
+        let inner = self.nest.space.volume(&product.depth[1..]).as_constant();
+        let (inner, longest) = (inner.map(|inner| inner as usize), self.sides.depth);
+        if product.levels(self.nest) > 0 {
+            // No block may run from one chain into the next.
+            let side = 1 << longest.min(BLOCK).ilog2();
+            return (side, inner.filter(|inner| side % inner == 0));
+        }
+        let unit = inner.filter(|&inner| inner <= longest);
+        let even = most.div_ceil(most.div_ceil(longest));
+        let side = if depth.as_constant().is_some() { even } else { longest.min(most) };
+        (unit.map_or(side, |unit| (side / unit).max(1) * unit), unit)
     }
 
     /// A block of an operand, and its strides along its own side and along the shared axis.

@@ -65,6 +65,8 @@ pub(super) fn choose_sides(
     let typical = |var: Option<Var>| var.map_or(1.0, |var| space.typical(var.into()));
     let batches = space.typical(VarSet::from(&nest.parallel) - column) / typical(row);
     let bytes = products.iter().map(|p| held_bytes(nest.insts[p.chain].dtype)).sum::<usize>();
+    let stacked = |p: &Product| p.levels(nest) * held_bytes(nest.insts[p.chain].dtype);
+    let stacked = products.iter().map(stacked).sum::<usize>();
     loop {
         let Sides { rows, columns, depth } = sides;
         let tiles =
@@ -72,17 +74,19 @@ pub(super) fn choose_sides(
         let panels = usize::from(copies(|p| &p.left)) * (rows + PAD)
             + usize::from(copies(|p| &p.right)) * (columns + PAD);
         let fits = (rows * columns + panels * (depth + PAD)) * bytes <= machine.private_bytes;
-        let shared = batches * tiles >= 2.0 * machine.cores as f64;
+        // The totals of earlier chains are seldom touched and need no room in the cache, so they
+        // may take as much of the stack again.
+        let stacks = rows * columns * stacked <= machine.private_bytes;
+        let suits = fits && stacks && batches * tiles >= 2.0 * machine.cores as f64;
         match () {
             _ if !fits && panels > 0 && depth > 64 => sides.depth /= 2,
-            _ if !(fits && shared) && columns > width && columns >= rows => {
+            _ if !suits && columns > width && columns >= rows => {
                 sides.columns = (columns / 2).next_multiple_of(width)
             }
-            _ if !(fits && shared) && rows > 4 * step => {
-                sides.rows = (rows / 2).next_multiple_of(step)
-            }
-            _ if !(fits && shared) && columns > width => sides.columns = width,
-            _ => return fits.then_some(sides),
+            _ if !suits && rows > 4 * step => sides.rows = (rows / 2).next_multiple_of(step),
+            _ if !suits && columns > width => sides.columns = width,
+            _ if !stacks && rows > step => sides.rows = (rows / 2).next_multiple_of(step),
+            _ => return (fits && stacks).then_some(sides),
         }
     }
 }

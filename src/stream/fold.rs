@@ -175,7 +175,7 @@ impl Fold {
         }
         let x = x.reshape(around(&[count, BLOCK.into()]));
         let totals = match self.reduce.reducer {
-            Reducer::Prod => x.prod(place + 1),
+            Reducer::Prod => x.plain_prod(place + 1),
             _ => x.sum(place + 1),
         };
         totals.moveaxis(place, 0)

@@ -102,6 +102,10 @@ fn elementwise(dtype: DType) {
         }
         _ => &["a // 0", "a // 7", "a % 4", "a << 64", "a ** 3", "a * b >> 1"],
     };
+    if dtype.is_float() {
+        let known = ["0", "1", "-1", "0.5", "3", "-6", "29"];
+        expressions.extend(known.map(|exponent| format!("a ** {exponent}")));
+    }
     expressions.extend(constants.iter().map(|&expression| expression.to_owned()));
     let ([a, b, c], k) = (operands(dtype), tabulate(dtype, &[], |_| Scalar::from_int(dtype, 3)));
     check(&[("a", a), ("b", b), ("c", c), ("k", k)], &expressions);

@@ -56,6 +56,7 @@ impl Hashes {
             let operands = ["a", "b", "c"][..function.arity].join(", ");
             calls.push(format!("{}({operands})", function.names[0]));
         }
+        calls.extend(dtype.is_float().then(|| "pow(a, round(b) % 63 - 31)".to_owned()));
         for &other in DType::ALL {
             calls.push(format!("astype(a, {other})"));
             if other.bytes() == dtype.bytes() && ![dtype, other].contains(&DType::Bool) {

@@ -85,7 +85,15 @@ impl Arguments {
         let pair = match (subject, self.bits() % 4) {
             _ if subject.arity() == 1 => [x, 0.0],
             (_, 0) => [x, y],
-            (Subject::Math(Function::Pow), 1) => [x, self.between(-40.0, 40.0).round()],
+            (Subject::Math(Function::Pow), 1) => {
+                let n = self.between(-40.0, 40.0).round();
+                // Also with results anywhere in the range, and at its two ends.
+                let ends = [self.pick(-149.0, -1074.0), self.pick(128.0, 1024.0)];
+                let exponents = [self.between(ends[0], ends[1]), ends[0], ends[1]];
+                let root = (self.choose(&exponents) / n).exp2().copysign(x);
+                let bases = [x, root, self.near(root)];
+                [self.choose(&bases), n]
+            }
             // Results over the whole range.
             (Subject::Math(Function::Pow), _) => {
                 [x.abs(), self.between(-range, range) / x.abs().ln()]

@@ -126,7 +126,7 @@ functions! {
     remainder "mod" (x, y): Numbers => if x.dtype().is_float() { float_remainder(x, y) } else { map(MapOp::IntRem, &[x, y]) };
     /// It has the sign of the dividend.
     fmod(x, y): Numbers => map(MapOp::Fmod, &[x, y]);
-    /// A constant exponent of 2 makes one multiplication.
+    /// A whole exponent up to 31 in magnitude takes a few multiplications, and 0.5 a square root.
     pow "power" (x, y): Numbers => power(x, y);
     /// It is `x * y + z`, rounded once.
     fma(x, y, z): Floats => fused(x, y, z);
@@ -223,27 +223,9 @@ impl<'g> Value<'g> {
         self.attempt(|| self.builder.add(Op::Map(MapOp::Cast), &[self], dtype, self.dims()))
     }
 
-    /// Reads each element's bits as another type of the same width. Every NaN is read as the
-    /// positive quiet one.
-    pub fn bitcast(self, dtype: DType) -> Value<'g> {
-        self.attempt(|| {
-            Takes::Numbers.check("bitcast", self)?;
-            if dtype == DType::Bool || dtype.bytes() != self.dtype().bytes() {
-                return Err(Error::graph(format!(
-                    "bitcast needs a number type as wide as {self}, not {dtype}; astype converts values"
-                )));
-            }
-            self.builder.add(Op::Map(MapOp::Bitcast), &[self], dtype, self.dims())
-        })
-    }
-
     /// Computes on 16-bit floats in `f32`, and rounds once.
     pub(super) fn widened(self, compute: impl FnOnce(Value<'g>) -> Value<'g>) -> Value<'g> {
         compute(self.astype(self.dtype().computed())).astype(self.dtype())
-    }
-
-    fn as_integer(self) -> Value<'g> {
-        self.bitcast(DType::integer(true, self.dtype().bytes()).expect("one of each width"))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Builds graphs, inferring types and shapes. The first fault is kept, later operations do
 //! nothing, and [`Builder::finish`] reports it; so operators need no `?`.
 
+mod bitcast;
 mod create;
 pub(crate) mod elementwise;
 mod finish;
@@ -13,6 +14,7 @@ mod product;
 mod random;
 mod reduce;
 mod replay;
+mod rescale;
 mod shape;
 mod slice;
 mod symbolic;
@@ -55,6 +57,8 @@ struct Draft {
     measured: Vec<NodeId>,
     error: Option<Error>,
     folder: Option<fold::Folder>,
+    patterns: bitcast::Patterns,
+    literals: operand::Literals,
 }
 
 /// A tensor in a graph that is being built.
@@ -193,6 +197,7 @@ impl Builder {
         }
         let id = draft.body.nodes.push(node.clone());
         draft.known.insert(node, id);
+        draft.note_patterns(id);
         Ok(Value { builder: self, id })
     }
 

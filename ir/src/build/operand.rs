@@ -26,6 +26,15 @@ pub(crate) enum Literal {
     Float(f64),
 }
 
+/// What becomes of fractions that have no tensor beside them.
+#[derive(Default)]
+pub(super) struct Literals {
+    /// Whether they make `f64`, and not `f32`.
+    double: bool,
+    /// Whether any has been met.
+    met: bool,
+}
+
 impl Literal {
     /// The value in `dtype`, as `astype` would give it.
     fn cast(self, dtype: DType) -> Scalar {
@@ -127,6 +136,24 @@ impl Builder {
         }
     }
 
+    /// The type of floats for which none is given.
+    pub(crate) fn default_float(&self) -> DType {
+        let literals = &mut self.0.borrow_mut().literals;
+        literals.met = true;
+        if literals.double { DType::F64 } else { DType::F32 }
+    }
+
+    /// Runs `build`, with `f64` as the default float if `double`. Also says whether that mattered.
+    pub(crate) fn with_default_float<T>(
+        &self,
+        double: bool,
+        build: impl FnOnce() -> T,
+    ) -> (T, bool) {
+        self.0.borrow_mut().literals = Literals { double, met: false };
+        let result = build();
+        (result, std::mem::take(&mut self.0.borrow_mut().literals).met)
+    }
+
     /// The operand as a tensor, with nothing beside it.
     pub(crate) fn alone<'g>(&'g self, operand: Operand<'g>) -> Result<Value<'g>> {
         Ok(self.promote("asarray", vec![operand], false)?[0])
@@ -149,8 +176,9 @@ impl Builder {
                 dtype.promote(next.dtype()).ok_or_else(|| clash(function, first, next))
             })?,
             None => match literals.clone().map(|literal| literal.default_type()).max() {
-                Some(DType::I64) if fractions => DType::F32,
-                found => found.unwrap_or(DType::F32),
+                Some(DType::I64) if fractions => self.default_float(),
+                Some(DType::F32) | None => self.default_float(),
+                Some(found) => found,
             },
         };
         for literal in literals {

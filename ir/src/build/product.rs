@@ -9,8 +9,8 @@ impl<'g> Value<'g> {
     /// The matrix product over the last two axes, with the axes before them broadcast. A vector on
     /// the left is one row, a vector on the right is one column, and that axis is then dropped.
     ///
-    /// Each element is a chain of `fma` in order of the shared axis. The 16-bit floats accumulate
-    /// in `f32` and round once, and integers wrap.
+    /// Each element is a chain of `fma` over each 1024 steps of the shared axis, and the chains are
+    /// added in pairs. The 16-bit floats accumulate in `f32` and round once, and integers wrap.
     pub fn matmul(self, other: impl Into<Operand<'g>>) -> Value<'g> {
         self.attempt(|| {
             let both = self.builder.promote("matmul", vec![self.into(), other.into()], false)?;

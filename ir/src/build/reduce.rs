@@ -74,8 +74,18 @@ impl<'g> Value<'g> {
         self.accumulated(|x| x.reduce(Reducer::Sum, axes.into(), false))
     }
 
-    /// The product. Narrow integers and bools widen to 64 bits.
+    /// The product. Narrow integers and bools widen to 64 bits. Floats give 0, infinity or NaN
+    /// only where the whole product is that, whatever a part of it comes to.
     pub fn prod(self, axes: impl Into<Axes>) -> Value<'g> {
+        let axes = axes.into();
+        self.accumulated(|x| {
+            x.rescaled_product(|x, reducer| x.reduce(reducer, axes.clone(), false))
+        })
+    }
+
+    /// As [`prod`](Value::prod), by multiplying alone: a part that overflows or underflows stays so.
+    #[doc(hidden)]
+    pub fn plain_prod(self, axes: impl Into<Axes>) -> Value<'g> {
         self.accumulated(|x| x.reduce(Reducer::Prod, axes.into(), false))
     }
 
@@ -142,8 +152,13 @@ impl<'g> Value<'g> {
         self.accumulated(|x| x.scan(Reducer::Sum, axis))
     }
 
-    /// Running products along an axis.
+    /// Running products along an axis, each with the range of [`prod`](Value::prod).
     pub fn cumulative_prod(self, axis: i64) -> Value<'g> {
+        self.accumulated(|x| x.rescaled_product(|x, reducer| x.scan(reducer, axis)))
+    }
+
+    /// The running form of [`plain_prod`](Value::plain_prod).
+    pub(crate) fn plain_cumulative_prod(self, axis: i64) -> Value<'g> {
         self.accumulated(|x| x.scan(Reducer::Prod, axis))
     }
 

@@ -38,9 +38,7 @@ impl<'g> Value<'g> {
             if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
                 shape[free] = 1.into();
                 let rest = checked_product(&shape)?;
-                let rounded =
-                    || rest.as_constant().filter(|&by| by > 0).map(|by| count.floor_div(by));
-                shape[free] = count.exact_div(&rest).or_else(rounded).ok_or_else(refusal)?;
+                shape[free] = count.quotient_if_whole(&rest).ok_or_else(refusal)?;
             }
             // Where a division was rounded, only a call's sizes can tell whether the counts agree.
             let difference = checked_product(&shape)? - count;

@@ -25,6 +25,7 @@ pub fn apply(op: MapOp, dtype: DType, args: &[Scalar]) -> Scalar {
     match op {
         MapOp::Cast => a.cast(dtype),
         MapOp::Bitcast => Scalar::from_bits(dtype, a.canonical().bits()),
+        MapOp::RawBits => Scalar::from_bits(dtype, a.bits()),
         MapOp::Neg => number(|x, _| -x, &|x, _| -x),
         MapOp::Not => int(&|x, _| !x),
         MapOp::Abs => number(|x, _| x.abs(), &|x, _| x.abs()),
@@ -57,6 +58,7 @@ pub fn apply(op: MapOp, dtype: DType, args: &[Scalar]) -> Scalar {
         MapOp::Where => args[if a.bits() == 1 { 1 } else { 2 }],
         MapOp::Fma => natively(args, |x| x[0].mul_add(x[1], x[2]), |x| x[0].mul_add(x[1], x[2])),
         MapOp::Math(function) => natively(args, |x| function.eval_f32(x), |x| function.eval_f64(x)),
+        MapOp::PowBy(y) => natively(args, |x| y.raise_f32(x[0]), |x| y.raise_f64(x[0])),
     }
 }
 

@@ -1,7 +1,10 @@
-//! The meaning of a matrix product: for each element, a chain of `fma` from -0 in order of k.
+//! The meaning of a matrix product: for each element, a chain of `fma` from -0 over each block of
+//! the shared axis, with the chains folded as adjacent pairs.
+
+use std::ops::Range;
 
 use super::map::apply;
-use crate::op::MapOp;
+use crate::op::{BLOCK, MapOp};
 use crate::scalar::Scalar;
 use crate::{DType, Result, Tensor, TensorView};
 
@@ -21,16 +24,28 @@ pub(super) fn matmul(a: &TensorView, b: &TensorView, shape: &[usize]) -> Result<
         let width = RUN.min(columns - first);
         let left = (matrix(a, batch, row / rows) * rows + row % rows) * depth;
         let right = matrix(b, batch, row / rows) * depth * columns;
-        let steps = (0..depth).map(|k| {
+        let step = |k| {
             let factor = Scalar::read(dtype, a.as_bytes(), left + k);
             let start = (right + k * columns + first) * dtype.bytes();
             (factor, &b.as_bytes()[start..][..width * dtype.bytes()])
-        });
-        for (j, total) in chains(dtype, width, steps).into_iter().enumerate() {
+        };
+        let totals = in_pairs(0..depth, &|block| chains(dtype, width, block.map(step)));
+        for (j, total) in totals.into_iter().enumerate() {
             total.write(&mut result, row * columns + first + j);
         }
     }
     Ok(result)
+}
+
+/// Adds up the totals of the blocks in `steps`. Folding adjacent pairs makes a tree whose left side
+/// is the largest power of two that leaves something for the right.
+fn in_pairs(steps: Range<usize>, block: &dyn Fn(Range<usize>) -> Vec<Scalar>) -> Vec<Scalar> {
+    if steps.len() <= BLOCK {
+        return block(steps);
+    }
+    let middle = steps.start + steps.len().next_power_of_two() / 2;
+    let [left, right] = [steps.start..middle, middle..steps.end].map(|side| in_pairs(side, block));
+    left.into_iter().zip(right).map(|(a, b)| apply(MapOp::Add, a.dtype(), &[a, b])).collect()
 }
 
 /// A part of one row of the result, from each element of a row on the left with its row on the right.

@@ -1,36 +1,13 @@
-//! `pow`, `hypot` and `logaddexp`: the functions of two arguments that must not overflow, underflow
-//! or lose digits on the way to a result that does not.
+//! `hypot` and `logaddexp`: functions of two arguments that must not overflow, underflow or lose
+//! digits on the way to a result that does not.
 
 use std::f64::consts::SQRT_2;
 
-use super::exponential::{clamp, exp_pair, exp_precise};
-use super::logarithm::{log_precise, log_series, with_special_values};
+use super::exponential::{clamp, exp_precise};
+use super::logarithm::log_series;
 use super::machine::Machine;
 use super::pair::Pair;
-use super::value::{INFINITY, Mask, NAN, Real, fma, two_to};
-
-/// Whether `a`, which is not negative, is an integer or infinite.
-#[inline(always)]
-fn is_whole<M: Machine>(a: Real<M>) -> Mask<M> {
-    a.above(M::INTEGRAL) | ((a + M::INTEGRAL) - M::INTEGRAL).equals(a)
-}
-
-#[inline(always)]
-pub fn pow<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {
-    let a = x.abs();
-    // The exponential multiplies the logarithm's relative error by up to `exp_limit`.
-    let log = log_precise(a);
-    let log = Pair::new(with_special_values(a, log.high), log.low);
-    let (exponent, m) = exp_pair(clamp(log.times(y)));
-    let magnitude = exponent.apply(m.high);
-
-    let whole = is_whole(y.abs());
-    let odd = whole & !is_whole(y.abs() * 0.5);
-    let signed = odd.select(magnitude.flip(x.sign()), magnitude);
-    let complex = x.below(0.0) & x.above(-INFINITY) & !whole;
-    let one = y.equals(0.0) | x.equals(1.0) | (a.equals(1.0) & y.abs().equals(INFINITY));
-    one.select(1.0, complex.select(NAN, signed))
-}
+use super::value::{INFINITY, NAN, Real, fma, two_to};
 
 #[inline(always)]
 pub fn hypot<M: Machine>(x: Real<M>, y: Real<M>) -> Real<M> {

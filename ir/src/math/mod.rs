@@ -15,17 +15,20 @@ mod hyperbolic;
 mod logarithm;
 mod machine;
 mod pair;
+mod power;
 mod quadrant;
 pub mod routine;
 mod trace;
 mod trigonometric;
 mod value;
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use crate::DType;
 use machine::Machine;
+pub use power::Exponent;
 use routine::Routine;
+use trace::{Tracer, trace};
 use value::Real;
 
 macro_rules! functions {
@@ -103,7 +106,7 @@ functions! {
     Atanh hyperbolic::atanh(x) "The inverse hyperbolic tangent.",
     Erf erf::erf(x) "The error function.",
     Erfc erf::erfc(x) "1 - erf(x).",
-    Pow binary::pow(x, y) "x^y.",
+    Pow power::pow(x, y) "x^y.",
     Atan2 arc::atan2(y, x) "The angle of the point (x, y), given y first.",
     Hypot binary::hypot(x, y) "√(x² + y²).",
     LogAddExp binary::logaddexp(x, y) "ln(e^x + e^y).",
@@ -115,11 +118,12 @@ impl Function {
         self.parameters().len()
     }
 
-    /// About how many vector operations the function takes in `f32`, slow paths aside.
+    /// About how many vector operations the function takes in `f32`, on usual arguments.
     pub fn cost(self) -> u32 {
-        static COSTS: LazyLock<Vec<u32>> =
-            LazyLock::new(|| Function::ALL.iter().map(|f| f.routine(DType::F32).cost()).collect());
-        COSTS[self as usize]
+        // The first of the paths of `pow` is the usual one, through the logarithm.
+        let cost = |&f: &Function| f.routine(DType::F32).cost(usize::from(f == Function::Pow));
+        static COSTS: OnceLock<Vec<u32>> = OnceLock::new();
+        COSTS.get_or_init(|| Function::ALL.iter().map(cost).collect())[self as usize]
     }
 
     /// The value in `f32`.
@@ -152,9 +156,39 @@ impl Function {
     /// If `dtype` is neither `F32` nor `F64`.
     pub fn routine(self, dtype: DType) -> Routine {
         match dtype {
-            DType::F32 => trace::trace::<32>(self),
-            DType::F64 => trace::trace::<64>(self),
+            DType::F32 => trace(self.arity(), |x| self.apply::<Tracer<32>>(x)),
+            DType::F64 => trace(self.arity(), |x| self.apply::<Tracer<64>>(x)),
             _ => panic!("{} is defined on f32 and f64, not on {}", self.name(), dtype.name()),
+        }
+    }
+}
+
+impl Exponent {
+    /// Its value.
+    pub fn value(self) -> f64 {
+        if let Exponent::Whole(n) = self { n.into() } else { 0.5 }
+    }
+
+    /// As [`Function::cost`], for `pow` with this exponent.
+    pub fn cost(self) -> u32 {
+        self.routine(DType::F32).cost(0)
+    }
+
+    /// `x` to this power in `f32`.
+    pub fn raise_f32(self, x: f32) -> f32 {
+        self.raise::<f32>(Real(x)).0
+    }
+
+    /// `x` to this power in `f64`.
+    pub fn raise_f64(self, x: f64) -> f64 {
+        self.raise::<f64>(Real(x)).0
+    }
+
+    /// The operations that `raise_f64` carries out for `F64`, and otherwise those of `raise_f32`.
+    pub fn routine(self, dtype: DType) -> Routine {
+        match dtype {
+            DType::F64 => trace(1, |x| self.raise::<Tracer<64>>(Real(x[0])).0),
+            _ => trace(1, |x| self.raise::<Tracer<32>>(Real(x[0])).0),
         }
     }
 }

@@ -91,11 +91,11 @@ impl Routine {
         uses
     }
 
-    /// The number of operations outside the slow paths. Negation is not counted, as it merges
-    /// into the operation that uses it.
-    pub(super) fn cost(&self) -> u32 {
-        let uses = self.uses();
-        let slow = |i| self.slow_paths.iter().any(|p| (p.body.start..p.merges.end).contains(&i));
+    /// The number of operations when the first `taken` of the slow paths run. Negation is not
+    /// counted, as it merges into the operation that uses it.
+    pub(super) fn cost(&self, taken: usize) -> u32 {
+        let (uses, skipped) = (self.uses(), &self.slow_paths[taken..]);
+        let slow = |i| skipped.iter().any(|p| (p.body.start..p.merges.end).contains(&i));
         let free = |step: &Step| {
             step.operands.is_empty() || matches!(step.op, Op::Bitcast | Op::Unary(Unary::Neg))
         };

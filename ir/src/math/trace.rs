@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 
-use super::Function;
 use super::machine::{Arithmetic, Comparison, Integer, Logic, Machine, Unary};
 use super::routine::{Kind, Op, Routine, SlowPath, Step};
 
@@ -11,11 +10,10 @@ thread_local! {
     static RECORDING: RefCell<Routine> = RefCell::default();
 }
 
-/// The routine of `function` for floats of `WIDTH` bits.
-pub fn trace<const WIDTH: u64>(function: Function) -> Routine {
-    let arguments: Vec<_> =
-        (0..function.arity()).map(|i| record(Op::Argument(i), Kind::Real, &[])).collect();
-    let result = function.apply::<Tracer<WIDTH>>(&arguments);
+/// The routine of a function that computes on a [`Tracer`].
+pub fn trace(arity: usize, function: impl FnOnce(&[usize]) -> usize) -> Routine {
+    let arguments: Vec<_> = (0..arity).map(|i| record(Op::Argument(i), Kind::Real, &[])).collect();
+    let result = function(&arguments);
     Routine { result, ..RECORDING.take() }
 }
 
@@ -32,7 +30,7 @@ fn next_position() -> usize {
 
 /// A machine whose values are the positions of the steps that yield them.
 #[derive(Clone, Copy)]
-struct Tracer<const WIDTH: u64>;
+pub struct Tracer<const WIDTH: u64>;
 
 impl<const WIDTH: u64> Machine for Tracer<WIDTH> {
     const WIDTH: u64 = WIDTH;

@@ -2,6 +2,7 @@
 
 use super::arguments::Arguments;
 use super::item::{Item, type_names};
+use super::precision::{Floats, evaluate};
 use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::op::Reducer;
@@ -22,7 +23,10 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("bitcast", |a| Ok(a.tensor("x")?.bitcast(a.required("dtype", Item::dtype)?))),
     ("clip", clip),
     ("sum", |a| typed(a, |a, x| Ok(x.sum(a.reduced()?)))),
-    ("prod", |a| typed(a, |a, x| Ok(x.prod(a.reduced()?)))),
+    ("prod", |a| {
+        let prod = if rescales(a)? { Value::prod } else { Value::plain_prod };
+        typed(a, |a, x| Ok(prod(x, a.reduced()?)))
+    }),
     ("max amax", |a| extreme(a, Reducer::Max)),
     ("min amin", |a| extreme(a, Reducer::Min)),
     ("argmax", |a| Ok(a.tensor("x")?.argmax(a.reduced()?))),
@@ -35,7 +39,10 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("std", |a| Ok(a.floats()?.std(a.reduced()?, correction(a)?))),
     ("logsumexp", |a| Ok(a.floats()?.logsumexp(a.reduced()?))),
     ("cumulative_sum cumsum", |a| typed(a, |a, x| running(a, x, Value::cumulative_sum, 0))),
-    ("cumulative_prod cumprod", |a| typed(a, |a, x| running(a, x, Value::cumulative_prod, 1))),
+    ("cumulative_prod cumprod", |a| {
+        let scan = if rescales(a)? { Value::cumulative_prod } else { Value::plain_cumulative_prod };
+        typed(a, |a, x| running(a, x, scan, 1))
+    }),
     ("matmul", |a| Ok(a.tensor("x1 x")?.matmul(a.required("x2 y", Item::operand)?))),
     ("softmax", |a| Ok(a.floats()?.softmax(a.last_axis()?))),
     ("log_softmax", |a| Ok(a.floats()?.log_softmax(a.last_axis()?))),
@@ -106,12 +113,8 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         let (shape, value) = (shape(a)?, a.required("fill_value", Item::operand)?);
         Ok(made(a, value)?.broadcast_to(shape))
     }),
-    ("zeros", |a| {
-        Ok(a.builder.full(shape(a)?, 0, a.optional("dtype", Item::dtype)?.unwrap_or(DType::F32)))
-    }),
-    ("ones", |a| {
-        Ok(a.builder.full(shape(a)?, 1, a.optional("dtype", Item::dtype)?.unwrap_or(DType::F32)))
-    }),
+    ("zeros", |a| Ok(a.builder.full(shape(a)?, 0, float_type(a)?))),
+    ("ones", |a| Ok(a.builder.full(shape(a)?, 1, float_type(a)?))),
     ("zeros_like", |a| like(a, |_| Ok(0.into()))),
     ("ones_like", |a| like(a, |_| Ok(1.into()))),
     ("full_like", |a| like(a, |a| a.required("fill_value", Item::operand))),
@@ -120,7 +123,24 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("random_normal", |a| random(a, DType::F32, Builder::random_normal)),
 ];
 
-pub(super) fn call<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
+pub(super) fn call<'g>(
+    builder: &'g Builder,
+    function: &str,
+    positional: &[Item<'g>],
+    named: &[(&str, Item<'g>)],
+) -> Result<Item<'g>> {
+    let conversion = DType::from_name(function).map(Item::Type);
+    let items = positional.iter().chain(named.iter().map(|(_, item)| item)).chain(&conversion);
+    evaluate(builder, Floats::of(items), |double| {
+        let positional = positional.iter().map(|item| item.in_precision(double));
+        let named = named.iter().map(|(key, item)| Ok((*key, item.in_precision(double)?)));
+        let (positional, named) =
+            (positional.collect::<Result<_>>()?, named.collect::<Result<_>>()?);
+        call_with(Arguments::new(builder, function, positional, named))
+    })
+}
+
+fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
     let name = arguments.function;
     let value = if let Some(function) =
         ELEMENTWISE.iter().find(|f| f.names.contains(&name) && name != "clip")
@@ -180,6 +200,14 @@ fn shape(a: &mut Arguments) -> Result<Vec<Dim>> {
 
 fn correction(a: &mut Arguments) -> Result<f64> {
     Ok(a.keyword("correction ddof", Item::float)?.unwrap_or(0.0))
+}
+
+fn float_type(a: &mut Arguments) -> Result<DType> {
+    Ok(a.optional("dtype", Item::dtype)?.unwrap_or_else(|| a.builder.default_float()))
+}
+
+fn rescales(a: &mut Arguments) -> Result<bool> {
+    Ok(a.keyword("rescale", Item::flag)?.unwrap_or(true))
 }
 
 fn eps(a: &mut Arguments) -> Result<f64> {
@@ -354,7 +382,7 @@ fn arange<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
         }
         _ => (
             Dim::from(((stop.float()? - start.float()?) / step.float()?).ceil() as i64),
-            DType::F32,
+            a.builder.default_float(),
         ),
     };
     let wanted = a.optional("dtype", Item::dtype)?.unwrap_or(dtype);

@@ -1,9 +1,9 @@
 //! Parses expressions, with Python's precedence.
 
-use super::arguments::Arguments;
 use super::item::{Item, type_names};
 use super::lex::{Token, too_deep};
 use super::parse::Parser;
+use super::precision::{Floats, evaluate};
 use super::{arithmetic, calls};
 use crate::build::Literal;
 use crate::limits::MAX_NESTING;
@@ -59,7 +59,7 @@ impl<'a, 'g> Parser<'a, 'g> {
             // Python would join, repeat or compare whole lists.
             let has = |test: fn(&Item) -> bool| test(left) || test(right);
             if has(|item| matches!(item, Item::List(_)))
-                && !has(|item| matches!(item, Item::Value(_)))
+                && !has(|item| item.is_tensor())
                 && (matches!(symbol, "+" | "*") || LEVELS[COMPARISON].contains(&symbol))
             {
                 return Err(Error::graph(format!(
@@ -75,7 +75,7 @@ impl<'a, 'g> Parser<'a, 'g> {
     }
 
     fn apply(&self, function: &str, operands: Vec<Item<'g>>) -> Result<Item<'g>> {
-        calls::call(Arguments::new(self.builder, function, operands, Vec::new()))
+        calls::call(self.builder, function, &operands, &[])
     }
 
     fn unary(&mut self) -> Result<Item<'g>> {
@@ -130,7 +130,10 @@ impl<'a, 'g> Parser<'a, 'g> {
                 self.advance();
                 item = match self.eat("(") {
                     true => self.call(member, offset + 1, Some(item))?,
-                    false => self.at(offset + 1, calls::attribute(&item, member))?,
+                    false => {
+                        let read = |double| calls::attribute(&item.in_precision(double)?, member);
+                        self.at(offset + 1, evaluate(self.builder, Floats::of([&item]), read))?
+                    }
                 };
             } else {
                 return Ok(item);
@@ -156,7 +159,10 @@ impl<'a, 'g> Parser<'a, 'g> {
                 }
             }
             _ => self.copied(item).and_then(|item| {
-                Ok(Item::Value(self.builder.alone(item.operand()?)?.at(subscripts)))
+                evaluate(self.builder, Floats::of([&item]), |double| {
+                    let whole = self.builder.alone(item.in_precision(double)?.operand()?)?;
+                    Ok(Item::Value(whole.at(subscripts.clone())))
+                })
             }),
         };
         self.at(offset, result)
@@ -181,7 +187,7 @@ impl<'a, 'g> Parser<'a, 'g> {
             [Some(Item::List(list))] if list.is_tuple => {
                 Err(Error::graph("a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]"))
             }
-            [Some(item @ (Item::Value(_) | Item::List(_)))] => {
+            [Some(item)] if item.is_tensor() || matches!(item, Item::List(_)) => {
                 Ok(Subscript::Take(self.builder.alone(item.operand()?)?))
             }
             [Some(item)] => Ok(Subscript::Index(item.dim()?)),
@@ -280,6 +286,6 @@ impl<'a, 'g> Parser<'a, 'g> {
             let spread = self.at(offset, Item::list(positional.split_off(1), true))?;
             positional.push(spread);
         }
-        self.at(offset, calls::call(Arguments::new(self.builder, function, positional, named)))
+        self.at(offset, calls::call(self.builder, function, &positional, &named))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::precision::Floats;
 use crate::build::{Kind, Literal};
 use crate::limits::MAX_RANK;
 use crate::suggest::did_you_mean;
@@ -10,6 +11,11 @@ use crate::{DType, Dim, Error, Operand, Result, Value};
 #[derive(Clone)]
 pub(super) enum Item<'g> {
     Value(Value<'g>),
+    /// A tensor that is `f32` only for want of a type, and the same computed in `f64`.
+    Untyped {
+        single: Value<'g>,
+        twin: Value<'g>,
+    },
     Literal(Literal),
     /// An expression over named sizes.
     Size(Dim),
@@ -23,6 +29,7 @@ pub(super) struct List<'g> {
     pub items: Vec<Item<'g>>,
     /// Whether it has round brackets, or is a shape.
     pub is_tuple: bool,
+    pub floats: Floats,
     depth: usize,
     /// How many items it holds at all depths. Naming a list and repeating the name multiplies it.
     weight: usize,
@@ -38,7 +45,11 @@ impl<'g> Item<'g> {
             )));
         }
         let weight = items.len() + items.iter().map(Item::weight).sum::<usize>();
-        Ok(Item::List(Rc::new(List { items, is_tuple, depth, weight })))
+        Ok(Item::List(Rc::new(List { floats: Floats::of(&items), items, is_tuple, depth, weight })))
+    }
+
+    pub fn is_tensor(&self) -> bool {
+        matches!(self, Item::Value(_) | Item::Untyped { .. })
     }
 
     /// How many other items it holds.
@@ -56,7 +67,9 @@ impl<'g> Item<'g> {
 
     pub fn unexpected<T>(&self, wanted: &str) -> Result<T> {
         let found = match self {
-            Item::Value(value) => format!("the tensor {value}"),
+            Item::Value(value) | Item::Untyped { single: value, .. } => {
+                format!("the tensor {value}")
+            }
             Item::Literal(Literal::Bool(value)) => value.to_string(),
             Item::Literal(Literal::Int(value)) => value.to_string(),
             Item::Literal(Literal::Float(value)) => format!("{value:?}"),
@@ -71,7 +84,7 @@ impl<'g> Item<'g> {
 
     pub fn operand(&self) -> Result<Operand<'g>> {
         Ok(Operand(match self {
-            Item::Value(value) => Kind::Value(*value),
+            Item::Value(value) | Item::Untyped { single: value, .. } => Kind::Value(*value),
             Item::Literal(literal) => Kind::Literal(*literal),
             Item::Size(dim) => Kind::Size(dim.clone()),
             Item::List(_) => self.array()?,

@@ -7,4 +7,5 @@ mod expression;
 mod item;
 mod lex;
 mod parse;
+mod precision;
 mod print;

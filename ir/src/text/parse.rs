@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::item::{Item, dtype_named};
 use super::lex::{Lexer, Token, located};
+use super::precision::{Floats, evaluate};
 use crate::float_mode::in_default_mode;
 use crate::limits::MAX_COPIED_ITEMS;
 use crate::suggest::did_you_mean;
@@ -234,13 +235,22 @@ impl<'a, 'g> Parser<'a, 'g> {
             item = self.binary(symbol, operator, &left, &item)?;
         }
         if let Some(subscripts) = subscripts {
-            let updated = match self.lookup(target, offset)? {
-                Item::Value(whole) => item.operand().map(|part| whole.update(subscripts, part)),
-                other => other.unexpected("a tensor to update"),
-            };
-            item = Item::Value(self.at(bracket, updated)?);
+            let whole = self.lookup(target, offset)?;
+            let updated = evaluate(self.builder, Floats::of([&whole, &item]), |double| {
+                let Item::Value(whole) = whole.in_precision(double)? else {
+                    return whole.unexpected("a tensor to update");
+                };
+                let part = item.in_precision(double)?.operand()?;
+                Ok(Item::Value(whole.update(subscripts.clone(), part)))
+            });
+            item = self.at(bracket, updated)?;
         }
-        if let Item::Value(value) = item {
+        let values = match item {
+            Item::Value(value) => &[value][..],
+            Item::Untyped { single, twin } => &[single, twin],
+            _ => &[],
+        };
+        for value in values {
             value.named(&name::read(target)?);
         }
         self.scope.insert(target, item.clone());

@@ -123,13 +123,19 @@ impl Printer<'_> {
     fn expression(&self, node: &Node) -> (String, bool) {
         let args: Vec<&str> = node.args.iter().map(|&arg| self.text[arg].as_str()).collect();
         let (name, dtype, shape, list) = (node.op.name(), node.dtype, &node.shape, args.join(", "));
+        let plain = |reducer| match reducer == Reducer::Prod && dtype.is_float() {
+            true => ", rescale=false",
+            false => "",
+        };
         let text = match &node.op {
             Op::Input(position) => spell(&self.body.inputs[*position].name).into(),
             Op::Constant(value) => format!("{dtype}({value})"),
             Op::Array(array) => format!("asarray({}, {dtype})", nested(&array.0)),
             Op::Size(dim) => format!("i64({dim})"),
             Op::Arange => format!("arange({})", shape[0]),
-            Op::Map(MapOp::Cast | MapOp::Bitcast) => format!("{name}({list}, {dtype})"),
+            Op::Map(MapOp::Cast | MapOp::Bitcast | MapOp::RawBits) => {
+                format!("{name}({list}, {dtype})")
+            }
             Op::Map(op) => return self.elementwise(*op, node),
             Op::View(View::Reshape | View::Broadcast) => format!("{name}({list}, {shape:?})"),
             Op::View(View::Transpose(axes)) => format!("{name}({list}, {axes:?})"),
@@ -148,7 +154,8 @@ impl Printer<'_> {
             }
             Op::Matmul => format!("{name}({list})"),
             Op::Concat(axis) => format!("concat([{list}], axis={axis})"),
-            Op::Gather(_, axis) | Op::Scan(_, axis) => format!("{name}({list}, axis={axis})"),
+            Op::Gather(_, axis) => format!("{name}({list}, axis={axis})"),
+            Op::Scan(reducer, axis) => format!("{name}({list}, axis={axis}{})", plain(*reducer)),
             Op::Reduce(reduce) => {
                 let keepdims = if reduce.keepdims { ", keepdims=true" } else { "" };
                 let initial = match !reduce.needs_elements
@@ -157,7 +164,8 @@ impl Printer<'_> {
                     true => format!(", initial={}", reduce.reducer.identity(dtype)),
                     false => String::new(),
                 };
-                format!("{name}({list}, axis={:?}{keepdims}{initial})", reduce.axes)
+                let plain = plain(reduce.reducer);
+                format!("{name}({list}, axis={:?}{keepdims}{initial}{plain})", reduce.axes)
             }
         };
         (text, false)

@@ -34,7 +34,9 @@ impl Subject<'_> {
                 (macs, macs.saturating_mul(2))
             }
             Step::Op(Op::Map(_)) if self.body.nodes[node].op == Op::Matmul => (count, 2 * count),
-            Step::Op(Op::Map(MapOp::Cast | MapOp::Bitcast | MapOp::Where)) => (0, 0),
+            Step::Op(Op::Map(MapOp::Cast | MapOp::Bitcast | MapOp::RawBits | MapOp::Where)) => {
+                (0, 0)
+            }
             Step::Op(Op::Map(op)) => (0, count * if *op == MapOp::Fma { 2 } else { 1 }),
             // Partial results are counted with the elements that they come from.
             _ if value.folded_axes().is_empty() || flow.origins[value.args[0]].0 == node => (0, 0),

@@ -1,0 +1,42 @@
+//! Finds the buffers of 16-bit floats whose NaNs must keep their patterns: those whose elements a
+//! region only moves. The usual conversions to and from registers are cheaper, and change a NaN.
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::op::MapOp;
+use rustc_hash::FxHashSet;
+
+use crate::fuse::{Inst, Instance, Nest, Operation, ValueId};
+
+/// The operands whose elements an instance passes on unchanged.
+fn moved(inst: &Instance) -> &[Inst] {
+    match inst.op {
+        Operation::Map(MapOp::Where) => &inst.args[1..3],
+        Operation::Choose(_) => &inst.args[..2],
+        Operation::First | Operation::Fetch(_) | Operation::Fill { combine: None, .. } => {
+            &inst.args[..1]
+        }
+        _ => &[],
+    }
+}
+
+pub(super) fn verbatim_buffers(nest: &Nest) -> FxHashSet<ValueId> {
+    let mut keeps = SecondaryMap::<Inst, bool>::new();
+    for (id, inst) in nest.insts.iter() {
+        keeps[id] = matches!(inst.op, Operation::Load(..) | Operation::Map(MapOp::Bitcast))
+            || moved(inst).iter().any(|&arg| keeps[arg]);
+    }
+    let (mut buffers, mut seen) = (FxHashSet::default(), SecondaryMap::<Inst, bool>::new());
+    for store in nest.stores.iter().filter(|store| keeps[store.inst]) {
+        buffers.insert(store.value);
+        seen[store.inst] = true;
+    }
+    for (id, inst) in nest.insts.iter().rev() {
+        match inst.op {
+            Operation::Load(value, _) if seen[id] => _ = buffers.insert(value),
+            Operation::Map(MapOp::RawBits) => seen[inst.args[0]] = true,
+            _ if seen[id] => moved(inst).iter().for_each(|&arg| seen[arg] = true),
+            _ => {}
+        }
+    }
+    buffers
+}
