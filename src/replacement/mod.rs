@@ -106,11 +106,13 @@ fn overwrite(path: &Path, draft: &mut File) -> io::Result<()> {
     let length = draft.metadata()?.len();
     // A full disk is then met while the old contents are whole.
     #[cfg(target_os = "linux")]
-    match rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, length) {
-        Err(full @ (rustix::io::Errno::NOSPC | rustix::io::Errno::DQUOT)) => {
+    {
+        use rustix::fs::{FallocateFlags, fallocate};
+        use rustix::io::Errno;
+        let reserved = fallocate(&file, FallocateFlags::KEEP_SIZE, 0, length);
+        if let Err(full @ (Errno::NOSPC | Errno::DQUOT)) = reserved {
             return Err(full.into());
         }
-        _ => {}
     }
     copy_all(draft, &mut file)?;
     file.set_len(length)?;
