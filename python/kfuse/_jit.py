@@ -42,11 +42,12 @@ class Function(Wrapper, Generic[R]):
         if ACTIVE.get() is not None:
             return _inline(self._function(*args, **kwargs), out)
         call = Arguments(args, kwargs)
-        traced, slots = self._traces.find(call)
+        traced, slots = _core.in_default_mode(self._traces.find, call)
         return traced.run(call, slots, out)
 
     def _find(self, call: Arguments) -> tuple[Traced, list[Any]]:
-        return self._traces.find(call)
+        # A trace converts constants and numbers, which the host's flush-to-zero would change.
+        return _core.in_default_mode(self._traces.find, call)
 
     def _executable(self, args: Any, kwargs: Any) -> tuple[Executable, dict[str, int]]:
         traced, slots = self._find(Arguments(args, kwargs))
@@ -168,8 +169,9 @@ def jit(
     numbers or assigns to any of those, its Python code runs at each call.
 
     `device` is an index into `devices()`, `cpu`, `gpu` or a part of a name; without it,
-    `KFUSE_DEVICE` or else the first GPU or the first device is used. `target` forces a family of
-    schedules. `interpret` runs the unfused interpreter, which gives the same bits with no OpenCL.
+    `KFUSE_DEVICE` or else the first GPU or other device that suits the function is used. `target`
+    forces a family of schedules. `interpret` runs the unfused interpreter, which gives the same
+    bits with no OpenCL.
     """
     settings = Settings(device, target, interpret)
     if function is None:

@@ -1,5 +1,6 @@
 """Turns a call of a program or of a `jit` function into the graph and arrays of a batched run."""
 
+import functools
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -101,8 +102,9 @@ class FunctionJobs:
     def _job(self, call: Arguments, out: Any, shared: dict[str, Any] | None) -> Job:
         """With `shared`, the call has only the first batch."""
         places = self._places(call)
-        traced, stream = self._trace(call, places, is_first_batch=shared is not None)
-        slots = traced.fit(call.numbers)
+        trace = functools.partial(self._trace, places=places, is_first_batch=shared is not None)
+        traced, stream = _core.in_default_mode(trace, call)
+        slots = _core.in_default_mode(traced.fit, call.numbers)
         assert traced.executable and slots is not None
         first_slots = slots
 
