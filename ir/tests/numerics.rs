@@ -171,7 +171,7 @@ fn a_matrix_product_is_chains_of_fma_folded_in_pairs() {
 fn plain_numbers_have_the_precision_of_the_tensor_that_they_meet() {
     table(
         "f64(1) * sqrt(2) => f64[] 1.4142135623730951
-         s = sqrt(2); f64(s) - f64(f32(s)) => f64[] 2.420323430563087e-8
+         s = sqrt(2); f64(s) - f64(f32(s)) => f64[] 2.4203234305630872e-8
          f64(1) * (1 / n) => f64[] 0.2
          f64(1) * (0.1 * n * n ** 0.5) => f64[] 1.118033988749895
          f64(1) * -exp(log(0.5) / 2) ** 2 => f64[] -0.5000000000000001

@@ -154,7 +154,7 @@ fn role(
         }
         Op::Matmul if (0..2).any(|arg| batched(arg) == Some(from(arg).len() - 1 - arg)) => {
             return Err(
-                "adds along that axis in one chain; a sum of products can be batched".into()
+                "adds along that axis; a sum of products can be batched".into()
             );
         }
         Op::Reduce(reduce) => {

@@ -113,6 +113,9 @@ pub(super) fn function<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let mut operands = vec![x];
     match function.arity {
         1 => {}
+        2 if function.names[0] == "pow" && x.dtype().is_float() && pool.dice.chance(50) => {
+            return Some(x.pow(pool.dice.pick(&[0.0, 0.5, 1.0, -1.0, 3.0, -6.0, 13.0])));
+        }
         2 => operands.push(partner(pool, x)),
         _ => operands.extend(partners(pool, x)),
     }
