@@ -6,7 +6,6 @@ at an index that stands for it, and that error is then translated.
 
 import enum
 import functools
-import re
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -24,20 +23,23 @@ class DomainError(InputError, RuntimeError):
     """An element for which an operation is not defined, likewise."""
 
 
-class Fault(enum.Enum):
-    NEGATIVE_POWER = DomainError, "Integers to negative integer powers are not allowed."
-    ZERO_WEIGHTS = DivisionError, "the weights of an average sum to zero"
-    ZERO_DIVISOR = DivisionError, "ZeroDivisionError: an integer is divided by zero"
-    NO_PROBABILITY = DomainError, "all elements of input and target should be between 0 and 1"
+class BadIndexError(OutOfRangeError, RuntimeError):
+    """An index outside its axis, for which PyTorch's operations raise one of those or the other."""
 
-    @property
-    def index(self) -> int:
-        """It fits in 32 bits, and nobody would use it on an axis of length 1."""
-        return -2_071_690_107 + list(Fault).index(self)
+
+class Fault(enum.Enum):
+    """Each has an index that no axis is long enough for, or that is used on one of length 1."""
+
+    NEGATIVE_POWER = -2_071_690_107, DomainError, "integers to negative powers are not allowed"
+    ZERO_WEIGHTS = -2_071_690_108, DivisionError, "the weights of an average sum to zero"
+    ZERO_DIVISOR = -2_071_690_109, DivisionError, "ZeroDivisionError: an integer is divided by zero"
+    NEGATIVE_INDEX = -(2**62) - 107, BadIndexError, "a negative index is out of range here"
+
+    def __init__(self, index: int, kind: type[Error], message: str) -> None:
+        self.index, self._kind, self._message = index, kind, message
 
     def error(self) -> Error:
-        kind, message = self.value
-        return kind(message)
+        return self._kind(self._message)
 
 
 def translating(function: Callable[P, R]) -> Callable[P, R]:
@@ -49,7 +51,7 @@ def translating(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         except OutOfRangeError as error:
             for fault in Fault:
-                if re.search(rf"index {fault.index} .* length 1\b", str(error)):
+                if f"index {fault.index} " in str(error):
                     raise fault.error() from None
             raise
 

@@ -4,6 +4,8 @@ kfuse reads only an array's elements, so it would compute something else than th
 """
 
 import functools
+import sys
+import traceback
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from ._errors import UnsupportedError
 
 _PROTOCOLS = ("__array_ufunc__", "__array_function__")
 _ARITHMETIC = ("__add__", "__mul__")
-# What a subclass of ndarray may define, and still compute as ndarray does.
-_HARMLESS = frozenset(
+# What a subclass of ndarray cannot define, and still be sure to compute as ndarray does.
+_BEHAVIOUR = frozenset(dir(np.ndarray)).difference(
     """__array_finalize__ __array_priority__ __doc__ __module__ __new__ __init__ __repr__ __str__
     __format__ __reduce__ __reduce_ex__ __getstate__ __setstate__ __class_getitem__""".split()
 )
@@ -38,12 +40,15 @@ def plain(array: Any) -> NDArray[Any]:
 
 def check_plain(item: Any) -> None:
     """Refuses an array with a meaning of its own, also inside lists and tuples."""
-    kind: Any = type(item)
-    if issubclass(kind, list | tuple):
-        if not set(map(type, item)) <= {bool, int, float}:
-            for part in item:
-                check_plain(part)
-    elif _has_own_meaning(kind):
+    if not issubclass(type(item), list | tuple):
+        _check_kind(type(item))
+    elif not set(map(type, item)) <= {bool, int, float}:
+        for part in item:
+            (plain if hasattr(part, "__array__") else check_plain)(part)
+
+
+def _check_kind(kind: Any) -> None:
+    if _has_own_meaning(kind):
         ways = (way for name, way in _CONVERSIONS.items() if hasattr(kind, name))
         raise UnsupportedError(
             f"kfuse takes no {kind.__name__} of {kind.__module__.partition('.')[0]}, whose "
@@ -52,13 +57,19 @@ def check_plain(item: Any) -> None:
         )
 
 
+def check_callers() -> None:
+    """Refuses such an array if one of its operators has led here, as `table * x` does."""
+    for frame, _ in traceback.walk_stack(sys._getframe(1)):
+        is_ours = str(frame.f_globals.get("__name__")).startswith("kfuse.")
+        if frame.f_code.co_name.startswith("__") and not is_ours:
+            _check_kind(type(frame.f_locals.get("self")))
+
+
 @functools.lru_cache(maxsize=256)
 def _has_own_meaning(kind: type) -> bool:
     if issubclass(kind, np.ndarray):
         added = (base for base in kind.__mro__ if base not in np.memmap.__mro__)
-        return any(
-            hasattr(np.ndarray, name) for base in added for name in vars(base).keys() - _HARMLESS
-        )
+        return any(not _BEHAVIOUR.isdisjoint(vars(base)) for base in added)
     if issubclass(kind, np.generic) or not (hasattr(kind, "__array__") or hasattr(kind, "shape")):
         return False
     if any(getattr(kind, name, None) for name in _PROTOCOLS):

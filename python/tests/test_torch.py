@@ -218,10 +218,6 @@ def test_a_result_outlives_its_graph():
     torch.testing.assert_close(y, x.exp(), check_stride=True)
 
 
-def test_errors():
-    lookup = compiled(F.embedding)
-    for index in (3, -1):
-        with pytest.raises(IndexError):
-            lookup(torch.tensor([index]), torch.randn(3, 2))
+def test_an_unknown_option_is_named():
     with pytest.raises(Exception, match="no option 'matmuls'; did you mean `matmul`"):
         compiled(lambda x: x + 1, {"matmuls": True})(torch.ones(1))

@@ -8,7 +8,13 @@ from .context import implements
 from .number import Number, hint
 from .shaping import at_least_1d, lengths
 from .storage import Window
-from .tracer import Tracer, array, op
+from .tracer import Tracer, array, op, stored
+
+_WIDE = (np.int32, np.int64, np.float32, np.float64)
+
+
+def _fill(number: Any, dtype: Any) -> Any:
+    return np.full((), number, dtype)[()]
 
 
 @implements(np.full)
@@ -18,7 +24,8 @@ def _full(
     dims = lengths(shape)
     if any(n < 0 for n in dims):
         raise ValueError("negative dimensions are not allowed")
-    value = array(fill_value, dtype)
+    is_typeless = dtype is None or type(fill_value) in (list, tuple)
+    value = array(array(fill_value), dtype) if is_typeless else stored(fill_value, dtype, _fill)
     value = value.reshape(value.shape[max(value.ndim - len(dims), 0) :])
     return Tracer(op("broadcast_to", value, dims).value)
 
@@ -77,9 +84,9 @@ def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> T
     if stop is None:
         start, stop = 0, start
     bounds = [hint(bound) for bound in (start, stop, step)]
-    # NumPy gives a narrow type its first two elements, and adds their difference from there on.
+    # NumPy converts the first two elements and adds their difference, which shows in other types.
     is_wide = np.result_type(np.int64, *bounds) == np.int64 and (
-        dtype is None or np.dtype(dtype).itemsize > 2
+        dtype is None or np.dtype(dtype) in _WIDE
     )
     if not (is_wide and all(isinstance(bound, int | np.integer) for bound in bounds)):
         return array(np.arange(*map(_pinned, (start, stop, step)), dtype=dtype))

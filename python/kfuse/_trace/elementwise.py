@@ -10,9 +10,8 @@ import numpy as np
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
 from .context import implements
-from .number import Number, compute
-from .rehearsal import rehearsed
-from .tracer import Tracer, array, deliver, is_weak, op, result_type
+from .rehearsal import dummy, rehearsed
+from .tracer import Tracer, array, deliver, is_weak, op, result_type, stored
 
 
 @implements(np.where)
@@ -22,14 +21,8 @@ def _where(condition: Any, x: Any = None, y: Any = None) -> Tracer:
             "kfuse cannot trace numpy.where with one argument, as its shape depends on the data"
         )
     dtype = result_type(x, y)
-    return Tracer(op("where", array(condition, BOOL), _choice(x, dtype), _choice(y, dtype)).value)
-
-
-def _choice(x: Any, dtype: Any) -> Tracer:
-    """Versions of NumPy differ in what `where` makes of an int that is beyond the type."""
-    if is_weak(x) and dtype in INTEGERS:
-        x = compute(_chosen, x, dtype) if type(x) is Number else _chosen(x, dtype)
-    return array(x, dtype)
+    x, y = stored(x, dtype, _chosen), stored(y, dtype, _chosen)
+    return Tracer(op("where", array(condition, BOOL), x, y).value)
 
 
 def _chosen(number: int, dtype: Any) -> Any:
@@ -39,9 +32,9 @@ def _chosen(number: int, dtype: Any) -> Any:
 @rehearsed(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
     dtype = result_type(*choicelist, default)
-    result = _choice(default, dtype)
+    result = stored(default, dtype, _chosen)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        result = _where(condition, _choice(choice, dtype), result)
+        result = _where(condition, stored(choice, dtype, _chosen), result)
     return result
 
 
@@ -64,7 +57,7 @@ def _clip(
         low = None if is_weak(low) and isinstance(low, int) and low <= limits.min else low
         high = None if is_weak(high) and isinstance(high, int) and high >= limits.max else high
     if dtype is None:
-        dtype = result_type(x, *(bound for bound in (low, high) if bound is not None))
+        dtype = np.clip(dummy(x), dummy(low), dummy(high)).dtype
     x = array(x, dtype).copy()
     x = x if low is None else np.maximum(x, array(low, dtype))
     x = x if high is None else np.minimum(x, array(high, dtype))
@@ -96,9 +89,10 @@ def _astype(
 ) -> Tracer:
     if casting == "same_value":
         raise UnsupportedError("kfuse cannot trace casting='same_value'")
-    if not np.can_cast(x.dtype, dtype, casting):
-        raise TypeError(f"cannot cast {x.dtype} to {np.dtype(dtype)} with casting rule {casting!r}")
-    result = array(x, np.dtype(dtype))
+    wanted = np.dtype(dtype)
+    if not np.can_cast(x.dtype, wanted, casting):
+        raise TypeError(f"cannot cast {x.dtype} to {wanted} with casting rule {casting!r}")
+    result = array(x, wanted)
     return x if result is x and not copy else Tracer(result.value, is_scalar=x.is_scalar)
 
 
@@ -160,7 +154,7 @@ implements(np.iscomplexobj)(lambda x: False)
 implements(np.real)(lambda val: val)
 # Only the method comes here, and unlike the ufunc it makes no copy.
 implements(np.conjugate)(lambda x: x)
-implements(np.imag)(lambda val: np.zeros_like(val)[()] if val.is_scalar else np.zeros_like(val))
+rehearsed(np.imag)(lambda val: np.broadcast_to(array(0, val.dtype), val.shape))
 rehearsed(np.fix)(lambda x, out=None: np.trunc(x, out=out))
 rehearsed(np.isposinf)(lambda x, out=None: np.equal(x, np.inf, out=out))
 rehearsed(np.isneginf)(lambda x, out=None: np.equal(x, -np.inf, out=out))

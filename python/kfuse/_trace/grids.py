@@ -14,7 +14,7 @@ from .draft import Value
 from .rehearsal import rehearsed
 from .shaping import at_least_1d, lengths
 from .storage import Window
-from .tracer import Tracer, array, op, result_type
+from .tracer import Tracer, array, dtype_of, op, result_type
 
 
 def _part(x: Any, axis: int, start: Any, stop: Any) -> Any:
@@ -71,7 +71,8 @@ def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 
 @implements(np.gradient)
 def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
-    x = array(f, np.float64 if array(f).dtype in INTEGERS else None)
+    x = array(f, np.float64 if dtype_of(f) in INTEGERS else None)
+    dtype = x.dtype if np.issubdtype(x.dtype, np.inexact) else np.float64
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if any(array(spacing).ndim for spacing in spacings):
         raise UnsupportedError("kfuse traces numpy.gradient only with even spacing")
@@ -85,7 +86,7 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
         first = (_part(x, along, 1, 2) - _part(x, along, None, 1)) / step
         inner = (_part(x, along, 2, None) - _part(x, along, None, -2)) / (2.0 * step)
         last = (_part(x, along, -1, None) - _part(x, along, -2, -1)) / step
-        slopes.append(np.concatenate([first, inner, last], along, dtype=x.dtype, casting="unsafe"))
+        slopes.append(np.concatenate([first, inner, last], along, dtype=dtype, casting="unsafe"))
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 

@@ -15,7 +15,7 @@ from .draft import Value
 from .number import Number
 from .rehearsal import rehearsed
 from .storage import Window
-from .tracer import Tracer, array, deliver, dtype_of, holds_traced, op
+from .tracer import Tracer, array, assigned, deliver, dtype_of, holds_traced, op
 
 
 class _Chosen(NamedTuple):
@@ -45,7 +45,7 @@ def _setitem(x: Tracer, key: Any, new: Any) -> None:
     if type(key) is not tuple and _is_mask(key):
         return _assign_where(x, array(key), array(new, x.dtype))
     given = _entries(key)
-    entries, value = _normalised(x, given), array(new, x.dtype)
+    entries, value = _normalised(x, given), assigned(new, x.dtype)
     indices = [entry for entry in entries if type(entry) is Tracer]
     if any(index.ndim for index in indices):
         raise UnsupportedError(
@@ -78,6 +78,8 @@ def _assign_where(x: Tracer, mask: Tracer, new: Tracer) -> None:
     spare = x.ndim - mask.ndim
     if mask.value.shape != x.value.shape[: mask.ndim]:
         raise OutOfRangeError(f"{mask!r} is no mask for {x!r}")
+    if not spare and new.ndim > 1:
+        raise UnsupportedError("a value to put under a mask of every axis has at most one axis")
     if any(n != 1 for n in new.shape[: max(new.ndim - spare, 0)]):
         raise UnsupportedError("kfuse traces `x[mask] = value` only with one value; use np.where")
     new = new.reshape(new.shape[max(new.ndim - spare, 0) :])

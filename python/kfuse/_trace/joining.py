@@ -7,10 +7,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import GraphError, UnsupportedError
 from .context import implements
-from .number import Number, compute
 from .rehearsal import rehearsed
 from .shaping import at_least_1d, at_least_2d, lengths
-from .tracer import Tracer, array, deliver, dtype_of, is_weak, op, result_type
+from .tracer import Tracer, array, assigned, deliver, dtype_of, is_weak, op, result_type
 
 
 @implements(np.concatenate)
@@ -101,6 +100,8 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
 
 @implements(np.pad)
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
+    if isinstance(pad_width, dict):
+        raise UnsupportedError("kfuse traces numpy.pad only with widths in a sequence, not a dict")
     x: Any = np.copy(array)
     widths = [list(lengths(pair)) for pair in _pairs(pad_width, array.ndim)]
     if any(width < 0 for pair in widths for width in pair):
@@ -117,7 +118,9 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
         before, after = (
             [
                 np.full_like(
-                    x, _assigned(value), shape=(*x.shape[:axis], width, *x.shape[axis + 1 :])
+                    x,
+                    assigned(value, x.dtype),
+                    shape=(*x.shape[:axis], width, *x.shape[axis + 1 :]),
                 )
             ]
             if width
@@ -126,17 +129,6 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
         )
         x = _concatenate([*before, x, *after], axis)
     return x
-
-
-def _assigned(value: Any) -> Any:
-    """`pad` makes an array of its values, so that an int wraps."""
-    return (
-        compute(np.asarray, value)
-        if type(value) is Number
-        else value
-        if type(value) is Tracer
-        else np.asarray(value)
-    )
 
 
 def _pairs(given: Any, rank: int) -> list[list[Any]]:

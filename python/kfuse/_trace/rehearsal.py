@@ -19,8 +19,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # The parameters that take an array, and those that take a list of them.
 _ARRAYS = frozenset(
-    """a b v x y x1 x2 m p A arr ary array values out where weights condition default a_min a_max
-    min max prepend append indices dst src dx rtol atol""".split()
+    """a b v val x y x1 x2 m p A arr ary array values out where weights condition default a_min
+    a_max min max prepend append indices dst src dx rtol atol""".split()
 )
 _LISTS = frozenset("arrays tup condlist choicelist".split())
 

@@ -138,7 +138,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
 
 @rehearsed(np.linalg.vector_norm)
 def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
-    x = array(x, _mean_type(array(x), None))
+    x = array(x, None if np.issubdtype(dtype_of(x), np.inexact) else np.float64)
     if ord is None or ord == 2:
         return np.sqrt(total(x * x, axis, keepdims=keepdims))
     if ord == math.inf:

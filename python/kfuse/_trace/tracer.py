@@ -12,7 +12,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from .._dtypes import FLOATS, INTEGERS, DType, supported, widened
 from .._errors import GraphError, UnsupportedError
 from .._faults import Fault
-from .._plain import check_plain, plain
+from .._plain import check_callers, check_plain, plain
 from . import storage
 from .context import current, dispatch
 from .draft import Value
@@ -138,8 +138,8 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def clip(self, min: Any = None, max: Any = None, *args: Any, **kwargs: Any) -> Any:
         return dispatch(np.clip, self, min, max, *args, **kwargs)
 
-    def reshape(self, *shape: Any, **options: Any) -> Any:
-        return dispatch(np.reshape, self, shape[0] if len(shape) == 1 else shape, **options)
+    def reshape(self, shape: Any, /, *more: Any, **options: Any) -> Any:
+        return dispatch(np.reshape, self, (shape, *more) if more else shape, **options)
 
     def transpose(self, *axes: Any) -> Any:
         return dispatch(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
@@ -151,9 +151,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         if array(value).ndim:
             raise ValueError("setting an array element with a sequence.")
         if not self.is_scalar:
-            self.assign(value)
+            self.assign(assigned(value, self.dtype))
 
     def view(self, dtype: Any = None) -> "Tracer":
+        if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+            if dtype is not np.ndarray:
+                self._refuse(f"make a {dtype.__name__} of")
+            dtype = None
         wanted = self.dtype if dtype is None else supported(dtype)
         view = self.through(
             Window("view", lambda x: _bitcast(x, wanted), lambda old, new: _bitcast(new, old.dtype))
@@ -244,6 +248,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         )
 
     def _refuse(self, action: str, advice: str = "return it instead") -> NoReturn:
+        check_callers()
         raise UnsupportedError(
             f"cannot {action} {self!r}, whose elements are not known while tracing; {advice}"
         )
@@ -332,6 +337,28 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
     check_plain(operand)
     known = np.asarray(operand, wanted)
     return _captured(np.asarray(known, supported(known.dtype)))
+
+
+def stored(value: Any, dtype: Any, store: Callable[[Any, DType], Any]) -> Tracer:
+    """As `array`. NumPy's functions differ on a number that an integer type cannot hold, which
+    some wrap and some reject, so `store` asks the one in question.
+    """
+    wanted: Any = supported(dtype)
+    if wanted in INTEGERS and type(value) is not Tracer and np.isscalar(hint(value)):
+        if not np.iinfo(wanted).min <= value <= np.iinfo(wanted).max:
+            value = compute(store, value, wanted) if type(value) is Number else store(value, wanted)
+    return array(value, wanted)
+
+
+def assigned(value: Any, dtype: DType) -> Tracer:
+    """What an assignment to an array of this type makes of the value."""
+    return stored(value, dtype, _assign)
+
+
+def _assign(number: Any, dtype: DType) -> Any:
+    place = np.empty(1, dtype)
+    place[0] = number
+    return place[0]
 
 
 def holds_traced(operand: Any) -> bool:

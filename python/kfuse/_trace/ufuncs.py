@@ -123,7 +123,7 @@ def _rehearse(function: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _reduce(function: Any, x: Any, out: Any, wanted: DType, **options: Any) -> Any:
-    options = {"axis": 0, **options}
+    x, options = Tracer(array(x).value), {"axis": 0, **options}
     if function in (np.sum, np.prod, np.cumsum, np.cumprod):
         return dispatch(function, x, **options, out=out)
     dtype = options.pop("dtype", None)

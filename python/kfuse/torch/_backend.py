@@ -14,6 +14,7 @@ from torch.fx.graph import _BoxedCodeGen
 from .._errors import InputError, suggestion
 from .._executable import Settings
 from ._decompositions import decompositions
+from ._doubles import narrow_doubles
 from ._region import Region
 from ._report import Report
 from ._stages import Stages
@@ -48,6 +49,7 @@ def backend(
 def _compile(
     settings: Settings, matmul: bool, kind: str, module: GraphModule, _: Sequence[Any]
 ) -> Callable[[list[Any]], Any]:
+    narrow_doubles(module.graph)
     roles, reasons = classify(module.graph, matmul)
     stages = Stages(module.graph, roles)
     graph, regions = Graph(), []

@@ -6,10 +6,14 @@ draw the numbers that they would in eager mode.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch._decomp import get_decompositions
+
+from . import _group_norm
+from ._rehearsal import rejection
 
 _NAMES = """
     _softmax _log_softmax _safe_softmax _softmax_backward_data _log_softmax_backward_data logsumexp
@@ -31,8 +35,22 @@ _NAMES = """
     sgn heaviside deg2rad rad2deg isposinf isneginf count_nonzero nansum aminmax std std_mean
     select_backward slice_backward select_scatter stack zero fill
 """.split()
+_CENTRED: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.native_group_norm.default: _group_norm.forward,
+    torch.ops.aten.native_group_norm_backward.default: _group_norm.backward,
+}
 
 
 @functools.cache
 def decompositions() -> dict[Any, Any]:
-    return get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES])
+    table = get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES])
+    for operation, centred in _CENTRED.items():
+        table[operation] = functools.partial(centred, table[operation])
+    return {operation: _unless_rejected(operation, rule) for operation, rule in table.items()}
+
+
+def _unless_rejected(operation: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        return NotImplemented if rejection(operation, args, kwargs) else rule(*args, **kwargs)
+
+    return decompose

@@ -10,10 +10,13 @@ from torch.fx import Node
 
 from .._arguments import Arguments
 from .._dtypes import BFLOAT16
+from .._errors import OutOfRangeError
 from .._executable import Settings
+from .._faults import BadIndexError
 from .._jit import Function
 from .._trace.context import current
 from .._trace.tracer import Tracer, op
+from .._traced import Traced
 from . import _meta
 from ._lowerings import lower
 
@@ -28,6 +31,7 @@ class Region:
         fakes = map(_meta.value, outputs)
         self._orders = [_meta.memory_order(x) or list(range(x.ndim)) for x in fakes]
         self._inverses = [np.argsort(order).tolist() for order in self._orders]
+        self._escaping = {i: _meta.value(x).dtype for i, x in enumerate(outputs) if _escapes(x)}
         self._names = [node.name for node in inputs]
         self._function = Function(self._evaluate, settings)
         self._last: Any = None
@@ -39,11 +43,41 @@ class Region:
         def kfuse_region(*arguments: Any) -> list[Any]:
             call = Arguments((), dict(zip(self._names, map(_to_numpy, arguments), strict=True)))
             traced, slots = self._last = self._function._find(call)
-            results = traced.run(call, slots, None)
+            tensors = self._allocate(traced, slots)
+            places = [
+                None if x is None else _to_numpy(x).transpose(order)
+                for x, order in zip(tensors, self._orders, strict=True)
+            ]
+            try:
+                results = traced.run(call, slots, places if self._escaping else None)
+            except OutOfRangeError as error:
+                raise BadIndexError(*error.args) from None
             self.calls += 1
-            return list(map(_to_torch, results, self._inverses))
+            triples = zip(tensors, results, self._inverses, strict=True)
+            return [_to_torch(result, axes) if x is None else x for x, result, axes in triples]
 
         return kfuse_region
+
+    def _allocate(self, traced: Traced, slots: list[Any]) -> list[Any]:
+        """PyTorch's own memory, which alone can be resized, for the results that the user may get.
+
+        The others are None, and come from the device's pool.
+        """
+        tensors: list[Any] = [None] * len(self.outputs)
+        if self._escaping:
+            assert traced.executable
+            sizes = traced.sizes(slots)
+            shapes = {name: shape for name, _, shape in traced.executable.graph.outputs}
+            for i, dtype in self._escaping.items():
+                shape = [
+                    n if isinstance(n, int) else n.evaluate(*[sizes[name] for name in n.sizes])
+                    for n in shapes[traced.results[i].which]
+                ]
+                lengths = [shape[axis] for axis in self._inverses[i]]
+                tensors[i] = torch.empty_permuted(
+                    lengths, self._orders[i], dtype=dtype, device="cpu"
+                )
+        return tensors
 
     def explain(self) -> str:
         traced, slots = self._last
@@ -59,6 +93,26 @@ class Region:
             current().label = node.name
             results.append(op("transpose", values[node], order))
         return results
+
+
+def _escapes(node: Node) -> bool:
+    """Whether the graph may return its memory, as it is or under a view."""
+    stack, seen = [node], {node}
+    while stack:
+        for user in stack.pop().users.keys() - seen:
+            if user.op == "output":
+                return True
+            if _may_alias(user):
+                stack.append(user)
+                seen.add(user)
+    return False
+
+
+def _may_alias(node: Node) -> bool:
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return True
+    is_marked = any(result.alias_info for result in node.target._schema.returns)
+    return is_marked or "unsafe" in node.target.__name__
 
 
 def _in_symbols(values: dict[Node, Any]) -> dict[Node, Any]:
@@ -92,9 +146,11 @@ def _in_symbols(values: dict[Node, Any]) -> dict[Node, Any]:
 def _to_numpy(argument: Any) -> Any:
     if not isinstance(argument, torch.Tensor):
         return argument
-    if argument.dtype is torch.bfloat16:
-        return argument.detach().resolve_neg().view(torch.int16).numpy().view(BFLOAT16)
-    return argument.numpy(force=True)
+    # `Tensor.numpy` would forbid resizing the tensor's storage for good.
+    tensor = argument.detach().resolve_neg()
+    if tensor.dtype is torch.bfloat16:
+        return np.from_dlpack(tensor.view(torch.int16)).view(BFLOAT16)
+    return np.from_dlpack(tensor)
 
 
 def _to_torch(result: Any, axes: list[int]) -> Any:

@@ -5,13 +5,15 @@ import operator
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node
+from torch.fx import Graph, Node, map_arg
 
 from .._trace.context import ACTIVE, Trace
 from .._trace.tape import Tape
 from .._trace.tracer import Tracer
 from . import _meta
+from ._doubles import is_double
 from ._lowerings import FREE, LOWERINGS, PRODUCTS, key, lower
+from ._rehearsal import rejection
 
 
 class Role(enum.Enum):
@@ -30,6 +32,8 @@ def classify(graph: Graph, matmul: bool) -> tuple[dict[Node, Role], dict[Node, s
             continue
         if node.target is operator.getitem:
             roles[node] = roles[node.args[0]]
+        elif _is_on_numbers(node, roles):
+            pass
         elif (reason := _obstacle(node, matmul)) is None:
             roles[node] = Role.FREE if key(node) in FREE else Role.FUSED
         elif _tensors(_meta.value(node)) and not getattr(node.target, "is_view", False):
@@ -41,6 +45,17 @@ def classify(graph: Graph, matmul: bool) -> tuple[dict[Node, Role], dict[Node, s
             if isinstance(fake, torch.Tensor) and _meta.memory_order(fake) is None:
                 roles[node], reasons[node] = Role.TORCH, "its result is not dense"
     return roles, reasons
+
+
+def _is_on_numbers(node: Node, roles: dict[Node, Role]) -> bool:
+    """Whether it works on doubles without axes, none of which a kernel has computed."""
+    operands = node.all_input_nodes
+    tensors = _tensors([_meta.value(x) for x in (node, *operands)])
+    return (
+        any(map(is_double, tensors))
+        and all(tensor.ndim == 0 for tensor in tensors)
+        and not any(is_double(_meta.value(x)) and roles[x] is Role.FUSED for x in operands)
+    )
 
 
 def _tensors(value: Any) -> list[Any]:
@@ -64,6 +79,8 @@ def _obstacle(node: Node, matmul: bool) -> str | None:
             return "a shape depends on the data"
     if any(_meta.hint(operand) is None for operand in operands):
         return "a number depends on the data"
+    if rejected := rejection(node.target, *map_arg((node.args, node.kwargs), _meta.value)):
+        return rejected
     try:
         shapes = _trial(node)
     except Exception as error:

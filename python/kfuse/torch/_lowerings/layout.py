@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from torch.fx import Node
 
-from ..._dtypes import FLOATS, INTEGERS
+from ..._dtypes import INTEGERS, widened
+from ..._faults import Fault
 from ..._trace.tracer import array, op
+from .scalars import converted, fitting
 from .table import FREE, LOCAL, lowers, result_dtype
 
 # What PyTorch writes for a slice that goes to the end.
@@ -62,7 +64,8 @@ def _split(node: Node, x: Any, size: Any, dim: int = 0) -> Any:
 
 
 def _full(node: Node, shape: Any, value: Any) -> Any:
-    return op("broadcast_to", array(value, result_dtype(node)), shape)
+    dtype = result_dtype(node)
+    return op("broadcast_to", converted(fitting(value, dtype), dtype), shape)
 
 
 def _filled(names: str, value: int) -> None:
@@ -80,12 +83,25 @@ lowers("new_empty_strided", LOCAL)(lambda node, x, shape, strides, **_: _full(no
 lowers("full", FREE)(lambda node, shape, value, **_: _full(node, shape, value))
 lowers("full_like", LOCAL)(lambda node, x, value, **_: _full(node, x.shape, value))
 lowers("new_full", LOCAL)(lambda node, x, shape, value, **_: _full(node, shape, value))
-lowers("scalar_tensor", FREE)(lambda node, value, **_: _full(node, (), value))
+
+
+@lowers("scalar_tensor", FREE)
+def _scalar_tensor(node: Node, value: Any, **options: Any) -> Any:
+    dtype = result_dtype(node)
+    return converted(fitting(value, np.dtype(float) if widened(dtype) != dtype else dtype), dtype)
 
 
 @lowers("arange", FREE)
-def _arange(_: Node, *bounds: Any, **options: Any) -> Any:
-    return np.arange(*bounds, like=array(0))
+def _arange(node: Node, *bounds: Any, **options: Any) -> Any:
+    if all(isinstance(bound, int) for bound in bounds):
+        return np.arange(*bounds, like=array(0))
+    if node.all_input_nodes:
+        raise NotImplementedError("kfuse takes fractions in `arange` only where all is constant")
+    # PyTorch computes these in `float64`, which the device may lack.
+    start, _, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if result_dtype(node) in INTEGERS:
+        raise NotImplementedError("kfuse takes no fractions in an `arange` of integers")
+    return array(start + step * np.arange(len(node.meta["val"])), result_dtype(node))
 
 
 @lowers("prims.iota", FREE)
@@ -97,7 +113,7 @@ def _iota(_: Node, length: Any, *, start: Any, step: Any, **options: Any) -> Any
 def _cat(node: Node, tensors: Any, dim: int = 0) -> Any:
     # An empty tensor with one axis goes with tensors of any shape.
     parts = [x for x in tensors if x.value.shape != (0,)] or tensors
-    return np.concatenate([array(x, result_dtype(node)) for x in parts], dim)
+    return np.concatenate([converted(x, result_dtype(node)) for x in parts], dim)
 
 
 @lowers("repeat", LOCAL)
@@ -122,7 +138,8 @@ def _constant_pad(_: Node, x: Any, pad: Any, value: Any = 0) -> Any:
     widths = _widths(x, pad)
     # A negative width cuts.
     x = x[tuple(slice(-a if a < 0 else None, b if b < 0 else None) for a, b in widths)]
-    return np.pad(x, [(max(a, 0), max(b, 0)) for a, b in widths], constant_values=value)
+    fill = converted(fitting(value, x.dtype), x.dtype)
+    return np.pad(x, [(max(a, 0), max(b, 0)) for a, b in widths], constant_values=fill)
 
 
 @lowers("reflection_pad1d reflection_pad2d reflection_pad3d", LOCAL)
@@ -144,27 +161,27 @@ def _slice_scatter(
     return result
 
 
-def _from_start(indices: Any, length: Any) -> Any:
+def _from_start(indices: Any) -> Any:
     """In these operations a negative index is an error, so it is moved out of the axis."""
     wide = array(indices, np.int64)
-    return np.where(wide < 0, wide - length, wide)
+    return np.where(wide < 0, Fault.NEGATIVE_INDEX.index, wide)
 
 
 @lowers("index_select")
 def _index_select(_: Node, x: Any, dim: int, index: Any) -> Any:
-    return np.take(x, _from_start(index.ravel(), x.shape[dim]), dim)
+    return np.take(x, _from_start(index.ravel()), dim)
 
 
 @lowers("embedding")
 def _embedding(_: Node, weight: Any, indices: Any, *backward_options: Any) -> Any:
-    return weight[_from_start(indices, weight.shape[0])]
+    return weight[_from_start(indices)]
 
 
 @lowers("gather")
 def _gather(_: Node, x: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Any:
     # The index may be shorter than the tensor on the other axes.
     x = x[tuple(slice(None if i == dim % x.ndim else n) for i, n in enumerate(index.shape))]
-    return np.take_along_axis(x, _from_start(index, x.shape[dim]), dim)
+    return np.take_along_axis(x, _from_start(index), dim)
 
 
 @lowers("index.Tensor _unsafe_index.Tensor")
@@ -188,6 +205,6 @@ def _scatter(_: Node, x: Any, dim: int, index: Any, value: Any) -> Any:
     if index.shape != (*x.shape[:along], 1, *x.shape[along + 1 :]):
         raise NotImplementedError("kfuse scatters only one element to a row")
     positions = op("arange", x.shape[along])
-    checked = positions[_from_start(index, x.shape[along])]
+    checked = positions[_from_start(index)]
     chosen = checked == positions.reshape([-1 if i == along else 1 for i in range(x.ndim)])
-    return np.where(chosen, array(value if x.dtype in FLOATS else int(value), x.dtype), x)
+    return np.where(chosen, converted(fitting(value, x.dtype), x.dtype), x)

@@ -1,12 +1,16 @@
 """Reductions, scans and matrix products."""
 
+import math
 from typing import Any
 
 import numpy as np
 from torch.fx import Node
 
+from ..._dtypes import widened
+from ..._trace.reductions import axes_of
 from ..._trace.tracer import array, op
-from .table import PRODUCTS, computed, lowers, result_dtype, widened
+from .scalars import fitting
+from .table import PRODUCTS, computed, lowers, unrounded
 
 
 def _axes(x: Any, dim: Any) -> Any:
@@ -21,8 +25,12 @@ def _reduction(names: str, function: Any) -> None:
     def lowering(
         node: Node, x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
     ) -> Any:
-        operand = computed(node, array(x, result_dtype(node)))
-        return function(operand, axis=_axes(x, dim), keepdims=keepdim)
+        # A mean alone does not round its operand to a 16-bit `dtype`.
+        return function(
+            (unrounded if function is np.mean else computed)(node, x),
+            axis=_axes(x, dim),
+            keepdims=keepdim,
+        )
 
 
 _reduction("sum", np.sum)
@@ -59,8 +67,20 @@ _with_position("min.dim", np.min, np.argmin)
 def _var_mean(
     node: Node, x: Any, dim: Any = None, *, correction: Any = None, keepdim: bool = False
 ) -> Any:
-    x, axes, less = computed(node, x), _axes(x, dim), 1 if correction is None else correction
-    return [np.var(x, axes, ddof=less, keepdims=keepdim), np.mean(x, axes, keepdims=keepdim)]
+    """Corrects a first mean, so that a constant row has exactly its own value and no variance."""
+    x, less = computed(node, x), 1 if correction is None else correction
+    over: Any = {"axis": _axes(x, dim), "keepdims": True}
+    first = x.mean(**over).clip(x.min(**over, initial=np.inf), x.max(**over, initial=-np.inf))
+    distance = x - first
+    error, squares = distance.mean(**over), (distance * distance).sum(**over)
+    axes = axes_of(x, over["axis"])
+    count = math.prod(x.shape[i] for i in axes)
+    corrected = np.maximum(squares - error * error * unrounded(node, count), 0)
+    variance = np.where(np.isinf(squares), squares, corrected) / unrounded(
+        node, max(count - less, 0)
+    )
+    mean = np.where(np.isfinite(error), first + error, first)
+    return [z if keepdim else z.squeeze(axes) for z in (variance, mean)]
 
 
 @lowers("var.correction")
@@ -70,12 +90,12 @@ def _var(node: Node, *args: Any, **kwargs: Any) -> Any:
 
 @lowers("cumsum")
 def _cumsum(node: Node, x: Any, dim: int, *, dtype: Any = None) -> Any:
-    return np.cumsum(computed(node, array(x, result_dtype(node))), dim)
+    return np.cumsum(computed(node, x), dim).reshape(x.shape)
 
 
 @lowers("cumprod")
 def _cumprod(node: Node, x: Any, dim: int, *, dtype: Any = None) -> Any:
-    return np.cumprod(computed(node, array(x, result_dtype(node))), dim)
+    return np.cumprod(computed(node, x), dim).reshape(x.shape)
 
 
 @lowers("mm.default bmm.default mv dot", PRODUCTS)
@@ -86,8 +106,12 @@ def _product(_: Node, x: Any, y: Any) -> Any:
 @lowers("addmm.default baddbmm.default addmv", PRODUCTS)
 def _add_product(node: Node, bias: Any, x: Any, y: Any, *, beta: Any = 1, alpha: Any = 1) -> Any:
     wide = widened(x.dtype)
-    product = op("matmul", array(x, wide), array(y, wide))
-    product = product if alpha == 1 else alpha * product
-    if beta == 0:  # Then even a NaN in the bias is ignored.
+    product: Any = op("matmul", array(x, wide), array(y, wide))
+    if alpha == 0:  # Then even a NaN in the product is ignored.
+        product = np.zeros_like(product)
+    elif alpha != 1:
+        product = unrounded(node, fitting(alpha, wide)) * product
+    if beta == 0:
         return product
-    return product + (computed(node, bias) if beta == 1 else beta * computed(node, bias))
+    bias = computed(node, bias)
+    return product + (bias if beta == 1 else unrounded(node, fitting(beta, wide)) * bias)

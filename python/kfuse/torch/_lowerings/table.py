@@ -9,6 +9,7 @@ from torch.fx import Node, map_arg
 from ..._dtypes import DType, widened
 from ..._trace.tracer import Tracer, array
 from .. import _meta
+from .scalars import converted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,5 +63,10 @@ def result_dtype(node: Node) -> DType:
 
 
 def computed(node: Node, operand: Any) -> Any:
-    """An operand in the type that the node computes in."""
-    return array(operand, widened(result_dtype(node)))
+    """An operand in the type that the node computes in, by way of the type of its result."""
+    return array(converted(operand, result_dtype(node)), widened(result_dtype(node)))
+
+
+def unrounded(node: Node, operand: Any) -> Any:
+    """The same for a number that PyTorch does not round to 16 bits first."""
+    return converted(operand, widened(result_dtype(node)))
