@@ -8,6 +8,7 @@ import numpy as np
 
 from . import _tree
 from ._arrays import DeviceArray, host
+from ._plain import check_plain
 
 
 class Arguments:
@@ -82,6 +83,7 @@ class Arguments:
             elif leaf is None or kind is bool or kind is str:
                 kinds.append(leaf)
             else:
+                check_plain(leaf)  # A sparse matrix has no `__array__`.
                 self.objects.append(i)
                 kinds.append(object)
         return kinds

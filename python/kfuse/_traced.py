@@ -16,6 +16,7 @@ from ._programs import Programs
 from ._ties import Tie
 from ._trace.context import ACTIVE, Trace
 from ._trace.draft import Value
+from ._trace.exact_types import refusing_exact_types
 from ._trace.number import Number, length
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
@@ -74,7 +75,8 @@ class Traced:
         try:
             leaves = self._stand_ins(trace, call, ties)
             before = {i: leaves[i].value for i in call.arrays}
-            returned, self._structure = run.perform(trace, leaves)
+            with refusing_exact_types():
+                returned, self._structure = run.perform(trace, leaves)
             wanted = [*returned, *run.stored()]
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}
             given = {id(leaves[i]): i for i in before}

@@ -1,7 +1,9 @@
 """The corners of NumPy: what it rejects, its scalars, its computing types and its tests of type."""
 
 import collections.abc
+import copy
 import numbers
+import sys
 
 import numpy as np
 import pytest
@@ -172,7 +174,7 @@ def test_float32_code_needs_no_doubles():
 def facts(x):
     kinds = [np.ndarray, np.generic, np.floating, np.integer, np.float32, np.bool_, float, int]
     kinds += [numbers.Number, numbers.Integral, collections.abc.Iterable, collections.abc.Sized]
-    names = "shape dtype __len__ __iter__ __setitem__ __round__ dot sort is_integer to_numpy mask"
+    names = "shape dtype __len__ __iter__ __setitem__ __round__ dot sort is_integer mask value"
     match x:
         case np.ndarray(ndim=0):
             case = "no axes"
@@ -195,6 +197,38 @@ def test_tests_of_type_go_as_they_do_in_numpy(dtype):
         return list(map(facts, [x, x[0], x[0, ...], x.max(), np.zeros_like(x[0]), x[0] * x[1]]))
 
     assert interpreted(function)(sample(3, dtype)) == function(sample(3, dtype))
+
+
+@pytest.mark.parametrize(
+    "code",
+    listed("""
+        type(x) is np.ndarray; type(x) != np.ndarray; type(x.max()) in (np.float32, np.float64)
+        issubclass(type(x), np.ndarray); t = type(x) then t is np.ndarray; type(s) is float
+        type(x).__name__ == 'ndarray'; {np.ndarray: 1}.get(type(x))
+        (lambda y: type(y) is np.ndarray)(x)
+        all(type(y) is np.ndarray for y in [x, x]); a = [x] then type(a[0]) is np.ndarray
+    """),
+)
+def test_a_test_of_the_exact_type_is_refused(code):
+    with pytest.raises(kfuse.UnsupportedError, match="use isinstance"):
+        interpreted(function_of(code, "xs"))(sample(3), 0.5)
+
+
+def test_other_uses_of_type_pass():
+    def function(x, n):
+        table = np.ones(3)
+        facts = [
+            type(x) is list,
+            type(table) is np.ndarray,
+            type(x) in (dict, tuple),
+            type(n) is int,
+        ]
+        return [*facts, copy.copy(x).astype(np.float32), isinstance(x, np.ndarray), bool(type(x))]
+
+    compiled, hook = interpreted(function), sys.gettrace()
+    for n in (1, 2, 3):
+        check(function, sample(3), n, compiled=compiled)
+    assert sys.gettrace() is hook
 
 
 def test_what_cannot_be_traced_is_not_taken_to_be_missing():

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -28,6 +29,8 @@ _METHODS = frozenset(
 )
 # The attributes that only arrays have, or only scalars.
 _OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
+# Traced code must not find these, as `getattr(x, "value", x)` would.
+_OURS = frozenset("assign cell is_scalar through value window".split())
 
 
 class _Unlisted(type):
@@ -166,6 +169,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
 
     def __getattribute__(self, name: str) -> Any:
         if name in _OF_ONE_KIND and not hasattr(self.__class__, name):
+            raise AttributeError(name)
+        if name in _OURS and not sys._getframe(1).f_globals.get("__name__", "").startswith(
+            "kfuse."
+        ):
             raise AttributeError(name)
         return object.__getattribute__(self, name)
 
