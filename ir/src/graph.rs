@@ -127,7 +127,7 @@ impl Body {
     }
 
     /// For each node, whether it is one of `roots` or among what they are computed from.
-    pub(crate) fn needed_by(&self, roots: &[NodeId]) -> SecondaryMap<NodeId, bool> {
+    pub fn needed_by(&self, roots: &[NodeId]) -> SecondaryMap<NodeId, bool> {
         let mut needed = SecondaryMap::<NodeId, bool>::new();
         roots.iter().for_each(|&id| needed[id] = true);
         for (id, node) in self.nodes.iter().rev() {

@@ -42,7 +42,7 @@ class Function(Wrapper, Generic[R]):
         if ACTIVE.get() is not None:
             return _inline(self._function(*args, **kwargs), out)
         call = Arguments(args, kwargs)
-        traced, slots = _core.in_default_mode(self._traces.find, call)
+        traced, slots = self._find(call)
         return traced.run(call, slots, out)
 
     def _find(self, call: Arguments) -> tuple[Traced, list[Any]]:

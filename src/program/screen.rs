@@ -132,12 +132,7 @@ fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
 
 /// In order, the indices of all gathers and what they are computed from.
 fn behind_indices(body: &Body) -> impl Iterator<Item = NodeId> {
-    let mut needed = SecondaryMap::<NodeId, bool>::new();
-    gathers(body).for_each(|(indices, _)| needed[indices] = true);
-    for (id, node) in body.nodes.iter().rev() {
-        if needed[id] {
-            node.args.iter().for_each(|&arg| needed[arg] = true);
-        }
-    }
+    let indices: Vec<_> = gathers(body).map(|(indices, _)| indices).collect();
+    let needed = body.needed_by(&indices);
     body.nodes.keys().filter(move |&id| needed[id])
 }

@@ -153,9 +153,7 @@ fn role(
             return Err("may take from any row of that axis".into());
         }
         Op::Matmul if (0..2).any(|arg| batched(arg) == Some(from(arg).len() - 1 - arg)) => {
-            return Err(
-                "adds along that axis; a sum of products can be batched".into()
-            );
+            return Err("adds along that axis; a sum of products can be batched".into());
         }
         Op::Reduce(reduce) => {
             if let Some(axis) = batched(0).filter(|axis| reduce.axes.contains(axis)) {
