@@ -535,3 +535,31 @@ def test_returned_dataclasses():
         report, frozen, cached = compiled(x)
         assert_close([vars(report), frozen.double], [vars(Report(x + 1)), x * 2])
         assert cached.w is x
+
+
+def test_an_array_that_is_given_twice_or_also_captured_is_itself():
+    box, other, rng = Box(fitted=X), X.copy(), np.random.default_rng(0)
+    for function in (
+        lambda x, y: x * 2 if x is y else y * 3,
+        lambda x, y: x * 2 if id(x) == id(y) else y * 3,
+        lambda x, y: x * 2 if x is not y and rng.random() < 1 else y * 3,
+        lambda x, y: x * 2 if y is box.fitted else box.fitted * 3,
+        lambda x, y: x * 2 if TABLE is y else y * 3,
+    ):
+        compiled = interpreted(function)
+        for y in (other, X, TABLE, other, X, TABLE):
+            assert_close(compiled(X, y), function(X, y))
+    with pytest.raises(kfuse.UnsupportedError, match="whether an array is `box.fitted`"):
+        interpreted(lambda x: x * rng.random() if x is box.fitted else x)(X)
+
+
+def test_catching_a_floating_point_error_is_refused():
+    def guarded(x):
+        try:
+            with np.errstate(divide="raise"):
+                return 1 / x
+        except FloatingPointError:
+            return x * 0
+
+    with pytest.raises(kfuse.UnsupportedError, match="np.isfinite"):
+        interpreted(guarded)(np.zeros(3))

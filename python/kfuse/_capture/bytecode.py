@@ -27,6 +27,8 @@ class Mentions:
     # The attributes and globals that it assigns, and those of them that `+=` and its kin assign.
     stores: set[str] = field(default_factory=set)
     updates: set[str] = field(default_factory=set)
+    # The variables and attributes beside an `is`, unless that compares with a constant.
+    identified: set[str] = field(default_factory=set)
     # Modules, with leading dots if they are relative.
     imports: set[str] = field(default_factory=set)
     # Whether it assigns to a subscript, or has `+=` on a local variable.
@@ -75,6 +77,8 @@ def _note(found: Mentions, steps: list[dis.Instruction], i: int, closure: tuple[
         found.mutates |= not target
     elif operation == "CONTAINS_OP" or (operation == "COMPARE_OP" and name in ("==", "!=")):
         found.compares = True
+    elif operation == "IS_OP" and steps[i - 1].opname != "LOAD_CONST":
+        found.identified.update(str(operand.argval) for operand in steps[i - 2 : i])
 
 
 def _cannot_be_called(steps: list[dis.Instruction], i: int) -> bool:

@@ -14,7 +14,7 @@ from .._traced import Result
 from . import blame
 from .copies import Copies, hidden
 from .nodes import Node, Role
-from .runs import Arranged, flattened, is_immutable
+from .runs import Arranged, flattened, is_immutable, with_identities
 from .survey import Survey
 from .writes import Snapshot, may_write_elements, may_write_items
 
@@ -69,6 +69,7 @@ class DryRun:
         self._inputs = {
             leaves[i].value: frozenset([i]) if i in self._free else None for i in call.arrays
         }
+        leaves = with_identities(survey, call, leaves)
         copies, snapshot = self._copies(leaves)
         for i, node in survey.arguments.items():
             leaves[i] = copies[node]

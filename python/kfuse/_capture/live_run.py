@@ -15,7 +15,7 @@ from .._trace.draft import Value
 from .._trace.tracer import Tracer
 from .._traced import Result, Traced
 from .nodes import Role
-from .runs import Arranged, flattened, is_immutable
+from .runs import Arranged, flattened, is_immutable, with_identities
 from .survey import Survey
 from .writes import Replacer, Snapshot, Write, may_write_elements, stand_ins
 
@@ -66,7 +66,7 @@ class LiveRun:
             if node.value.nbytes <= _SMALL or self._argument_in(node.value) is not None:
                 snapshot.watch_elements(node, node.value)
         trace.is_steady = _steady([n.value for n in self._arrays], [n.value for n in writable])
-        arranged = Arranged(call, leaves, survey)
+        arranged = Arranged(call, with_identities(survey, call, leaves), survey)
         originals = _tree.containers(call.tree, call.structure)
         behind = dict(zip(map(id, arranged.containers), originals, strict=True))
         try:

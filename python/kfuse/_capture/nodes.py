@@ -54,6 +54,7 @@ class Vocabulary:
     names: set[str] = field(default_factory=lambda: {"keys"})
     stores: set[str] = field(default_factory=set)
     updates: set[str] = field(default_factory=set)
+    identified: set[str] = field(default_factory=set)
     # The built-in and library functions that it uses.
     functions: set[str] = field(default_factory=set)
     # The `id` of each class that it may call.

@@ -37,9 +37,30 @@ def surveyed(
         logs,
     )
     try:
+        if "catches" in survey.words.traits and "FloatingPointError" in survey.words.functions:
+            raise UnsupportedError(
+                "the function catches FloatingPointError, which kernels never raise; test the "
+                "result with np.isfinite, and choose with np.where"
+            )
         yield survey, names
     finally:
         survey.release()
+
+
+def with_identities(survey: Survey, call: Arguments, leaves: list[Any]) -> list[Any]:
+    """The leaves, with one stand-in for all places of one array if the function could tell."""
+    if not survey.tests_identity:
+        return leaves
+    first = {id(call.leaves[i]): leaves[i] for i in reversed(call.arrays)}
+    free = {id(call.leaves[i]) for i in call.arrays if i >= call.given}
+    for node in survey.nodes:
+        is_compared = node.path.rpartition(".")[2] in survey.words.identified
+        if is_compared and id(node.value) in first and id(node.value) not in free:
+            raise UnsupportedError(
+                f"the function tests whether an array is `{node.path}`, which is also its "
+                "argument; test that outside jit, and pass the answer"
+            )
+    return [first.get(id(real), leaf) for real, leaf in zip(call.leaves, leaves, strict=True)]
 
 
 def _is_dataclass(container: Any) -> bool:

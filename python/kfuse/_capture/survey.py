@@ -87,6 +87,9 @@ class Survey:
         # Whether the code may read or assign attributes that it does not name.
         self.is_reflective = words.uses(library.REFLECTIVE) or "matches" in words.traits
         self.asks_for_classes = words.uses(library.CLASS_GETTERS)
+        self.tests_identity = bool(words.identified) or not words.functions.isdisjoint(
+            ["id", "is_"]
+        )
         self.nodes = []
         # The dotted names of what has state that cannot be read.
         self.volatile: set[str] = set()
@@ -217,6 +220,7 @@ class Survey:
         words.names |= found.attributes
         words.stores |= found.stores
         words.updates |= found.updates
+        words.identified |= found.identified
         words.traits.update(trait for trait, has in vars(found).items() if has is True)
         self.reader.add(f"{scope} = {node.variable}.__globals__")
         for name in sorted(found.globals):

@@ -50,6 +50,7 @@ class _Layout:
         self._arrays = {i: survey.nodes[i].path for i in arrays}
         compared = sum(survey.nodes[i].value.nbytes for i in arrays)
         self._room = max(1, min(_MOST_FAMILIES, _MOST_COMPARED // max(compared, 1)))
+        self._tests_identity = survey.tests_identity
         self.families: tuple[tuple[list[Any], Family], ...] = ()
 
     def key(self, call: Arguments, reached: list[Any]) -> list[Any]:
@@ -64,6 +65,10 @@ class _Layout:
         for i in self._arrays:
             array = reached[i]
             key += array.dtype, array.shape, array.nbytes <= _MOST_COMPARED and array.tobytes()
+        if self._tests_identity:
+            ids = [id(call.leaves[i]) for i in call.arrays] + [id(reached[i]) for i in self._arrays]
+            numbered: dict[int, int] = {}
+            key += [numbered.setdefault(each, len(numbered)) for each in ids]
         return key
 
     def family(self, key: list[Any]) -> Family | None:
