@@ -49,7 +49,9 @@ fn links_lead_to_files_and_headings() {
         words.chars().filter(|&c| c.is_alphanumeric() || "-_".contains(c)).collect()
     };
     let (mut broken, mut links) = (Vec::new(), 0);
-    let pages = files_under(root().join("docs")).into_iter().chain([root().join("README.md")]);
+    let pages = files_under(root().join("docs"))
+        .into_iter()
+        .chain(["README.md", "CHANGELOG.md"].map(|page| root().join(page)));
     for page in pages.filter(|page| page.extension().is_some_and(|kind| kind == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         let targets = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
