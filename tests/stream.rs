@@ -101,6 +101,8 @@ fn what_users_expect_is_streamed() {
         ("output y = reshape(arange(n * d), [n, d]) + n\noutput z = roll(x, n, axis=1)", 1),
         ("output y = reshape(x, [-1])\noutput z = cumsum(x, axis=1)\noutput k = w * 2", 1),
         ("output y = w[astype(x > 0, i32)]\noutput s = sum(x[:, :0])", 1),
+        ("i = i8(x * 40)\noutput g = i.T @ i\noutput t = (x > 0).T @ (x < 0)", 1),
+        ("i = u32(abs(x))\noutput g = stack([i.T, i.T + 1]) @ i[:, 0]", 1),
         ("output c = n * 1", 1),
         ("x[:, 0] = 7\noutput y = x + random_normal(1, 2, [n, d])", 1),
         ("output v = var(x, axis=0)\noutput y = x * 2", 2),

@@ -127,7 +127,8 @@ impl DType {
     }
 
     /// The type that arithmetic is carried out in: `f32` for the 16-bit floats.
-    pub(crate) fn computed(self) -> DType {
+    #[doc(hidden)]
+    pub fn computed(self) -> DType {
         match self {
             DType::F16 | DType::BF16 => DType::F32,
             other => other,

@@ -80,6 +80,12 @@ impl Error {
         Error::new(ErrorKind::InvalidInput, message)
     }
 
+    /// With the function that it arose in before its message.
+    pub(crate) fn within(mut self, function: &str) -> Error {
+        self.0.message = format!("{function}: {}", self.0.message);
+        self
+    }
+
     pub(crate) fn at(mut self, location: Location) -> Error {
         self.0.location = Some(location);
         self

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
-use crate::op::{Op, View};
+use crate::op::Op;
 use crate::{DType, Dim};
 
 /// A node of a graph. Operands come before their users.
@@ -25,14 +25,7 @@ pub struct Node {
 impl Node {
     /// The dimensions in its shape and in its operation.
     pub(crate) fn dims(&self) -> impl Iterator<Item = &Dim> {
-        let parameters = match &self.op {
-            Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => [Some(a), None],
-            Op::View(
-                View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. },
-            ) => [Some(a), Some(b)],
-            _ => [None, None],
-        };
-        self.shape.iter().chain(parameters.into_iter().flatten())
+        self.shape.iter().chain(self.op.dims())
     }
 }
 

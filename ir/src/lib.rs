@@ -11,6 +11,8 @@ pub mod bind;
 mod build;
 mod dim;
 mod dtype;
+#[doc(hidden)]
+pub mod equation;
 mod error;
 #[doc(hidden)]
 pub mod float_mode;
@@ -32,13 +34,15 @@ pub mod op;
 pub mod scalar;
 mod shape;
 #[doc(hidden)]
+pub mod slice;
+#[doc(hidden)]
 pub mod steps;
+#[doc(hidden)]
+pub mod strided;
 mod suggest;
 mod tensor;
 mod text;
 mod validity;
-#[doc(hidden)]
-pub mod window;
 
 pub use build::{Axes, Builder, Operand, PadMode, Subscript, Value, keepdims};
 pub use dim::Dim;
@@ -58,7 +62,7 @@ pub use {
 pub use {
     build::elementwise::ELEMENTWISE,
     limits::MAX_ELEMENTS,
-    shape::{checked_product, position},
+    shape::{broadcast_shapes, checked_product, infer_length, position},
     suggest::did_you_mean,
     tensor::{Memory, byte_count, check_length},
 };

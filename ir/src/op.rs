@@ -70,7 +70,7 @@ pub enum View {
         shift: Dim,
     },
     /// Element `[i, j, ...]` is element `start + i * strides[0] + j * strides[1] + ...` of a flat
-    /// input. No builder makes it: see [`window`](crate::window).
+    /// input. No builder makes it: see [`strided`](crate::strided).
     Strided {
         start: Dim,
         strides: Vec<Dim>,
@@ -262,7 +262,44 @@ impl Fill {
     }
 }
 
+/// The dimensions in an operation, by shared or by mutable reference as `$op` is.
+macro_rules! dims_in {
+    ($op:expr) => {{
+        let (pair, list) = match $op {
+            Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => ([Some(a), None], None),
+            Op::View(
+                View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. },
+            ) => ([Some(a), Some(b)], None),
+            Op::View(View::Strided { start, strides }) => ([Some(start), None], Some(strides)),
+            Op::Input(_)
+            | Op::Constant(_)
+            | Op::Array(_)
+            | Op::Arange
+            | Op::Map(_)
+            | Op::View(View::Reshape | View::Broadcast | View::Transpose(_))
+            | Op::Concat(_)
+            | Op::Gather(..)
+            | Op::Reduce(_)
+            | Op::Scan(..)
+            | Op::Matmul => ([None, None], None),
+        };
+        pair.into_iter().flatten().chain(list.into_iter().flatten())
+    }};
+}
+
 impl Op {
+    /// The dimensions that are its parameters, such as a slice's bounds.
+    pub fn dims(&self) -> impl Iterator<Item = &Dim> {
+        dims_in!(self)
+    }
+
+    /// The same operation, with `change` applied to each of its [dimensions](Op::dims).
+    pub fn map_dims(&self, change: impl Fn(&Dim) -> Dim) -> Op {
+        let mut op = self.clone();
+        dims_in!(&mut op).for_each(|dim| *dim = change(dim));
+        op
+    }
+
     /// The function's name in the language.
     pub fn name(&self) -> &'static str {
         match self {
@@ -276,7 +313,7 @@ impl Op {
             Op::View(View::Slice { .. }) => "slice",
             Op::View(View::Pad { .. }) => "pad",
             Op::View(View::Roll { .. }) => "roll",
-            Op::View(View::Strided { .. }) => "window",
+            Op::View(View::Strided { .. }) => "as_strided",
             Op::Concat(_) => "concat",
             Op::Gather(Gather::Take, _) => "take",
             Op::Gather(Gather::Along, _) => "take_along_axis",

@@ -1,4 +1,6 @@
-//! Shapes: the Rust values that spell one, its axes, and its count of elements.
+//! Shapes: the Rust values that spell one, and NumPy's rules for axes, broadcasting and -1.
+
+use std::sync::Arc;
 
 use crate::{Dim, Error, Result};
 
@@ -56,4 +58,36 @@ pub fn checked_product(dims: &[Dim]) -> Result<Dim> {
             None => Ok(total),
         }
     })
+}
+
+/// The shape that two broadcast to, or else the last two of their dimensions that differ.
+pub fn broadcast_shapes(a: &Arc<[Dim]>, b: &Arc<[Dim]>) -> Result<Arc<[Dim]>, [Dim; 2]> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    if long.ends_with(short) {
+        return Ok(long.clone());
+    }
+    let mut shape = long.to_vec();
+    for (dim, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        *dim = broadcast_dims(dim, other).ok_or_else(|| [dim.clone(), other.clone()])?.clone();
+    }
+    Ok(shape.into())
+}
+
+/// The length that two broadcast to. A named size is never taken for 1.
+pub(crate) fn broadcast_dims<'a>(a: &'a Dim, b: &'a Dim) -> Option<&'a Dim> {
+    if a.is(1) { Some(b) } else { (a == b || b.is(1)).then_some(a) }
+}
+
+/// `shape` with the length that gives it `count` elements in the place of its -1, if it has one.
+/// Where that length was rounded, the caller must check the count.
+pub fn infer_length(shape: &[Dim], count: &Dim) -> Result<Option<Vec<Dim>>> {
+    let mut shape = shape.to_vec();
+    if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
+        shape[free] = 1.into();
+        let Some(length) = count.quotient_if_whole(&checked_product(&shape)?) else {
+            return Ok(None);
+        };
+        shape[free] = length;
+    }
+    Ok(Some(shape))
 }

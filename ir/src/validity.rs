@@ -5,6 +5,7 @@ use crate::Dim;
 use crate::graph::Node;
 use crate::limits::{MAX_COUNT_TERMS, MAX_ELEMENTS, MAX_RANK};
 use crate::op::{Op, View};
+use crate::slice::Bounds;
 
 /// The limit that the form of `node` is beyond, whatever the sizes.
 pub(crate) fn excess(node: &Node) -> Option<String> {
@@ -60,10 +61,11 @@ pub(crate) fn problem(
                 true => i64::MIN,
                 false => written(value(stop)?, from_end[1]),
             };
-            let (its_first, its_count) = numpy_slice(start, stop, *step, length);
-            (its_count != taken || (taken > 0 && its_first != first)).then(|| {
-                let turned = if from_end[0] == (start < 0) { stop } else { start };
-                format!("has a bound that comes to {turned}, which counts from the other end")
+            let numpy =
+                Bounds::new(Some(start.into()), Some(stop.into()), *step, &length.into()).ok()?;
+            (!numpy.length().is(taken) || (taken > 0 && !numpy.start.is(first))).then(|| {
+                let bound = if from_end[0] == (start < 0) { stop } else { start };
+                format!("has a bound that comes to {bound}, which counts from the other end")
             })
         }
         Op::View(View::Pad { before, after, .. }) if negative(before) || negative(after) => {
@@ -78,14 +80,24 @@ pub(crate) fn problem(
         Op::Reduce(reduce) if reduce.needs_elements && reduce.axes.iter().any(empty) => {
             Some("has no value for an empty axis".into())
         }
-        _ => None,
+        Op::Input(_)
+        | Op::Constant(_)
+        | Op::Array(_)
+        | Op::Size(_)
+        | Op::Arange
+        | Op::Map(_)
+        | Op::View(
+            View::Reshape
+            | View::Broadcast
+            | View::Transpose(_)
+            | View::Pad { .. }
+            | View::Roll { .. }
+            | View::Strided { .. },
+        )
+        | Op::Concat(_)
+        | Op::Gather(..)
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul => None,
     }
-}
-
-/// The first index and the number of elements that NumPy takes from an axis.
-fn numpy_slice(start: i64, stop: i64, step: i64, length: i64) -> (i64, i64) {
-    let back = i64::from(step < 0);
-    let place = |at: i64| (if at < 0 { at + length } else { at }).clamp(-back, length - back);
-    let span = (place(stop) - place(start)) * step.signum();
-    (place(start), (span.max(0) as u64).div_ceil(step.unsigned_abs()) as i64)
 }

@@ -160,11 +160,11 @@ fn the_builder_reports_its_first_fault() {
 fn nonsense_is_refused_or_makes_a_graph_that_prints_and_runs() {
     const FUNCTIONS: &str = "where astype bitcast clip sum max argmin any mean var logsumexp cumsum \
         softmax layer_norm rms_norm reshape ravel transpose matrix_transpose swapaxes moveaxis \
-        broadcast_to expand_dims squeeze flip roll pad tile repeat concat stack take take_along_axis matmul \
+        broadcast_to expand_dims squeeze flip roll pad tile repeat concat stack take take_along_axis matmul einsum \
         tril asarray arange full zeros full_like pow fma nextafter floor_divide left_shift i8 bool";
     const ATOMS: &str = "x x x w i b n -n n-9 n//2 x.T x.shape x.size x[:0] i[0] 0 0 1 1 -1 2 3 -4 0.5 \
         inf nan 2**48 2**63 -2**63 2**126 1e300 true None f16 u64 [] [[]] [0] [1,0] [n,-1] [x,x] \
-        [[1,2],[0,3]] [2**48,0] 'wrap' 'é'";
+        [[1,2],[0,3]] [2**48,0] 'wrap' 'é' 'ii' '...,...' 'ij,j->'";
     const JOINTS: &str =
         ", , , , , , , , , , + * // % ** << - < ,axis= ,dtype= ,initial= ,keepdims=";
     const DAMAGE: &str = "( ) [ ] : . \\ \n \r # ' = ... \u{0} é 1e ;";

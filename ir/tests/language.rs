@@ -262,6 +262,9 @@ fn matrix_products_follow_numpy() {
          matmul(arange(4).reshape(2, 2), [1, 2]) => i64[2] 2 8
          arange(4).reshape(2, 1, 1, 2) @ arange(4).reshape(2, 2, 1) => i64[2, 2, 1, 1] 1 3 3 13
          a = arange(4).reshape(2, 2); a @= a; 2 * a @ [1, 0] => i64[2] 4 12
+         [[true, false], [false, false]] @ [[true, true], [true, false]] => bool[2, 2] true true false false
+         ones(256, bool) @ ones(256, bool) => bool[] true
+         ones([1, 0], bool) @ ones(0, bool) => bool[1] false
          i8([100, 100]) @ i8([1, 1]) => i8[] -56
          ones(4096, f16) @ ones(4096, f16) => f16[] 4096.0
          f32([-0.0, 0.0]) @ f32([1, -1]) => f32[] -0.0

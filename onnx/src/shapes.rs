@@ -1,7 +1,7 @@
 //! What definitions ask of types, shapes and axes. A check that depends on the sizes stops the import
 //! with what it needs, where the builder would only refuse.
 
-use kfuse_ir::{DType, Dim, Value, position};
+use kfuse_ir::{Dim, Value, broadcast_shapes};
 
 use crate::stop::{Step, Stop, invalid};
 
@@ -23,19 +23,12 @@ pub fn fixed(dim: &Dim) -> Step<i64> {
 }
 
 pub fn axis(x: Value, number: i64) -> Step<usize> {
-    position(number, x.rank()).map_or_else(|| invalid(format!("{x} has no axis {number}")), Ok)
+    Ok(x.resolve_axis(number)?)
 }
 
 /// The axes that the numbers mean, none of them twice.
 pub fn axes(x: Value, numbers: &[i64]) -> Step<Vec<usize>> {
-    let mut axes = Vec::new();
-    for &number in numbers {
-        match axis(x, number)? {
-            axis if axes.contains(&axis) => return invalid(format!("axis {axis} is named twice")),
-            axis => axes.push(axis),
-        }
-    }
-    Ok(axes)
+    Ok(x.resolve_axes(numbers)?)
 }
 
 /// The axes of `x` from `first` on.
@@ -45,8 +38,11 @@ pub fn axes_from(x: Value, first: usize) -> Vec<i64> {
 
 /// Requires two dimensions to be equal. `clash` words the fault if they can never be.
 pub fn equate(a: &Dim, b: &Dim, clash: impl FnOnce() -> String) -> Step<()> {
+    if a == b { Ok(()) } else { unequal(a, b, clash) }
+}
+
+fn unequal<T>(a: &Dim, b: &Dim, clash: impl FnOnce() -> String) -> Step<T> {
     match (a - b).as_constant() {
-        Some(0) => Ok(()),
         Some(_) => invalid(clash()),
         None => Err(Stop::NeedsEqual(a.clone(), b.clone())),
     }
@@ -63,15 +59,14 @@ pub fn shaped<'g>(x: Value<'g>, shape: &[Dim]) -> Step<Value<'g>> {
 
 /// The shape that two shapes broadcast to.
 pub fn broadcast(a: &[Dim], b: &[Dim]) -> Step<Vec<Dim>> {
-    let (mut shape, short) = if a.len() >= b.len() { (a.to_vec(), b) } else { (b.to_vec(), a) };
-    for (dim, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        if dim.is(1) {
-            *dim = other.clone();
-        } else if !other.is(1) {
-            equate(dim, other, || format!("the shapes {a:?} and {b:?} do not broadcast"))?;
-        }
+    broadcast_or(a, b, || format!("the shapes {a:?} and {b:?} do not broadcast"))
+}
+
+fn broadcast_or(a: &[Dim], b: &[Dim], clash: impl FnOnce() -> String) -> Step<Vec<Dim>> {
+    match broadcast_shapes(&a.into(), &b.into()) {
+        Ok(shape) => Ok(shape.to_vec()),
+        Err([a, b]) => unequal(&a, &b, clash),
     }
-    Ok(shape)
 }
 
 /// Requires `x` to broadcast to a shape without changing it.
@@ -80,14 +75,13 @@ pub fn within<'g>(x: Value<'g>, shape: &[Dim]) -> Step<Value<'g>> {
     if x.rank() > shape.len() {
         return invalid(clash());
     }
-    let dims = x.shape();
-    let mut pairs = dims.iter().rev().zip(shape.iter().rev()).filter(|(dim, _)| !dim.is(1));
-    pairs.try_for_each(|(a, b)| equate(a, b, clash)).map(|()| x)
+    let both = broadcast_or(shape, &x.shape(), clash)?;
+    both.iter().zip(shape).try_for_each(|(a, b)| equate(a, b, clash)).map(|()| x)
 }
 
 /// In `f32` if it is a 16-bit float, so that an operator of several steps rounds once.
 pub fn wide(x: Value) -> Value {
-    if matches!(x.dtype(), DType::F16 | DType::BF16) { x.astype(DType::F32) } else { x }
+    x.astype(x.dtype().computed())
 }
 
 /// A vector, shaped to broadcast along one of `rank` axes.

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use kfuse_ir::bind::{Sizes, Typed, out_of_range};
 use kfuse_ir::graph::Body;
-use kfuse_ir::window::Windows;
+use kfuse_ir::strided::StridePatterns;
 use kfuse_ir::{Error, Graph, Result};
 
 use super::screen::Screening;
@@ -133,7 +133,7 @@ impl Program {
         });
         let (shifted, unaligned) = request.placement();
         let layout = Layout { shifted, unaligned, replaced: request.replaced.to_vec() };
-        let windows = Windows::new(graph, strided);
+        let windows = StridePatterns::new(graph, strided);
         let (variant, sizes) = lock(&self.variants).get(&sizes, &windows, layout, self.pinned)?;
         let prepared = Arc::new(Prepared::new(variant, sizes, shapes));
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
-use kfuse_ir::window::Windows;
+use kfuse_ir::strided::StridePatterns;
 use kfuse_ir::{Graph, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -23,8 +23,8 @@ pub(super) struct Variants {
     device: Device,
     options: Options,
     /// The graph as it reads each set of windows.
-    forms: FxHashMap<Windows, Arc<(Graph, Classes)>>,
-    variants: FxHashMap<(Windows, Layout, Class, Knobs), Arc<Variant>>,
+    forms: FxHashMap<StridePatterns, Arc<(Graph, Classes)>>,
+    variants: FxHashMap<(StridePatterns, Layout, Class, Knobs), Arc<Variant>>,
     /// The settings that tuning found for each class, once they have been looked for.
     tuned: FxHashMap<SizeClass, Option<Knobs>>,
 }
@@ -95,7 +95,7 @@ impl Variants {
     pub fn get(
         &mut self,
         sizes: &Sizes,
-        (windows, strides): &(Windows, Vec<i64>),
+        (windows, strides): &(StridePatterns, Vec<i64>),
         layout: Layout,
         pinned: Option<Knobs>,
     ) -> Result<(Arc<Variant>, Sizes)> {

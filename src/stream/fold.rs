@@ -11,7 +11,6 @@ use super::stage::{Draft, Feed, Problem};
 
 pub struct Fold {
     pub id: NodeId,
-    pub operand: NodeId,
     reduce: Reduce,
     /// The operand's type and its batched axis.
     dtype: DType,
@@ -40,7 +39,14 @@ impl Fold {
     /// Node `id`, which reduces its operand's batched `axis`, before any row.
     pub fn new(problem: Problem, id: NodeId, axis: usize) -> Result<Fold> {
         let nodes = &problem.body().nodes;
-        let Op::Reduce(reduce) = &nodes[id].op else { unreachable!("a fold is a reduction") };
+        // A matrix product is a sum along the batched axis.
+        let sum = Reduce {
+            reducer: Reducer::Sum,
+            axes: vec![axis],
+            keepdims: false,
+            needs_elements: false,
+        };
+        let reduce = if let Op::Reduce(reduce) = &nodes[id].op { reduce } else { &sum };
         let operand = nodes[id].args[0];
         let (dtype, reducer) = (nodes[operand].dtype, reduce.reducer);
         let (row_shape, shape) = (problem.row_shape(operand), problem.row_shape(id));
@@ -59,7 +65,7 @@ impl Fold {
         } else {
             State::Running([filled(&shape, reducer.identity(dtype))?])
         };
-        Ok(Fold { id, operand, reduce: reduce.clone(), dtype, axis, per_row, shape, state })
+        Ok(Fold { id, reduce: reduce.clone(), dtype, axis, per_row, shape, state })
     }
 
     /// The rows of every batch but the last must be a multiple of this power of two.
@@ -86,12 +92,12 @@ impl Fold {
         }
     }
 
-    /// Adds to a stage what it computes for this fold from `x`, a batch of the operand.
+    /// Adds to a stage what it computes for this fold from a batch of each operand.
     pub fn take_in<'g>(
         &self,
         draft: &mut Draft<'g>,
         number: usize,
-        x: Value<'g>,
+        args: &[Value<'g>],
     ) -> Vec<Value<'g>> {
         let inputs = self.state().iter().enumerate().map(|(slot, tensor)| {
             let shape = tensor.shape().iter().map(|&n| n.into()).collect();
@@ -99,12 +105,12 @@ impl Fold {
         });
         let old: Vec<_> = inputs.collect();
         match self.state {
-            State::Subtrees(_) => vec![draft.replay(self.id, &[x])],
-            State::Blocks(_) => vec![self.blocks(x)],
-            State::Running(_) => vec![self.combine(old[0], draft.replay(self.id, &[x]))],
+            State::Subtrees(_) => vec![draft.replay(self.id, args)],
+            State::Blocks(_) => vec![self.blocks(args[0])],
+            State::Running(_) => vec![self.combine(old[0], draft.replay(self.id, args))],
             State::Best(_) => {
                 let axes = self.axes(|axis| axis >= self.axis);
-                let (best, position) = self.best(x, &axes);
+                let (best, position) = self.best(args[0], &axes);
                 let position = position + draft.first_row() * Dim::from(self.per_row);
                 let better = match self.reduce.reducer {
                     Reducer::ArgMax => best.greater(old[0]),

@@ -13,7 +13,8 @@ pub enum Role {
     Whole,
     /// This axis is a multiple of the size, and each batch computes its own stretch of it.
     Rows(usize),
-    /// A reduction of a `Rows` node over this, its batched axis. Whole once its pass has ended.
+    /// A reduction or an integer matrix product that adds along this, the batched axis of its first
+    /// operand. Whole once its pass has ended.
     Fold(usize),
 }
 
@@ -56,7 +57,8 @@ impl Roles {
             facts[id] = Facts {
                 role,
                 after: after + usize::from(matches!(role, Role::Fold(_))),
-                counts: args.clone().any(|arg| arg.counts) || is_parameter(&node.op, size),
+                counts: args.clone().any(|arg| arg.counts)
+                    || node.op.dims().any(|dim| mentions(dim, size)),
             };
         }
         let outputs = body.results.iter().map(|&id| facts[id]).filter(|f| f.role.axis().is_some());
@@ -153,7 +155,11 @@ fn role(
             return Err("may take from any row of that axis".into());
         }
         Op::Matmul if (0..2).any(|arg| batched(arg) == Some(from(arg).len() - 1 - arg)) => {
-            return Err("adds along that axis; a sum of products can be batched".into());
+            return match node.dtype.is_float() {
+                true => Err("adds along that axis; a sum of products can be batched".into()),
+                // A sum of integers has no order to keep.
+                false => Ok(Role::Fold(from(0).len() - 1)),
+            };
         }
         Op::Reduce(reduce) => {
             if let Some(axis) = batched(0).filter(|axis| reduce.axes.contains(axis)) {
@@ -212,19 +218,6 @@ fn batched_axis(shape: &[Dim], size: &str) -> Result<Option<usize>, String> {
             Err(format!("has an axis of length {}, which is no multiple of it", shape[axis]))
         }
         (axis, _) => Ok(axis),
-    }
-}
-
-/// Whether the operation itself, and not only its shape, depends on `size`.
-fn is_parameter(op: &Op, size: &str) -> bool {
-    match op {
-        Op::Size(dim)
-        | Op::View(
-            View::Roll { shift: dim, .. }
-            | View::Slice { start: dim, .. }
-            | View::Pad { before: dim, .. },
-        ) => mentions(dim, size),
-        _ => false,
     }
 }
 

@@ -69,12 +69,13 @@ impl Problem<'_> {
         let builder = Builder::new();
         let rows = Dim::from(UNITS) * unit;
         let mut draft = Draft { problem: *self, builder: &builder, rows, feeds: Vec::new() };
-        let operands = folds.iter().map(|fold| fold.operand);
-        let values = draft.copy(results.iter().copied().chain(operands));
+        let operands = |fold: &Fold| self.body().nodes[fold.id].args.iter().copied();
+        let values = draft.copy(results.iter().copied().chain(folds.iter().flat_map(operands)));
         let value = |id: NodeId| values[id].expect("each root was copied");
         let mut outputs: Vec<_> = results.iter().map(|&id| value(id)).collect();
         for (number, fold) in folds.iter().enumerate() {
-            let taken = fold.take_in(&mut draft, number, value(fold.operand));
+            let args: Vec<_> = operands(fold).map(value).collect();
+            let taken = fold.take_in(&mut draft, number, &args);
             outputs.extend(taken.into_iter().map(|v| v.labelled_as(self.body(), fold.id)));
         }
         for (number, value) in outputs.into_iter().enumerate() {

@@ -6,7 +6,7 @@ use super::{Builder, Operand, Value, neural};
 use crate::math::Function;
 use crate::op::{MapOp, Op};
 use crate::scalar::Scalar;
-use crate::{DType, Dim, Error, Result};
+use crate::{DType, Dim, Error, Result, broadcast_shapes};
 
 /// An elementwise function whose operands promote to one type.
 pub struct Elementwise {
@@ -233,31 +233,15 @@ impl<'g> Value<'g> {
 pub(super) fn broadcast(function: &str, values: &[Value]) -> Result<Arc<[Dim]>> {
     let mut shape = values[0].dims();
     for (i, value) in values.iter().enumerate().skip(1) {
-        shape = broadcast_shapes(&shape, &value.dims()).ok_or_else(|| {
+        shape = broadcast_shapes(&shape, &value.dims()).map_err(|_| {
             let mut earlier = values[..i]
                 .iter()
-                .filter(|other| broadcast_shapes(&other.dims(), &value.dims()).is_none());
+                .filter(|other| broadcast_shapes(&other.dims(), &value.dims()).is_err());
             let other = earlier.next().unwrap_or(&values[0]);
             Error::graph(format!("{function}: the shapes of {other} and {value} do not broadcast"))
         })?;
     }
     Ok(shape)
-}
-
-pub(crate) fn broadcast_shapes(a: &Arc<[Dim]>, b: &Arc<[Dim]>) -> Option<Arc<[Dim]>> {
-    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    if long.ends_with(short) {
-        return Some(long.clone());
-    }
-    let mut shape = long.to_vec();
-    for (dim, other) in shape.iter_mut().rev().zip(short.iter().rev()) {
-        if dim.is(1) {
-            *dim = other.clone();
-        } else if dim != other && !other.is(1) {
-            return None;
-        }
-    }
-    Some(shape.into())
 }
 
 fn map<'g>(op: MapOp, args: &[Value<'g>]) -> Value<'g> {

@@ -3,10 +3,10 @@
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use super::Value;
-use super::elementwise::{Takes, broadcast_shapes};
-use super::slice::Bounds;
+use super::elementwise::Takes;
 use crate::op::{Gather, Op};
-use crate::{Dim, Error, Result, position};
+use crate::slice::Bounds;
+use crate::{Dim, Error, Result, broadcast_shapes, position};
 
 /// One entry between the brackets of `x[...]`. Numbers, Rust's ranges and values convert to it.
 #[derive(Clone, Debug)]
@@ -141,7 +141,7 @@ impl<'g> Value<'g> {
         self.gather(Gather::Along, indices, axis, |axis| {
             let mut shape = self.shape();
             shape[axis] = 1.into();
-            let shape = broadcast_shapes(&shape.into(), &indices.dims())?;
+            let shape = broadcast_shapes(&shape.into(), &indices.dims()).ok()?;
             (indices.rank() == self.rank()).then(|| shape.to_vec())
         })
     }

@@ -1,8 +1,10 @@
 //! Builds graphs, inferring types and shapes. The first fault is kept, later operations do
 //! nothing, and [`Builder::finish`] reports it; so operators need no `?`.
 
+mod axes;
 mod bitcast;
 mod create;
+mod einsum;
 pub(crate) mod elementwise;
 mod finish;
 mod fold;
@@ -26,10 +28,10 @@ use std::sync::Arc;
 use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use axes::{Axes, keepdims};
 pub use index::Subscript;
 pub use operand::Operand;
 pub(crate) use operand::{Kind, Literal};
-pub use reduce::{Axes, keepdims};
 pub use shape::PadMode;
 
 use crate::float_mode::in_default_mode;
@@ -38,7 +40,7 @@ use crate::limits::{MAX_NAME_BYTES, MAX_NODES};
 use crate::op::Op;
 use crate::scalar::Scalar;
 use crate::validity::{excess, problem};
-use crate::{DType, Dim, Error, IntoShape, Result, position};
+use crate::{DType, Dim, Error, IntoShape, Result};
 
 /// Builds a [`Graph`](crate::Graph) from [`Value`]s.
 pub struct Builder(RefCell<Draft>);
@@ -253,12 +255,6 @@ impl<'g> Value<'g> {
     /// A constant of this value's type.
     fn number(self, value: f64) -> Value<'g> {
         self.builder.scalar(Scalar::from_float(self.dtype(), value))
-    }
-
-    /// The axis that a possibly negative number means.
-    fn axis(self, function: &str, axis: i64) -> Result<usize> {
-        position(axis, self.rank())
-            .ok_or_else(|| Error::graph(format!("{function}: {self} has no axis {axis}")))
     }
 
     fn attempt(self, operation: impl FnOnce() -> Result<Value<'g>>) -> Value<'g> {

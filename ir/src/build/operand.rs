@@ -182,9 +182,7 @@ impl Builder {
             },
         };
         for literal in literals {
-            literal
-                .check(dtype)
-                .map_err(|error| Error::graph(format!("{function}: {}", error.message())))?;
+            literal.check(dtype).map_err(|error| error.within(function))?;
         }
         Ok(operands.into_iter().map(|operand| self.constant(operand, dtype)).collect())
     }

@@ -1,9 +1,8 @@
 //! Matrix products.
 
-use super::elementwise::{Takes, broadcast_shapes};
 use super::{Operand, Value};
-use crate::Error;
 use crate::op::Op;
+use crate::{DType, Error, broadcast_shapes};
 
 impl<'g> Value<'g> {
     /// The matrix product over the last two axes, with the axes before them broadcast. A vector on
@@ -11,11 +10,11 @@ impl<'g> Value<'g> {
     ///
     /// Each element is a chain of `fma` over each 1024 steps of the shared axis, and the chains are
     /// added in pairs. The 16-bit floats accumulate in `f32` and round once, and integers wrap.
+    /// For bools, an element says whether any pair is true.
     pub fn matmul(self, other: impl Into<Operand<'g>>) -> Value<'g> {
         self.attempt(|| {
             let both = self.builder.promote("matmul", vec![self.into(), other.into()], false)?;
             let (x, y) = (both[0], both[1]);
-            Takes::Numbers.check("matmul", x)?;
             if let Some(scalar) = both.iter().find(|value| value.rank() == 0) {
                 return Err(Error::graph(format!("matmul needs an axis, and {scalar} has none")));
             }
@@ -32,7 +31,7 @@ impl<'g> Value<'g> {
                 )));
             }
             let batch =
-                broadcast_shapes(&left_batch.into(), &right_batch.into()).ok_or_else(|| {
+                broadcast_shapes(&left_batch.into(), &right_batch.into()).map_err(|_| {
                     Error::graph(format!(
                         "matmul: the leading axes of {x} and {y} do not broadcast"
                     ))
@@ -40,7 +39,10 @@ impl<'g> Value<'g> {
             let wide = x.dtype().computed();
             let args = [x.reshape(&left[..]).astype(wide), y.reshape(&right[..]).astype(wide)];
             let shape = [&batch[..], &[rows.clone(), columns.clone()]].concat();
-            let product = self.builder.add(Op::Matmul, &args, wide, shape)?;
+            let product = match wide {
+                DType::Bool => (args[0].expand_dims(-1) & args[1].expand_dims(-3)).any(-2),
+                _ => self.builder.add(Op::Matmul, &args, wide, shape)?,
+            };
             let kept = [(x, rows), (y, columns)].into_iter().filter(|side| side.0.rank() > 1);
             let shape: Vec<_> = batch.iter().chain(kept.map(|side| side.1)).collect();
             Ok(product.astype(x.dtype()).reshape(shape))

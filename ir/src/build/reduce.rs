@@ -1,72 +1,9 @@
 //! Reductions and scans.
 
-use std::ops::RangeFull;
-
-use super::Value;
 use super::elementwise::Takes;
+use super::{Axes, Value};
 use crate::op::{Op, Reduce, Reducer};
-use crate::{DType, Dim, Error, Result, checked_product};
-
-/// The axes of an operation: one number, an array of numbers, or `..` for all.
-/// Negative numbers count from the end.
-#[derive(Clone, Debug)]
-pub struct Axes {
-    numbers: Option<Vec<i64>>,
-    keep: bool,
-}
-
-/// These axes, to be left in a reduction's result with length 1.
-pub fn keepdims(axes: impl Into<Axes>) -> Axes {
-    axes.into().keep()
-}
-
-impl Axes {
-    pub(crate) fn keep(self) -> Axes {
-        Axes { keep: true, ..self }
-    }
-
-    pub(crate) fn of(numbers: Option<Vec<i64>>, keep: bool) -> Axes {
-        Axes { numbers, keep }
-    }
-
-    /// The axes of `value` that are meant, in the order given.
-    pub(super) fn resolve(&self, function: &str, value: Value) -> Result<Vec<usize>> {
-        let Some(numbers) = &self.numbers else { return Ok((0..value.rank()).collect()) };
-        let mut axes = Vec::new();
-        for &number in numbers {
-            let axis = value.axis(function, number)?;
-            if axes.contains(&axis) {
-                return Err(Error::graph(format!("{function}: axis {axis} is named twice")));
-            }
-            axes.push(axis);
-        }
-        Ok(axes)
-    }
-}
-
-impl From<i64> for Axes {
-    fn from(axis: i64) -> Axes {
-        [axis].into()
-    }
-}
-
-impl From<&[i64]> for Axes {
-    fn from(axes: &[i64]) -> Axes {
-        Axes::of(Some(axes.to_vec()), false)
-    }
-}
-
-impl<const N: usize> From<[i64; N]> for Axes {
-    fn from(axes: [i64; N]) -> Axes {
-        axes[..].into()
-    }
-}
-
-impl From<RangeFull> for Axes {
-    fn from(_: RangeFull) -> Axes {
-        Axes::of(None, false)
-    }
-}
+use crate::{DType, Dim, checked_product};
 
 impl<'g> Value<'g> {
     /// The sum. Narrow integers and bools widen to 64 bits.

@@ -5,7 +5,6 @@ use cranelift_entity::EntityRef;
 use super::{Builder, Value};
 use crate::Dim;
 use crate::graph::{Body, NodeId};
-use crate::op::{Op, View};
 
 /// For passes that rebuild a graph. Not part of kfuse's public surface.
 #[doc(hidden)]
@@ -21,7 +20,7 @@ impl Builder {
         parameter: &dyn Fn(&Dim) -> Dim,
     ) -> Value<'g> {
         let node = &from.nodes[id];
-        let op = with_parameters(&node.op, parameter);
+        let op = node.op.map_dims(parameter);
         self.attempt(|| Ok(self.add(op, args, node.dtype, shape)?.labelled_as(from, id)))
     }
 }
@@ -37,28 +36,4 @@ impl<'g> Value<'g> {
         draft.labelled = draft.labelled.max(self.id.index() + 1);
         self
     }
-}
-
-fn with_parameters(op: &Op, parameter: &dyn Fn(&Dim) -> Dim) -> Op {
-    let mut op = op.clone();
-    let dims = match &mut op {
-        Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => vec![a],
-        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => {
-            vec![a, b]
-        }
-        Op::View(View::Strided { start, strides }) => strides.iter_mut().chain([start]).collect(),
-        Op::Input(_)
-        | Op::Constant(_)
-        | Op::Array(_)
-        | Op::Arange
-        | Op::Map(_)
-        | Op::View(View::Reshape | View::Broadcast | View::Transpose(_))
-        | Op::Concat(_)
-        | Op::Gather(..)
-        | Op::Reduce(_)
-        | Op::Matmul
-        | Op::Scan(..) => Vec::new(),
-    };
-    dims.into_iter().for_each(|dim| *dim = parameter(dim));
-    op
 }

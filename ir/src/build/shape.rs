@@ -1,10 +1,11 @@
 //! Views: operations that rearrange elements and compute nothing.
 
-use super::elementwise::broadcast_shapes;
 use super::{Axes, Operand, Subscript, Value};
 use crate::limits::MAX_RANK;
 use crate::op::{Fill, Op, View};
-use crate::{Dim, Error, IntoShape, Result, checked_product, position};
+use crate::{
+    Dim, Error, IntoShape, Result, broadcast_shapes, checked_product, infer_length, position,
+};
 
 /// What [`Value::pad`] fills with.
 #[derive(Clone, Debug)]
@@ -34,12 +35,7 @@ impl<'g> Value<'g> {
             }
             let count = checked_product(&self.dims())?;
             let refusal = || Error::graph(format!("reshape cannot make {self} into {asked:?}"));
-            let mut shape = asked.clone();
-            if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
-                shape[free] = 1.into();
-                let rest = checked_product(&shape)?;
-                shape[free] = count.quotient_if_whole(&rest).ok_or_else(refusal)?;
-            }
+            let shape = infer_length(&asked, &count)?.ok_or_else(refusal)?;
             // Where a division was rounded, only a call's sizes can tell whether the counts agree.
             let difference = checked_product(&shape)? - count;
             if !difference.is(0) && !difference.is_rounded() {
@@ -86,7 +82,7 @@ impl<'g> Value<'g> {
     pub fn broadcast_to(self, shape: impl IntoShape) -> Value<'g> {
         self.attempt(|| {
             let shape = shape.into_shape();
-            if broadcast_shapes(&self.dims(), &shape[..].into()).as_deref() != Some(&shape) {
+            if broadcast_shapes(&self.dims(), &shape[..].into()).as_deref() != Ok(&shape) {
                 return Err(Error::graph(format!("{self} does not broadcast to {shape:?}")));
             }
             if shape == self.shape() { Ok(self) } else { self.view(View::Broadcast, shape) }

@@ -5,90 +5,9 @@ use rustc_hash::FxHashSet;
 
 use super::Value;
 use crate::graph::{Body, Node, NodeId};
-use crate::limits::MAX_ELEMENTS;
 use crate::op::{Op, View};
-use crate::{DType, Dim, Error, Result};
-
-/// The fields of a [`View::Slice`].
-pub(super) struct Bounds {
-    pub start: Dim,
-    stop: Dim,
-    pub step: i64,
-    from_end: [bool; 2],
-}
-
-/// One bound of a slice.
-struct End {
-    /// Counted from the front.
-    at: Dim,
-    from_end: bool,
-    /// Whether some sizes may have NumPy count it from the other end.
-    may_turn: bool,
-}
-
-impl End {
-    fn plain(at: &Dim) -> End {
-        End { at: at.clone(), from_end: false, may_turn: false }
-    }
-
-    /// It moves into `low..=high` only where that is right for every size.
-    fn new(bound: Dim, length: &Dim, [low, high]: [&Dim; 2]) -> End {
-        let (from_end, (least, most)) = (bound.is_negative(), bound.bounds());
-        let at = if from_end { bound + length } else { bound };
-        if most <= -MAX_ELEMENTS && least == most || is_never_positive(&(&at - low)) {
-            End::plain(low)
-        } else if least >= MAX_ELEMENTS && least == most || is_never_positive(&(high - &at)) {
-            End::plain(high)
-        } else {
-            let may_turn = if from_end { most >= 0 } else { least < 0 };
-            let is_settled = !may_turn && at.as_constant().is_some();
-            End { at, from_end: from_end && !is_settled, may_turn }
-        }
-    }
-}
-
-fn is_never_positive(dim: &Dim) -> bool {
-    dim.is(0) || dim.is_negative()
-}
-
-impl Bounds {
-    /// `start:stop:step` of an axis with this length.
-    pub fn new(start: Option<Dim>, stop: Option<Dim>, step: i64, length: &Dim) -> Result<Bounds> {
-        if step == 0 {
-            return Err(Error::graph("a slice's step cannot be 0"));
-        }
-        let step = step.clamp(-MAX_ELEMENTS, MAX_ELEMENTS);
-        let (low, high) =
-            if step > 0 { (0.into(), length.clone()) } else { ((-1).into(), length - 1) };
-        let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
-        let end = |bound: Option<Dim>, usual| {
-            bound.map_or(End::plain(usual), |bound| End::new(bound, length, [&low, &high]))
-        };
-        let (start, stop) = (end(start, first), end(stop, last));
-        let is_sure = !start.may_turn && !stop.may_turn;
-        let from_end = [start.from_end, stop.from_end];
-        let bounds = Bounds { start: start.at, stop: stop.at, step, from_end };
-        let is_empty = bounds.start == *last || bounds.stop == *first;
-        match is_empty || is_sure && is_never_positive(&bounds.span()) {
-            true => Ok(Bounds::run(0.into(), &0.into())),
-            false => Ok(bounds),
-        }
-    }
-
-    /// `count` elements from `start`, all of which must be there.
-    pub fn run(start: Dim, count: &Dim) -> Bounds {
-        Bounds { stop: &start + count, start, step: 1, from_end: [false; 2] }
-    }
-
-    pub fn length(&self) -> Dim {
-        let span = self.span();
-        if span.is_negative() { 0.into() } else { span.ceil_div(self.step.abs()) }
-    }
-
-    fn span(&self) -> Dim {
-        (&self.stop - &self.start) * self.step.signum()
-    }
-}
+use crate::slice::Bounds;
+use crate::{DType, Dim, Result};
 
 impl<'g> Value<'g> {
     pub(super) fn sliced(self, axis: usize, bounds: Bounds) -> Result<Value<'g>> {

@@ -4,8 +4,8 @@
 //! The tensor is so read only at the position being computed, which lets a program that replaces
 //! it work in place, and leave alone the pieces of its loops that lie outside the part.
 
-use super::slice::Bounds;
 use super::{Operand, PadMode, Subscript, Value};
+use crate::slice::Bounds;
 use crate::{DType, Dim, Error, Result};
 
 /// Where a part lies along one axis.

@@ -2,7 +2,8 @@
 
 use super::pool::Pool;
 use super::{Profile, special_values, tensor};
-use crate::build::elementwise::{Takes, broadcast_shapes};
+use crate::broadcast_shapes;
+use crate::build::elementwise::Takes;
 use crate::scalar::Scalar;
 use crate::{Axes, DType, Dim, ELEMENTWISE, Value};
 
@@ -22,7 +23,7 @@ pub(super) fn partner<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
         0..2 => Some(literal(pool, dtype)),
         2..10 => pool.earlier(|y| {
             (pool.profile != Profile::Rows || y.rank() == x.rank())
-                && broadcast_shapes(&x.dims(), &y.dims()).is_some_and(|both| pool.fits(&both))
+                && broadcast_shapes(&x.dims(), &y.dims()).is_ok_and(|both| pool.fits(&both))
         }),
         10 => pool.axis(x).map(|(axis, dim)| {
             pool.draw("arange");

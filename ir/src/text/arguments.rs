@@ -64,6 +64,16 @@ impl<'a, 'g> Arguments<'a, 'g> {
         })
     }
 
+    /// All the arguments that are left of those by position.
+    pub fn rest<T>(&mut self, key: &str, read: impl Fn(&Item<'g>) -> Result<T>) -> Result<Vec<T>> {
+        let items: Result<_> = self.positional.by_ref().map(|item| read(&item)).collect();
+        items.map_err(|error| self.blame(key, error))
+    }
+
+    fn blame(&self, key: &str, error: Error) -> Error {
+        error.within(&format!("{}, argument `{key}`", self.function))
+    }
+
     fn read<T>(
         &mut self,
         keys: &'static str,
@@ -73,14 +83,7 @@ impl<'a, 'g> Arguments<'a, 'g> {
         self.asked.push(keys);
         let result =
             item.filter(|item| !matches!(item, Item::None)).map(|item| read(&item)).transpose();
-        result.map_err(|error| {
-            Error::graph(format!(
-                "{}, argument `{}`: {}",
-                self.function,
-                first(keys),
-                error.message()
-            ))
-        })
+        result.map_err(|error| self.blame(first(keys), error))
     }
 
     /// Reads an item as a tensor.

@@ -7,7 +7,9 @@ use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::op::Reducer;
 use crate::suggest::did_you_mean;
-use crate::{Axes, Builder, DType, Dim, Error, Operand, PadMode, Result, Value, checked_product};
+use crate::{
+    Axes, Builder, DType, Dim, Error, Operand, PadMode, Result, Value, checked_product, slice,
+};
 
 type Definition = for<'g> fn(&mut Arguments<'_, 'g>) -> Result<Value<'g>>;
 
@@ -44,6 +46,11 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         typed(a, |a, x| running(a, x, scan, 1))
     }),
     ("matmul", |a| Ok(a.tensor("x1 x")?.matmul(a.required("x2 y", Item::operand)?))),
+    ("einsum", |a| {
+        let subscripts = a.required("subscripts", Item::text)?;
+        let operands = a.builder.promote("einsum", a.rest("operands", Item::operand)?, false)?;
+        Ok(a.builder.einsum(&subscripts, &operands))
+    }),
     ("softmax", |a| Ok(a.floats()?.softmax(a.last_axis()?))),
     ("log_softmax", |a| Ok(a.floats()?.log_softmax(a.last_axis()?))),
     ("layer_norm", |a| {
@@ -377,9 +384,7 @@ fn arange<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
         return Err(Error::graph("the step of arange cannot be 0"));
     }
     let (count, dtype) = match (start.as_dim(), stop.as_dim(), step.int()) {
-        (Some(start), Some(stop), Ok(step)) => {
-            (((stop - start) * step.signum()).ceil_div(step.abs()), DType::I64)
-        }
+        (Some(start), Some(stop), Ok(step)) => (slice::count(&start, &stop, step), DType::I64),
         _ => (
             Dim::from(((stop.float()? - start.float()?) / step.float()?).ceil() as i64),
             a.builder.default_float(),

@@ -137,6 +137,13 @@ impl<'g> Item<'g> {
         }
     }
 
+    pub fn text(&self) -> Result<Rc<str>> {
+        match self {
+            Item::Text(text) => Ok(text.clone()),
+            _ => self.unexpected("a string"),
+        }
+    }
+
     pub fn as_dim(&self) -> Option<Dim> {
         if let Item::Size(dim) = self { Some(dim.clone()) } else { self.as_int().map(Dim::from) }
     }

@@ -1,6 +1,6 @@
 //! Operators that make a tensor from numbers and positions.
 
-use kfuse_ir::{DType, Dim, MAX_ELEMENTS, Tensor, Value, position};
+use kfuse_ir::{DType, Dim, MAX_ELEMENTS, Tensor, Value, position, slice};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{Operator, one};
@@ -97,8 +97,7 @@ fn range<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     } else if let (Some(start), Some(limit), Some(delta)) =
         (whole(start), whole(limit), whole(delta))
     {
-        let delta = fixed(&delta)?.clamp(-MAX_ELEMENTS, MAX_ELEMENTS);
-        ((limit - start) * delta.signum()).ceil_div(delta.abs())
+        slice::count(&start, &limit, fixed(&delta)?.clamp(-MAX_ELEMENTS, MAX_ELEMENTS))
     } else {
         let steps = (c.number(1)?.float() - c.number(0)?.float()) / c.number(2)?.float();
         if steps.is_nan() {

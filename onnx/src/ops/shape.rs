@@ -1,6 +1,7 @@
 //! Operators that read a shape or give the same elements another.
 
-use kfuse_ir::{DType, Dim, Value, checked_product, position};
+use kfuse_ir::slice::Bounds;
+use kfuse_ir::{DType, Dim, Value, checked_product, infer_length, position};
 
 use super::Role::{Data, Deciding, Pattern};
 use super::{ANY, Operator, one};
@@ -88,23 +89,19 @@ fn reshape_as_asked<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
             dim.clone_from(copied);
         }
     }
-    if let Some(free) = shape.iter().position(|dim| dim.is(-1)) {
-        shape[free] = 1.into();
-        let (count, rest) = (checked_product(&old)?, checked_product(&shape)?);
-        shape[free] = match count.exact_div(&rest) {
-            Some(length) => length,
-            None if fixed(&rest)? > 0 => count.floor_div(fixed(&rest)?),
-            None => return refuse(),
-        };
+    match infer_length(&shape, &checked_product(&old)?)? {
+        Some(shape) if !shape.iter().any(Dim::is_negative) => reshape(x, &shape),
+        None if shape.iter().any(|dim| dim.as_constant().is_none()) => Err(Stop::NeedsSizes),
+        _ => refuse(),
     }
-    if shape.iter().any(Dim::is_negative) { refuse() } else { reshape(x, &shape) }
 }
 
 fn shape_of<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let shape = c.input(0)?.shape();
-    let rank = shape.len() as i64;
-    let clamp = |at: i64| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize;
-    let dims = shape.get(clamp(c.int("start", 0)?)..clamp(c.int("end", rank)?)).unwrap_or_default();
+    let [start, stop] =
+        [c.optional_int("start")?, c.optional_int("end")?].map(|n| n.map(Dim::from));
+    let Bounds { start, stop, .. } = Bounds::new(start, stop, 1, &shape.len().into())?;
+    let dims = &shape[fixed(&start)? as usize..fixed(&stop)? as usize];
     let parts: Vec<_> = dims.iter().map(|dim| c.g.full([1], dim.clone(), DType::I64)).collect();
     Ok(if parts.is_empty() { c.g.arange(0) } else { c.g.concat(&parts, 0) })
 }

@@ -2,7 +2,7 @@
 //!
 //! Such an input becomes the flat run of memory from its lowest element to its highest, and a view
 //! of that. A stride becomes a named size, unless it is 0 or 1 or follows from a shorter one. So
-//! one program serves every window of a kind, and contiguous rows stay contiguous for the compiler.
+//! one program serves all strides of a kind, and contiguous rows stay contiguous for the compiler.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::op::{Op, View};
 
 /// The kinds of the strides of one input.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Window {
+struct Pattern {
     input: usize,
     start: Dim,
     strides: Vec<Dim>,
@@ -24,26 +24,26 @@ struct Window {
 
 /// How a call's inputs are strided, but for the values of the new sizes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Windows {
-    windows: Vec<Window>,
+pub struct StridePatterns {
+    patterns: Vec<Pattern>,
     sizes: Vec<String>,
 }
 
-impl Windows {
-    /// The windows of the inputs of `graph` that have strides, given in elements with 0 for an axis
+impl StridePatterns {
+    /// The patterns of the inputs of `graph` that have strides, given in elements with 0 for an axis
     /// of one element, and the values of their new sizes.
     pub fn new<'a>(
         graph: &Graph,
         strided: impl Iterator<Item = (usize, &'a [usize], &'a [isize])>,
-    ) -> (Windows, Vec<i64>) {
-        let (mut all, mut values) = (Windows::default(), Vec::new());
+    ) -> (StridePatterns, Vec<i64>) {
+        let (mut all, mut values) = (StridePatterns::default(), Vec::new());
         let mut prefix = "stride".to_owned();
         while graph.sizes().iter().any(|size| size.starts_with(&prefix)) {
             prefix.push('_');
         }
         for (input, shape, strides) in strided {
             let dims = graph.inputs()[input].shape();
-            let mut window = Window {
+            let mut pattern = Pattern {
                 input,
                 start: 0.into(),
                 strides: vec![0.into(); dims.len()],
@@ -64,24 +64,24 @@ impl Windows {
                 };
                 let reach = (&dims[axis] - 1) * &stride;
                 dense = (value.saturating_mul(shape[axis]), &stride * &dims[axis]);
-                window.span = window.span + &reach;
+                pattern.span = pattern.span + &reach;
                 if strides[axis] < 0 {
-                    (window.start, window.strides[axis]) = (window.start + reach, -&stride);
+                    (pattern.start, pattern.strides[axis]) = (pattern.start + reach, -&stride);
                 } else {
-                    window.strides[axis] = stride;
+                    pattern.strides[axis] = stride;
                 }
             }
-            all.windows.push(window);
+            all.patterns.push(pattern);
         }
         (all, values)
     }
 
     /// Whether every input is dense.
     pub fn is_empty(&self) -> bool {
-        self.windows.is_empty()
+        self.patterns.is_empty()
     }
 
-    /// `graph`, reading these windows. It is for compiling: the language cannot spell it.
+    /// `graph`, reading through these strides. It is for compiling: the language cannot spell it.
     pub fn apply(&self, graph: &Graph) -> Graph {
         let old = Body::of(graph);
         // The calls' sizes are checked against the graph itself.
@@ -101,7 +101,7 @@ impl Windows {
         for (id, node) in old.nodes.iter().take(old.inputs.len()) {
             add(&mut body, id, node.clone());
         }
-        for Window { input, start, strides, span } in &self.windows {
+        for Pattern { input, start, strides, span } in &self.patterns {
             let id = NodeId::new(*input);
             let flat: Arc<[Dim]> = [span.clone()].into();
             (body.nodes[id].shape, body.inputs[*input].shape) = (flat.clone(), flat);
