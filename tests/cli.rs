@@ -288,16 +288,17 @@ fn a_fault_in_a_graph_is_shown_in_its_line() {
     let folder = Folder::new();
     folder.write("bad.kf", "\u{feff}input 値: f32[n]\r\n\toutput y = 値 + exq(値) # \x1b[2J\r\n");
     let expected = "bad.kf:2:17: there is no function `exq`; did you mean `exp`?
-        output y = 値 + exq(値) # \\u{1b}[2J
-                        ^\n";
+  |
+2 |     output y = 値 + exq(値) # ␛[2J
+  |                     ^\n";
     assert_eq!(folder.run("emit bad.kf", 1).1, expected);
 
     let terms = "a + ".repeat(500);
     folder.write("long.kf", format!("{GRAPH}output y = {terms}$ {terms}"));
     let (_, err) = folder.run("emit long.kf", 1);
     let lines: Vec<_> = err.lines().collect();
-    assert!(lines[0].starts_with("long.kf:4:2012: ") && lines[1].len() < 140, "{err}");
-    assert_eq!(lines[1].find('$'), lines[2].find('^'));
+    assert!(lines[0].starts_with("long.kf:4:2012: ") && lines[2].len() < 140, "{err}");
+    assert_eq!(lines[2].find('$'), lines[3].find('^'));
 }
 
 #[test]
@@ -314,7 +315,7 @@ fn utf16_is_read_and_other_encodings_are_named() {
         }
     }
     folder.write("latin.kf", b"input x: f32[n]\n# caf\xe9\noutput x");
-    folder.fails("emit latin.kf", "latin.kf:2:6: byte 0xe9 is not UTF-8");
+    folder.fails("emit latin.kf", "latin.kf:2:6: this is not UTF-8");
 }
 
 #[test]

@@ -39,6 +39,26 @@ pub struct Location {
     pub column: usize,
 }
 
+/// A line ends with LF, CRLF or CR.
+#[doc(hidden)]
+impl Location {
+    /// The place of a byte offset.
+    pub fn in_text(text: &str, offset: usize) -> Location {
+        let (before, line) = lines(&text[..offset]).enumerate().last().unwrap_or_default();
+        Location { line: before + 1, column: line.chars().count() + 1 }
+    }
+
+    /// Its line of the text, and its byte offset in that.
+    pub fn line_in<'a>(&self, text: &'a str) -> (&'a str, usize) {
+        let line = lines(text).nth(self.line - 1).unwrap_or_default();
+        (line, line.char_indices().nth(self.column - 1).map_or(line.len(), |(offset, _)| offset))
+    }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split("\r\n").flat_map(|part| part.split(['\n', '\r']))
+}
+
 /// What went wrong, in a message that names the cause. Go by its [kind](Error::kind): the wording
 /// may change.
 #[derive(Clone, PartialEq, Eq)]
@@ -86,8 +106,9 @@ impl Error {
         self
     }
 
-    pub(crate) fn at(mut self, location: Location) -> Error {
-        self.0.location = Some(location);
+    /// Places it at a byte offset of a graph's text.
+    pub(crate) fn at(mut self, text: &str, offset: usize) -> Error {
+        self.0.location = Some(Location::in_text(text, offset));
         self
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::build::Literal;
 use crate::limits::MAX_NESTING;
-use crate::{Error, Location, Result, name};
+use crate::{Error, Result, name};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Token<'a> {
@@ -21,14 +21,6 @@ const SYMBOLS: &[&str] = &[
     "*=", "/=", "%=", "&=", "|=", "^=", "@=", "+", "-", "*", "/", "%", "&", "|", "^", "~", "<",
     ">", "=", "(", ")", "[", "]", ",", ":", ".", "@",
 ];
-
-/// An error at a byte offset of the text.
-pub(super) fn located(text: &str, offset: usize, error: Error) -> Error {
-    let before = &text[..offset];
-    let line = 1 + before.matches(['\n', '\r']).count() - before.matches("\r\n").count();
-    let column = 1 + before.chars().rev().take_while(|c| !matches!(c, '\n' | '\r')).count();
-    error.at(Location { line, column })
-}
 
 pub(super) fn too_deep() -> Error {
     Error::graph(format!("an expression may nest {MAX_NESTING} deep; name a part of it"))
@@ -58,7 +50,7 @@ impl<'a> Lexer<'a> {
             match self.step() {
                 Ok(Some(token)) => return (token, start),
                 Ok(None) => {}
-                Err(error) => self.outcome = Some(Err(located(self.text, self.at, error))),
+                Err(error) => self.outcome = Some(Err(error.at(self.text, self.at))),
             }
         }
         (Token::Finish, self.text.len())
@@ -145,7 +137,9 @@ fn word_or_symbol(text: &str, first: char) -> Result<(Token<'_>, usize)> {
             Some(symbol) => Ok((Token::Symbol(symbol), symbol.len())),
             None => {
                 let (shown, code) = (first.escape_debug(), first as u32);
-                fail(format!("unexpected character `{shown}` (U+{code:04X})"))
+                // Every other byte of ASCII is 0 in UTF-16.
+                let hint = if first == '\0' { "; save the graph as UTF-8" } else { "" };
+                fail(format!("unexpected character `{shown}` (U+{code:04X}){hint}"))
             }
         },
     }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::item::{Item, dtype_named};
-use super::lex::{Lexer, Token, located};
+use super::lex::{Lexer, Token};
 use super::precision::{Floats, evaluate};
 use crate::float_mode::in_default_mode;
 use crate::limits::MAX_COPIED_ITEMS;
@@ -97,7 +97,7 @@ impl<'a, 'g> Parser<'a, 'g> {
     /// Places the builder's fault, or else the result's, at `offset`.
     pub fn at<T>(&self, offset: usize, result: Result<T>) -> Result<T> {
         let result = self.builder.take_error().map_or(result, Err);
-        result.map_err(|error| located(self.text, offset, error))
+        result.map_err(|error| error.at(self.text, offset))
     }
 
     /// Counts a use of `item`. A list may hold another many times, so a few lines can name a huge one.
