@@ -1,4 +1,4 @@
-{# Loops. In `partial`, the first `count` lanes of each vector are real. #}
+{# Loops. In `tail`, the first `count` lanes of each vector are real. #}
 
 {% component scalars(i, start, end, unroll, code, X) %}
 {%- if unroll %}
@@ -9,26 +9,26 @@ for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
 }
 {% endcomponent %}
 
-{% component vectors(i, start, end, trips, lanes, unroll, whole, partial, ...rest) %}
+{% component vectors(i, start, end, trips, lanes, unroll, whole, tail, ...rest) %}
 {%- if unroll %}
 #pragma unroll
 {%- endif %}
 for (long {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
     {{ whole }}
 }
-{%- if partial %}
+{%- if tail %}
 if (({{ trips }}) % {{ lanes }} > 0) {
     const long count = ({{ trips }}) % {{ lanes }}, {{ i }} = {{ end }} - count;
-    {{ partial }}
+    {{ tail }}
 }
 {%- endif %}
 {% endcomponent %}
 
 {# Aligned for the widest vector, as helpers may take it for an array of vectors. #}
-{% component array(name, S, length, initial) %}
+{% component array(name, S, length, initial, unroll) %}
 {{ S }} {{ name }}[{{ length }}] __attribute__((aligned(128)));
 {%- if initial %}
-{%- if length <= 128 %}
+{%- if unroll %}
 #pragma unroll
 {%- endif %}
 for (int k = 0; k < {{ length }}; k++) {{ name }}[k] = {{ initial }};

@@ -111,20 +111,20 @@ KF_INLINE void {{ name }}(
 }
 {% endcomponent %}
 
-{# Each member of the group holds four vectors of the tile, which are `apart` rows from each other. #}
-{% component team_multiply(name, T, S, step, across, apart, ...rest) %}
+{# Each member of the work-group holds a vector of `rows` rows of the tile, which are `apart`. #}
+{% component group_multiply(name, lanes, T, S, step, rows, across, apart, ...rest) %}
 KF_INLINE {{ T }} {{ name }}_step({{ T }} a, {{ T }} b, {{ T }} c) { return {{ step }}; }
 
 KF_INLINE void {{ name }}(
     {{ S }} *tile, int depth, local const {{ S }} *left, int left_step, local const {{ S }} *right, int right_step)
 {
-    const int row = get_local_id(0) / {{ across }}, column = get_local_id(0) % {{ across }} * 4;
+    const int row = get_local_id(0) / {{ across }}, column = get_local_id(0) % {{ across }} * {{ lanes }};
     for (int k = 0; k < depth; k++) {
         const {{ T }} b = *(local const {{ T }} *)(right + k * right_step + column);
         #pragma unroll
-        for (int part = 0; part < 4; part++) {
+        for (int part = 0; part < {{ rows }}; part++) {
             const {{ T }} a = ({{ T }})(left[k * left_step + part * {{ apart }} + row]);
-            vstore4({{ name }}_step(a, b, vload4(part, tile)), part, tile);
+            vstore{{ lanes }}({{ name }}_step(a, b, vload{{ lanes }}(part, tile)), part, tile);
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

@@ -81,20 +81,20 @@ const bool large = {{ large }} >= 0;
 {{ code }}
 {% endcomponent %}
 
-{# Each task has a team of neighbouring work-items. #}
-{% component teams(X, group, team, locals, sizes, code) %}
+{# Each task has a thread group of neighbouring work-items. #}
+{% component work_groups(X, group, members, locals, sizes, code) %}
 {%- for local in locals %}
 local {{ local[1][0] }} {{ local[0] }}[{{ local[1][1] }}] __attribute__((aligned(64)));
 {%- endfor %}
 {%- for size in sizes %}
 const {{ X }} {{ size }} = {{ size }}_wide;
 {%- endfor %}
-{%- if team == 1 %}
+{%- if members == 1 %}
 const {{ X }} task = get_global_id(0);
-{%- elif team == group %}
+{%- elif members == group %}
 const {{ X }} task = get_group_id(0), member = get_local_id(0);
 {%- else %}
-const {{ X }} task = get_group_id(0) * {{ group // team }} + get_local_id(0) / {{ team }}, member = get_local_id(0) % {{ team }};
+const {{ X }} task = get_group_id(0) * {{ group // members }} + get_local_id(0) / {{ members }}, member = get_local_id(0) % {{ members }};
 {%- endif %}
 
 {{ code }}

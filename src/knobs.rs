@@ -26,7 +26,7 @@ enum Family {
 knobs! {
     /// The most work-items in a group.
     Group "group" Gpu [256, 128, 64, 512, 1024];
-    /// How many vectors each member of a team should take from a row.
+    /// How many vectors each member of a thread group should take from a row.
     Vectors "vectors" Gpu [4, 1, 16];
     /// The work-items for each core. With a few, one slow core holds up little.
     Shares "shares" Cpu [4, 1, 16];
@@ -62,8 +62,8 @@ impl Knobs {
         length * self.get(knob) / 100
     }
 
-    /// Each way of turning one knob of a family from its default.
-    pub fn turns(for_groups: bool) -> impl Iterator<Item = (Knob, u8)> {
+    /// Each way of changing one knob of a family from its default.
+    pub fn alternatives(for_groups: bool) -> impl Iterator<Item = (Knob, u8)> {
         let other = if for_groups { Family::Cpu } else { Family::Gpu };
         let rows = TABLE.iter().filter(move |row| row.2 != other);
         rows.flat_map(|row| (1..row.3.len() as u8).map(|choice| (row.0, choice)))
@@ -90,9 +90,9 @@ impl Knobs {
 
 impl fmt::Display for Knobs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let turned = TABLE.iter().filter(|row| self.0[row.0 as usize] > 0);
+        let changed = TABLE.iter().filter(|row| self.0[row.0 as usize] > 0);
         let words: Vec<String> =
-            turned.map(|row| format!("{}={}", row.1, self.get(row.0))).collect();
+            changed.map(|row| format!("{}={}", row.1, self.get(row.0))).collect();
         f.pad(&if words.is_empty() { "default".to_owned() } else { words.join(" ") })
     }
 }
@@ -104,9 +104,9 @@ mod tests {
     #[test]
     fn settings_read_back_and_strange_ones_do_not() {
         let mut knobs = Knobs::default();
-        for turn in Knobs::turns(false).chain(Knobs::turns(true)) {
+        for change in Knobs::alternatives(false).chain(Knobs::alternatives(true)) {
             assert_eq!(Knobs::parse(&knobs.to_string()), Some(knobs));
-            knobs = knobs.with(turn);
+            knobs = knobs.with(change);
         }
         assert_eq!(["lanes=3", "colour=1", "lanes", ""].map(Knobs::parse), [None; 4]);
     }

@@ -32,6 +32,7 @@ mod emit;
 mod explain;
 #[cfg(feature = "files")]
 pub mod files;
+mod flow;
 mod fuse;
 mod index;
 mod kernel;
@@ -42,9 +43,11 @@ pub mod onnx;
 mod options;
 mod plan;
 mod program;
+mod region;
 mod replacement;
 mod runtime;
 mod schedule;
+mod stage;
 pub mod stream;
 
 pub use explain::{Explanation, Profile};

@@ -4,7 +4,7 @@ use std::env;
 use std::time::Duration;
 
 use crate::knobs::{Knob, Knobs};
-use crate::machine::{Dice, Group, Machine};
+use crate::machine::{Dice, Family, Machine};
 use crate::runtime::{Cache, DeviceInfo, DeviceKind};
 
 /// A family of schedules. Any family runs on any device, and all give the same bits.
@@ -28,6 +28,7 @@ pub struct Options {
     pub(crate) tune: Option<Duration>,
     /// Settings that take the place of any that tuning found.
     pub(crate) knobs: Option<Knobs>,
+    #[cfg(feature = "testing")]
     scramble: Option<u64>,
     pub(crate) tamper: Option<fn(&str) -> String>,
     limits: [usize; 3],
@@ -50,6 +51,7 @@ impl Options {
             allow_inexact: env::var_os("KFUSE_ALLOW_INEXACT").is_some_and(|value| value == "1"),
             tune: None,
             knobs: None,
+            #[cfg(feature = "testing")]
             scramble: None,
             tamper: None,
             limits: [usize::MAX; 3],
@@ -129,14 +131,15 @@ impl Options {
     /// The facts about a device, or without one those of a common one.
     pub(crate) fn machine(&self, device: Option<&DeviceInfo>) -> Machine {
         let fact = |read: fn(&DeviceInfo) -> usize, usual| device.map_or(usual, read);
-        let dice = Dice::new(self.scramble);
-        let roll =
-            |usual, choices: &[usize]| dice.roll(choices.len()).map_or(usual, |i| choices[i]);
-        let for_groups = self.family(device) == Target::Gpu;
-        let turns = Knobs::turns(for_groups).filter(|_| dice.roll(12) == Some(0));
-        let knobs = turns.fold(self.knobs.unwrap_or_default(), Knobs::with);
+        #[cfg(feature = "testing")]
+        let dice = Dice::seeded(self.scramble);
+        #[cfg(not(feature = "testing"))]
+        let dice = Dice::default();
+        let target = self.family(device);
+        let changes = Knobs::alternatives(target == Target::Gpu).filter(|_| dice.choose(false, 12));
+        let knobs = changes.fold(self.knobs.unwrap_or_default(), Knobs::with);
         let [most_group, most_local, most_arguments] = self.limits;
-        let cores = roll(fact(|device| device.compute_units.max(1), 8), &[1, 2, 3, 16]);
+        let cores = dice.pick(fact(|device| device.compute_units.max(1), 8), &[1, 2, 3, 16]);
         let arguments =
             fact(|device| device.max_argument_bytes, 1024).min(most_arguments).min(1024) / 8;
         let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
@@ -146,32 +149,41 @@ impl Options {
         };
         let beyond_cache = (fact(|device| device.cache_bytes, 0) * 3 / 4).clamp(16 << 20, 64 << 20);
         let cpu = Machine {
-            lanes: roll(lanes, &[2, 4, 8, 8, 16]),
+            family: Family::Cpu,
+            lanes: dice.pick(lanes, &[2, 4, 8, 8, 16]),
             cores,
             work_items: cores * knobs.get(Knob::Shares),
-            group: None,
-            arguments: arguments.min(roll(arguments, &[16, arguments])),
-            allocation_bytes: fact(|device| device.max_allocation_bytes, usize::MAX),
+            work_group: 1,
+            local_bytes: 0,
             // PoCL keeps these on a thread's stack, which can be as small as 2 MiB.
             private_bytes: if on_cpu { 384 << 10 } else { 8 << 10 },
-            streaming_bytes: [None, Some(roll(beyond_cache, &[0, 1 << 30])), Some(0)]
+            arguments: arguments.min(dice.pick(arguments, &[16, arguments])),
+            allocation_bytes: fact(|device| device.max_allocation_bytes, usize::MAX),
+            streaming_bytes: [None, Some(dice.pick(beyond_cache, &[0, 1 << 30])), Some(0)]
                 [knobs.get(Knob::Stream)],
             knobs,
             fuse: self.fuse,
-            dice: Dice::default(),
+            dice,
         };
-        if !for_groups {
-            return Machine { dice, ..cpu };
+        match target {
+            Target::Cpu => cpu,
+            Target::Gpu => {
+                let wanted = knobs.get(Knob::Group);
+                let size = fact(|device| device.max_group_size, 256)
+                    .min(most_group)
+                    .min(cpu.dice.pick(wanted, &[4, 32, 64, wanted, wanted]));
+                let local_bytes = fact(|device| device.local_memory_bytes, 32 << 10);
+                Machine {
+                    family: Family::Gpu,
+                    work_items: 1 << 16,
+                    work_group: 1 << size.max(1).ilog2(),
+                    local_bytes: local_bytes.min(most_local).min(32 << 10),
+                    // The accumulators of a whole thread group, which it holds in registers.
+                    private_bytes: 48 << 10,
+                    streaming_bytes: None,
+                    ..cpu
+                }
+            }
         }
-        let group = knobs.get(Knob::Group);
-        let size = fact(|device| device.max_group_size, 256)
-            .min(most_group)
-            .min(roll(group, &[4, 32, 64, group, group]));
-        let local_bytes =
-            fact(|device| device.local_memory_bytes, 32 << 10).min(most_local).min(32 << 10);
-        let group = Some(Group { size: 1 << size.max(1).ilog2(), local_bytes });
-        // The accumulators of a whole team, which its members hold in registers.
-        let private_bytes = 48 << 10;
-        Machine { group, work_items: 1 << 16, private_bytes, streaming_bytes: None, dice, ..cpu }
     }
 }

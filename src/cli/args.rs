@@ -32,6 +32,9 @@ pub enum Command {
         /// Write kernels.cl and the launch plan, plan.json, into this folder
         #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
         out: Option<PathBuf>,
+        /// Print an earlier stage: graph, flow, regions, schedule, loops, kernels, or a pass by name
+        #[arg(long, value_name = "NAME", conflicts_with = "out")]
+        stage: Option<String>,
     },
     /// Show what was fused, and why the rest was not (needs no driver)
     Explain {

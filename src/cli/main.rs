@@ -36,7 +36,8 @@ fn main() -> ExitCode {
         threads::pin_the_drivers()
     };
     let result = match Command::from_arguments() {
-        Command::Emit { job, out } => commands::emit(&job, out.as_deref()),
+        Command::Emit { job, stage: Some(name), .. } => commands::emit_stage(&job, &name),
+        Command::Emit { job, out, .. } => commands::emit(&job, out.as_deref()),
         Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
         Command::Run(run) => commands::run(&run),
         Command::Check(check) => commands::check(&check),

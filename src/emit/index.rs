@@ -5,26 +5,24 @@ use kfuse_ir::{DType, Dim};
 use super::Printer;
 use super::types::held;
 use crate::index::{Atom, Index, Var, VarSet};
-use crate::kernel::{Lanes, Type};
-use crate::schedule::Sharing;
+use crate::kernel::{Lanes, Mapping, Type};
 
 impl Printer<'_> {
     pub(super) fn var(&self, var: Var) -> String {
-        let named = match (&self.kernel.sharing, self.kernel.counters) {
-            (Sharing::Ranges(share), _) => &[(share.first, "first"), (share.last, "last")][..],
-            (_, Some(c)) => &[
+        let named = match self.kernel.mapping {
+            Mapping::Ranges { first, last, .. } => &[(first, "first"), (last, "last")][..],
+            Mapping::WorkGroups { counters: c, .. } => &[
                 (c.task, "task"),
                 (c.member, "member"),
                 (c.round, "round_number"),
                 (c.step, "step_number"),
                 (c.at, "at"),
             ],
-            (_, None) => &[],
         };
         named
             .iter()
             .find(|name| name.0 == var)
-            .map_or_else(|| format!("i{}", var.as_u32()), |name| name.1.into())
+            .map_or_else(|| var.to_string(), |name| name.1.into())
     }
 
     /// The number of real lanes in a vector of `lanes`.
@@ -119,13 +117,13 @@ impl Printer<'_> {
             Atom::Var(var) => self.var(*var),
             Atom::Min(_) => format!("min({})", operands.join(", ")),
             Atom::Max(_) => format!("max({})", operands.join(", ")),
-            Atom::Div(x, by) | Atom::Mod(x, by) => {
+            Atom::Div(_, by) | Atom::Mod(_, by) => {
                 let (symbol, helper) = if matches!(atom, Atom::Div(..)) {
                     ('/', "floor_div")
                 } else {
                     ('%', "floor_mod")
                 };
-                match self.kernel.space.is_natural(x) && self.kernel.space.is_positive(by) {
+                match !self.kernel.floored.contains(atom) {
                     true => format!("({} {symbol} {})", operands[0], self.factor(by)),
                     false => format!(
                         "{}({}, {})",

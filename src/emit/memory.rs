@@ -4,9 +4,9 @@ use super::Printer;
 use super::helpers::Helpers;
 use super::types::{held, stored};
 use crate::index::Index;
-use crate::kernel::{Access, Memory, Pattern, Turn, Type};
+use crate::kernel::{Access, Memory, Pattern, Transpose, Type, Variable};
 
-/// The lanes that take, in each run of four, two neighbours from `first` of `a` and `b` in turn.
+/// The lanes that take, in each run of four, two neighbours from `first` of `a` and `b`, interleaved.
 fn interleaving(lanes: usize, first: usize) -> String {
     let lane = |i: usize| format!("{}.s{:x}", ["a", "b"][i % 2], i / 4 * 4 + first + i % 4 / 2);
     (0..lanes).map(lane).collect::<Vec<_>>().join(", ")
@@ -29,78 +29,99 @@ impl Helpers {
 
 impl Printer<'_> {
     fn mover(&mut self, component: &str, access: &Access) -> String {
-        self.helpers.mover(component, access.of, access.memory, self.is_aligned(access))
+        let memory = self.kernel.variables[access.array].storage().1;
+        let aligned = matches!(access.pattern, Pattern::Strided { aligned: true, .. });
+        self.helpers.mover(component, access.of, memory, aligned)
     }
 
-    /// Whether its vectors lie at multiples of their size, given where the caller's tensor starts.
-    fn is_aligned(&self, access: &Access) -> bool {
-        access.aligned && !self.unaligned.contains(&access.array.as_str())
-    }
-
-    /// The conversion from a buffer's form to a register's, or if `written` the other way.
-    fn conversion(&self, buffer: &str, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
-        match (self.is_verbatim(buffer), written) {
-            (false, false) => Helpers::unpack,
-            (false, true) => Helpers::pack,
-            (true, false) => Helpers::unpack_verbatim,
-            (true, true) => Helpers::pack_verbatim,
+    /// The conversion from an array's form to a register's, or if `written` the other way.
+    fn conversion(&self, array: Variable, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
+        match (self.kernel.variables[array].as_buffer().map(|buffer| buffer.verbatim), written) {
+            (None, _) => |_, _, same| same.to_owned(),
+            (Some(false), false) => Helpers::unpack,
+            (Some(false), true) => Helpers::pack,
+            (Some(true), false) => Helpers::unpack_verbatim,
+            (Some(true), true) => Helpers::pack_verbatim,
         }
     }
 
-    fn is_verbatim(&self, name: &str) -> bool {
-        self.kernel.buffers.iter().any(|buffer| buffer.verbatim && buffer.name == name)
-    }
-
-    fn pointer(&mut self, access: &Access, offset: &Index) -> String {
-        format!("&{}[{}]", access.array, self.index(offset))
-    }
-
-    fn real_lanes(&self, access: &Access) -> String {
-        if access.partial { "count".into() } else { access.of.lanes.to_string() }
+    pub(super) fn element(&mut self, array: Variable, offset: &Index) -> String {
+        format!("{}[{}]", &self.names[array], self.index(offset))
     }
 
     pub(super) fn load(&mut self, from: &Access) -> String {
-        let lanes = from.of.lanes;
+        let (array, lanes) = (from.array, from.of.lanes);
         let raw = match &from.pattern {
-            Pattern::Strided(offset, _) if lanes == 1 => {
-                format!("{}[{}]", from.array, self.index(offset))
-            }
-            Pattern::Strided(offset, _) if self.is_aligned(from) && !from.partial => format!(
-                "(*(global const {}{lanes} *){})",
-                stored(from.of.dtype),
-                self.pointer(from, offset)
-            ),
-            Pattern::Strided(offset, stride) if stride.is(1) && !from.partial => {
-                format!("{}({})", self.mover("read", from), self.pointer(from, offset))
-            }
-            Pattern::Strided(offset, stride) => {
+            Pattern::Element(offset) => self.element(array, offset),
+            Pattern::Aligned(first) => {
                 format!(
-                    "{}({}, {}, {})",
-                    self.mover("load", from),
-                    self.pointer(from, offset),
-                    self.dim(stride),
-                    self.real_lanes(from)
+                    "(*(global const {}{lanes} *)&{})",
+                    stored(from.of.dtype),
+                    self.element(array, first)
                 )
             }
-            Pattern::Scattered(offsets) => {
-                format!("{}({}, {})", self.mover("gather", from), from.array, self.lanes(offsets))
+            Pattern::Contiguous(first) | Pattern::Streamed(first) => {
+                format!("{}(&{})", self.mover("read", from), self.element(array, first))
+            }
+            Pattern::Strided { first, stride, .. } => {
+                let (load, first) = (self.mover("load", from), self.element(array, first));
+                format!("{load}(&{first}, {}, {})", self.dim(stride), real_lanes(from))
+            }
+            Pattern::Scattered { offsets, .. } => {
+                format!(
+                    "{}({}, {})",
+                    self.mover("gather", from),
+                    &self.names[array],
+                    self.lanes(offsets)
+                )
             }
         };
-        if from.memory != Memory::Global {
-            raw
-        } else {
-            self.conversion(&from.array, false)(self.helpers, from.of, &raw)
+        self.conversion(array, false)(self.helpers, from.of, &raw)
+    }
+
+    pub(super) fn store(&mut self, to: &Access, element: &str) -> String {
+        let packed = self.conversion(to.array, true)(self.helpers, to.of, element);
+        let (array, lanes, raw) = (to.array, to.of.lanes, super::statement::bare(&packed));
+        match &to.pattern {
+            Pattern::Element(offset) => format!("{} = {raw};", self.element(array, offset)),
+            Pattern::Aligned(first) => {
+                format!(
+                    "*(global {}{lanes} *)&{} = {raw};",
+                    stored(to.of.dtype),
+                    self.element(array, first)
+                )
+            }
+            Pattern::Contiguous(first) => {
+                format!("{}({raw}, &{});", self.mover("write", to), self.element(array, first))
+            }
+            Pattern::Streamed(first) => {
+                format!(
+                    "{}({raw}, &{}, large);",
+                    self.mover("stream", to),
+                    self.element(array, first)
+                )
+            }
+            Pattern::Strided { first, stride, .. } => {
+                let (store, first) = (self.mover("store", to), self.element(array, first));
+                format!("{store}({raw}, &{first}, {}, {});", self.dim(stride), real_lanes(to))
+            }
+            Pattern::Scattered { offsets, .. } => {
+                let (scatter, offsets) = (self.mover("scatter", to), self.lanes(offsets));
+                format!("{scatter}({raw}, {}, {offsets}, {});", &self.names[array], real_lanes(to))
+            }
         }
     }
 
-    pub(super) fn turn(&mut self, turn: &Turn) -> String {
-        let (of, component) = (turn.of, if turn.written { "turn_out" } else { "turn_in" });
-        let detail = if self.is_verbatim(&turn.buffer) { "_verbatim" } else { "" };
-        let name = format!("{component}{detail}_{}", of.tag());
-        let convert = self.conversion(&turn.buffer, turn.written);
+    pub(super) fn transpose(&mut self, rows: &Transpose) -> String {
+        let (of, component) =
+            (rows.of, if rows.written { "transpose_out" } else { "transpose_in" });
+        let verbatim =
+            self.kernel.variables[rows.buffer].as_buffer().is_some_and(|buffer| buffer.verbatim);
+        let name = format!("{component}{}_{}", if verbatim { "_verbatim" } else { "" }, of.tag());
+        let convert = self.conversion(rows.buffer, rows.written);
         let name = self.helpers.define(component, name, of, |helpers, context| {
             let (one, four) = (Type { lanes: 1, ..of }, Type { lanes: 4, ..of });
-            let mover = if turn.written { "write" } else { "read" };
+            let mover = if rows.written { "write" } else { "read" };
             context.insert("mover", &helpers.mover(mover, four, Memory::Global, false));
             context.insert("convert", &convert(helpers, of, "x"));
             context.insert("convert_one", &convert(helpers, one, "x"));
@@ -108,51 +129,15 @@ impl Printer<'_> {
             context.insert("low", &interleaving(of.lanes, 0));
             context.insert("high", &interleaving(of.lanes, 2));
         });
-        let (offset, length) = (self.index(&turn.offset), self.index(&turn.length));
-        let stride = self.dim(&turn.stride);
-        format!("{name}({}, &{}[{offset}], {stride}, {length});", turn.array, turn.buffer)
+        let (first, length) = (self.element(rows.buffer, &rows.offset), self.index(&rows.length));
+        format!(
+            "{name}({}, &{first}, {}, {length});",
+            &self.names[rows.array],
+            self.dim(&rows.stride)
+        )
     }
+}
 
-    pub(super) fn store(&mut self, to: &Access, element: &str, stream: bool) -> String {
-        let packed = if to.memory != Memory::Global {
-            element.to_owned()
-        } else {
-            self.conversion(&to.array, true)(self.helpers, to.of, element)
-        };
-        let (lanes, raw) = (to.of.lanes, super::statement::bare(&packed));
-        match &to.pattern {
-            Pattern::Strided(offset, _) if lanes == 1 => {
-                format!("{}[{}] = {raw};", to.array, self.index(offset))
-            }
-            Pattern::Strided(offset, _) if stream => {
-                format!("{}({raw}, {}, large);", self.mover("stream", to), self.pointer(to, offset))
-            }
-            Pattern::Strided(offset, _) if self.is_aligned(to) && !to.partial => format!(
-                "*(global {}{lanes} *){} = {raw};",
-                stored(to.of.dtype),
-                self.pointer(to, offset)
-            ),
-            Pattern::Strided(offset, stride) if stride.is(1) && !to.partial => {
-                format!("{}({raw}, {});", self.mover("write", to), self.pointer(to, offset))
-            }
-            Pattern::Strided(offset, stride) => {
-                format!(
-                    "{}({raw}, {}, {}, {});",
-                    self.mover("store", to),
-                    self.pointer(to, offset),
-                    self.dim(stride),
-                    self.real_lanes(to)
-                )
-            }
-            Pattern::Scattered(offsets) => {
-                format!(
-                    "{}({raw}, {}, {}, {});",
-                    self.mover("scatter", to),
-                    to.array,
-                    self.lanes(offsets),
-                    self.real_lanes(to)
-                )
-            }
-        }
-    }
+fn real_lanes(access: &Access) -> String {
+    if access.pattern.is_partial() { "count".into() } else { access.of.lanes.to_string() }
 }

@@ -1,6 +1,8 @@
-//! Prints kernels as OpenCL C 1.2. The templates own each skeleton; every decision is made here
-//! or before.
+//! Prints kernels as OpenCL C 1.2. The templates own each skeleton, and nothing is decided here.
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
+mod accumulator;
 mod convert;
 mod helpers;
 mod index;
@@ -8,21 +10,17 @@ mod memory;
 mod operation;
 mod product;
 mod routine;
-mod state;
 mod statement;
-mod team;
 mod templates;
 mod types;
 
 use kfuse_ir::{DType, Result};
-use rustc_hash::FxHashMap;
 use tera::context;
 
 use helpers::Helpers;
+use types::{held, stored};
 
-use crate::fuse::ValueId;
-use crate::kernel::{Kernel, identifier};
-use crate::schedule::Sharing;
+use crate::kernel::{Declaration, Kernel, Mapping, Memory, Names, identifier};
 
 /// The source of one program, as its kernels are added.
 pub(crate) struct Emitter {
@@ -30,29 +28,14 @@ pub(crate) struct Emitter {
     /// Each named size of the graph, and its parameter.
     sizes: Vec<(String, String)>,
     kernels: Vec<String>,
-    names: Vec<String>,
-    /// Layers and unrolled loops repeat a few kernels under other names, and each is built once.
-    known: FxHashMap<(String, usize), usize>,
 }
 
-/// How a kernel takes a buffer.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Passing {
-    /// With an offset in bytes, as a last argument.
-    pub shifted: bool,
-    /// Aligned only for its elements.
-    pub unaligned: bool,
-    /// It may be another of the kernel's buffers.
-    pub aliased: bool,
-}
-
-/// What prints the statements of one kernel.
+/// What prints one kernel.
 struct Printer<'a> {
     kernel: &'a Kernel,
+    names: &'a Names,
     helpers: &'a mut Helpers,
     sizes: &'a [(String, String)],
-    /// The names of the buffers that are aligned only for their elements.
-    unaligned: Vec<&'a str>,
     /// Whether the statements are those of a partial vector, where `count` is defined.
     partial: bool,
 }
@@ -65,72 +48,92 @@ impl Emitter {
             name => (size.clone(), format!("{name}_size{number}")),
         };
         let sizes = sizes.iter().enumerate().map(parameter).collect();
-        Emitter {
-            helpers: Helpers::new(index),
-            sizes,
-            kernels: Vec::new(),
-            names: Vec::new(),
-            known: FxHashMap::default(),
-        }
+        Emitter { helpers: Helpers::new(index), sizes, kernels: Vec::new() }
     }
 
-    /// Adds a kernel that computes `what`, and returns its number among the program's kernels.
-    pub fn add(
-        &mut self,
-        kernel: &Kernel,
-        what: &str,
-        passing: impl Fn(ValueId) -> Passing,
-    ) -> Result<usize> {
-        let those = |test: fn(Passing) -> bool| -> Vec<&str> {
-            let chosen = kernel.buffers.iter().filter(|buffer| test(passing(buffer.value)));
-            chosen.map(|buffer| buffer.name.as_str()).collect()
-        };
-        let (shifted, unaligned) = (those(|how| how.shifted), those(|how| how.unaligned));
+    /// Adds a kernel that computes `what`, and returns its name.
+    pub fn add(&mut self, kernel: &Kernel, names: &Names, what: &str) -> Result<String> {
+        let name = format!("k{}_{}", self.kernels.len(), identifier(what));
         let (helpers, sizes) = (&mut self.helpers, &self.sizes);
-        let mut body = Printer { kernel, helpers, sizes, unaligned, partial: false }.body()?;
+        self.kernels.push(Printer { kernel, names, helpers, sizes, partial: false }.kernel(&name)?);
+        Ok(name)
+    }
+
+    /// The source, and whether the device needs f64.
+    pub fn finish(self) -> Result<(String, bool)> {
+        let (helpers, doubles) = self.helpers.finish()?;
+        let context =
+            context! { doubles => &doubles, helpers => &helpers, kernels => &self.kernels };
+        Ok((templates::render("program", &context)? + "\n", doubles))
+    }
+}
+
+impl Printer<'_> {
+    fn kernel(&mut self, name: &str) -> Result<String> {
+        let (kernel, names, mut code) = (self.kernel, self.names, self.body()?);
+        let shifted = kernel.buffers().filter(|(_, buffer)| buffer.shifted);
+        let shifted: Vec<&str> = shifted.map(|(variable, _)| &names[variable]).collect();
         if !shifted.is_empty() {
-            body = templates::render("shifted", &context! { buffers => &shifted, code => &body })?;
+            code = templates::render("shifted", &context! { buffers => &shifted, code => &code })?;
         }
-        let mut parameters: Vec<String> = (kernel.buffers.iter())
-            .map(|buffer| {
-                let constant = if buffer.written { "" } else { "const " };
-                let restrict = if passing(buffer.value).aliased { "" } else { "restrict " };
-                format!(
-                    "global {constant}{} *{restrict}{}",
-                    types::stored(buffer.dtype),
-                    buffer.name
-                )
-            })
-            .collect();
+        let mut parameters = Vec::new();
+        for (variable, buffer) in kernel.buffers() {
+            self.helpers.note(buffer.dtype);
+            let constant = if buffer.written { "" } else { "const " };
+            let restrict = if buffer.aliased { "" } else { "restrict " };
+            parameters.push(format!(
+                "global {constant}{} *{restrict}{}",
+                stored(buffer.dtype),
+                &names[variable]
+            ));
+        }
         parameters.extend(kernel.checks.then(|| "global long *fault".to_owned()));
         let wide = if kernel.index == DType::I64 { "" } else { "_wide" };
         parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}{wide}")));
         parameters.extend((0..shifted.len()).map(|i| format!("const ulong offset{i}")));
-        kernel.buffers.iter().for_each(|buffer| self.helpers.note(buffer.dtype));
-        let group = if let Sharing::Teams(crew) = &kernel.sharing { crew.group } else { 0 };
-        let key = (kernel.names.anonymous(&(parameters.join(",") + ";" + &body)), group);
-        if let Some(&number) = self.known.get(&key) {
-            return Ok(number);
-        }
-        let (number, name) =
-            (self.names.len(), format!("k{}_{}", self.names.len(), identifier(what)));
-        let barriers = !(kernel.locals.is_empty() && kernel.swaps.is_empty());
-        self.kernels.push(templates::render(
-            "kernel",
-            &context! { name => &name, parameters => &parameters, code => &body, group => &group, barriers => &barriers },
-        )?);
-        self.names.push(name);
-        self.known.insert(key, number);
-        Ok(number)
+        let group = match kernel.mapping {
+            Mapping::Ranges { .. } => 0,
+            Mapping::WorkGroups { work_group, .. } => work_group,
+        };
+        let barriers = kernel.bytes_in(Memory::Local) > 0;
+        let context = context! {
+            name => name, parameters => &parameters, code => &code, group => &group, barriers => &barriers
+        };
+        templates::render("kernel", &context)
     }
 
-    /// The source, the kernels' names, and whether the device needs f64.
-    pub fn finish(self) -> Result<(String, Vec<String>, bool)> {
-        let (helpers, doubles) = self.helpers.finish()?;
-        let source = templates::render(
-            "program",
-            &context! { doubles => &doubles, helpers => &helpers, kernels => &self.kernels },
-        )?;
-        Ok((source + "\n", self.names, doubles))
+    /// The kernel's statements, after those that find the work-item's work.
+    fn body(&mut self) -> Result<String> {
+        let kernel = self.kernel;
+        let mut context =
+            context! { code => &self.block(&kernel.body, 0)?, X => held(kernel.index) };
+        match &kernel.mapping {
+            Mapping::Ranges { points, grain, streams, .. } => {
+                context.insert(
+                    "large",
+                    &streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default(),
+                );
+                context.insert("points", &self.dim(points));
+                context.insert("grain", grain);
+                templates::render("share", &context)
+            }
+            Mapping::WorkGroups { work_group, thread_group, .. } => {
+                let mut locals = Vec::new();
+                for (variable, declaration) in kernel.variables.iter() {
+                    if let Declaration::Array { dtype, length, memory: Memory::Local } =
+                        *declaration
+                    {
+                        locals.push((&self.names[variable], (held(dtype), length)));
+                    }
+                }
+                let narrowed =
+                    self.sizes.iter().filter(|_| kernel.index != DType::I64).map(|size| &size.1);
+                context.insert("locals", &locals);
+                context.insert("sizes", &narrowed.collect::<Vec<_>>());
+                context.insert("group", work_group);
+                context.insert("members", thread_group);
+                templates::render("work_groups", &context)
+            }
+        }
     }
 }

@@ -71,12 +71,11 @@ impl Helpers {
     }
 
     /// The greater or the lesser of a float and a constant that is no NaN, in one comparison.
-    pub fn bounded(&mut self, op: MapOp, of: Type, x: &str, bound: Scalar) -> String {
+    pub fn bounded(&mut self, greater: bool, of: Type, x: &str, bound: Scalar) -> String {
         let of = if of.is_wide() { of } else { of.with(DType::F32) };
         // The zeros compare equal, and the bound wins that tie if it is the zero that is wanted.
-        let wins_ties =
-            bound.float() == 0.0 && bound.float().is_sign_positive() == (op == MapOp::Max);
-        let (word, beyond) = match (op == MapOp::Max, wins_ties) {
+        let wins_ties = bound.float() == 0.0 && bound.float().is_sign_positive() == greater;
+        let (word, beyond) = match (greater, wins_ties) {
             (true, false) => ("at_least", "<"),
             (true, true) => ("at_least_zero", "<="),
             (false, false) => ("at_most", ">"),

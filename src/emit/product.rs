@@ -3,10 +3,10 @@
 use kfuse_ir::op::{BLOCK, MapOp, Reducer};
 
 use super::Printer;
+use super::accumulator::with_depth;
 use super::helpers::Helpers;
 use super::statement::bare;
-use crate::fuse::Chains;
-use crate::kernel::{Memory, Multiply, Place, Type};
+use crate::kernel::{Block, FoldChains, GroupMultiply, Multiply, Type};
 use crate::machine::Registers;
 
 impl Helpers {
@@ -22,7 +22,7 @@ impl Helpers {
 
     /// The state of one element's sum, with a stack of `depth` totals of earlier chains.
     pub fn chain_state(&mut self, of: Type, depth: u32) -> String {
-        let name = format!("chain_{}_depth{depth}", of.tag()).replace("_depth0", "");
+        let name = format!("chain_{}{}", of.tag(), with_depth(depth));
         self.define("chain", name, of, |helpers, context| {
             context.insert("step", &helpers.chain_step(of));
             context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
@@ -33,86 +33,71 @@ impl Helpers {
 }
 
 impl Printer<'_> {
-    pub(super) fn multiply(&mut self, multiply: &Multiply) -> String {
-        let block = self.add_block(multiply);
-        match &multiply.tile.chains {
-            Some(chains) => format!("{block}\n{}", self.end_chain(multiply, chains)),
-            None => block,
-        }
+    /// A block's address, and its two strides.
+    fn operand(&mut self, block: &Block) -> [String; 3] {
+        let [own, step] = block.strides.each_ref().map(|stride| self.dim(stride));
+        [format!("&{}", self.element(block.array, &block.offset)), own, step]
     }
 
-    /// The call that folds a tile with the earlier chains' totals, if its block ends a chain.
-    fn end_chain(&mut self, multiply: &Multiply, chains: &Chains) -> String {
-        let Multiply { array, stack, tile, .. } = multiply;
-        let (lanes, height, pitch, rows, columns) = match multiply.left.memory {
-            Memory::Local => (4, 4, 4, "4".to_owned(), "4".to_owned()),
-            _ => {
-                let [rows, columns] = [&tile.rows, &tile.columns].map(|index| self.index(index));
-                (tile.registers.lanes, tile.height, tile.pitch, rows, columns)
-            }
-        };
-        let (of, each) = (Type { dtype: multiply.dtype, lanes }, chains.blocks_each);
-        let name = format!("end_chain_{}_{height}_{pitch}_{each}", of.tag());
+    pub(super) fn multiply(&mut self, multiply: &Multiply) -> String {
+        let Multiply { tile, pitch, registers: Registers { rows, vectors, lanes }, .. } = *multiply;
+        let of = Type { dtype: self.kernel.variables[tile].storage().0, lanes };
+        let [left, right] = multiply
+            .operands
+            .each_ref()
+            .map(|block| self.kernel.variables[block.array].storage().1);
+        let name = format!("multiply_{}_{}_{}_{rows}_{pitch}", of.tag(), left.name(), right.name());
+        let name = self.helpers.define("multiply", name, of, |helpers, context| {
+            context.insert("step", &helpers.chain_step(of));
+            context.insert("read", &helpers.mover("read", of, right, false));
+            context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
+            context.insert("left", left.name());
+            context.insert("right", right.name());
+            context.insert("rows", &rows);
+            context.insert("vectors", &vectors);
+            context.insert("pitch", &pitch);
+        });
+        let Multiply { rows, columns, depth, block, operands, .. } = multiply;
+        let lengths = [rows, columns, depth, block].map(|index| self.index(index)).join(", ");
+        let [a, b] = operands.each_ref().map(|block| self.operand(block).join(", "));
+        format!("{name}(\n    {}, {lengths} == 0,\n    {a},\n    {b});", &self.names[tile])
+    }
+
+    pub(super) fn group_multiply(&mut self, multiply: &GroupMultiply) -> String {
+        let GroupMultiply { tile, shape: [height, width], registers, .. } = *multiply;
+        let of = Type { dtype: self.kernel.variables[tile].storage().0, lanes: registers.lanes };
+        let name = format!("multiply_{}_group{height}_{width}", of.tag());
+        let name = self.helpers.define("group_multiply", name, of, |helpers, context| {
+            context.insert("step", &helpers.chain_step(of));
+            context.insert("rows", &registers.rows);
+            context.insert("across", &(width / registers.width()));
+            context.insert("apart", &(height / registers.rows));
+        });
+        let mut depth = self.index(&multiply.depth);
+        if let Some(columns) = &multiply.columns {
+            depth = format!("{} > 0 ? {depth} : 0", self.index(columns));
+        }
+        let [[a, _, left_step], [b, _, right_step]] =
+            multiply.operands.each_ref().map(|block| self.operand(block));
+        format!("{name}({}, {depth}, {a}, {left_step}, {b}, {right_step});", &self.names[tile])
+    }
+
+    pub(super) fn fold_chains(&mut self, fold: &FoldChains) -> String {
+        let FoldChains { tile, stack, of, shape: [height, pitch], blocks_each, .. } = *fold;
+        let name = format!("end_chain_{}_{height}_{pitch}_{blocks_each}", of.tag());
         let name = self.helpers.define("end_chain", name, of, |_, context| {
             context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
             context.insert("height", &height);
-            context.insert("pitch", &(pitch / lanes));
-            context.insert("each", &each);
+            context.insert("pitch", &(pitch / of.lanes));
+            context.insert("each", &blocks_each);
         });
-        let (block, blocks) = (self.index(&multiply.block), self.dim(&chains.blocks));
-        format!("{name}({array}, {stack}, {rows}, {columns}, {block}, {blocks});")
-    }
-
-    fn add_block(&mut self, multiply: &Multiply) -> String {
-        let Multiply { array, tile, left, right, .. } = multiply;
-        let depth = self.index(&tile.depth);
-        let [row_stride, left_step] = tile.left_strides.each_ref().map(|stride| self.dim(stride));
-        let [panel_stride, right_step] =
-            tile.right_strides.each_ref().map(|stride| self.dim(stride));
-        let [a, b] = [left, right]
-            .map(|place: &Place| format!("&{}[{}]", place.array, self.index(&place.offset)));
-        if left.memory == Memory::Local {
-            let name = self.team_multiplier(multiply);
-            // Beside a wider product, a narrower one has empty tiles.
-            let depth = match self.kernel.space.is_natural(&(tile.columns.clone() - 1)) {
-                true => depth,
-                false => format!("{} > 0 ? {depth} : 0", self.index(&tile.columns)),
-            };
-            return format!("{name}({array}, {depth}, {a}, {left_step}, {b}, {right_step});");
-        }
-        let name = self.multiplier(multiply);
-        let [rows, columns, block] =
-            [&tile.rows, &tile.columns, &multiply.block].map(|index| self.index(index));
+        let indices =
+            [&fold.rows, &fold.columns, &fold.block].map(|index| self.index(index)).join(", ");
         format!(
-            "{name}(\n    {array}, {rows}, {columns}, {depth}, {block} == 0,\n    \
-             {a}, {row_stride}, {left_step},\n    {b}, {panel_stride}, {right_step});"
+            "{name}({}, {}, {indices}, {});",
+            &self.names[tile],
+            &self.names[stack],
+            self.dim(&fold.blocks)
         )
-    }
-
-    fn multiplier(&mut self, Multiply { dtype, tile, left, right, .. }: &Multiply) -> String {
-        let Registers { lanes, vectors } = tile.registers;
-        let (of, rows) = (Type { dtype: *dtype, lanes }, tile.height.min(Registers::ROWS));
-        let [a, b] = [left, right].map(|place| place.memory.name());
-        let name = format!("multiply_{}_{a}_{b}_{rows}_{}", of.tag(), tile.pitch);
-        self.helpers.define("multiply", name, of, |helpers, context| {
-            context.insert("step", &helpers.chain_step(of));
-            context.insert("read", &helpers.mover("read", of, right.memory, false));
-            context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
-            context.insert("left", a);
-            context.insert("right", b);
-            context.insert("rows", &rows);
-            context.insert("vectors", &vectors);
-            context.insert("pitch", &tile.pitch);
-        })
-    }
-
-    fn team_multiplier(&mut self, Multiply { dtype, tile, .. }: &Multiply) -> String {
-        let of = Type { dtype: *dtype, lanes: 4 };
-        let name = format!("multiply_{}_team{}_{}", of.tag(), tile.height, tile.pitch);
-        self.helpers.define("team_multiply", name, of, |helpers, context| {
-            context.insert("step", &helpers.chain_step(of));
-            context.insert("across", &(tile.pitch / 4));
-            context.insert("apart", &(tile.height / 4));
-        })
     }
 }

@@ -1,7 +1,5 @@
 //! Prints statements and expressions.
 
-use std::collections::BTreeMap;
-
 use kfuse_ir::op::MapOp;
 use kfuse_ir::{DType, Result};
 use tera::context;
@@ -9,8 +7,7 @@ use tera::context;
 use super::types::{held, literal};
 use super::{Printer, templates};
 use crate::index::{Index, Var};
-use crate::kernel::{Count, Expr, Form, Statement, Vectors};
-use crate::schedule::Sharing;
+use crate::kernel::{Count, Declaration, Expr, Statement, Variable, Vectors};
 
 /// The text without the brackets that enclose all of it.
 pub(super) fn bare(mut text: &str) -> &str {
@@ -28,43 +25,8 @@ pub(super) fn bare(mut text: &str) -> &str {
 }
 
 impl Printer<'_> {
-    /// The kernel's statements, after those that find the work-item's share.
-    pub(super) fn body(&mut self) -> Result<String> {
-        let kernel = self.kernel;
-        let mut context =
-            context! { code => &self.block(&kernel.body, 0)?, X => held(kernel.index) };
-        match &kernel.sharing {
-            Sharing::Ranges(share) => {
-                context.insert(
-                    "large",
-                    &kernel.streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default(),
-                );
-                context.insert("points", &self.dim(&share.points));
-                context.insert("grain", &share.grain);
-                templates::render("share", &context)
-            }
-            Sharing::Teams(crew) => {
-                let mut locals = BTreeMap::new();
-                let swaps = kernel.swaps.iter().map(|of| {
-                    (format!("swap_{}", held(of.dtype)), of.dtype, of.lanes * crew.group)
-                });
-                for (name, dtype, length) in kernel.locals.iter().cloned().chain(swaps) {
-                    let longest = &mut locals.entry(name).or_insert((held(dtype), 0)).1;
-                    *longest = length.max(*longest);
-                }
-                let narrowed =
-                    self.sizes.iter().filter(|_| kernel.index != DType::I64).map(|size| &size.1);
-                context.insert("locals", &locals.into_iter().collect::<Vec<_>>());
-                context.insert("sizes", &narrowed.collect::<Vec<_>>());
-                context.insert("group", &crew.group);
-                context.insert("team", &crew.team);
-                templates::render("teams", &context)
-            }
-        }
-    }
-
     /// The statements, each line but the first indented by `indent` levels.
-    fn block(&mut self, statements: &[Statement], indent: usize) -> Result<String> {
+    pub(super) fn block(&mut self, statements: &[Statement], indent: usize) -> Result<String> {
         let lines = statements
             .iter()
             .map(|statement| self.statement(statement))
@@ -73,46 +35,50 @@ impl Printer<'_> {
     }
 
     fn statement(&mut self, statement: &Statement) -> Result<String> {
+        let names = self.names;
         Ok(match statement {
-            Statement::Let(name, expr) => {
-                format!("const {} {name} = {};", expr.of().spelt(), bare(&self.expr(expr)))
+            Statement::Let(variable, expr) => {
+                format!("const {} {} = {};", expr.of().spelt(), &names[*variable], self.bare(expr))
             }
-            Statement::Array { name, dtype, length, initial } => {
-                self.helpers.note(*dtype);
-                let initial = initial.map(literal).unwrap_or_default();
-                templates::render(
-                    "array",
-                    &context! { name => name, S => held(*dtype), length => length, initial => &initial },
-                )?
+            Statement::Array { array, initial, unrolled } => {
+                let Declaration::Array { dtype, length, .. } = self.kernel.variables[*array] else {
+                    unreachable!("it was declared as one")
+                };
+                self.helpers.note(dtype);
+                let (name, initial) = (&names[*array], initial.map(literal).unwrap_or_default());
+                let context = context! {
+                    name => name, S => held(dtype), length => &length, initial => &initial, unroll => unrolled
+                };
+                templates::render("array", &context)?
             }
-            Statement::Begin(state) => {
-                let (kind, name) = (self.helpers.state(state.kind), &state.name);
+            Statement::Begin(variable) => {
+                let ((kind, _), name) = (self.accumulator(*variable), &names[*variable]);
                 format!("{kind} {name};\n{kind}_begin(&{name});")
             }
-            Statement::Feed { state, element: Expr::Map(_, _, factors), position, .. }
-                if state.kind.form == Form::Chain =>
-            {
-                let (kind, name) = (self.helpers.state(state.kind), &state.name);
-                let [a, b] = [0, 1].map(|side| bare(&self.expr(&factors[side])).to_owned());
-                format!("{kind}_feed(&{name}, {a}, {b}, {});", self.index(position))
+            Statement::FeedFactors { into, factors, position } => {
+                let ((kind, _), [a, b]) =
+                    (self.accumulator(*into), factors.each_ref().map(|x| self.bare(x)));
+                format!("{kind}_feed(&{}, {a}, {b}, {});", &names[*into], self.index(position))
             }
-            Statement::Feed { state, element, position, count } => {
-                let (kind, name, element) =
-                    (self.helpers.state(state.kind), &state.name, self.expr(element));
-                let (element, position) = (bare(&element), self.index(position));
+            Statement::Feed { into, element, position, count } => {
+                let (kind, _) = self.accumulator(*into);
+                let arguments =
+                    format!("&{}, {}, {}", &names[*into], self.bare(element), self.index(position));
                 match count {
-                    Count::All => format!("{kind}_feed(&{name}, {element}, {position});"),
-                    Count::Tail => {
-                        format!("{kind}_feed_some(&{name}, {element}, {position}, count);")
-                    }
-                    Count::First => format!("{kind}_feed_some(&{name}, {element}, {position}, 1);"),
+                    Count::All => format!("{kind}_feed({arguments});"),
+                    Count::Partial => format!("{kind}_feed_some({arguments}, count);"),
+                    Count::First => format!("{kind}_feed_some({arguments}, 1);"),
                 }
             }
-            Statement::Store { to, element, stream } => {
-                let element = self.expr(element);
-                self.store(to, &element, *stream)
+            Statement::EndRound(variable) => {
+                let (kind, swaps) = self.accumulator(*variable);
+                format!("{kind}_end_round(&{}{swaps});", &names[*variable])
             }
-            Statement::Check { var, index, site } => {
+            Statement::Store { to, element } => {
+                let element = self.expr(element);
+                self.store(to, &element)
+            }
+            Statement::Check { var, index, length, site } => {
                 let of = index.of();
                 let check = self.helpers.define(
                     "check",
@@ -120,27 +86,21 @@ impl Printer<'_> {
                     of,
                     |_, context| context.insert("signed", &of.dtype.is_signed()),
                 );
-                let (length, count) =
-                    (self.dim(self.kernel.space.extent(*var)), self.count(of.lanes));
-                let arguments = format!(
-                    "{}, {length}, {count}, fault, {}",
-                    bare(&self.expr(index)),
-                    site.as_u32() + 1
-                );
-                format!(
-                    "const {} {} = {check}({arguments});",
-                    of.with(self.kernel.index).spelt(),
-                    self.var(*var)
-                )
+                let (index, length, count) =
+                    (self.bare(index), self.dim(length), self.count(of.lanes));
+                let (spelt, var) = (of.with(self.kernel.index).spelt(), self.var(*var));
+                format!("const {spelt} {var} = {check}({index}, {length}, {count}, fault, {site});")
             }
-            Statement::Prefetch(array, offset) => {
-                format!("KF_PREFETCH({array}, {});", self.index(offset))
+            Statement::Prefetch(buffer, offset) => {
+                format!("KF_PREFETCH({}, {});", &names[*buffer], self.index(offset))
             }
+            Statement::Transpose(rows) => self.transpose(rows),
             Statement::Multiply(multiply) => self.multiply(multiply),
-            Statement::Turn(turn) => self.turn(turn),
-            Statement::Loop { var, start, end, unroll, body } => {
+            Statement::GroupMultiply(multiply) => self.group_multiply(multiply),
+            Statement::FoldChains(fold) => self.fold_chains(fold),
+            Statement::Loop { var, start, end, unrolled, body } => {
                 let mut context = self.header(*var, start, end);
-                context.insert("unroll", unroll);
+                context.insert("unroll", unrolled);
                 context.insert("code", &self.block(body, 1)?);
                 templates::render("scalars", &context)?
             }
@@ -168,12 +128,6 @@ impl Printer<'_> {
                 self.partial = false;
                 format!("{count}\n{code}")
             }
-            Statement::EndRound(state) => format!(
-                "{}_end_round(&{}{});",
-                self.helpers.state(state.kind),
-                state.name,
-                self.helpers.swaps(state.kind)
-            ),
             Statement::Barrier => templates::render("barrier", &context! {})?,
             Statement::Vectors(vectors) => self.vectors(vectors)?,
         })
@@ -186,13 +140,26 @@ impl Printer<'_> {
     fn vectors(&mut self, vectors: &Vectors) -> Result<String> {
         let mut context = self.header(vectors.var, &vectors.start, &vectors.end);
         context.insert("lanes", &vectors.lanes);
-        context.insert("unroll", &vectors.unroll);
+        context.insert("unroll", &vectors.unrolled);
         context.insert("trips", &self.index(&(vectors.end.clone() - &vectors.start)));
         context.insert("whole", &self.block(&vectors.whole, 1)?);
         self.partial = true;
-        context.insert("partial", &self.block(vectors.partial.as_deref().unwrap_or_default(), 1)?);
+        context.insert("tail", &self.block(&vectors.tail, 1)?);
         self.partial = false;
         templates::render("vectors", &context)
+    }
+
+    /// The name of an accumulator's type, and the local arrays that it takes, each after a comma.
+    fn accumulator(&mut self, variable: Variable) -> (String, String) {
+        let (accumulator, swaps) =
+            self.kernel.variables[variable].as_accumulator().expect("it was declared as one");
+        let swaps = swaps.iter().map(|&swap| format!(", {}", &self.names[swap])).collect();
+        (self.helpers.accumulator(accumulator), swaps)
+    }
+
+    /// The expression, where it needs no brackets.
+    fn bare(&mut self, expr: &Expr) -> String {
+        bare(&self.expr(expr)).to_owned()
     }
 
     /// The expression, binding as tightly as a name.
@@ -200,25 +167,24 @@ impl Printer<'_> {
         self.helpers.note(expr.of().dtype);
         match expr {
             Expr::Constant(value) => literal(*value),
-            Expr::Name(name, _) => name.clone(),
+            Expr::Value(variable, _) => self.names[*variable].to_owned(),
             Expr::Splat(scalar, _) => {
-                format!("({})({})", expr.of().spelt(), bare(&self.expr(scalar)))
+                format!("({})({})", expr.of().spelt(), self.bare(scalar))
             }
-            Expr::Map(op @ (MapOp::Max | MapOp::Min), of, args)
-                if let Some(bound) = args[1]
-                    .constant()
-                    .filter(|bound| bound.dtype().is_float() && !bound.is_nan()) =>
-            {
-                let x = self.expr(&args[0]);
-                self.helpers.bounded(*op, *of, &x, bound)
+            Expr::Bounded { x, bound, greater } => {
+                let text = self.expr(x);
+                self.helpers.bounded(*greater, x.of(), &text, *bound)
             }
             Expr::Map(op, of, args) => {
                 // Arithmetic widens a scalar by itself, which reads better.
                 let widens = of.dtype.is_float()
                     && matches!(op, MapOp::Add | MapOp::Sub | MapOp::Mul | MapOp::Div);
-                let texts = args.iter().map(|arg| match arg {
-                    Expr::Splat(scalar, _) if widens => self.expr(scalar),
-                    _ => self.expr(arg),
+                let texts = args.iter().map(|arg| {
+                    if widens && let Expr::Splat(scalar, _) = arg {
+                        self.expr(scalar)
+                    } else {
+                        self.expr(arg)
+                    }
                 });
                 let texts: Vec<String> = texts.collect();
                 self.helpers.operation(*op, args[args.len() - 1].of(), *of, &texts)
@@ -232,22 +198,16 @@ impl Printer<'_> {
                 expr.of().with(self.kernel.index).truth(&format!("{} < 0", self.lanes(index)))
             ),
             Expr::Load(from) => self.load(from),
-            Expr::Finish(state) => {
-                format!(
-                    "{}_finish(&{}{})",
-                    self.helpers.state(state.kind),
-                    state.name,
-                    self.helpers.swaps(state.kind)
-                )
+            Expr::Finish(variable, _) => {
+                let (kind, swaps) = self.accumulator(*variable);
+                format!("{kind}_finish(&{}{swaps})", &self.names[*variable])
             }
-            Expr::Scan(state, element, position) => {
-                let kind = self.helpers.state(state.kind);
+            Expr::Scan(variable, element, position) => {
+                let ((kind, swaps), element) = (self.accumulator(*variable), self.bare(element));
                 format!(
-                    "{kind}_feed(&{}, {}, {}{})",
-                    state.name,
-                    bare(&self.expr(element)),
-                    self.index(position),
-                    self.helpers.swaps(state.kind)
+                    "{kind}_feed(&{}, {element}, {}{swaps})",
+                    &self.names[*variable],
+                    self.index(position)
                 )
             }
         }

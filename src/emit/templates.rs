@@ -17,14 +17,14 @@ static TEMPLATES: LazyLock<Result<Tera, String>> = LazyLock::new(|| {
         "program.cl",
         "loops.cl",
         "memory.cl",
-        "turn.cl",
+        "transpose.cl",
         "convert.cl",
         "float.cl",
         "integer.cl",
         "reduce.cl",
         "scan.cl",
         "product.cl",
-        "team.cl"
+        "group.cl"
     );
     tera.add_raw_templates(files).map_err(|error| error.to_string())?;
     Ok(tera)

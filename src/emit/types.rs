@@ -11,12 +11,12 @@ use crate::kernel::Type;
 
 /// The element type of a buffer.
 pub(super) fn stored(dtype: DType) -> &'static str {
-    match dtype {
-        DType::Bool | DType::U8 => "uchar",
-        DType::I8 => "char",
-        DType::I16 => "short",
-        DType::U16 | DType::F16 | DType::BF16 => "ushort",
-        wide => held(wide),
+    match (dtype.bytes(), dtype.is_signed()) {
+        (1, false) => "uchar",
+        (1, true) => "char",
+        (2, false) => "ushort",
+        (2, true) => "short",
+        _ => held(dtype),
     }
 }
 
@@ -40,15 +40,6 @@ impl Type {
 
     pub(super) fn spelt(self) -> String {
         format!("{}{}", held(self.dtype), self.width())
-    }
-
-    /// Its part in a helper's name.
-    pub(super) fn tag(self) -> String {
-        if self.lanes == 1 {
-            self.dtype.to_string()
-        } else {
-            format!("{}x{}", self.dtype, self.lanes)
-        }
     }
 
     pub(super) fn with(self, dtype: DType) -> Type {
@@ -97,12 +88,12 @@ impl Type {
     /// Cuts a register's integer down to this type's range.
     pub(super) fn wrap(self, integer: &str) -> String {
         let (spare, width) = (32usize.saturating_sub(8 * self.dtype.bytes()), self.width());
-        match self.dtype {
-            DType::I8 | DType::I16 => {
-                format!("(as_int{width}(as_uint{width}({integer}) << {spare}) >> {spare})")
-            }
-            DType::U8 | DType::U16 => format!("({integer} & {:#x}u)", u32::MAX >> spare),
-            _ => integer.to_owned(),
+        if matches!(self.dtype, DType::I8 | DType::I16) {
+            format!("(as_int{width}(as_uint{width}({integer}) << {spare}) >> {spare})")
+        } else if matches!(self.dtype, DType::U8 | DType::U16) {
+            format!("({integer} & {:#x}u)", u32::MAX >> spare)
+        } else {
+            integer.to_owned()
         }
     }
 }

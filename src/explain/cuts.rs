@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{Cut, Region, Role, Tensor, total};
-use crate::fuse::{self, Reason, ValueId};
+use crate::flow::ValueId;
+use crate::fuse::{self, Reason};
 
 /// A kernel's position, and a tensor as that kernel uses it.
 type Use<'a> = (usize, &'a Tensor);

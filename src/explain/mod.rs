@@ -15,7 +15,7 @@ use serde::Serialize;
 pub use profile::Profile;
 pub(crate) use profile::Timed;
 
-use crate::fuse::{Flow, ValueId};
+use crate::flow::{Flow, ValueId};
 use crate::plan::Plan;
 
 /// What a [`Plan`] fuses, and why not more. It displays as text.

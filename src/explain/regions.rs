@@ -3,7 +3,7 @@
 use kfuse_ir::op::Op;
 
 use super::{Region, Role, Statement, Subject, Tensor, total};
-use crate::fuse::{Step, ValueId};
+use crate::flow::{Step, ValueId};
 use crate::plan::Launch;
 
 /// How many statements back an operation looks for the one that it belongs to.

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Region, Subject, total};
-use crate::fuse::ValueId;
+use crate::flow::ValueId;
 
 impl Subject<'_> {
     pub(super) fn bytes(&self, id: ValueId) -> u64 {

@@ -3,15 +3,14 @@
 use std::hash::BuildHasher;
 
 use cranelift_entity::SecondaryMap;
-use kfuse_ir::DType;
-use kfuse_ir::op::{BLOCK, MapOp, Op, View};
+use kfuse_ir::op::{BLOCK, Op, View};
 use rustc_hash::FxBuildHasher;
 
 use super::Reason;
-use super::draft::Draft;
-use super::flow::{Flow, Step, ValueId};
+use super::builder::RegionBuilder;
+use crate::flow::{Flow, Step, ValueId};
 use crate::index::{Bounds, VarSet};
-use crate::machine::Machine;
+use crate::machine::{Machine, op_cost};
 
 /// Moving one byte to or from memory.
 pub(super) const BYTE: f64 = 3.0;
@@ -28,18 +27,8 @@ const LARGE_PRODUCT: f64 = 32_768.0;
 /// Values in flight beyond this many spill from registers, at this cost for each evaluation.
 const REGISTERS: usize = 32;
 const SPILL: f64 = 2.0;
-
-pub(crate) fn op_cost(op: MapOp, dtype: DType) -> f64 {
-    let plain = match op {
-        MapOp::Math(function) => function.cost().into(),
-        MapOp::PowBy(exponent) => exponent.cost().into(),
-        MapOp::Div | MapOp::Sqrt => 6.0,
-        MapOp::IntDiv | MapOp::IntRem | MapOp::IntPow | MapOp::Fmod => 60.0,
-        MapOp::Round | MapOp::Max | MapOp::Min if dtype.is_float() => 3.0,
-        _ => 1.0,
-    };
-    if dtype.bytes() == 8 { 2.0 * plain } else { plain }
-}
+/// The most that a random plan may waste, so that tests end.
+pub(super) const BEARABLE: f64 = 1e8;
 
 /// What lies behind one element of a value. A shared operand counts toward each user in part.
 #[derive(Clone, Copy, Default)]
@@ -73,12 +62,14 @@ pub(super) fn weigh(
         elements[id] = bounds.elements(value.shape.iter());
         let folds = !value.folded_axes().is_empty();
         let largest = value.args.iter().map(|&arg| elements[arg]).fold(0.0, f64::max);
+        let product_depth = if let Step::Product { axis, .. } = value.step {
+            Some(bounds.typical(&flow[value.args[0]].shape[axis]))
+        } else {
+            None
+        };
         let mut weight = Weight::default();
         for &arg in &value.args {
-            let ratio = match value.step {
-                Step::Product { axis, .. } => bounds.typical(&flow[value.args[0]].shape[axis]),
-                _ => elements[arg] / elements[id],
-            };
+            let ratio = product_depth.unwrap_or(elements[arg] / elements[id]);
             let behind = weights[arg];
             let share = if folds { ratio } else { ratio.min(1.0) } / users[arg];
             let work = if behind.reduced { behind.work } else { behind.work.min(DEEPEST) };
@@ -88,11 +79,9 @@ pub(super) fn weigh(
             weight.reduced |= behind.reduced && ratio >= 1.0;
             weight.sources |= if elements[arg] * 16.0 >= largest { behind.sources } else { 0 };
             weight.rows = weight.rows.or(behind.rows);
-            weight.product |= match value.step {
-                Step::Product { .. } => {
-                    machine.dice.choose(elements[id] * ratio >= LARGE_PRODUCT, 4)
-                }
-                _ => behind.product && !folded[arg] && ratio == 1.0,
+            weight.product |= match product_depth {
+                Some(depth) => machine.dice.choose(elements[id] * depth >= LARGE_PRODUCT, 4),
+                None => behind.product && !folded[arg] && ratio == 1.0,
             };
         }
         let loaded = Weight {
@@ -110,14 +99,18 @@ pub(super) fn weigh(
             Step::Op(Op::View(View::Broadcast)) | Step::Op(Op::Gather(..)) => {
                 Weight { reduced: false, ..weight }
             }
-            _ if folds => {
+            Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
+            | Step::Pairs { .. }
+            | Step::Product { .. } => {
                 let rows = Some((
                     flow[value.args[0]].shape.len(),
                     FxBuildHasher.hash_one(value.folded_axes()),
                 ));
                 Weight { reduced: !matches!(value.step, Step::Op(Op::Scan(..))), rows, ..weight }
             }
-            _ => weight,
+            Step::Op(Op::Constant(_) | Op::Size(_) | Op::Arange | Op::View(_) | Op::Concat(_)) => {
+                weight
+            }
         };
     }
     weights
@@ -125,7 +118,7 @@ pub(super) fn weigh(
 
 /// One way to compute an instance in a region.
 #[derive(Clone, Copy)]
-pub(super) struct Site {
+pub(super) struct Placement {
     pub evaluations: f64,
     /// What the rest of the region loses by it.
     pub penalty: f64,
@@ -137,7 +130,7 @@ pub(super) struct Site {
     pub shared: VarSet,
 }
 
-impl Draft {
+impl RegionBuilder {
     /// How many times longer work takes when only these loops are shared out.
     pub fn slowdown(&self, shared: VarSet, machine: &Machine) -> f64 {
         (machine.cores as f64 / self.space().typical(shared)).max(1.0)
@@ -152,7 +145,7 @@ impl Draft {
     /// How often something that needs these loops is evaluated, with the loops nested as they are.
     fn evaluations(&self, inside: VarSet) -> f64 {
         let plain = self.space().typical(inside);
-        match &self.nest.blocking {
+        match &self.region.blocking {
             Some(_) if inside.covers(self.shared) => plain,
             Some(blocking) if blocking.classes.is_some() => {
                 self.space().typical(inside | self.shared)
@@ -163,10 +156,10 @@ impl Draft {
     }
 
     /// Where an ordinary instance lands: as far out as the present order lets it.
-    pub fn site(&self, needs: VarSet) -> Site {
+    pub fn place(&self, needs: VarSet) -> Placement {
         let evaluations = self.evaluations(self.order.enclosing(needs));
         let spills = self.pending.len() > REGISTERS;
-        Site {
+        Placement {
             evaluations,
             penalty: if spills { SPILL * evaluations } else { 0.0 },
             blame: None,
@@ -176,9 +169,9 @@ impl Draft {
     }
 
     /// The cheapest place for a whole pass, of `work` each time, that needs these loops.
-    pub fn row_site(&self, needs: VarSet, work: f64, machine: &Machine) -> Site {
+    pub fn place_pass(&self, needs: VarSet, work: f64, machine: &Machine) -> Placement {
         let points = self.space().typical((&self.order.domain).into());
-        let mut sites = Vec::new();
+        let mut placements = Vec::new();
         for inside in [needs, self.order.enclosing(needs)] {
             if !self.order.can_lead(inside) {
                 continue;
@@ -192,54 +185,51 @@ impl Draft {
                 if strided { POINT * points } else { 0.0 },
                 (strided || inside != needs).then_some(Reason::LoopOrder),
             );
-            let site =
-                Site { evaluations, penalty, blame, leads: Some(inside), shared: self.shared };
-            // In a work-group nothing is carried from one point of the shared loops to the next.
-            let unshared = self.space().typical(inside | self.shared);
-            if self.nest.blocking.is_some() {
-                sites.push(if machine.group.is_some() {
-                    Site { evaluations: unshared, ..site }
-                } else {
-                    site
-                });
+            let placement =
+                Placement { evaluations, penalty, blame, leads: Some(inside), shared: self.shared };
+            // Without hoisting, each point of the shared loops makes the pass for itself.
+            let (hoists, unshared) =
+                (machine.hoists_out_of_tasks(), self.space().typical(inside | self.shared));
+            if self.region.blocking.is_some() {
+                let evaluations = if hoists { evaluations } else { unshared };
+                placements.push(Placement { evaluations, ..placement });
                 continue;
             }
             let shared = self.shared & inside;
             let (slowdown, narrowing) =
                 (self.slowdown(shared, machine), self.narrowing(shared, machine));
             let blame = if slowdown > 1.0 { blame.or(Some(Reason::Parallelism)) } else { blame };
-            sites.push(Site {
+            placements.push(Placement {
                 evaluations: evaluations * slowdown,
                 penalty: penalty + narrowing,
                 blame,
                 shared,
-                ..site
+                ..placement
             });
             if narrowing > 0.0 {
                 // Or every work-item makes the pass for itself.
-                let evaluations = if machine.group.is_some() {
-                    unshared
-                } else {
-                    evaluations + machine.work_items as f64
-                };
-                sites.push(Site { evaluations, blame, ..site });
+                let evaluations =
+                    if hoists { evaluations + machine.work_items as f64 } else { unshared };
+                placements.push(Placement { evaluations, blame, ..placement });
             }
         }
-        let cost = |site: &Site| site.evaluations * work + site.penalty;
-        let pick =
-            machine.dice.roll(4).filter(|&i| sites.get(i).is_some_and(|site| cost(site) < 1e8));
+        let cost = |placement: &Placement| placement.evaluations * work + placement.penalty;
+        let pick = machine
+            .dice
+            .roll(4)
+            .filter(|&i| placements.get(i).is_some_and(|placement| cost(placement) < BEARABLE));
         pick.map_or_else(
-            || sites.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).copied(),
-            |i| Some(sites[i]),
+            || placements.iter().min_by(|a, b| cost(a).total_cmp(&cost(b))).copied(),
+            |i| Some(placements[i]),
         )
         .expect("the present order is possible")
     }
 
-    pub fn settle(&mut self, site: &Site) {
-        if let Some(leads) = site.leads {
+    pub fn commit(&mut self, placement: &Placement) {
+        if let Some(leads) = placement.leads {
             self.order.lead(leads);
         }
-        self.shared = site.shared;
+        self.shared = placement.shared;
     }
 }
 

@@ -1,39 +1,31 @@
-//! Rewrites a graph exactly and cuts it into regions, one for each kernel. Knows nothing about
-//! OpenCL.
+//! Rewrites a graph exactly, and cuts the flow into regions, one for each kernel.
 
-mod access;
-mod check;
+#![warn(clippy::wildcard_enum_match_arm)]
+
+mod builder;
 mod cost;
-mod draft;
-mod edit;
-mod flow;
-mod gathers;
-mod host;
-mod nest;
-mod objection;
-mod order;
+mod cut;
+mod owner;
 mod planner;
-mod product;
 mod rewrite;
-mod seal;
-mod split;
+mod verify;
 
 use std::rc::Rc;
 
 use kfuse_ir::{Graph, Result};
 
-pub(crate) use cost::op_cost;
-pub(crate) use flow::{Flow, Step, ValueId};
-pub(crate) use nest::{Blocking, Chains, Inst, Instance, Nest, Operation, Partial, Store, Tile};
-pub(crate) use product::Packs;
+pub(crate) use rewrite::Packs;
 
+use crate::flow::{Flow, ValueId};
 use crate::index::Bounds;
 use crate::machine::Machine;
+use crate::region::Region;
+use crate::stage::{VERIFIES_EVERY_PASS, blame};
 
 /// A graph as regions in the order that they run.
 pub(crate) struct Fusion {
     pub flow: Flow,
-    pub regions: Vec<Nest>,
+    pub regions: Vec<Region>,
     pub cuts: Vec<Cut>,
 }
 
@@ -74,8 +66,11 @@ pub(crate) fn fuse(
     packs: &Packs,
 ) -> Result<Fusion> {
     let flow = rewrite::rewrite(graph, bounds, machine, packs);
+    if VERIFIES_EVERY_PASS {
+        flow.verify().map_err(blame("rewrite"))?;
+    }
     let (regions, cuts) = planner::plan(&flow, bounds, machine)?;
     let fusion = Fusion { flow, regions, cuts };
-    check::check(&fusion, machine)?;
+    fusion.verify(machine).map_err(blame("fuse"))?;
     Ok(fusion)
 }

@@ -8,14 +8,14 @@ use kfuse_ir::op::Op;
 use kfuse_ir::{Error, ErrorKind, Result};
 use petgraph::graph::{DiGraph, NodeIndex};
 
-use super::cost::{BYTE, LAUNCH, Weight, op_cost, recomputation, weigh};
-use super::draft::Draft;
-use super::flow::{Flow, Step, ValueId};
-use super::nest::{Inst, Nest};
-use super::objection::MOST_PASSES;
+use super::builder::RegionBuilder;
+use super::cost::{BYTE, LAUNCH, Weight, recomputation, weigh};
+use super::cut::MOST_PASSES;
 use super::{Cut, Reason};
+use crate::flow::{Flow, Step, ValueId};
 use crate::index::{Bounds, Index, Space};
-use crate::machine::{Machine, held_bytes};
+use crate::machine::{Machine, held_bytes, op_cost};
+use crate::region::{Inst, Region};
 
 pub(super) type RegionId = NodeIndex;
 
@@ -25,7 +25,7 @@ pub(super) struct Planner<'a> {
     pub machine: &'a Machine,
     pub weights: SecondaryMap<ValueId, Weight>,
     /// An edge leads from a region to each one that reads from it.
-    pub regions: DiGraph<Draft, ()>,
+    pub regions: DiGraph<RegionBuilder, ()>,
     /// The regions in which each value is pending.
     users: SecondaryMap<ValueId, Vec<RegionId>>,
     cuts: Vec<Cut>,
@@ -36,7 +36,7 @@ pub(super) fn plan(
     flow: &Flow,
     bounds: &Rc<Bounds>,
     machine: &Machine,
-) -> Result<(Vec<Nest>, Vec<Cut>)> {
+) -> Result<(Vec<Region>, Vec<Cut>)> {
     let weights = weigh(flow, bounds, machine);
     let mut planner = Planner {
         flow,
@@ -55,7 +55,10 @@ pub(super) fn plan(
     let order = petgraph::algo::toposort(&planner.regions, None)
         .map_err(|_| Error::new(ErrorKind::Internal, "a bug in kfuse: the regions form a cycle"))?;
     planner.cuts.reverse();
-    Ok((order.into_iter().map(|region| planner.regions[region].seal()).collect(), planner.cuts))
+    let (nodes, _) = planner.regions.into_nodes_edges();
+    let mut builders: Vec<_> = nodes.into_iter().map(|node| Some(node.weight)).collect();
+    let builders = order.into_iter().filter_map(|region| builders[region.index()].take());
+    Ok((builders.map(RegionBuilder::finish).collect(), planner.cuts))
 }
 
 impl Planner<'_> {
@@ -64,12 +67,16 @@ impl Planner<'_> {
         if value.is_given() {
             return users.into_iter().for_each(|user| self.load(id, user));
         }
-        let reason = match value.step {
-            _ if users.is_empty() && !required => return,
-            Step::Blocks { .. } => Some(Reason::Partial),
-            _ if required => Some(Reason::Output),
-            _ if value.is_generated() => None,
-            _ => self.objection(id, &users, false),
+        let reason = if users.is_empty() && !required {
+            return;
+        } else if matches!(value.step, Step::Blocks { .. }) {
+            Some(Reason::Partial)
+        } else if required {
+            Some(Reason::Output)
+        } else if value.is_generated() {
+            None
+        } else {
+            self.reason_to_cut(id, &users, false)
         };
         if let &[user] = &users[..]
             && self.would_repeat(id, user, reason)
@@ -81,45 +88,45 @@ impl Planner<'_> {
             return users.into_iter().for_each(|user| self.compute(id, user));
         };
 
-        let host = self.store(id, &users);
-        if users.iter().any(|&user| user != host) {
+        let owner = self.store(id, &users);
+        if users.iter().any(|&user| user != owner) {
             self.cuts.push(Cut { value: id, reason });
         }
-        for user in users.into_iter().filter(|&user| user != host) {
-            self.regions.add_edge(host, user, ());
+        for user in users.into_iter().filter(|&user| user != owner) {
+            self.regions.add_edge(owner, user, ());
             self.load(id, user);
         }
     }
 
     /// Whether computing the value in the region repeats work. Even where that is affordable, it
     /// would leave the value's operands to be needed in several places.
-    fn would_repeat(&self, id: ValueId, region: RegionId, objection: Option<Reason>) -> bool {
-        let draft = &self.regions[region];
+    fn would_repeat(&self, id: ValueId, region: RegionId, reason: Option<Reason>) -> bool {
+        let builder = &self.regions[region];
         let in_branch = |inst: &Inst| {
             let (needs, own) =
-                (draft.needs(*inst), draft.positions[*inst].iter().map(Index::vars).collect());
-            !(needs - &draft.order.domain).is_empty()
-                && draft.space().typical(needs) >= 4.0 * draft.space().typical(own)
+                (builder.needs(*inst), builder.positions[*inst].iter().map(Index::vars).collect());
+            !(needs - &builder.order.domain).is_empty()
+                && builder.space().typical(needs) >= 4.0 * builder.space().typical(own)
         };
-        match objection {
+        match reason {
             Some(reason) => {
                 matches!(reason, Reason::Recomputation(_) | Reason::LoopOrder | Reason::Parallelism)
             }
-            None => self.weights[id].rows.is_some() && draft.pending[&id].iter().all(in_branch),
+            None => self.weights[id].rows.is_some() && builder.pending[&id].iter().all(in_branch),
         }
     }
 
     /// Where a value would be recomputed in an inner loop, tries computing one row of it into a
     /// private array outside that loop.
     fn keep_row(&mut self, id: ValueId, region: RegionId) -> bool {
-        let (value, weight, draft) = (&self.flow[id], &self.weights[id], &self.regions[region]);
-        let &[inst] = &draft.pending[&id][..] else { return false };
-        let room = self.machine.private_bytes.saturating_sub(draft.nest.private_bytes)
+        let (value, weight, builder) = (&self.flow[id], &self.weights[id], &self.regions[region]);
+        let &[inst] = &builder.pending[&id][..] else { return false };
+        let room = self.machine.private_bytes.saturating_sub(builder.private_bytes)
             / held_bytes(value.dtype);
-        let crowded = draft.space().count() >= Space::CROWDED || draft.passes >= MOST_PASSES;
+        let crowded = builder.space().count() >= Space::CROWDED || builder.passes >= MOST_PASSES;
         if crowded
-            || draft.product
-            || self.machine.group.is_some()
+            || builder.product
+            || !self.machine.holds_whole_rows()
             || value.is_view()
             || matches!(value.step, Step::Op(Op::Scan(..)))
         {
@@ -130,51 +137,53 @@ impl Planner<'_> {
             .rev()
             .filter(|&axis| (2..=room as i64).contains(&self.bounds.most(&value.shape[axis])));
         let found = axes.find_map(|axis| {
-            let site = self.site_of_rows(id, draft, inst, axis);
-            let once = elements * draft.slowdown(draft.shared, self.machine);
-            let extra = recomputation(weight, site.evaluations - once, true) + site.penalty;
-            (extra <= LAUNCH + elements * value.dtype.bytes() as f64 * BYTE).then_some((axis, site))
+            let placement = self.place_rows(id, builder, inst, axis);
+            let once = elements * builder.slowdown(builder.shared, self.machine);
+            let extra =
+                recomputation(weight, placement.evaluations - once, true) + placement.penalty;
+            (extra <= LAUNCH + elements * value.dtype.bytes() as f64 * BYTE)
+                .then_some((axis, placement))
         });
-        let Some((axis, site)) = found else { return false };
-        let draft = &mut self.regions[region];
-        draft.settle(&site);
-        draft.passes += 1;
-        draft.fetch_from_row(self.flow, inst, axis);
+        let Some((axis, placement)) = found else { return false };
+        let builder = &mut self.regions[region];
+        builder.commit(&placement);
+        builder.passes += 1;
+        builder.fetch_from_row(self.flow, inst, axis);
         true
     }
 
     fn load(&mut self, id: ValueId, region: RegionId) {
-        let draft = &mut self.regions[region];
-        draft
+        let builder = &mut self.regions[region];
+        builder
             .pending
             .remove(&id)
             .into_iter()
             .flatten()
-            .for_each(|inst| draft.load(self.flow, inst));
+            .for_each(|inst| builder.load(self.flow, inst));
     }
 
     /// Computes the value's pending instances in the region.
     pub fn compute(&mut self, id: ValueId, region: RegionId) {
         let value = &self.flow[id];
         for inst in self.regions[region].pending.remove(&id).unwrap_or_default() {
-            let site = self.site(id, &self.regions[region], inst);
+            let placement = self.place(id, &self.regions[region], inst);
             let passes = self.passes(id);
-            let draft = &mut self.regions[region];
+            let builder = &mut self.regions[region];
             // A scan that runs in its user's loop settles the order itself.
-            if !matches!(value.step, Step::Op(Op::Scan(_, axis)) if draft.scan_loop(inst, value, axis).is_some())
+            if !matches!(value.step, Step::Op(Op::Scan(_, axis)) if builder.scan_loop(inst, value, axis).is_some())
             {
-                draft.settle(&site);
+                builder.commit(&placement);
             }
-            draft.compute(self.flow, inst);
-            draft.passes += passes;
-            draft.product |= self.weights[id].product && !value.is_view();
+            builder.compute(self.flow, inst);
+            builder.passes += passes;
+            builder.product |= self.weights[id].product && !value.is_view();
             if let Step::Op(Op::Map(op)) = value.step {
-                draft.size += op_cost(op, value.dtype) as usize / 2;
+                builder.size += op_cost(op, value.dtype) as usize / 2;
             }
         }
-        let draft = &mut self.regions[region];
-        draft.buffers -= usize::from(!value.is_generated());
-        draft.nest.members.push(id);
+        let builder = &mut self.regions[region];
+        builder.buffers -= usize::from(!value.is_generated());
+        builder.region.members.push(id);
         self.note_operands(region);
     }
 

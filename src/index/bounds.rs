@@ -102,6 +102,11 @@ impl Bounds {
         self.range(dim).1
     }
 
+    /// Its value at small sizes of the class that are no multiple of a vector, to try loops on.
+    pub fn sample(&self, dim: &Dim) -> i64 {
+        dim.eval(&|name| (self.of(name).least + 2).min(self.of(name).most))
+    }
+
     /// A length to estimate costs with.
     pub fn typical(&self, dim: &Dim) -> f64 {
         dim.eval(&|name| self.of(name).typical).max(1) as f64

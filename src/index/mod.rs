@@ -4,6 +4,7 @@
 mod bounds;
 mod simplify;
 mod space;
+mod text;
 
 use std::ops::{Add, Mul, Sub};
 use std::rc::Rc;
@@ -104,6 +105,21 @@ impl Index {
         let chooses_multiples = |atom: &Atom| matches!(atom, Atom::Min(pair) | Atom::Max(pair) if pair.iter().all(|x| x.is_multiple(of)));
         whole(&self.constant)
             && self.terms.iter().all(|(atom, scale)| whole(scale) || chooses_multiples(atom))
+    }
+
+    /// Its value, given those of the dimensions and the variables.
+    pub fn eval(&self, dim: &impl Fn(&Dim) -> i64, var: &impl Fn(Var) -> i64) -> i64 {
+        let of = |index: &Index| index.eval(dim, var);
+        let atom = |atom: &Atom| match atom {
+            Atom::Var(name) => var(*name),
+            Atom::Div(x, by) => of(x).div_euclid(dim(by).max(1)),
+            Atom::Mod(x, by) => of(x).rem_euclid(dim(by).max(1)),
+            Atom::Min(pair) => of(&pair[0]).min(of(&pair[1])),
+            Atom::Max(pair) => of(&pair[0]).max(of(&pair[1])),
+        };
+        let terms =
+            self.terms.iter().map(|(factor, scale)| atom(factor).saturating_mul(dim(scale)));
+        terms.fold(dim(&self.constant), i64::saturating_add)
     }
 
     /// The row-major offset of a position in a shape.

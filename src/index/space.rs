@@ -11,7 +11,7 @@ use super::{Bounds, Index};
 /// A loop's counter, or another integer that a kernel indexes with.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Var(u32);
-entity_impl!(Var, "v");
+entity_impl!(Var, "i");
 
 /// A set of variables. A space never has more than it can hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,8 +1,9 @@
 //! Turns users' names into identifiers that are recognisable, unique, and mean nothing to a driver.
 
-use std::fmt::Write;
-
+use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Variable;
 
 /// Lower-case ASCII that begins with a letter. With a prefix or a number of ours it can be no
 /// keyword, macro or built-in function.
@@ -14,48 +15,41 @@ pub(crate) fn identifier(name: &str) -> String {
     if plain { text } else { format!("v{text}") }
 }
 
-fn is_in_word(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
-}
-
+/// What a kernel's variables are called. That changes nothing that it does.
 #[derive(Default)]
 pub(crate) struct Names {
+    names: SecondaryMap<Variable, String>,
     taken: FxHashSet<String>,
     counts: FxHashMap<String, usize>,
 }
 
 impl Names {
-    /// The text with each of these names replaced by its rank among them.
-    pub fn anonymous(&self, text: &str) -> String {
-        let (mut ranks, mut result) = (FxHashMap::default(), String::with_capacity(text.len()));
-        for piece in text.split_inclusive(|c| !is_in_word(c)) {
-            let (word, rest) = piece.split_at(piece.trim_end_matches(|c| !is_in_word(c)).len());
-            if self.taken.contains(word) {
-                let next = ranks.len();
-                _ = write!(result, "@{}{rest}", ranks.entry(word).or_insert(next));
-            } else {
-                result += piece;
-            }
-        }
-        result
-    }
-
-    /// The name with a number.
-    pub fn numbered(&mut self, name: &str) -> String {
+    /// Calls a variable by a name and a number.
+    pub(super) fn numbered(&mut self, variable: Variable, name: &str) {
         let base = identifier(name);
-        loop {
+        self.names[variable] = loop {
             let count = self.counts.entry(base.clone()).or_default();
             *count += 1;
             let name = format!("{base}_{count}");
             if self.taken.insert(name.clone()) {
-                return name;
+                break name;
             }
-        }
+        };
     }
 
-    /// The name after a prefix, with a number only if that is taken.
-    pub fn prefixed(&mut self, prefix: &str, name: &str) -> String {
+    /// Calls it by a prefix of ours and a name, with a number only if that is taken.
+    pub(super) fn prefixed(&mut self, variable: Variable, prefix: &str, name: &str) {
         let name = format!("{prefix}_{}", identifier(name));
-        if self.taken.insert(name.clone()) { name } else { self.numbered(&name) }
+        match self.taken.insert(name.clone()) {
+            true => self.names[variable] = name,
+            false => self.numbered(variable, &name),
+        }
+    }
+}
+
+impl std::ops::Index<Variable> for Names {
+    type Output = str;
+    fn index(&self, variable: Variable) -> &str {
+        &self.names[variable]
     }
 }

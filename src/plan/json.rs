@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::{Place, Plan};
-use crate::fuse::Step;
+use crate::flow::Step;
 use crate::runtime::{BUILD_OPTIONS, Report};
 
 /// It changes only when a host that ignores unknown fields would run a plan wrongly.

@@ -1,7 +1,6 @@
 //! How a call's inputs and outputs lie in their buffers, as far as kernels must know.
 
 use super::Place;
-use crate::emit::Passing;
 
 /// By default each has a buffer to itself, which it starts at and which is well aligned.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -24,10 +23,5 @@ impl Layout {
     /// How many buffers fit in `room` arguments, in a graph with this many inputs and outputs.
     pub(super) fn buffers(&self, room: usize, ports: usize) -> usize {
         if self.shifted { room - ports.min(room.div_ceil(2)) } else { room }
-    }
-
-    /// How a kernel takes an input or an output.
-    pub(super) fn passing(&self, aliased: bool) -> Passing {
-        Passing { shifted: self.shifted, unaligned: self.unaligned, aliased }
     }
 }

@@ -1,34 +1,32 @@
 //! The pipeline from a graph to OpenCL C and its launches. Needs no driver.
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod classes;
+mod generate;
 mod in_place;
 mod json;
 mod layout;
 mod slots;
+mod stages;
 mod summary;
 
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
-use kfuse_ir::float_mode::in_default_mode;
-use kfuse_ir::graph::Body;
-use kfuse_ir::op::Op;
-use kfuse_ir::{DType, Dim, Error, ErrorKind, Graph, Result};
-use rustc_hash::FxHashSet;
+use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
 
 pub(crate) use classes::{Class, Classes};
-use in_place::InPlace;
+pub(crate) use generate::Request;
 pub(crate) use layout::Layout;
 pub(crate) use slots::{Place, Slots};
 pub(crate) use summary::Summary;
 
 use crate::Options;
-use crate::emit::{Emitter, Passing};
-use crate::fuse::{Cut, Flow, Fusion, Step, ValueId, fuse};
-use crate::kernel::lower;
-use crate::machine::{Group, Machine};
+use crate::flow::{Flow, ValueId};
+use crate::fuse::Cut;
 use crate::runtime::DeviceInfo;
-use crate::schedule::{Sharing, schedule};
+use crate::stage::Listing;
 
 /// The value of a named size that a plan is not given.
 const USUAL_SIZE: usize = 4096;
@@ -114,9 +112,7 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        let classes = Classes::new(graph, options.family(device));
-        let (class, layout) = (classes.of(&sizes), Layout::default());
-        let code = Code::new(graph, &classes, &class, &layout, options.machine(device))?;
+        let code = Code::dense(graph, &sizes, device, options, &mut Listing::default())?;
         device.map_or(Ok(()), |device| code.check_device(device))?;
         Ok(Plan { graph: graph.clone(), sizes, assumed: Vec::new(), code: Arc::new(code) })
     }
@@ -139,103 +135,18 @@ impl std::fmt::Debug for Plan {
 }
 
 impl Code {
-    pub fn new(
+    /// For tensors that each have a buffer to themselves.
+    fn dense(
         graph: &Graph,
-        classes: &Classes,
-        class: &Class,
-        layout: &Layout,
-        machine: Machine,
+        sizes: &Sizes,
+        device: Option<&DeviceInfo>,
+        options: &Options,
+        listing: &mut Listing,
     ) -> Result<Code> {
-        // Folding and printing constants is arithmetic on the host.
-        in_default_mode(|| Code::generate(graph, classes, class, layout, machine))
-    }
-
-    fn generate(
-        graph: &Graph,
-        classes: &Classes,
-        class: &Class,
-        layout: &Layout,
-        mut machine: Machine,
-    ) -> Result<Code> {
-        // Every kernel takes the sizes, and may take the fault buffer.
-        let (sizes, room) = (graph.sizes().len(), machine.arguments);
-        let ports = graph.inputs().len() + graph.outputs().len();
-        let buffers = room.checked_sub(sizes + 1).map(|left| layout.buffers(left, ports));
-        machine.arguments = buffers.filter(|left| *left >= 8).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Unsupported,
-                format!(
-                    "{sizes} named sizes leave too few of a kernel's {room} arguments for tensors"
-                ),
-            )
-        })?;
-        let (body, bounds) = (Body::of(graph), &classes.bounds(graph, class));
-        let index = if class.narrow { DType::I32 } else { DType::I64 };
-        let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs)?;
-        let (mut emitter, mut launches) = (Emitter::new(graph.sizes(), index), Vec::new());
-        let mut limits = machine.clone();
-        let mut in_place = InPlace::new(&flow, &regions, &layout.replaced);
-        let outputs: FxHashSet<ValueId> = flow.outputs.iter().flatten().copied().collect();
-        for nest in regions {
-            let (reads, writes): (_, Vec<_>) = (nest.loaded(), nest.stored().collect());
-            let mut summary = Summary::of(&flow, &nest);
-            limits.group = machine.group;
-            let (schedule, kernel, granted) = loop {
-                let mut schedule = schedule(&flow, nest.clone(), &limits)?;
-                let granted = in_place.decide(launches.len(), &mut schedule, &writes);
-                let kernel = lower(&schedule, &flow, body, &reads, &writes, index);
-                limits.group = match limits.group {
-                    Some(group) if !kernel.fits(group.local_bytes) && group.size > 1 => {
-                        Some(Group { size: group.size / 2, ..group })
-                    }
-                    _ => break (schedule, kernel, granted),
-                };
-            };
-            let passing = |value| {
-                let is_input = matches!(flow[value].step, Step::Op(Op::Input(_)));
-                let aliased = granted.iter().any(|(_, pair)| pair.contains(&value));
-                let is_port = is_input || outputs.contains(&value);
-                if is_port { layout.passing(aliased) } else { Passing::default() }
-            };
-            let what = flow.name(writes[writes.len() - 1], body).unwrap_or("t");
-            let number = emitter.add(&kernel, what, passing)?;
-            in_place.granted.extend(granted.iter().map(|(ports, _)| ports));
-            summary.add_schedule(&flow, &schedule);
-            let grid = match &schedule.sharing {
-                Sharing::Ranges(share) => Grid::Shares {
-                    shares: share.points.ceil_div(share.grain as i64),
-                    effort: summary.effort(&flow),
-                },
-                Sharing::Teams(crew) => Grid::Groups {
-                    count: Dim::product(&crew.grid(&schedule.nest))
-                        .ceil_div((crew.group / crew.team) as i64),
-                    size: crew.group,
-                },
-            };
-            launches.push(Launch {
-                kernel: number,
-                reads,
-                writes,
-                checks: kernel.checks,
-                grid,
-                summary,
-            });
-        }
-        let (source, kernel_names, needs_f64) = emitter.finish()?;
-        let slots = Slots::assign(&flow, &launches, bounds);
-
-        Ok(Code {
-            source,
-            kernel_names,
-            needs_f64,
-            flow,
-            cuts,
-            launches,
-            slots,
-            layout: layout.clone(),
-            in_place: in_place.granted,
-            work_items: machine.work_items,
-        })
+        let classes = &Classes::new(graph, options.family(device));
+        let request =
+            Request { graph, classes, class: &classes.of(sizes), layout: &Layout::default() };
+        Code::new(request, options.machine(device), listing)
     }
 
     pub fn check_device(&self, device: &DeviceInfo) -> Result<()> {

@@ -6,7 +6,7 @@ use kfuse_ir::op::Op;
 use rustc_hash::FxHashMap;
 
 use super::Launch;
-use crate::fuse::{Flow, Step, ValueId};
+use crate::flow::{Flow, Step, ValueId};
 use crate::index::Bounds;
 
 /// How many of the slots that were freed last are looked at for a fit.
@@ -74,13 +74,11 @@ impl Slots {
         bounds: &Bounds,
         free: &mut Vec<usize>,
     ) -> Place {
-        match flow[value].step {
-            Step::Op(Op::Input(position)) => return Place::Input(position),
-            Step::Op(Op::Array(_)) => {
-                self.arrays.push(value);
-                return Place::Array(self.arrays.len() - 1);
-            }
-            _ => {}
+        if let Step::Op(Op::Input(position)) = flow[value].step {
+            return Place::Input(position);
+        } else if flow[value].is_given() {
+            self.arrays.push(value);
+            return Place::Array(self.arrays.len() - 1);
         }
         // A small value in a large slot would keep that memory from being given back.
         let bytes = flow[value].bytes();

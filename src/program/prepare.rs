@@ -11,7 +11,7 @@ use kfuse_ir::{Error, Graph, Result};
 use super::screen::Screening;
 use super::variants::Variant;
 use super::{Program, invalid};
-use crate::fuse::ValueId;
+use crate::flow::ValueId;
 use crate::plan::{Code, Layout};
 use crate::runtime::{ALIGNMENT, Destination, Reader, Report, Source, Stage, lock};
 

@@ -1,4 +1,4 @@
-//! Finds the fastest schedule by measurement. It turns one knob at a time, and keeps each turn that
+//! Finds the fastest schedule by measurement. It changes one knob at a time, and keeps each change that
 //! beats the best so far in calls that alternate between the two.
 
 use std::hash::BuildHasher;
@@ -18,7 +18,7 @@ use crate::knobs::Knobs;
 use crate::runtime::{Source, lock};
 use crate::{Plan, Target};
 
-/// A turn must save this share of the time, which is more than noise tends to.
+/// A change must save this share of the time, which is more than noise tends to.
 const GAIN: f64 = 0.03;
 const SAMPLING: Sampling = Sampling { warm_up: 1, rounds: 5, time: Duration::from_millis(100) };
 
@@ -77,7 +77,7 @@ impl Program {
             ..Program::unbuilt(graph, device, &options, variants.clone())
         };
         let plan = |knobs| enter(knobs).call().inputs(inputs.clone()).plan();
-        // Calls in turn meet the same noise.
+        // Calls that alternate meet the same noise.
         let race = |pair: [Knobs; 2]| -> Result<[Duration; 2]> {
             let time = |program: &Program| {
                 let (call, start) = (program.call().inputs(inputs.clone()), Instant::now());
@@ -98,11 +98,11 @@ impl Program {
             // Among many variants, one wins once by luck.
             Ok(Some(if wins(times) { race([holder, rival])? } else { times }))
         };
-        let turns: Vec<_> =
-            Knobs::turns(options.family(Some(device.info())) == Target::Gpu).collect();
-        let (mut best, mut tried, mut done, total) = (default, 0, 0, turns.len());
+        let changes: Vec<_> =
+            Knobs::alternatives(options.family(Some(device.info())) == Target::Gpu).collect();
+        let (mut best, mut tried, mut done, total) = (default, 0, 0, changes.len());
         while done < total && start.elapsed() < budget {
-            let rival = best.with(turns[done]);
+            let rival = best.with(changes[done]);
             done += 1;
             let times = match challenge(best, rival) {
                 Ok(Some(times)) => times,

@@ -11,11 +11,12 @@ use kfuse_ir::{Graph, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::fitness;
-use crate::fuse::Step;
+use crate::flow::Step;
 use crate::index::SizeClass;
 use crate::knobs::Knobs;
-use crate::plan::{Class, Classes, Code, Layout};
+use crate::plan::{Class, Classes, Code, Layout, Request};
 use crate::runtime::{Buffer, Cache, Device, Module};
+use crate::stage::Listing;
 use crate::{Options, Plan};
 
 pub(super) struct Variants {
@@ -116,31 +117,25 @@ impl Variants {
         if let Some(variant) = self.variants.get(&key) {
             return Ok((variant.clone(), sizes));
         }
-        let (code, module) = self.build(graph, classes, &key.2, &key.1, knobs)?;
+        let (code, module) =
+            self.build(Request { graph, classes, class: &key.2, layout: &key.1 }, knobs)?;
         let arrays = self.upload_arrays(&code)?;
         let variant = Arc::new(Variant { graph: graph.clone(), code: code.into(), module, arrays });
         self.variants.insert(key, variant.clone());
         Ok((variant, sizes))
     }
 
-    fn build(
-        &self,
-        graph: &Graph,
-        classes: &Classes,
-        class: &Class,
-        layout: &Layout,
-        knobs: Knobs,
-    ) -> Result<(Code, Option<Arc<Module>>)> {
+    fn build(&self, request: Request, knobs: Knobs) -> Result<(Code, Option<Arc<Module>>)> {
         let Variants { device, options, .. } = self;
         let mut machine = options.clone().pinned(knobs).machine(Some(device.info()));
         loop {
-            let mut code = Code::new(graph, classes, class, layout, machine.clone())?;
+            let mut code = Code::new(request, machine.clone(), &mut Listing::default())?;
             code.check_device(device.info())?;
             if let Some(edit) = options.tamper {
                 code.source = edit(&code.source);
             }
             if !code.launches.is_empty() {
-                fitness::check(graph, device, options)?;
+                fitness::check(request.graph, device, options)?;
             }
             let twin = self.variants.values().find(|variant| variant.code.source == code.source);
             let module = match twin {
@@ -154,8 +149,8 @@ impl Variants {
                 let limit = module.group_limit(launch.kernel)?.clamp(1, options.built_group);
                 too_large = too_large.or((launch.group_size() > limit).then_some(limit));
             }
-            match too_large.zip(machine.group.as_mut()) {
-                Some((limit, group)) => group.size = 1 << limit.ilog2(),
+            match too_large {
+                Some(limit) => machine.work_group = 1 << limit.ilog2(),
                 None => return Ok((code, Some(Arc::new(module)))),
             }
         }

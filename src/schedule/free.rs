@@ -2,8 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::fuse::{Inst, Nest, Operation};
+use super::{Operation, Schedule, Tiling};
 use crate::index::{Index, VarSet};
+use crate::region::Inst;
 
 pub(crate) struct Free {
     sets: SecondaryMap<Inst, VarSet>,
@@ -12,29 +13,33 @@ pub(crate) struct Free {
 }
 
 impl Free {
-    pub(super) fn of(nest: &Nest, settled: VarSet) -> Free {
+    pub(super) fn of(schedule: &Schedule) -> Free {
+        Free::given(schedule, VarSet::default())
+    }
+
+    /// The same where some variables are no loops, and have their values from the start.
+    pub(super) fn given(schedule: &Schedule, settled: VarSet) -> Free {
         let mut free = Free { sets: SecondaryMap::new(), settled };
-        nest.insts.keys().for_each(|id| free.note(nest, id));
+        schedule.insts.keys().for_each(|id| free.note(schedule, id));
         free
     }
 
     /// Takes in an instance whose operands are known.
-    pub(super) fn note(&mut self, nest: &Nest, id: Inst) {
-        let inst = &nest.insts[id];
+    pub(super) fn note(&mut self, schedule: &Schedule, id: Inst) {
+        let inst = &schedule.insts[id];
         let mut free = inst.op.index().map(Index::vars).unwrap_or_default();
-        match inst.op {
-            Operation::Check(var) => self.settled = self.settled | var,
-            Operation::Tile { ref tile, .. } => {
-                free = free | tile.rows.vars() | tile.columns.vars()
-            }
-            Operation::Scan(_, var) => free = free | var,
-            _ => {}
+        if let Operation::Check(var) = inst.op {
+            self.settled = self.settled | var;
+        } else if let Operation::Scan(_, var) = inst.op {
+            free = free | var;
+        } else if let Operation::Extra(Tiling::Tile(tile)) = &inst.op {
+            free = free | tile.rows.vars() | tile.columns.vars();
         }
-        for (start, end) in inst.op.bound().iter().filter_map(|var| nest.windows.get(var)) {
+        for (start, end) in inst.op.loops().iter().filter_map(|var| schedule.loop_bounds.get(var)) {
             free = free | start.vars() | end.vars();
         }
         self.sets[id] = inst.args.iter().fold(free, |free, &arg| free | self.sets[arg])
-            - inst.op.bound()
+            - inst.op.loops()
             - self.settled;
     }
 }

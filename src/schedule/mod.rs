@@ -1,156 +1,118 @@
-//! Turns a region into loops: which are shared among work-items, which are vectors, and what is
-//! kept in private arrays. Goes by plain facts about the device, and knows nothing about OpenCL.
+//! Gives a region its loops. The first passes tile it, as a [`Schedule`]. The later ones work on
+//! its [`LoopTree`]. `cpu` and `gpu` each list their passes, and `passes` has those in common.
 
-mod blocks;
-mod check;
-mod crew;
-mod factors;
+#![warn(clippy::wildcard_enum_match_arm)]
+
+mod cpu;
+mod edit;
 mod free;
-mod merge;
-mod pieces;
-mod prefetch;
-mod product;
-mod rows;
-mod share;
-mod sides;
+mod gpu;
+mod passes;
+mod pipeline;
+mod text;
 mod tile;
-mod traffic;
 mod tree;
-mod vector;
+mod verify;
 
-use kfuse_ir::{Dim, Result};
+use cranelift_entity::PrimaryMap;
+use kfuse_ir::Dim;
+use rustc_hash::FxHashMap;
 
-pub(crate) use crew::{Crew, Layout, Sweep};
 use free::Free;
+pub(crate) use pipeline::{Context, Passes};
+pub(crate) use tile::{Chains, Tile, Tiling};
+pub(crate) use tree::{
+    CooperativeLoop, Distribution, Item, Layout, Loop, LoopTree, StoreMode, WorkGroupPlan, walk,
+};
 
-use crate::fuse::{Flow, Inst, Nest, ValueId};
-use crate::index::{Index, Var};
-use crate::machine::Machine;
+use crate::index::{Index, Space, Var, VarSet};
+use crate::machine::{Family, held_bytes};
+use crate::region::{self, Inst, Store};
 
-/// The most elements in a row that is transposed as a whole.
-const TURNED_ROW: usize = 256;
+pub(crate) type Operation = region::Operation<Tiling>;
+pub(crate) type Instance = region::Instance<Tiling>;
 
-pub(crate) struct Schedule {
-    pub nest: Nest,
-    pub body: Vec<Item>,
-    /// The loop variables that each instance depends on.
-    pub free: Free,
-    pub sharing: Sharing,
-    /// Stores marked `stream` pass the cache when this is at least 0.
-    pub streams: Option<Dim>,
-    /// Whether short rows that run across the lanes are transposed as a whole.
-    pub turns_rows: bool,
+pub(crate) fn passes(family: Family) -> &'static Passes {
+    match family {
+        Family::Cpu => &cpu::PASSES,
+        Family::Gpu => &gpu::PASSES,
+    }
 }
 
-/// How the work is divided.
+/// A region whose loops are cut into blocks and tiles. Its instances are not yet placed in them.
 #[derive(Clone)]
-pub(crate) enum Sharing {
-    Ranges(Share),
-    Teams(Crew),
+pub(crate) struct Schedule {
+    pub space: Space,
+    /// Operands come first.
+    pub insts: PrimaryMap<Inst, Instance>,
+    pub stores: Vec<Store>,
+    /// The outermost loops of every store. Each of their points is a task.
+    pub parallel: Vec<Var>,
+    /// The variables of scans.
+    pub scanned: VarSet,
+    /// The start and the end of each loop that covers only a part of its variable's extent.
+    pub loop_bounds: FxHashMap<Var, (Index, Index)>,
+    /// What each loop is for that tiling has made or confined.
+    pub roles: FxHashMap<Var, Role>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Role {
+    /// It counts the tiles that cover other loops.
+    Tiles,
+    /// It runs along one side of a tile, which has this length unless it is the last.
+    Side(usize),
+    /// It counts the blocks of a reduction over these loops.
+    Blocks(Vec<Var>),
+    /// All who work on a task take its steps together and in order. With the loops of tiles and
+    /// blocks around it, it stands for this many points of the region.
+    Steps(Dim),
 }
 
 impl Schedule {
-    pub fn crew(&self) -> Option<&Crew> {
-        if let Sharing::Teams(crew) = &self.sharing { Some(crew) } else { None }
+    /// The length of the tile's side that the loop runs along, if it does.
+    pub fn side(&self, var: Var) -> Option<usize> {
+        if let Role::Side(side) = self.roles.get(&var)? { Some(*side) } else { None }
     }
-}
 
-/// Each work-item takes the points `first..last` of the shared loops, in row-major order.
-#[derive(Clone)]
-pub(crate) struct Share {
-    pub first: Var,
-    pub last: Var,
-    pub points: Dim,
-    /// Shares begin at multiples of this.
-    pub grain: usize,
-}
-
-#[derive(Clone)]
-pub(crate) enum Item {
-    Compute(Inst),
-    /// Sets up a reduction, a scan or an array.
-    Begin(Inst),
-    /// Gives an element to a reduction or an array.
-    Feed {
-        into: Inst,
-        inst: Inst,
-        position: Index,
-    },
-    /// A reduction has all its elements.
-    End(Inst),
-    Store {
-        value: ValueId,
-        inst: Inst,
-        offset: Index,
-        stream: bool,
-    },
-    /// A hint, whose offset may lie outside the buffer.
-    Prefetch {
-        value: ValueId,
-        offset: Index,
-    },
-    Loop(Loop),
-}
-
-#[derive(Clone)]
-pub(crate) struct Loop {
-    pub var: Var,
-    pub start: Index,
-    pub end: Index,
-    /// The part of the variable's extent that it is for. The pieces of a loop follow one another.
-    pub range: (Dim, Dim),
-    /// How many iterations run as one vector. Loops inside a vector loop have 1.
-    pub lanes: usize,
-    /// The typical number of iterations.
-    pub trips: f64,
-    pub body: Vec<Item>,
-}
-
-impl Loop {
-    /// Whether this loop walks a short row at `offset`, with another row for each value of `across`.
-    /// Gives the distance between the rows, and their greatest length.
-    pub fn turnable(&self, offset: &Index, across: Var, nest: &Nest) -> Option<(Dim, usize)> {
-        let stride = offset.stride(across).filter(|stride| !stride.is(0) && !stride.is(1))?;
-        let whole = nest.space.bounds.most(&(&self.range.1 - &self.range.0)) as usize;
-        let most = nest.sides.get(&self.var).map_or(whole, |&side| side.min(whole));
-        (offset.stride(self.var)?.is(1) && (4..=TURNED_ROW).contains(&most))
-            .then_some((stride, most))
+    pub fn is_tiled(&self) -> bool {
+        self.roles.values().any(|role| matches!(role, Role::Side(_)))
     }
-}
 
-pub(crate) fn schedule(flow: &Flow, mut nest: Nest, machine: &Machine) -> Result<Schedule> {
-    merge::merge_loops(&mut nest);
-    blocks::expand_partials(&mut nest);
-    product::tile_products(&mut nest, flow, machine);
-    tile::tile_transposes(&mut nest, machine);
-    let sharing = match machine.group {
-        None => Sharing::Ranges(share::share_out(&mut nest, machine)),
-        Some(limit) => Sharing::Teams(crew::organise(&mut nest, flow, machine, limit)),
-    };
-    let (body, free) = tree::build(&mut nest, &sharing, machine);
-    let turns_rows = machine.group.is_none() && machine.dice.choose(true, 4);
-    let mut schedule = Schedule { nest, body, free, sharing, streams: None, turns_rows };
-    if machine.group.is_none() {
-        vector::vectorise(&mut schedule, machine);
-        traffic::stream_stores(&mut schedule, flow, machine);
-        prefetch::prefetch(&mut schedule, flow, machine);
+    /// The loop over the blocks of a reduction and the loops that it divides, if there is one.
+    pub fn blocks(&self) -> Option<(Var, &[Var])> {
+        self.roles.iter().find_map(|(&var, role)| {
+            if let Role::Blocks(reduced) = role { Some((var, &reduced[..])) } else { None }
+        })
     }
-    check::check(&schedule)?;
-    Ok(schedule)
-}
 
-/// Calls `visit` with every item at every depth, outer ones first.
-pub(crate) fn walk<'a>(items: &'a [Item], visit: &mut impl FnMut(&'a Item)) {
-    for item in items {
-        visit(item);
-        if let Item::Loop(inner) = item {
-            walk(&inner.body, visit);
+    /// The loops of [`Role::Steps`].
+    pub fn steps(&self) -> VarSet {
+        let steps = self.roles.iter().filter(|(_, role)| matches!(role, Role::Steps(_)));
+        steps.map(|(&var, _)| var).collect()
+    }
+
+    /// How many points of the region a loop stands for, if that is not its own length.
+    pub fn points_of(&self, var: Var) -> Option<Dim> {
+        match self.roles.get(&var)? {
+            Role::Tiles | Role::Blocks(_) => Some(1.into()),
+            Role::Steps(points) => Some(points.clone()),
+            Role::Side(_) => None,
         }
     }
-}
 
-fn loops_mut(items: &mut [Item]) -> impl Iterator<Item = &mut Loop> {
-    items
-        .iter_mut()
-        .filter_map(|item| if let Item::Loop(inner) = item { Some(inner) } else { None })
+    /// Whether it has no loops but its parallel ones.
+    pub fn is_flat(&self) -> bool {
+        self.stores.iter().all(|store| store.vars == self.parallel)
+            && self.insts.values().all(|inst| inst.op.loops().is_empty())
+    }
+
+    /// The bytes of the arrays that it fills.
+    pub fn array_bytes(&self) -> usize {
+        let bytes = |inst: &Instance| {
+            let Operation::Fill { length, .. } = inst.op else { return 0 };
+            length * held_bytes(inst.dtype)
+        };
+        self.insts.values().map(bytes).sum()
+    }
 }

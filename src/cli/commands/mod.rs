@@ -16,6 +16,6 @@ pub use cache::cache;
 pub use check::check;
 pub use completions::completions;
 pub use devices::devices;
-pub use plan::{emit, explain};
+pub use plan::{emit, emit_stage, explain};
 pub use profile::profile;
 pub use run::run;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use kfuse::files::write_atomically;
-use kfuse::{Error, ErrorKind, Plan, Result};
+use kfuse::{DeviceInfo, Error, ErrorKind, Plan, Result};
 
 use crate::args::Job;
 use crate::console::{notice, print};
@@ -16,7 +16,7 @@ use crate::source::Source;
 
 /// Prints the kernels, or writes them and their launches into the folder `out`.
 pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
-    let plan = plan(job)?;
+    let (plan, _) = plan(job)?;
     let Some(folder) = out else { return print(plan.source()) };
     fs::create_dir_all(folder).map_err(|cause| {
         Error::new(ErrorKind::File, format!("cannot make the folder {}: {cause}", folder.display()))
@@ -30,9 +30,15 @@ pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
+/// Prints the graph as one stage or pass of the compiler has it.
+pub fn emit_stage(job: &Job, name: &str) -> Result<()> {
+    let (plan, device) = plan(job)?;
+    print(&plan.stage(name, device.as_ref(), &job.options())?)
+}
+
 /// Prints the regions and the cuts between them.
 pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
-    let plan = plan(job)?;
+    let (plan, _) = plan(job)?;
     let explanation = plan.explain();
     print(&match (json, dot) {
         (true, _) => explanation.to_json(),
@@ -41,9 +47,10 @@ pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
     })
 }
 
-fn plan(job: &Job) -> Result<Plan> {
+/// The plan, and the device that it is for.
+fn plan(job: &Job) -> Result<(Plan, Option<DeviceInfo>)> {
     let source = Source::read(&job.graph)?;
     let given = Given::read(job, source)?;
     let device = device::info_to_plan_for(job.device.as_deref(), &given.graph)?;
-    given.plan(device.as_ref())
+    Ok((given.plan(device.as_ref())?, device))
 }

@@ -8,7 +8,7 @@ use kfuse_ir::op::{MapOp, Op};
 use super::{Cost, Operation, Timed};
 use crate::explain::Subject;
 use crate::explain::words::milliseconds;
-use crate::fuse::{Step, ValueId};
+use crate::flow::{Step, ValueId};
 
 impl Cost {
     /// Adds all but the time.

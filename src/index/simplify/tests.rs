@@ -8,15 +8,7 @@ fn space(n: i64) -> Space {
 }
 
 fn value(index: &Index, n: i64, vars: &[i64]) -> i64 {
-    let (dim, of) = (|dim: &Dim| dim.eval(&|_| n), |x| value(x, n, vars));
-    let atom = |atom| match atom {
-        &Atom::Var(var) => vars[var.as_u32() as usize],
-        Atom::Div(x, by) => of(x).div_euclid(dim(by).max(1)),
-        Atom::Mod(x, by) => of(x).rem_euclid(dim(by).max(1)),
-        Atom::Min(pair) => of(&pair[0]).min(of(&pair[1])),
-        Atom::Max(pair) => of(&pair[0]).max(of(&pair[1])),
-    };
-    dim(&index.constant) + index.terms.iter().map(|(a, scale)| atom(a) * dim(scale)).sum::<i64>()
+    index.eval(&|dim| dim.eval(&|_| n), &|var| vars[var.as_u32() as usize])
 }
 
 #[test]

@@ -1,0 +1,187 @@
+//! Defines the type and the functions of each algorithm for reductions and scans.
+
+use kfuse_ir::DType;
+use kfuse_ir::op::{BLOCK, LANES, Reducer, SCAN_GROUP};
+use kfuse_ir::scalar::Scalar;
+use tera::{Context, context};
+
+use super::helpers::Helpers;
+use super::types::literal;
+use crate::kernel::{Accumulator, Algorithm, Memory, Type};
+
+/// The swizzle that puts lane `source(i)` in each lane `i`.
+fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
+    (0..lanes).fold(".s".to_owned(), |text, lane| format!("{text}{:x}", source(lane)))
+}
+
+/// The powers of two from `first` up to, and not including, `end`.
+fn doublings(first: usize, end: usize) -> Vec<usize> {
+    std::iter::successors(Some(first), |n| Some(2 * n)).take_while(|&n| n < end).collect()
+}
+
+/// The lanes' numbers, and the swizzles that fold the first `folded` of them by halves.
+fn describe_lanes(lanes: usize, folded: usize, context: &mut Context) {
+    let halves =
+        doublings(1, folded).into_iter().rev().map(|half| swizzle(folded, |lane| lane ^ half));
+    context.insert("halves", &halves.collect::<Vec<_>>());
+    context
+        .insert("numbers", &(0..lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "));
+}
+
+/// A stack's part in a name.
+pub(super) fn with_depth(depth: u32) -> String {
+    if depth == 0 { String::new() } else { format!("_depth{depth}") }
+}
+
+impl Helpers {
+    /// How `a` and `b` combine, and the identity, under names that end in `suffix`.
+    fn describe_reducer(
+        &mut self,
+        reducer: Reducer,
+        of: Type,
+        suffix: &str,
+        context: &mut Context,
+    ) {
+        let combine = self.operation(reducer.combine(), of, of, &["a".into(), "b".into()]);
+        context.insert(format!("combine{suffix}"), super::statement::bare(&combine));
+        context.insert(format!("identity{suffix}"), &of.splat(reducer.identity(of.dtype)));
+    }
+
+    /// The name of the accumulator's type. Its functions add `_begin`, `_feed` and `_finish` to it.
+    pub fn accumulator(&mut self, accumulator: Accumulator) -> String {
+        let Accumulator { reducer, of, algorithm, .. } = accumulator;
+        let fold = |slots: usize, block: usize, depth: u32| context! { slots => &slots, block => &block, depth => &depth };
+        match algorithm {
+            Algorithm::Ordered { slots, depth } => self.alone(
+                "fold",
+                &format!("_slots{slots}{}", with_depth(depth)),
+                accumulator,
+                fold(slots, BLOCK, depth),
+            ),
+            Algorithm::Pairs { depth } => {
+                self.alone("fold", &format!("_pairs{depth}"), accumulator, fold(1, 1, depth))
+            }
+            Algorithm::AnyOrder => self.alone("fold", "", accumulator, fold(1, BLOCK, 0)),
+            Algorithm::Staged { slots, depth, room } => {
+                let inner =
+                    Accumulator { algorithm: Algorithm::Ordered { slots, depth }, ..accumulator };
+                self.staged(inner, room)
+            }
+            Algorithm::Extreme => {
+                let float = if of.is_wide() { DType::F64 } else { DType::F32 };
+                let [high, low] = [Scalar::highest(float), Scalar::lowest(float)]
+                    .map(|end| literal(Scalar::from_bits(of.unsigned().dtype, end.bits())));
+                self.alone(
+                    "extreme",
+                    "",
+                    accumulator,
+                    context! { infinity => &high, minus_infinity => &low },
+                )
+            }
+            Algorithm::Position { wide } => {
+                let (detail, at) =
+                    if wide { ("_long", of.with(DType::I64)) } else { ("", of.signed()) };
+                self.alone("position", detail, accumulator, context! { P => &at.spelt() })
+            }
+            Algorithm::Scan => {
+                self.alone("scan", "_scan", accumulator, scan_levels(accumulator.step()))
+            }
+            Algorithm::Chain { depth } => self.chain_state(of, depth),
+            Algorithm::GroupFold { members, block, depth } => {
+                let detail = format!("{members}_block{block}{}", with_depth(depth));
+                self.together("group_fold", &detail, (reducer, of), [members, block], depth)
+            }
+            Algorithm::GroupPosition { members } => self.together(
+                "group_position",
+                &members.to_string(),
+                (reducer, of),
+                [members, 1],
+                0,
+            ),
+            Algorithm::GroupScan => self.together("group_scan", "_scan", (reducer, of), [1, 1], 0),
+        }
+    }
+
+    /// An accumulator of one work-item. `own` has what only its component takes.
+    fn alone(
+        &mut self,
+        component: &str,
+        detail: &str,
+        accumulator: Accumulator,
+        own: Context,
+    ) -> String {
+        let Accumulator { reducer, of, along, .. } = accumulator;
+        let name =
+            format!("{}_{}{}{detail}", reducer.name(), of.tag(), if along { "_along" } else { "" });
+        self.define(component, name, of, |helpers, context| {
+            helpers.describe_reducer(reducer, of, "", context);
+            describe_lanes(of.lanes, accumulator.step(), context);
+            context.insert("along", &along);
+            context.insert("step", &accumulator.step());
+            context.insert("greatest", &matches!(reducer, Reducer::Max | Reducer::ArgMax));
+            context.extend(own);
+        })
+    }
+
+    fn staged(&mut self, inner: Accumulator, room: usize) -> String {
+        let (of, identity) = (inner.of, inner.reducer.identity(inner.of.dtype));
+        let inner = self.accumulator(inner);
+        self.define("staged", format!("{inner}_staged{room}"), of, |helpers, context| {
+            for component in ["read", "write"] {
+                context.insert(component, &helpers.mover(component, of, Memory::Private, false));
+            }
+            context.insert("inner", &inner);
+            context.insert("identity", &of.splat(identity));
+            context.insert("block", &BLOCK);
+            context.insert("room", &room);
+        })
+    }
+
+    /// An accumulator of a thread group, `block` of whose `members` hold the lanes of one block.
+    fn together(
+        &mut self,
+        component: &str,
+        detail: &str,
+        (reducer, of): (Reducer, Type),
+        [members, block]: [usize; 2],
+        depth: u32,
+    ) -> String {
+        let name = format!("{}_{}_group{detail}", reducer.name(), of.tag());
+        self.define(component, name, of, |helpers, context| {
+            let one = Type { lanes: 1, ..of };
+            for (suffix, of, needed) in [("", of, block > 1), ("_one", one, members > block)] {
+                helpers.describe_reducer(reducer, of, suffix, context);
+                let exchange = if needed { helpers.plain("exchange", of) } else { String::new() };
+                context.insert(format!("exchange{suffix}"), &exchange);
+            }
+            if reducer.is_arg() {
+                context.insert("exchange_at", &helpers.plain("exchange", one.with(helpers.index)));
+            }
+            context.insert("inner", &doublings(1, block).into_iter().rev().collect::<Vec<_>>());
+            context.insert("outer", &doublings(block, members));
+            describe_lanes(of.lanes, of.lanes, context);
+            context.insert("depth", &depth);
+            context.insert("steps", &(BLOCK / LANES));
+            context.insert("greatest", &(reducer == Reducer::ArgMax));
+        })
+    }
+}
+
+/// A scan's tree has some levels within a vector of `step` elements, and the rest between vectors.
+fn scan_levels(step: usize) -> Context {
+    let within = doublings(1, step).into_iter().map(|half| {
+        let upper = (0..step)
+            .map(|lane| if lane & half == 0 { "0" } else { "-1" })
+            .collect::<Vec<_>>()
+            .join(", ");
+        [upper, swizzle(step, |lane| lane / (2 * half) * 2 * half + half - 1)]
+    });
+    let last = if step > 1 { swizzle(step, |_| step - 1) } else { String::new() };
+    context! {
+        within => &within.collect::<Vec<_>>(),
+        between => &doublings(step, SCAN_GROUP),
+        group => &SCAN_GROUP,
+        block => &BLOCK,
+        last => &last
+    }
+}

@@ -1,0 +1,151 @@
+//! The graph as fusion sees it: rewritten, with no empty tensor among the operands.
+
+mod text;
+mod verify;
+
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use kfuse_ir::graph::{Body, NodeId};
+use kfuse_ir::op::{Op, Reducer};
+use kfuse_ir::{DType, Dim};
+
+pub(crate) use text::Labels;
+
+/// A value of the flow. Operands come before their users.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ValueId(u32);
+entity_impl!(ValueId, "@");
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Step {
+    Op(Op),
+    /// Reduces each block of the elements along `axes`. Its axes are the kept ones and then the
+    /// blocks. With `classes`, the trailing kept axes are columns and come last, after an axis
+    /// that tells apart the elements whose positions differ modulo that number.
+    Blocks {
+        reducer: Reducer,
+        axes: Vec<usize>,
+        classes: Option<usize>,
+    },
+    /// Folds an axis as adjacent pairs, as the blocks of a sum are folded.
+    Pairs {
+        reducer: Reducer,
+        axis: usize,
+    },
+    /// A matrix product, where `axis` is the last of the first operand. A second operand that is
+    /// `packed` holds panels of columns: its axes are the panel, the shared one and the column.
+    Product {
+        axis: usize,
+        packed: bool,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Value {
+    pub step: Step,
+    pub args: Vec<ValueId>,
+    pub dtype: DType,
+    pub shape: Arc<[Dim]>,
+}
+
+#[derive(Default)]
+pub(crate) struct Flow {
+    pub values: PrimaryMap<ValueId, Value>,
+    /// The node of the graph that each value is, or is a step toward; and whether it is that node.
+    pub origins: PrimaryMap<ValueId, (NodeId, bool)>,
+    /// A value of its own for each output that has elements.
+    pub outputs: Vec<Option<ValueId>>,
+    /// Gathers that are computed only to check their indices.
+    pub checks: Vec<ValueId>,
+}
+
+impl Value {
+    /// Whether its elements are in memory before any kernel runs.
+    pub fn is_given(&self) -> bool {
+        matches!(self.step, Step::Op(Op::Input(_) | Op::Array(_)))
+    }
+
+    /// Whether its elements follow from their positions alone.
+    pub fn is_generated(&self) -> bool {
+        matches!(self.step, Step::Op(Op::Constant(_) | Op::Size(_) | Op::Arange))
+    }
+
+    /// The name of its function in the language.
+    pub fn function(&self) -> &'static str {
+        match &self.step {
+            Step::Op(op) => op.name(),
+            Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
+            Step::Product { .. } => Op::Matmul.name(),
+        }
+    }
+
+    pub fn is_packed(&self) -> bool {
+        matches!(self.step, Step::Product { packed: true, .. })
+    }
+
+    pub fn is_view(&self) -> bool {
+        matches!(self.step, Step::Op(Op::View(_)))
+    }
+
+    pub fn count(&self) -> Dim {
+        Dim::product(self.shape.iter())
+    }
+
+    pub fn bytes(&self) -> Dim {
+        self.count() * self.dtype.bytes()
+    }
+
+    /// The axes of its operand that it reduces or scans.
+    pub fn folded_axes(&self) -> &[usize] {
+        match &self.step {
+            Step::Op(Op::Reduce(reduce)) => &reduce.axes,
+            Step::Blocks { axes, .. } => axes,
+            Step::Op(Op::Scan(_, axis)) | Step::Pairs { axis, .. } | Step::Product { axis, .. } => {
+                std::slice::from_ref(axis)
+            }
+            Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
+            | Step::Op(Op::Map(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) | Op::Matmul) => {
+                &[]
+            }
+        }
+    }
+}
+
+impl Flow {
+    pub fn push(&mut self, value: Value, origin: (NodeId, bool)) -> ValueId {
+        self.origins.push(origin);
+        self.values.push(value)
+    }
+
+    /// The user's name for the value, or for what it is a step toward.
+    pub fn name<'a>(&self, id: ValueId, graph: &'a Body) -> Option<&'a str> {
+        graph.labels[self.origins[id].0].as_ref().map(|label| &*label.name)
+    }
+
+    /// Whether that name is the value's own.
+    pub fn is_named(&self, id: ValueId, graph: &Body) -> bool {
+        let (node, itself) = self.origins[id];
+        itself && graph.labels[node].as_ref().is_some_and(|label| label.exact)
+    }
+
+    /// The length of the axis that a gather chooses along.
+    pub fn gathered_length(&self, gather: ValueId) -> &Dim {
+        let Step::Op(Op::Gather(_, axis)) = self[gather].step else {
+            unreachable!("only gathers report indices")
+        };
+        &self[self[gather].args[0]].shape[axis]
+    }
+
+    /// The values that some kernel must store.
+    pub fn required(&self) -> impl Iterator<Item = ValueId> {
+        self.outputs.iter().flatten().chain(&self.checks).copied()
+    }
+}
+
+impl std::ops::Index<ValueId> for Flow {
+    type Output = Value;
+    fn index(&self, id: ValueId) -> &Value {
+        &self.values[id]
+    }
+}

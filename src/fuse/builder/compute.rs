@@ -1,0 +1,314 @@
+//! Computes a pending instance inside its region: says what it is in terms of its operands, and
+//! at which positions it needs them. This is where views become index expressions.
+
+use kfuse_ir::Dim;
+use kfuse_ir::op::{Fill, Gather, Op, Reducer, View};
+
+use super::{At, Open, Operation, RegionBuilder};
+use crate::flow::{Flow, Step, Value, ValueId};
+use crate::index::{Index, Var, VarSet};
+use crate::machine::held_bytes;
+use crate::region::Inst;
+
+const ALIAS: Operation = Operation::Extra(Open::Alias);
+
+impl RegionBuilder {
+    pub fn load(&mut self, flow: &Flow, inst: Inst) {
+        let id = self.region.insts[inst].value;
+        let offset =
+            self.space().rejoin(Index::offset(&self.positions[inst], flow[id].shape.iter()));
+        self.define(inst, Operation::Load(id, offset), Vec::new());
+    }
+
+    pub fn compute(&mut self, flow: &Flow, inst: Inst) {
+        let value = &flow[self.region.insts[inst].value];
+        let at = self.positions[inst].clone();
+        let (op, args) = match &value.step {
+            Step::Op(Op::Input(_) | Op::Array(_)) | Step::Blocks { .. } => {
+                unreachable!("these are always loaded")
+            }
+            Step::Op(Op::Matmul) => unreachable!("it is rewritten"),
+            Step::Product { axis, .. } => self.chain(flow, inst, *axis),
+            Step::Op(Op::Constant(constant)) => (Operation::Constant(*constant), Vec::new()),
+            Step::Op(Op::Size(dim)) => (Operation::Index(dim.into()), Vec::new()),
+            Step::Op(Op::Arange) => (Operation::Index(at[0].clone()), Vec::new()),
+            Step::Op(Op::Map(op)) => (
+                Operation::Map(*op),
+                value.args.iter().map(|&arg| self.broadcast(flow, arg, &at)).collect(),
+            ),
+            Step::Op(Op::View(view)) => {
+                let from = self.viewed(view, inst, &value.shape, &flow[value.args[0]].shape);
+                (ALIAS, vec![self.broadcast(flow, value.args[0], &from.into())])
+            }
+            Step::Op(Op::Concat(axis)) => (ALIAS, vec![self.concat(flow, inst, *axis)]),
+            Step::Op(Op::Gather(gather, axis)) => {
+                (Operation::Gathered, self.gather(flow, inst, *gather, *axis))
+            }
+            Step::Op(Op::Reduce(reduce)) => {
+                self.reduce(flow, inst, reduce.reducer, reduce.keepdims)
+            }
+            Step::Pairs { reducer, .. } => self.reduce(flow, inst, *reducer, false),
+            Step::Op(Op::Scan(reducer, axis)) => self.scan(flow, inst, *reducer, *axis),
+        };
+        self.define(inst, op, args);
+    }
+
+    fn broadcast(&mut self, flow: &Flow, value: ValueId, at: &At) -> Inst {
+        let shape = &flow[value].shape;
+        if shape.len() == at.len() && !shape.iter().any(|length| length.is(1)) {
+            return self.request(flow, value, at.clone());
+        }
+        let axes = shape.iter().zip(&at[at.len() - shape.len()..]);
+        self.request(
+            flow,
+            value,
+            axes.map(|(length, i)| if length.is(1) { Index::default() } else { i.clone() })
+                .collect(),
+        )
+    }
+
+    /// The position in the operand, of shape `from`, that a view of shape `to` reads.
+    fn viewed(&mut self, view: &View, inst: Inst, to: &[Dim], from: &[Dim]) -> Vec<Index> {
+        let (mut at, space) = (self.positions[inst].to_vec(), self.space());
+        match view {
+            View::Reshape => return self.reshaped(inst, to, from),
+            View::Broadcast => {}
+            View::Strided { start, strides } => {
+                let steps = at.into_iter().zip(strides).map(|(i, stride)| i * stride);
+                return vec![steps.fold(start.into(), |offset: Index, step| offset + step)];
+            }
+            View::Transpose(axes) => axes
+                .iter()
+                .zip(self.positions[inst].iter())
+                .for_each(|(&axis, i)| at[axis] = i.clone()),
+            View::Slice { axis, start, step, .. } => at[*axis] = at[*axis].clone() * *step + start,
+            View::Roll { axis, shift } => {
+                at[*axis] = space.rem(&(at[*axis].clone() - shift), &from[*axis])
+            }
+            View::Pad { axis, before, fill, .. } => {
+                let (i, length) = (at[*axis].clone() - before, &from[*axis]);
+                let period = length * 2 - 2;
+                at[*axis] = match fill {
+                    Fill::Edge => space.clamp(i, length),
+                    Fill::Wrap => space.rem(&i, length),
+                    Fill::Reflect => {
+                        let once = space.is_natural(&(i.clone() + (length - 1)))
+                            && space.is_natural(&(Index::from(&period) - &i));
+                        let phase = if once {
+                            space.max(i.clone(), i * -1)
+                        } else {
+                            space.rem(&i, &period)
+                        };
+                        space.min(phase.clone(), Index::from(period) - phase)
+                    }
+                };
+            }
+        }
+        at
+    }
+
+    fn reshaped(&mut self, inst: Inst, to: &[Dim], from: &[Dim]) -> Vec<Index> {
+        let groups = groups(to, from);
+        let offset = |builder: &RegionBuilder, axes: &std::ops::Range<usize>| {
+            builder
+                .space()
+                .rejoin(Index::offset(&builder.positions[inst][axes.clone()], &to[axes.clone()]))
+        };
+        for (axes, source) in &groups {
+            for first in (source.start + 1..source.end).rev() {
+                while self.split_for(&offset(self, axes), &Dim::product(&from[first..source.end])) {
+                }
+            }
+        }
+        groups
+            .iter()
+            .flat_map(|(axes, source)| {
+                self.space().unravel(offset(self, axes), &from[source.clone()])
+            })
+            .collect()
+    }
+
+    /// Reads every part at a clamped position and chooses. Loops are later cut where parts meet.
+    fn concat(&mut self, flow: &Flow, inst: Inst, axis: usize) -> Inst {
+        let at = self.positions[inst].clone();
+        let (mut within, mut parts) = (at[axis].clone(), Vec::new());
+        for &part in &flow[self.region.insts[inst].value].args {
+            let length = &flow[part].shape[axis];
+            let past = within.clone() - length;
+            if !self.space().is_negative(&within) && !self.space().is_natural(&past) {
+                let mut from = at.to_vec();
+                from[axis] = self.space().clamp(within, length);
+                parts.push((past.clone(), self.broadcast(flow, part, &from.into())));
+            }
+            within = past;
+        }
+        let (_, last) = parts.pop().expect("a position lies in some part");
+        parts.into_iter().rfold(last, |rest, (past, part)| {
+            self.helper(inst, Operation::Choose(past), vec![part, rest])
+        })
+    }
+
+    fn gather(&mut self, flow: &Flow, inst: Inst, gather: Gather, axis: usize) -> Vec<Inst> {
+        let (at, args) = (self.positions[inst].clone(), &flow[self.region.insts[inst].value].args);
+        let (chooser, after) = match gather {
+            Gather::Take => at[axis..].split_at(flow[args[1]].shape.len()),
+            Gather::Along => (&at[..], &at[axis + 1..]),
+        };
+        let index = self.broadcast(flow, args[1], &chooser.into());
+        let var = self.region.space.var(&flow[args[0]].shape[axis]);
+        self.order.add_gather(var, self.needs(index));
+        let check = self.helper(inst, Operation::Check(var), vec![index]);
+        vec![
+            self.broadcast(flow, args[0], &[&at[..axis], &[var.into()], after].concat().into()),
+            check,
+        ]
+    }
+
+    /// Whether a pass inside `outer` may run over loops of the domain.
+    fn may_reuse_domain(&self, outer: VarSet) -> bool {
+        outer.covers(self.shared)
+    }
+
+    fn reduce(
+        &mut self,
+        flow: &Flow,
+        inst: Inst,
+        reducer: Reducer,
+        keepdims: bool,
+    ) -> (Operation, Vec<Inst>) {
+        let value = &flow[self.region.insts[inst].value];
+        let (axes, operand, outer) = (value.folded_axes(), value.args[0], self.needs(inst));
+        let lengths: Vec<Dim> =
+            axes.iter().map(|&axis| flow[operand].shape[axis].clone()).collect();
+        let of_domain = self.may_reuse_domain(outer);
+        let loops = self.order.inner_loops(&mut self.region.space, outer, &lengths, of_domain);
+        let mut from = self.positions[inst].to_vec();
+        for (&axis, index) in axes.iter().zip(self.position(&loops)) {
+            from.splice(axis..axis + usize::from(keepdims), [index]);
+        }
+        let (vars, pairs) = (loops.concat(), matches!(value.step, Step::Pairs { .. }));
+        let (position, count) = (self.space().position(&vars), Dim::product(&lengths));
+        (
+            Operation::Reduce { reducer, pairs, vars, position, count },
+            vec![self.request(flow, operand, from.into())],
+        )
+    }
+
+    fn chain(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Operation, Vec<Inst>) {
+        let (at, value) = (self.positions[inst].clone(), &flow[self.region.insts[inst].value]);
+        let args = &value.args;
+        let (outer, depth) = (self.needs(inst), &flow[args[0]].shape[axis..]);
+        let vars = self.order.inner_loops(&mut self.region.space, outer, depth, false).concat();
+        let position = self.space().position(&vars);
+        let (mut left, mut right) = (at.to_vec(), at.to_vec());
+        (left[at.len() - 1], right[at.len() - 2]) = (position.clone(), position.clone());
+        if value.is_packed() {
+            let (column, width) = (&at[at.len() - 1], &flow[args[1]].shape[2]);
+            right = vec![
+                self.space().div(column, width),
+                position.clone(),
+                self.space().rem(column, width),
+            ];
+        }
+        let factors = [(args[0], left), (args[1], right)]
+            .map(|(arg, at)| self.broadcast(flow, arg, &at.into()));
+        let factors = self.helper(inst, Operation::Factors, factors.into());
+        (Operation::Chain { vars, position }, vec![factors])
+    }
+
+    /// The loops that one row of a scan must be inside.
+    pub fn row_needs(&self, inst: Inst, axis: usize) -> VarSet {
+        let others = self.positions[inst].iter().enumerate().filter(|(other, _)| *other != axis);
+        self.order.needs(others.map(|(_, index)| index.vars()).collect())
+    }
+
+    /// The loop in which a scan can run as its user goes, if there is one.
+    pub fn scan_loop(&self, inst: Inst, value: &Value, axis: usize) -> Option<Var> {
+        let (var, outer) = (self.positions[inst][axis].as_var()?, self.row_needs(inst, axis));
+        let whole = self.order.is_loop(var)
+            && *self.space().extent(var) == value.shape[axis]
+            && !outer.contains(var);
+        let inside = match self.order.domain.contains(&var) {
+            true => {
+                let blocked = self.region.blocking.is_some() && !outer.covers(self.shared);
+                !blocked
+                    && VarSet::from(&self.order.domain).covers(outer)
+                    && self.order.can_lead(outer)
+                    && self.order.can_lead(outer | var)
+            }
+            false => self.order.needs(var.into()).covers(outer),
+        };
+        (whole && inside).then_some(var)
+    }
+
+    fn scan(
+        &mut self,
+        flow: &Flow,
+        inst: Inst,
+        reducer: Reducer,
+        axis: usize,
+    ) -> (Operation, Vec<Inst>) {
+        let value = &flow[self.region.insts[inst].value];
+        let (at, outer) = (self.positions[inst].clone(), self.row_needs(inst, axis));
+        if let Some(var) = self.scan_loop(inst, value, axis) {
+            if self.order.domain.contains(&var) {
+                self.order.follow(outer, &[var]);
+                self.shared = self.shared & outer;
+            }
+            self.region.scanned = self.region.scanned | var;
+            return (Operation::Scan(reducer, var), vec![self.request(flow, value.args[0], at)]);
+        }
+        let (var, from, row) = self.row(flow, inst, axis);
+        self.region.scanned = self.region.scanned | var;
+        let operand = self.request(flow, value.args[0], from);
+        self.region.insts[row].args =
+            vec![self.helper(inst, Operation::Scan(reducer, var), vec![operand])];
+        (Operation::Fetch(at[axis].clone()), vec![row])
+    }
+
+    /// Takes a pending instance from a private row along `axis`, whose element is pending instead.
+    pub fn fetch_from_row(&mut self, flow: &Flow, inst: Inst, axis: usize) {
+        let (_, at, row) = self.row(flow, inst, axis);
+        let element = self.helper(inst, Operation::Extra(Open::Pending), Vec::new());
+        self.positions[element] = at;
+        self.region.insts[row].args = vec![element];
+        self.define(inst, Operation::Fetch(self.positions[inst][axis].clone()), vec![row]);
+        self.pending.insert(self.region.insts[inst].value, vec![element]);
+    }
+
+    /// A private array, still without its operand, for the row along `axis` that an instance lies
+    /// in. Returns the loop that fills it and the position of that loop's element too.
+    fn row(&mut self, flow: &Flow, inst: Inst, axis: usize) -> (Var, At, Inst) {
+        let value = &flow[self.region.insts[inst].value];
+        let (at, outer, lengths) =
+            (self.positions[inst].clone(), self.row_needs(inst, axis), &value.shape[axis..=axis]);
+        let mut loops = self.order.inner_loops(&mut self.region.space, outer, lengths, false);
+        if loops[0].len() != 1 {
+            loops = self.order.new_loops(&mut self.region.space, outer, lengths);
+        }
+        let (var, length) = (loops[0][0], self.space().bounds.most(&lengths[0]) as usize);
+        self.private_bytes += length * held_bytes(value.dtype);
+        let row = self.helper(
+            inst,
+            Operation::Fill { vars: vec![var], position: var.into(), length, combine: None },
+            Vec::new(),
+        );
+        (var, [&at[..axis], &[var.into()], &at[axis + 1..]].concat().into(), row)
+    }
+}
+
+/// Pairs runs of axes of two shapes with equal counts, as finely as can be shown.
+fn groups(to: &[Dim], from: &[Dim]) -> Vec<(std::ops::Range<usize>, std::ops::Range<usize>)> {
+    let (mut groups, mut start) = (Vec::new(), (0, 0));
+    for end in 1..=to.len() {
+        let count = Dim::product(&to[start.0..end]);
+        if let Some(source) =
+            (start.1..=from.len()).find(|&source| Dim::product(&from[start.1..source]) == count)
+        {
+            groups.push((start.0..end, start.1..source));
+            start = (end, source);
+        }
+    }
+    groups.push((start.0..to.len(), start.1..from.len()));
+    groups
+}

@@ -1,0 +1,58 @@
+//! Finishes a region: operands first, equal instances once, views gone.
+
+use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
+
+use super::{Open, Operation, RegionBuilder};
+use crate::index::{Index, Var};
+use crate::region::{Inst, Instance, Region, renumber};
+
+impl RegionBuilder {
+    pub fn finish(self) -> Region {
+        let Region {
+            space,
+            insts: old,
+            mut stores,
+            mut partials,
+            blocking,
+            scanned,
+            mut members,
+            ..
+        } = self.region;
+        let checks = old.iter().filter_map(|(id, inst)| {
+            if let Operation::Check(var) = inst.op { Some((var, id)) } else { None }
+        });
+        let checks: FxHashMap<Var, Inst> = checks.collect();
+        let operands = |id: Inst| -> Vec<Inst> {
+            let vars = old[id].op.index().map(Index::vars).unwrap_or_default();
+            let checks = vars.iter().filter_map(|var| checks.get(&var));
+            old[id].args.iter().chain(checks).copied().collect()
+        };
+        // The flow's last value was planned first.
+        stores.reverse();
+        partials.reverse();
+        members.reverse();
+
+        let (mut insts, mut known) = (PrimaryMap::new(), FxHashMap::default());
+        let roots = stores.iter().map(|store| store.inst);
+        let roots = roots.chain(partials.iter().map(|partial| partial.operand));
+        let moved = renumber(roots, operands, |id, args| {
+            let Instance { ref op, dtype, value, .. } = old[id];
+            match op.clone().restage() {
+                Ok(op) => *known
+                    .entry(Instance { op, args, dtype, value })
+                    .or_insert_with_key(|inst| insts.push(inst.clone())),
+                Err(Open::Alias) => args[0],
+                Err(Open::Pending) => unreachable!("the planner has decided every value"),
+            }
+        });
+        let root = |inst: Inst| moved[inst].expect("every root was visited");
+        for store in &mut stores {
+            store.inst = root(store.inst);
+            store.vars = self.order.nesting((&store.vars).into());
+        }
+        partials.iter_mut().for_each(|partial| partial.operand = root(partial.operand));
+        let parallel = self.order.nesting(self.shared);
+        Region { space, insts, stores, partials, blocking, parallel, scanned, members }
+    }
+}

@@ -1,0 +1,221 @@
+//! Makes the flow from a graph, by rewrites that hold for every input: constants fold through the
+//! interpreter, `pow` drops the work that a constant exponent never needs, equal values become one,
+//! and empty tensors go.
+
+mod gathers;
+mod product;
+mod split;
+
+use std::sync::Arc;
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::graph::{Body, Node, NodeId};
+use kfuse_ir::interpreter::apply;
+use kfuse_ir::math::{Exponent, Function};
+use kfuse_ir::op::{MapOp, Op, View};
+use kfuse_ir::scalar::Scalar;
+use kfuse_ir::{DType, Dim, Graph};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use product::Packs;
+pub(super) use split::{accumulator_bytes, first_column};
+
+use crate::flow::{Flow, Step, Value, ValueId};
+use crate::index::Bounds;
+use crate::machine::Machine;
+
+struct Rewriter<'a> {
+    pub flow: Flow,
+    pub bounds: &'a Bounds,
+    pub machine: &'a Machine,
+    pub packs: &'a Packs,
+    known: FxHashMap<Value, ValueId>,
+    origin: NodeId,
+}
+
+pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine, packs: &Packs) -> Flow {
+    let body = Body::of(graph);
+    let mut rewriter = Rewriter {
+        flow: Flow::default(),
+        bounds,
+        machine,
+        packs,
+        known: FxHashMap::default(),
+        origin: NodeId::from_u32(0),
+    };
+    // An empty node has no value.
+    let mut values = SecondaryMap::<NodeId, Option<ValueId>>::new();
+    for (id, node) in body.nodes.iter() {
+        rewriter.origin = id;
+        let (op, shape) = settle(node, bounds);
+        if !shape.iter().any(|length| length.is(0)) {
+            let args = node.args.iter().filter_map(|&arg| values[arg]).collect();
+            let value = rewriter.node(op, args, node.dtype, shape);
+            rewriter.flow.origins[value].1 |= rewriter.flow.origins[value].0 == id;
+            values[id] = Some(value);
+        }
+    }
+    let mut flow = rewriter.flow;
+    let mut taken = FxHashSet::default();
+    for &result in &body.results {
+        let output = values[result].map(|id| {
+            match flow[id].is_given() || flow[id].is_generated() || !taken.insert(id) {
+                true => flow.push(
+                    Value {
+                        step: Step::Op(Op::View(View::Reshape)),
+                        args: vec![id],
+                        ..flow[id].clone()
+                    },
+                    (result, false),
+                ),
+                false => id,
+            }
+        });
+        flow.outputs.push(output);
+    }
+    gathers::add_checks(&mut flow);
+    flow
+}
+
+/// A node's operation and shape, with numbers for the sizes that the class fixes.
+fn settle(node: &Node, bounds: &Bounds) -> (Op, Arc<[Dim]>) {
+    let mut op = node.op.clone();
+    if !bounds.fixes_a_size() {
+        return (op, node.shape.clone());
+    }
+    match &mut op {
+        Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => *a = bounds.settle(a),
+        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => {
+            (*a, *b) = (bounds.settle(a), bounds.settle(b));
+        }
+        Op::Input(_)
+        | Op::Constant(_)
+        | Op::Array(_)
+        | Op::Arange
+        | Op::Map(_)
+        | Op::View(_)
+        | Op::Concat(_)
+        | Op::Gather(..)
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul => {}
+    }
+    (op, node.shape.iter().map(|dim| bounds.settle(dim)).collect())
+}
+
+impl Rewriter<'_> {
+    pub fn add(
+        &mut self,
+        step: Step,
+        args: &[ValueId],
+        dtype: DType,
+        shape: impl Into<Arc<[Dim]>>,
+    ) -> ValueId {
+        let value = Value { step, args: args.to_vec(), dtype, shape: shape.into() };
+        *self
+            .known
+            .entry(value)
+            .or_insert_with_key(|value| self.flow.push(value.clone(), (self.origin, false)))
+    }
+
+    pub fn op(
+        &mut self,
+        op: Op,
+        args: &[ValueId],
+        dtype: DType,
+        shape: impl Into<Arc<[Dim]>>,
+    ) -> ValueId {
+        self.add(Step::Op(op), args, dtype, shape)
+    }
+
+    pub fn reshape(&mut self, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
+        if self.flow[id].shape == shape {
+            id
+        } else {
+            self.op(Op::View(View::Reshape), &[id], self.flow[id].dtype, shape)
+        }
+    }
+
+    pub fn constant(&mut self, value: Scalar, shape: &[Dim]) -> ValueId {
+        let scalar = self.op(Op::Constant(value.canonical()), &[], value.dtype(), []);
+        if shape.is_empty() {
+            scalar
+        } else {
+            self.op(Op::View(View::Broadcast), &[scalar], value.dtype(), shape)
+        }
+    }
+
+    /// The value of a node that has elements. `args` lacks the operands that have none.
+    fn node(&mut self, op: Op, mut args: Vec<ValueId>, dtype: DType, shape: Arc<[Dim]>) -> ValueId {
+        let constant = |id: &ValueId| {
+            if let Step::Op(Op::Constant(value)) = self.flow[*id].step { Some(value) } else { None }
+        };
+        match &op {
+            Op::Size(dim) if let Some(size) = dim.as_constant() => {
+                self.constant(Scalar::from_int(dtype, size.into()), &[])
+            }
+            Op::Map(op)
+                if let Some(operands) = args.iter().map(constant).collect::<Option<Vec<_>>>()
+                    && let result = apply(*op, dtype, &operands)
+                    // A constant cannot hold the pattern of a NaN.
+                    && !(*op == MapOp::Bitcast && result.is_nan()) =>
+            {
+                self.constant(result, &[])
+            }
+            Op::Map(MapOp::Math(Function::Pow))
+                if let Some(exponent) =
+                    constant(&args[1]).and_then(|y| Exponent::of(y.float())) =>
+            {
+                self.op(Op::Map(MapOp::PowBy(exponent)), &args[..1], dtype, shape)
+            }
+            Op::Reduce(reduce) if args.is_empty() => {
+                self.constant(reduce.reducer.of_nothing(dtype), &shape)
+            }
+            Op::Reduce(reduce)
+                if reduce.axes.iter().all(|&axis| self.flow[args[0]].shape[axis].is(1)) =>
+            {
+                if reduce.reducer.is_arg() {
+                    self.constant(Scalar::from_int(dtype, 0), &shape)
+                } else {
+                    self.reshape(args[0], shape)
+                }
+            }
+            Op::Reduce(reduce) if let Some(split) = self.split(reduce, args[0]) => {
+                self.reshape(split, shape)
+            }
+            Op::Matmul if args.len() < 2 => self.constant(Scalar::from_int(dtype, 0), &shape),
+            Op::Matmul => self.product(args[0], args[1], shape),
+            Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
+            Op::Concat(axis) => {
+                // No operation may need more buffers than a kernel can take.
+                let most = (self.machine.arguments / 4).clamp(2, 32);
+                while args.len() > 1 {
+                    args = args.chunks(most).map(|parts| self.concat(parts, *axis)).collect();
+                }
+                args[0]
+            }
+            Op::Input(_)
+            | Op::Constant(_)
+            | Op::Array(_)
+            | Op::Size(_)
+            | Op::Arange
+            | Op::Map(_)
+            | Op::View(_)
+            | Op::Gather(..)
+            | Op::Reduce(_)
+            | Op::Scan(..) => self.op(op, &args, dtype, shape),
+        }
+    }
+
+    fn concat(&mut self, parts: &[ValueId], axis: usize) -> ValueId {
+        let first = &self.flow[parts[0]];
+        let mut shape = first.shape.to_vec();
+        shape[axis] =
+            parts.iter().fold(Dim::default(), |sum, &part| sum + &self.flow[part].shape[axis]);
+        if parts.len() == 1 {
+            parts[0]
+        } else {
+            self.op(Op::Concat(axis), parts, first.dtype, shape)
+        }
+    }
+}

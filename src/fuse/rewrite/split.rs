@@ -1,0 +1,127 @@
+//! Splits a long reduction into its blocks and a fold of their results, in the language's own
+//! order, so that all cores can share it and read memory front to back.
+
+use kfuse_ir::op::{BLOCK, Gather, LANES, MapOp, Op, Reduce, Reducer};
+use kfuse_ir::scalar::Scalar;
+use kfuse_ir::{DType, Dim};
+
+use super::Rewriter;
+use crate::flow::{Step, ValueId};
+use crate::machine::held_bytes;
+
+/// Below this many elements, a second launch costs more than sharing the work saves.
+const LONG: f64 = (1 << 17) as f64;
+
+/// The first of the trailing axes of `shape` that `axes` does not reduce.
+pub(in crate::fuse) fn first_column(shape: &[Dim], axes: &[usize]) -> usize {
+    axes.iter().rev().find(|&&axis| !shape[axis].is(1)).map_or(0, |axis| axis + 1)
+}
+
+/// The bytes of the accumulators that reduce one block of rows.
+pub(in crate::fuse) fn accumulator_bytes(
+    reducer: Reducer,
+    dtype: DType,
+    classes: usize,
+    columns: i64,
+) -> usize {
+    let rows = if reducer.is_ordered(dtype) { LANES / classes } else { 1 };
+    (columns as usize).saturating_mul(rows * held_bytes(dtype))
+}
+
+impl Rewriter<'_> {
+    /// The reduction's elements in row-major order, if splitting it pays.
+    pub fn split(&mut self, reduce: &Reduce, operand: ValueId) -> Option<ValueId> {
+        let (shape, dtype) = (self.flow[operand].shape.clone(), self.flow[operand].dtype);
+        let (reducer, axes) = (reduce.reducer, &reduce.axes);
+        let kept = |range: std::ops::Range<usize>| -> Vec<Dim> {
+            range
+                .filter(|axis| !axes.contains(axis) && !shape[*axis].is(1))
+                .map(|axis| shape[axis].clone())
+                .collect()
+        };
+        let boundary = first_column(&shape, axes);
+        let (outer, columns) = (kept(0..boundary), kept(boundary..shape.len()));
+        let count = Dim::product(axes.iter().map(|&axis| &shape[axis]));
+        let (length, width) = (self.bounds.typical(&count), self.bounds.elements(&columns));
+
+        let (classes, pays) = if columns.is_empty() {
+            (None, length >= LONG && self.machine.idles_on(self.bounds.elements(&outer)))
+        } else {
+            let classes = self.machine.lane_classes(self.machine.dice.choose(width >= 64.0, 2));
+            let bytes = accumulator_bytes(
+                reducer,
+                dtype,
+                classes,
+                self.bounds.most(&Dim::product(&columns)),
+            );
+            if reducer.is_arg() || bytes > self.machine.private_bytes * 2 / 3 {
+                return None;
+            }
+            (Some(classes), length >= 256.0 && length * width >= LONG)
+        };
+        if !self.machine.dice.choose(pays, 3) || !count.ceil_div(BLOCK as i64).is_tame() {
+            return None;
+        }
+
+        let along = outer.len();
+        let by_block = [
+            outer,
+            vec![count.ceil_div(BLOCK as i64)],
+            Vec::from_iter(classes.map(Dim::from)),
+            columns,
+        ]
+        .concat();
+        let mut blocks = |reducer, dtype| {
+            self.add(
+                Step::Blocks { reducer, axes: axes.clone(), classes },
+                &[operand],
+                dtype,
+                &by_block[..],
+            )
+        };
+        if reducer.is_arg() {
+            let extreme = if reducer == Reducer::ArgMax { Reducer::Max } else { Reducer::Min };
+            let (best, within) = (blocks(extreme, dtype), blocks(reducer, DType::I64));
+            return Some(self.position_of_best(reducer, best, within, along));
+        }
+        let mut partial = blocks(reducer, dtype);
+        if classes.is_some() {
+            // The classes are the last levels of the fold of a block's lanes.
+            partial = self.fold(reducer, partial, along + 1, false);
+        }
+        Some(self.fold(reducer, partial, along, reducer.is_ordered(dtype)))
+    }
+
+    fn fold(&mut self, reducer: Reducer, operand: ValueId, axis: usize, pairs: bool) -> ValueId {
+        let (mut shape, dtype) = (self.flow[operand].shape.to_vec(), self.flow[operand].dtype);
+        let length = shape.remove(axis);
+        let reduce = Reduce { reducer, axes: vec![axis], keepdims: false, needs_elements: false };
+        match (length.is(1), reducer.is_arg()) {
+            (true, true) => self.constant(Scalar::from_int(DType::I64, 0), &shape),
+            (true, false) => self.reshape(operand, shape.into()),
+            (false, true) => self.op(Op::Reduce(reduce), &[operand], DType::I64, shape),
+            (false, false) if pairs => {
+                self.add(Step::Pairs { reducer, axis }, &[operand], dtype, shape)
+            }
+            (false, false) => self.op(Op::Reduce(reduce), &[operand], dtype, shape),
+        }
+    }
+
+    /// The first best block's start, plus the position of its best element within it.
+    fn position_of_best(
+        &mut self,
+        reducer: Reducer,
+        best: ValueId,
+        within: ValueId,
+        axis: usize,
+    ) -> ValueId {
+        let shape = [&self.flow[best].shape[..axis], &[1.into()]].concat();
+        let block = self.fold(reducer, best, axis, false);
+        let block = self.reshape(block, shape[..].into());
+        let offset =
+            self.op(Op::Gather(Gather::Along, axis), &[within, block], DType::I64, &shape[..]);
+        let size = self.constant(Scalar::from_int(DType::I64, BLOCK as i128), &[]);
+        let start = self.op(Op::Map(MapOp::Mul), &[block, size], DType::I64, &shape[..]);
+        self.op(Op::Map(MapOp::Add), &[start, offset], DType::I64, shape)
+    }
+}

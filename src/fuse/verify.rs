@@ -1,0 +1,36 @@
+//! Checks that the regions together compute the flow. It shares no code with the planner.
+
+use rustc_hash::FxHashSet;
+
+use super::Fusion;
+use crate::machine::Machine;
+use crate::stage::{Verdict, require};
+
+impl Fusion {
+    pub(super) fn verify(&self, machine: &Machine) -> Verdict {
+        let (flow, mut in_memory) = (&self.flow, FxHashSet::default());
+        for (number, region) in self.regions.iter().enumerate() {
+            let loaded = region.loaded();
+            for &value in &loaded {
+                require(flow[value].is_given() || in_memory.contains(&value), || {
+                    format!("region {number} reads {value} before it is stored")
+                })?;
+            }
+            for value in region.stored() {
+                require(!flow[value].is_given() && in_memory.insert(value), || {
+                    format!("{value} is stored twice")
+                })?;
+            }
+            require(loaded.len() + region.stored().count() <= machine.arguments, || {
+                format!("region {number} takes too many buffers")
+            })?;
+            region.verify(flow).map_err(|fault| format!("in region {number}, {fault}"))?;
+        }
+        flow.required().try_for_each(|value| {
+            require(in_memory.contains(&value), || format!("{value} is never stored"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

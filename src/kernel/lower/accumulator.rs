@@ -1,0 +1,207 @@
+//! Lowers reductions and scans, and chooses the algorithm of each.
+
+use kfuse_ir::op::{BLOCK, LANES, Reducer};
+use kfuse_ir::{DType, Dim};
+
+use super::Lowering;
+use crate::index::{Index, Var};
+use crate::kernel::{Accumulator, Algorithm, Count, Declaration, Expr, Statement, Type};
+use crate::region::Inst;
+use crate::schedule::{Item, Layout, Operation, walk};
+
+/// What a reduction has to do.
+#[derive(Clone, Copy)]
+struct Reduction {
+    reducer: Reducer,
+    dtype: DType,
+    /// The most elements in a row.
+    most: usize,
+}
+
+impl Reduction {
+    fn is_ordered(self) -> bool {
+        self.reducer.is_ordered(self.dtype)
+    }
+
+    /// The stack that folds the totals of blocks of this length as adjacent pairs.
+    fn depth(self, block: usize) -> u32 {
+        if self.is_ordered() && self.most > block {
+            self.most.div_ceil(block).ilog2() + 1
+        } else {
+            0
+        }
+    }
+
+    /// For one work-item that is fed `step` elements at a time.
+    fn alone(self, step: usize, misaligned: bool) -> Algorithm {
+        // Lanes that stay empty change nothing, so a short row needs fewer.
+        let slots = (self.most.min(LANES).next_power_of_two() / step).max(1);
+        let (depth, room) = (self.depth(BLOCK), self.most.min(BLOCK).next_power_of_two());
+        match self.is_ordered() {
+            true if misaligned => Algorithm::Staged { slots, depth, room },
+            true => Algorithm::Ordered { slots, depth },
+            false if self.reducer.is_arg() => {
+                Algorithm::Position { wide: self.most > i32::MAX as usize }
+            }
+            false if self.dtype.is_float() => Algorithm::Extreme,
+            false => Algorithm::AnyOrder,
+        }
+    }
+}
+
+impl Lowering<'_> {
+    /// Declares a reduction or a scan that the items `after` it feed.
+    pub(super) fn begin_accumulator(&mut self, id: Inst, after: &[Item]) -> Statement {
+        let schedule = &self.tree.schedule;
+        let (inst, joint) = (&schedule.insts[id], self.cooperative_loop_of(id));
+        let dtype = schedule.insts[inst.args[0]].dtype;
+        let wanted = |reducer, count: &Dim| {
+            let limit = if self.index.bytes() < 8 { i32::MAX.into() } else { i64::MAX };
+            Reduction {
+                reducer,
+                dtype,
+                most: self.space.bounds.most(count).clamp(1, limit) as usize,
+            }
+        };
+        let (reducer, algorithm, step) = match &inst.op {
+            Operation::Chain { vars, .. } => {
+                let depth = wanted(Reducer::Sum, &schedule.space.volume(vars)).depth(BLOCK);
+                (Reducer::Sum, Algorithm::Chain { depth }, 1)
+            }
+            Operation::Scan(reducer, _) if let Some(joint) = joint => {
+                (*reducer, Algorithm::GroupScan, joint.lanes)
+            }
+            Operation::Scan(reducer, _) => {
+                // A scan may be computed again in a later pass, with other lanes.
+                let own = after.iter().find(|item| item.as_loop().is_some());
+                (
+                    *reducer,
+                    Algorithm::Scan,
+                    feeding_lanes(id, own.map_or(&[], std::slice::from_ref)),
+                )
+            }
+            Operation::Reduce { reducer, pairs, count, .. } => {
+                let (algorithm, step) = self.reduction(id, wanted(*reducer, count), *pairs, after);
+                (*reducer, algorithm, step)
+            }
+            Operation::Constant(_)
+            | Operation::Index(_)
+            | Operation::Load(..)
+            | Operation::Map(_)
+            | Operation::Choose(_)
+            | Operation::Check(_)
+            | Operation::Gathered
+            | Operation::Factors
+            | Operation::Fill { .. }
+            | Operation::Fetch(_)
+            | Operation::Extra(_) => unreachable!("it accumulates nothing"),
+        };
+        let of = Type { dtype, lanes: step.max(self.lanes_across(id)) };
+        let accumulator = Accumulator { reducer, algorithm, of, along: step > 1 };
+        let work_group = self.tree.work_groups().map_or(1, |plan| plan.work_group);
+        let exchanges = accumulator.exchanges(self.index).into_iter();
+        let swaps =
+            exchanges.map(|of| self.variables.swap(of.dtype, of.lanes * work_group)).collect();
+        let variable = self.variables.declare(
+            inst.value,
+            "state",
+            Declaration::Accumulator(accumulator, swaps),
+        );
+        self.accumulators.insert(id, variable);
+        Statement::Begin(variable)
+    }
+
+    /// The algorithm, and how many consecutive elements it is fed at a time.
+    fn reduction(
+        &self,
+        id: Inst,
+        wanted: Reduction,
+        pairs: bool,
+        after: &[Item],
+    ) -> (Algorithm, usize) {
+        let Some((joint, plan)) = self.cooperative_loop_of(id).zip(self.tree.work_groups()) else {
+            let step = feeding_lanes(id, after);
+            return match pairs {
+                true => (Algorithm::Pairs { depth: wanted.depth(1) }, step),
+                false => (wanted.alone(step, self.is_misaligned(id, step, after)), step),
+            };
+        };
+        let members = plan.thread_group;
+        let block = match joint.layout {
+            Layout::Blocks(block) if wanted.is_ordered() => block,
+            Layout::Blocks(_) | Layout::Plain | Layout::Pairs => 1,
+        };
+        let algorithm = if wanted.reducer.is_arg() {
+            Algorithm::GroupPosition { members }
+        } else if wanted.is_ordered() && !joint.rounds.is(1) {
+            Algorithm::GroupFold { members, block, depth: wanted.depth(joint.round).max(2) }
+        } else {
+            Algorithm::GroupFold { members, block, depth: 0 }
+        };
+        (algorithm, joint.lanes)
+    }
+
+    /// Whether some loop feeds a reduction other than by vectors that begin at multiples of `lanes`.
+    fn is_misaligned(&self, id: Inst, lanes: usize, after: &[Item]) -> bool {
+        let mut found = false;
+        walk(after, &mut |item| {
+            let Item::Loop(inner) = item else { return };
+            found |= inner.body.iter().any(|item| {
+                let Item::Feed { into, position, .. } = item else { return false };
+                let first = || self.space.substitute(position, inner.var, &inner.start);
+                *into == id && (inner.lanes != lanes || !first().is_multiple(lanes))
+            });
+        });
+        lanes > 1 && found
+    }
+
+    pub(super) fn accumulator(&self, id: Inst) -> Accumulator {
+        let declaration = &self.variables.declarations[self.accumulators[&id]];
+        declaration.as_accumulator().expect("it was declared as one").0
+    }
+
+    pub(super) fn accumulate(&self, id: Inst, element: Inst, position: &Index) -> Statement {
+        let (into, accumulator, position) =
+            (self.accumulators[&id], self.accumulator(id), position.clone());
+        let value = |inst: Inst| self.value(inst).spread(accumulator.of.lanes);
+        if let Algorithm::Chain { .. } = accumulator.algorithm {
+            let factors = [0, 1].map(|side| value(self.tree.schedule.insts[element].args[side]));
+            return Statement::FeedFactors { into, factors: Box::new(factors), position };
+        }
+        let count = match self.scope.vector {
+            _ if !accumulator.along => Count::All,
+            None => Count::First,
+            Some(vector) if vector.partial => Count::Partial,
+            Some(_) => Count::All,
+        };
+        Statement::Feed { into, element: value(element), position, count }
+    }
+
+    pub(super) fn finish(&mut self, id: Inst, out: &mut Vec<Statement>) {
+        self.define(id, Expr::Finish(self.accumulators[&id], self.accumulator(id).result()), out);
+    }
+
+    /// The running result of a scan along `var`.
+    pub(super) fn scan(&self, id: Inst, element: Expr, var: Var) -> Expr {
+        let accumulator = self.accumulator(id);
+        let by_steps = self.counters.filter(|_| accumulator.algorithm == Algorithm::GroupScan);
+        let position = by_steps.map_or(var, |counters| counters.step);
+        Expr::Scan(
+            self.accumulators[&id],
+            Box::new(element.spread(accumulator.of.lanes)),
+            position.into(),
+        )
+    }
+}
+
+/// The lanes of the loops that feed an accumulator directly.
+fn feeding_lanes(id: Inst, items: &[Item]) -> usize {
+    let feeds = |item: &Item| item.feeds(id) || matches!(item, Item::Compute(scan) if *scan == id);
+    let mut lanes = 1;
+    walk(items, &mut |item| {
+        if let Some(inner) = item.as_loop().filter(|inner| inner.body.iter().any(feeds)) {
+            lanes = lanes.max(inner.lanes);
+        }
+    });
+    lanes
+}

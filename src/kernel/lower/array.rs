@@ -1,0 +1,84 @@
+//! Lowers the arrays that hold rows, tiles and panels.
+
+use kfuse_ir::op::Reducer;
+
+use super::Lowering;
+use super::access::Room;
+use crate::index::Index;
+use crate::kernel::{Access, Declaration, Expr, Memory, Statement, Variable};
+use crate::region::Inst;
+
+/// The loop that sets an array of up to this many elements is unrolled, so it can be in registers.
+const UNROLLED: usize = 128;
+
+#[derive(Clone, Copy)]
+pub(super) struct Array {
+    pub variable: Variable,
+    /// With several, each element is a vector.
+    pub lanes: usize,
+    /// Whether each member holds only its own elements, one for each step of a cooperative loop.
+    pub by_step: bool,
+    /// For the tile of a product, the totals of its earlier chains.
+    pub stack: Option<Variable>,
+}
+
+impl Lowering<'_> {
+    /// The statement that declares it, unless it is local and so comes before all statements.
+    pub(super) fn begin_array(
+        &mut self,
+        id: Inst,
+        length: usize,
+        combine: Option<Reducer>,
+    ) -> Option<Statement> {
+        let (memory, lanes, by_step, length) = match self.cooperative_loop_of(id) {
+            Some(_) if self.tree.schedule.is_tiled() => (Memory::Local, 1, false, length),
+            Some(joint) => (Memory::Private, joint.lanes, true, joint.steps * joint.lanes),
+            None => (Memory::Private, self.lanes_across(id), false, length * self.lanes_across(id)),
+        };
+        let inst = &self.tree.schedule.insts[id];
+        let variable = self.variables.declare(
+            inst.value,
+            "row",
+            Declaration::Array { dtype: inst.dtype, length, memory },
+        );
+        self.arrays.insert(id, Array { variable, lanes, by_step, stack: None });
+        (memory == Memory::Private).then(|| self.declare_array(variable, length, combine))
+    }
+
+    /// An array that accumulates begins with its reducer's identity.
+    pub(super) fn declare_array(
+        &self,
+        array: Variable,
+        length: usize,
+        combine: Option<Reducer>,
+    ) -> Statement {
+        let dtype = self.variables.declarations[array].storage().0;
+        let initial = combine.map(|reducer| reducer.identity(dtype));
+        Statement::Array { array, initial, unrolled: length <= UNROLLED }
+    }
+
+    pub(super) fn in_array(&self, id: Inst, position: &Index) -> Access {
+        let Array { variable, lanes, by_step, .. } = self.arrays[&id];
+        let step = self.counters.filter(|_| by_step).map(|counters| Index::from(counters.step));
+        let position = step.as_ref().unwrap_or(position);
+        match lanes {
+            1 => self.access(variable, position, Room::Unknown),
+            _ => self.access(variable, &(position.clone() * lanes + self.lane), Room::Padded),
+        }
+    }
+
+    pub(super) fn fill(
+        &self,
+        into: Inst,
+        element: Inst,
+        position: &Index,
+        combine: Option<Reducer>,
+    ) -> Statement {
+        let (to, mut element) = (self.in_array(into, position), self.value(element));
+        if let Some(reducer) = combine {
+            element =
+                Expr::map(reducer.combine(), to.of.dtype, vec![Expr::Load(to.clone()), element]);
+        }
+        Statement::Store { element: element.spread(to.of.lanes), to }
+    }
+}

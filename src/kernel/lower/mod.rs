@@ -1,0 +1,227 @@
+//! Lowers a loop tree to a kernel: its loops here, and each other topic in a file of its own.
+
+mod access;
+mod accumulator;
+mod array;
+mod product;
+mod transpose;
+mod value;
+mod variables;
+mod verbatim;
+mod work_group;
+
+use std::collections::BTreeSet;
+
+use kfuse_ir::DType;
+use rustc_hash::FxHashMap;
+
+use array::Array;
+use transpose::Transposed;
+use value::Value;
+pub(crate) use variables::Parameter;
+use variables::Variables;
+
+use super::uses::{Use, walk};
+use super::{Counters, Kernel, Mapping, Names, Statement, Variable, Vectors};
+use crate::flow::Labels;
+use crate::index::{Atom, Index, Space, Var, VarSet};
+use crate::region::Inst;
+use crate::schedule::{
+    CooperativeLoop, Distribution, Item, Loop, LoopTree, Operation, StoreMode, Tiling,
+};
+
+struct Lowering<'a> {
+    tree: &'a LoopTree,
+    /// The tree's variables, and those of the kernel's own.
+    space: Space,
+    lane: Var,
+    /// Present in a work-group kernel.
+    counters: Option<Counters>,
+    /// The type of indices.
+    index: DType,
+    variables: Variables<'a>,
+    scope: Scope<'a>,
+    /// What each instance has become.
+    values: FxHashMap<Inst, Value>,
+    accumulators: FxHashMap<Inst, Variable>,
+    arrays: FxHashMap<Inst, Array>,
+}
+
+/// What surrounds the item that is being lowered.
+#[derive(Default)]
+struct Scope<'a> {
+    vector: Option<Vector>,
+    /// The innermost loop that is no vector loop.
+    plain_loop: Option<&'a Loop>,
+    cooperative: Option<&'a CooperativeLoop>,
+    transposed: Transposed,
+    /// The variables of gathers that are vectors.
+    varying: VarSet,
+}
+
+#[derive(Clone, Copy)]
+struct Vector {
+    var: Var,
+    lanes: usize,
+    /// Whether only some lanes may be real.
+    partial: bool,
+}
+
+/// The kernel, and what its variables are called. `index` is the type of its indices.
+pub(crate) fn lower(
+    tree: &LoopTree,
+    labels: Labels,
+    parameters: &[Parameter],
+    index: DType,
+) -> (Kernel, Names) {
+    let mut space = tree.schedule.space.clone();
+    let lane = space.var(16);
+    let (mapping, counters) = match &tree.distribution {
+        Distribution::Ranges(share) => {
+            let (first, last, grain) = (share.first, share.last, share.grain);
+            let (points, streams) = (share.points.clone(), tree.streams.clone());
+            (Mapping::Ranges { first, last, points, grain, streams }, None)
+        }
+        Distribution::WorkGroups(plan) => {
+            let counters = work_group::counters(&mut space, plan);
+            let (work_group, thread_group) = (plan.work_group, plan.thread_group);
+            (Mapping::WorkGroups { work_group, thread_group, counters }, Some(counters))
+        }
+    };
+    let variables = Variables::new(&tree.schedule, labels, parameters);
+    let (scope, values, accumulators, arrays) = Default::default();
+    let mut lowering = Lowering {
+        tree,
+        space,
+        lane,
+        counters,
+        index,
+        variables,
+        scope,
+        values,
+        accumulators,
+        arrays,
+    };
+    let body = if counters.is_some() { lowering.task() } else { lowering.block(&tree.body) };
+
+    let (mut checks, mut floored) = (false, BTreeSet::new());
+    walk(&body, &mut |statement| {
+        checks |= matches!(statement, Statement::Check { .. });
+        statement.visit(&mut |part| {
+            if let Use::Index(index) = part {
+                find_floored(index, &lowering.space, &mut floored);
+            }
+        });
+    });
+    let Variables { declarations: variables, names, .. } = lowering.variables;
+    (Kernel { variables, checks, mapping, index, lane, floored, body }, names)
+}
+
+fn find_floored(index: &Index, space: &Space, floored: &mut BTreeSet<Atom>) {
+    for (atom, _) in index.terms() {
+        if let Atom::Div(x, by) | Atom::Mod(x, by) = atom
+            && !(space.is_natural(x) && space.is_positive(by))
+        {
+            floored.insert(atom.clone());
+        }
+        atom.operands().iter().for_each(|operand| find_floored(operand, space, floored));
+    }
+}
+
+impl<'a> Lowering<'a> {
+    fn block(&mut self, items: &'a [Item]) -> Vec<Statement> {
+        let (uses, transposed, mut out) =
+            (self.uses(items), self.scope.transposed.rows.len(), Vec::new());
+        let is_first_part = |inner: &&Loop| inner.range.0.is(0);
+        let alone = items.iter().filter_map(Item::as_loop).filter(is_first_part).count() == 1;
+        let mut rest = items.iter().enumerate();
+        while let Some((place, item)) = rest.next() {
+            match item {
+                Item::Compute(id) => self.compute(*id, uses.get(id) == Some(&1), &mut out),
+                Item::Begin(id) => self.begin(*id, &items[place..], &mut out),
+                Item::Feed { into, inst, position } => self.feed(*into, *inst, position, &mut out),
+                Item::End(id) => self.finish(*id, &mut out),
+                Item::Store { mode: StoreMode::Skipped, .. } => {}
+                Item::Store { value, inst, offset, mode } => {
+                    let store = self.store(*value, *inst, offset, *mode == StoreMode::Streamed);
+                    out.extend(self.guarded(store));
+                }
+                Item::Prefetch { value, offset } => {
+                    out.push(Statement::Prefetch(self.variables.buffer(*value).0, offset.clone()))
+                }
+                Item::Loop(inner) => {
+                    let later = items[place + 1..].iter().map_while(Item::as_loop);
+                    let parts: Vec<&Loop> = [inner]
+                        .into_iter()
+                        .chain(later.take_while(|part| !is_first_part(part)))
+                        .collect();
+                    if let Some(statements) = self.divided_loop(&parts, alone) {
+                        out.extend(statements);
+                        rest.by_ref().take(parts.len() - 1).for_each(drop);
+                    } else if inner.lanes > 1 {
+                        out.push(self.vectors(inner));
+                    } else {
+                        let after = self.transpose_rows(inner, &mut out);
+                        out.push(self.scalars(inner));
+                        out.extend(after);
+                    }
+                }
+            }
+        }
+        self.scope.transposed.rows.truncate(transposed);
+        out
+    }
+
+    /// Declares what the items `after` it feed.
+    fn begin(&mut self, id: Inst, after: &[Item], out: &mut Vec<Statement>) {
+        let op = &self.tree.schedule.insts[id].op;
+        if let Operation::Fill { length, combine, .. } = *op {
+            out.extend(self.begin_array(id, length, combine));
+        } else if let Operation::Extra(Tiling::Tile(tile)) = op {
+            self.begin_tile(id, tile, out);
+        } else {
+            out.push(self.begin_accumulator(id, after));
+        }
+    }
+
+    fn feed(&self, into: Inst, element: Inst, position: &Index, out: &mut Vec<Statement>) {
+        let op = &self.tree.schedule.insts[into].op;
+        if let Operation::Fill { combine, .. } = *op {
+            out.push(self.fill(into, element, position, combine));
+        } else if let Operation::Extra(Tiling::Tile(tile)) = op {
+            self.multiply(into, tile, element, position, out);
+        } else {
+            out.push(self.accumulate(into, element, position));
+        }
+    }
+
+    /// The lanes of an instance that has another row in each, or else 1.
+    fn lanes_across(&self, id: Inst) -> usize {
+        let vector = self.scope.vector.filter(|vector| self.tree.free[id].contains(vector.var));
+        vector.map_or(1, |vector| vector.lanes)
+    }
+
+    fn scalars(&mut self, inner: &'a Loop) -> Statement {
+        // The tail of a vector loop runs once, and is not worth the code.
+        let in_tail =
+            self.counters.is_none() && self.scope.vector.is_some_and(|vector| vector.partial);
+        let outer = self.scope.plain_loop.replace(inner);
+        let body = self.block(&inner.body);
+        self.scope.plain_loop = outer;
+        let (start, end) = (inner.start.clone(), inner.end.clone());
+        Statement::Loop { var: inner.var, start, end, unrolled: inner.unrolled && !in_tail, body }
+    }
+
+    fn vectors(&mut self, inner: &'a Loop) -> Statement {
+        let Loop { var, lanes, unrolled, .. } = *inner;
+        let (start, end) = (inner.start.clone(), inner.end.clone());
+        let mut body = |partial| {
+            self.scope.vector = Some(Vector { var, lanes, partial });
+            self.block(&inner.body)
+        };
+        let whole = body(false);
+        let tail = if (end.clone() - &start).is_multiple(lanes) { Vec::new() } else { body(true) };
+        self.scope.vector = None;
+        Statement::Vectors(Vectors { var, start, end, lanes, unrolled, whole, tail })
+    }
+}

@@ -1,0 +1,96 @@
+//! Declares a kernel's variables, and names them after the user's values.
+
+use cranelift_entity::PrimaryMap;
+use kfuse_ir::DType;
+use rustc_hash::FxHashMap;
+
+use super::verbatim::verbatim_buffers;
+use crate::flow::{Labels, ValueId};
+use crate::kernel::{Buffer, Declaration, Memory, Names, Variable, identifier};
+use crate::machine::held_type;
+use crate::schedule::Schedule;
+
+/// A value in memory, and how the kernel is given it.
+#[derive(Clone, Copy)]
+pub(crate) struct Parameter {
+    pub value: ValueId,
+    pub written: bool,
+    /// With an offset in bytes.
+    pub shifted: bool,
+    /// Aligned only for its elements.
+    pub unaligned: bool,
+    /// It may be another of the kernel's buffers.
+    pub aliased: bool,
+}
+
+pub(super) struct Variables<'a> {
+    pub declarations: PrimaryMap<Variable, Declaration>,
+    pub names: Names,
+    pub labels: Labels<'a>,
+    parameters: &'a [Parameter],
+    /// The local array that members exchange values of each type through.
+    swaps: FxHashMap<DType, Variable>,
+}
+
+impl<'a> Variables<'a> {
+    pub fn new(
+        schedule: &Schedule,
+        labels: Labels<'a>,
+        parameters: &'a [Parameter],
+    ) -> Variables<'a> {
+        let (mut declarations, mut names) = (PrimaryMap::new(), Names::default());
+        let moved = verbatim_buffers(schedule);
+        for &Parameter { value, written, shifted, aliased, .. } in parameters {
+            let dtype = labels.flow[value].dtype;
+            let verbatim = matches!(dtype, DType::F16 | DType::BF16) && moved.contains(&value);
+            let buffer = Buffer { dtype, written, verbatim, shifted, aliased };
+            let variable = declarations.push(Declaration::Buffer(buffer));
+            names.prefixed(variable, if written { "out" } else { "in" }, labels.name(value));
+        }
+        Variables { declarations, names, labels, parameters, swaps: FxHashMap::default() }
+    }
+
+    pub fn buffer(&self, value: ValueId) -> (Variable, Parameter) {
+        let mut buffers = self.declarations.keys().zip(self.parameters.iter().copied());
+        buffers.find(|buffer| buffer.1.value == value).expect("every buffer is a parameter")
+    }
+
+    /// A variable that is a value of the flow, or a step toward one.
+    pub fn declare(&mut self, value: ValueId, suffix: &str, declaration: Declaration) -> Variable {
+        let (variable, labels) = (self.declarations.push(declaration), self.labels);
+        let step = if labels.is_named(value) { "" } else { labels.flow[value].function() };
+        self.names
+            .numbered(variable, &format!("{}_{step}_{suffix}", identifier(labels.name(value))));
+        variable
+    }
+
+    /// A variable that serves another, and is named after it.
+    pub fn declare_for(
+        &mut self,
+        other: Variable,
+        suffix: &str,
+        declaration: Declaration,
+    ) -> Variable {
+        let variable = self.declarations.push(declaration);
+        self.names.numbered(variable, &format!("{}_{suffix}", &self.names[other]));
+        variable
+    }
+
+    /// The local array for exchanges of this type, with room for at least so many elements.
+    pub fn swap(&mut self, dtype: DType, room: usize) -> Variable {
+        let dtype = held_type(dtype);
+        let variable = *self.swaps.entry(dtype).or_insert_with(|| {
+            let variable = self.declarations.push(Declaration::Array {
+                dtype,
+                length: 0,
+                memory: Memory::Local,
+            });
+            self.names.prefixed(variable, "swap", dtype.name());
+            variable
+        });
+        if let Declaration::Array { length, .. } = &mut self.declarations[variable] {
+            *length = room.max(*length);
+        }
+        variable
+    }
+}

@@ -1,0 +1,54 @@
+//! Finds the buffers of 16-bit floats whose NaNs must keep their patterns: those whose elements a
+//! region only moves. The usual conversions to and from registers are cheaper, and change a NaN.
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::op::MapOp;
+use rustc_hash::FxHashSet;
+
+use crate::flow::ValueId;
+use crate::region::Inst;
+use crate::schedule::{Instance, Operation, Schedule};
+
+/// The operands whose elements an instance passes on unchanged.
+fn moved(inst: &Instance) -> &[Inst] {
+    match inst.op {
+        Operation::Map(MapOp::Where) => &inst.args[1..3],
+        Operation::Choose(_) => &inst.args[..2],
+        Operation::Gathered | Operation::Fetch(_) | Operation::Fill { combine: None, .. } => {
+            &inst.args[..1]
+        }
+        Operation::Constant(_)
+        | Operation::Index(_)
+        | Operation::Load(..)
+        | Operation::Map(_)
+        | Operation::Check(_)
+        | Operation::Reduce { .. }
+        | Operation::Chain { .. }
+        | Operation::Factors
+        | Operation::Scan(..)
+        | Operation::Fill { .. }
+        | Operation::Extra(_) => &[],
+    }
+}
+
+pub(super) fn verbatim_buffers(schedule: &Schedule) -> FxHashSet<ValueId> {
+    let mut keeps = SecondaryMap::<Inst, bool>::new();
+    for (id, inst) in schedule.insts.iter() {
+        keeps[id] = matches!(inst.op, Operation::Load(..) | Operation::Map(MapOp::Bitcast))
+            || moved(inst).iter().any(|&arg| keeps[arg]);
+    }
+    let (mut buffers, mut seen) = (FxHashSet::default(), SecondaryMap::<Inst, bool>::new());
+    for store in schedule.stores.iter().filter(|store| keeps[store.inst]) {
+        buffers.insert(store.value);
+        seen[store.inst] = true;
+    }
+    for (id, inst) in schedule.insts.iter().rev() {
+        if inst.op == Operation::Map(MapOp::RawBits) {
+            seen[inst.args[0]] = true;
+        } else if seen[id] {
+            buffers.extend(inst.op.source());
+            moved(inst).iter().for_each(|&arg| seen[arg] = true);
+        }
+    }
+    buffers
+}

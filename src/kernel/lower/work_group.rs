@@ -1,0 +1,244 @@
+//! Lowers the loops of a work-group plan: a task's position, and the cooperative loops.
+
+use std::collections::BTreeSet;
+
+use kfuse_ir::op::{BLOCK, LANES};
+use kfuse_ir::{Dim, MAX_ELEMENTS};
+
+use super::{Lowering, Vector};
+use crate::index::{Index, Space};
+use crate::kernel::{Algorithm, Counters, Memory, Statement};
+use crate::region::Inst;
+use crate::schedule::{CooperativeLoop, Item, Layout, Loop, Operation, WorkGroupPlan, walk};
+
+pub(super) fn counters(space: &mut Space, plan: &WorkGroupPlan) -> Counters {
+    let member = space.var(plan.thread_group);
+    let [task, round, step, at] = [(); 4].map(|()| space.var(2 * MAX_ELEMENTS));
+    Counters { task, member, round, step, at }
+}
+
+/// Wraps the statements in a condition, unless there is none.
+fn when(conditions: Vec<(Index, Index)>, body: Vec<Statement>) -> Vec<Statement> {
+    if conditions.is_empty() { body } else { vec![Statement::When(conditions, body)] }
+}
+
+fn scope(body: Vec<Statement>) -> Statement {
+    Statement::When(Vec::new(), body)
+}
+
+impl<'a> Lowering<'a> {
+    fn plan(&self) -> (&'a WorkGroupPlan, Counters) {
+        self.tree.work_groups().zip(self.counters).expect("a work-group kernel")
+    }
+
+    fn tasks(&self) -> Index {
+        Dim::product(&self.plan().0.grid(&self.tree.schedule)).into()
+    }
+
+    /// Whether some thread groups have no task, and must still meet the barriers.
+    fn has_spare_groups(&self) -> bool {
+        let (plan, _) = self.plan();
+        plan.barriers && !self.tasks().is_multiple(plan.tasks_per_work_group())
+    }
+
+    pub(super) fn task(&mut self) -> Vec<Statement> {
+        let ((plan, counters), schedule) = (self.plan(), &self.tree.schedule);
+        let task = Index::from(counters.task);
+        // A spare thread group repeats the last task, and stores nothing.
+        let clamped = if self.has_spare_groups() {
+            self.space.min(task.clone(), self.tasks() - 1)
+        } else {
+            task.clone()
+        };
+        let mut at = self.space.unravel(clamped, &plan.grid(schedule));
+        if let Some(last) = at.last_mut() {
+            *last = last.clone() * plan.lanes;
+        }
+        let mut body: Vec<Statement> = schedule
+            .parallel
+            .iter()
+            .zip(at)
+            .map(|(&var, index)| Statement::Define(var, index))
+            .collect();
+        body.extend(self.block(&self.tree.body));
+        when(Vec::from_iter((!plan.barriers).then(|| (task, self.tasks()))), body)
+    }
+
+    /// A store that only one member of a thread group with a task makes, unless each has its own part.
+    pub(super) fn guarded(&self, store: Statement) -> Vec<Statement> {
+        let Some(counters) = self.counters else { return vec![store] };
+        let one_member = (self.plan().0.thread_group > 1 && self.scope.cooperative.is_none())
+            .then(|| (counters.member.into(), 1.into()));
+        let has_task = self.has_spare_groups().then(|| (counters.task.into(), self.tasks()));
+        when(has_task.into_iter().chain(one_member).collect(), vec![store])
+    }
+
+    /// The cooperative loop whose elements a reduction, scan or array takes in.
+    pub(super) fn cooperative_loop_of(&self, id: Inst) -> Option<&'a CooperativeLoop> {
+        let (plan, schedule) = (self.tree.work_groups()?, &self.tree.schedule);
+        if let Operation::Scan(_, var) = schedule.insts[id].op {
+            return plan.running(&[var]);
+        }
+        let (loops, steps) = (schedule.insts[id].op.loops().iter().copied(), schedule.steps());
+        plan.running(&loops.filter(|&var| !steps.contains(var)).collect::<Vec<_>>())
+    }
+
+    /// The statements for the parts of one loop, if work-items divide it among them.
+    pub(super) fn divided_loop(
+        &mut self,
+        parts: &[&'a Loop],
+        alone: bool,
+    ) -> Option<Vec<Statement>> {
+        let (plan, var, schedule) = (self.tree.work_groups()?, parts[0].var, &self.tree.schedule);
+        let body = match self.scope.cooperative {
+            Some(joint) if joint.vars.contains(&var) => self.within(joint, parts),
+            None if schedule.parallel.last() == Some(&var) && plan.lanes > 1 => self.vector_of(
+                parts,
+                plan.lanes,
+                Index::from(schedule.space.extent(var)) - var,
+                schedule.space.extent(var).into(),
+            ),
+            None if schedule.parallel.contains(&var) => self.once(parts),
+            None => return plan.beginning_with(var).map(|joint| self.cooperate(joint, parts)),
+            Some(_) => return None,
+        };
+        // Two passes may each define the same variable.
+        Some(if alone { body } else { vec![scope(body)] })
+    }
+
+    /// The parts' bodies, for a variable that already has its value.
+    fn once(&mut self, parts: &[&'a Loop]) -> Vec<Statement> {
+        let part = |(i, part): (usize, &&'a Loop)| {
+            let (var, (start, end)) = (Index::from(part.var), &part.range);
+            let above = (i > 0).then(|| ((start - 1).into(), var.clone()));
+            let below = (i + 1 < parts.len()).then(|| (var, end.into()));
+            when(above.into_iter().chain(below).collect(), self.block(&part.body))
+        };
+        parts.iter().enumerate().flat_map(part).collect()
+    }
+
+    /// The same, as one vector of a loop that has `left` of its `length` elements to go.
+    fn vector_of(
+        &mut self,
+        parts: &[&'a Loop],
+        lanes: usize,
+        left: Index,
+        length: Index,
+    ) -> Vec<Statement> {
+        let scans = self.plan().0.scans;
+        let partial = scans || !length.is_multiple(lanes);
+        self.scope.vector = Some(Vector { var: parts[0].var, lanes, partial });
+        let body = self.once(parts);
+        self.scope.vector = None;
+        let count =
+            self.space.min(if scans { self.space.max(left, 0) } else { left }, lanes as i64);
+        if partial { vec![Statement::Partial(count, body)] } else { body }
+    }
+
+    fn within(&mut self, joint: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+        let var = parts[0].var;
+        if joint.lanes == 1 || joint.vars.last() != Some(&var) {
+            self.once(parts)
+        } else if self.tree.schedule.is_tiled() {
+            let extent = Index::from(self.space.extent(var));
+            self.vector_of(parts, joint.lanes, extent.clone() - var, extent)
+        } else {
+            self.vector_of(
+                parts,
+                joint.lanes,
+                joint.count.clone() - self.plan().1.at,
+                joint.count.clone(),
+            )
+        }
+    }
+
+    fn cooperate(&mut self, joint: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+        let (Counters { round, step, .. }, several) = (self.plan().1, !joint.rounds.is(1));
+        let body = self.step(joint, parts);
+        let steps = match joint.steps as i64 {
+            1 => scope([Statement::Define(step, 0.into())].into_iter().chain(body).collect()),
+            // Unrolled, the steps of a single round index their rows with constants.
+            end => Statement::Loop {
+                var: step,
+                start: 0.into(),
+                end: end.into(),
+                unrolled: !several,
+                body,
+            },
+        };
+        let mut fed = BTreeSet::new();
+        for part in parts {
+            walk(&part.body, &mut |item| {
+                if let Item::Feed { into, .. } = item {
+                    fed.insert(*into);
+                }
+            });
+        }
+        let mut out = vec![steps];
+        if several {
+            for (&id, &variable) in fed.iter().filter_map(|id| self.accumulators.get_key_value(id))
+            {
+                if let Algorithm::GroupFold { depth: 1.., .. } = self.accumulator(id).algorithm {
+                    out.push(Statement::EndRound(variable));
+                }
+            }
+            let (start, end) = (0.into(), (&joint.rounds).into());
+            out = vec![Statement::Loop { var: round, start, end, unrolled: false, body: out }];
+        }
+        let mut arrays = fed.iter().filter_map(|id| self.arrays.get(id));
+        if arrays
+            .any(|array| self.variables.declarations[array.variable].storage().1 == Memory::Local)
+        {
+            out.push(Statement::Barrier);
+        }
+        out
+    }
+
+    /// This member's position in the present step and round.
+    fn position(&self, joint: &CooperativeLoop) -> Index {
+        let (plan, Counters { member, round, step, .. }) = self.plan();
+        let member = if plan.thread_group > 1 { member.into() } else { Index::default() };
+        let within = match joint.layout {
+            Layout::Plain | Layout::Pairs => {
+                (Index::from(step) * plan.thread_group + member) * joint.lanes
+            }
+            Layout::Blocks(block) => {
+                let (which, lane) = (
+                    self.space.div(&member, &block.into()),
+                    self.space.rem(&member, &block.into()),
+                );
+                which * BLOCK + Index::from(step) * LANES + lane * joint.lanes
+            }
+        };
+        if joint.rounds.is(1) { within } else { within + Index::from(round) * joint.round }
+    }
+
+    /// What a member does in one step.
+    fn step(&mut self, joint: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+        let (plan, Counters { at, .. }) = self.plan();
+        // Members past the end of a scan take its last element again, and count no lanes.
+        let point =
+            if plan.scans { self.space.min(at.into(), joint.count.clone() - 1) } else { at.into() };
+        let sides: Vec<_> = joint.axes.iter().map(|axis| axis.1.clone()).collect();
+        let places = self.space.unravel(point + &joint.first, &sides).into_iter().zip(&joint.axes);
+        let mut body: Vec<Statement> = places
+            .zip(&joint.vars)
+            .map(|((place, axis), &var)| Statement::Define(var, place + &axis.0))
+            .collect();
+        let ragged = joint.vars.iter().zip(&joint.axes).filter(|&(&var, (start, side))| {
+            let spare = Index::from(self.space.extent(var)) - start - side;
+            self.tree.schedule.is_tiled() && !self.space.is_natural(&spare)
+        });
+        let in_tile = ragged.map(|(&var, _)| (var.into(), self.space.extent(var).into())).collect();
+        self.scope.cooperative = Some(joint);
+        body.extend(when(in_tile, self.within(joint, parts)));
+        self.scope.cooperative = None;
+
+        let reach = plan.thread_group * joint.steps * joint.lanes;
+        let gapless = reach == joint.round || joint.round == BLOCK;
+        let exact = joint.rounds.is(1) && gapless && joint.count == Index::from(reach as i64);
+        let in_range = (!plan.scans && !exact).then(|| (at.into(), joint.count.clone()));
+        let guarded = when(Vec::from_iter(in_range), body);
+        [Statement::Define(at, self.position(joint))].into_iter().chain(guarded).collect()
+    }
+}

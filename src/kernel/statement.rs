@@ -1,0 +1,154 @@
+//! The statements of a kernel.
+
+use kfuse_ir::Dim;
+use kfuse_ir::scalar::Scalar;
+
+use super::{Access, Expr, Type, Variable};
+use crate::index::{Index, Var};
+use crate::machine::Registers;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Statement {
+    Let(Variable, Expr),
+    Define(Var, Index),
+    /// Defines a variable as a gather's position within `length`. `site` names the gather in the
+    /// fault buffer.
+    Check {
+        var: Var,
+        index: Expr,
+        length: Dim,
+        site: u32,
+    },
+    /// Declares a private array, and perhaps sets its elements, in a loop that may be unrolled.
+    Array {
+        array: Variable,
+        initial: Option<Scalar>,
+        unrolled: bool,
+    },
+    /// Declares an accumulator.
+    Begin(Variable),
+    Feed {
+        into: Variable,
+        element: Expr,
+        position: Index,
+        count: Count,
+    },
+    /// Adds the product of two factors to a chain.
+    FeedFactors {
+        into: Variable,
+        factors: Box<[Expr; 2]>,
+        position: Index,
+    },
+    /// A thread group has fed an accumulator one round of elements.
+    EndRound(Variable),
+    Store {
+        to: Access,
+        element: Expr,
+    },
+    Prefetch(Variable, Index),
+    Transpose(Transpose),
+    Multiply(Box<Multiply>),
+    GroupMultiply(Box<GroupMultiply>),
+    FoldChains(Box<FoldChains>),
+    Loop {
+        var: Var,
+        start: Index,
+        end: Index,
+        unrolled: bool,
+        body: Vec<Statement>,
+    },
+    Vectors(Vectors),
+    /// Runs if, in each pair, the first is less than the second.
+    When(Vec<(Index, Index)>, Vec<Statement>),
+    /// Statements on vectors of which only so many lanes are real.
+    Partial(Index, Vec<Statement>),
+    Barrier,
+}
+
+/// How many lanes of a vector are real.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Count {
+    All,
+    Partial,
+    First,
+}
+
+/// A loop that steps by whole vectors.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Vectors {
+    pub var: Var,
+    pub start: Index,
+    pub end: Index,
+    pub lanes: usize,
+    pub unrolled: bool,
+    pub whole: Vec<Statement>,
+    /// The same work for the elements that fill no vector. Empty if there are never any.
+    pub tail: Vec<Statement>,
+}
+
+/// Copies a row of a buffer for each lane to an array of vectors, or if `written` from it.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Transpose {
+    pub array: Variable,
+    pub buffer: Variable,
+    pub of: Type,
+    /// Where the first row begins, and how far apart the rows are.
+    pub offset: Index,
+    pub stride: Dim,
+    pub length: Index,
+    pub written: bool,
+}
+
+/// A block of an operand of a matrix product.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Block {
+    pub array: Variable,
+    pub offset: Index,
+    /// The distance between rows on the left or between panels of columns on the right, and that
+    /// between steps of the shared axis.
+    pub strides: [Dim; 2],
+}
+
+/// One work-item adds the product of two blocks to a tile, which block 0 sets.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Multiply {
+    pub tile: Variable,
+    /// The distance between the rows of the tile.
+    pub pitch: usize,
+    pub registers: Registers,
+    pub rows: Index,
+    pub columns: Index,
+    pub depth: Index,
+    pub block: Index,
+    pub operands: [Block; 2],
+}
+
+/// A work-group adds the product of two blocks in local memory to a tile that its members hold.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct GroupMultiply {
+    /// This member's part.
+    pub tile: Variable,
+    /// The rows and the columns of the whole.
+    pub shape: [usize; 2],
+    pub registers: Registers,
+    pub depth: Index,
+    /// If present, the tile is empty unless this is positive.
+    pub columns: Option<Index>,
+    pub operands: [Block; 2],
+}
+
+/// If `block` ends a chain, folds a tile with the totals of earlier chains on a stack of tiles.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct FoldChains {
+    pub tile: Variable,
+    pub stack: Variable,
+    pub of: Type,
+    /// The rows and the columns of the tile's array, and how many of them are real.
+    pub shape: [usize; 2],
+    pub rows: Index,
+    pub columns: Index,
+    pub block: Index,
+    /// The blocks in a chain, and in all.
+    pub blocks_each: usize,
+    pub blocks: Dim,
+}

@@ -1,0 +1,141 @@
+//! The plain facts about a device that planning goes by, and the questions that fusion asks of it.
+
+mod cost;
+mod dice;
+
+use kfuse_ir::DType;
+use kfuse_ir::op::LANES;
+
+pub(crate) use cost::op_cost;
+pub(crate) use dice::Dice;
+
+use crate::knobs::Knobs;
+
+/// What fusing and scheduling know of a device.
+#[derive(Clone, Debug)]
+pub(crate) struct Machine {
+    pub family: Family,
+    /// Elements in a vector of the CPU schedule.
+    pub lanes: usize,
+    /// How many work-items make progress at once.
+    pub cores: usize,
+    /// The most work-items in a launch.
+    pub work_items: usize,
+    /// The most work-items in a work-group, a power of two.
+    pub work_group: usize,
+    /// The room for a work-group's arrays.
+    pub local_bytes: usize,
+    /// The room for one task's arrays.
+    pub private_bytes: usize,
+    /// The most arguments of a kernel, at 8 bytes each.
+    pub arguments: usize,
+    pub allocation_bytes: usize,
+    /// A kernel that moves at least this much stores past the cache.
+    pub streaming_bytes: Option<usize>,
+    /// Off, each operation is a kernel of its own.
+    pub fuse: bool,
+    pub knobs: Knobs,
+    pub dice: Dice,
+}
+
+/// Chooses the list of scheduling passes. All else asks the [`Machine`] a question.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Family {
+    Cpu,
+    Gpu,
+}
+
+/// The part of a matrix product that one work-item holds in registers: some vectors of some rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Registers {
+    pub rows: usize,
+    pub vectors: usize,
+    pub lanes: usize,
+}
+
+impl Registers {
+    /// The columns that it spans.
+    pub fn width(self) -> usize {
+        self.lanes * self.vectors
+    }
+}
+
+impl Machine {
+    /// Whether one work-item sees a whole row, and so can keep it and read it in any order.
+    pub fn holds_whole_rows(&self) -> bool {
+        match self.family {
+            Family::Cpu => true,
+            Family::Gpu => false,
+        }
+    }
+
+    /// Whether a work-item runs many tasks, so that it computes once what they have in common.
+    pub fn hoists_out_of_tasks(&self) -> bool {
+        match self.family {
+            Family::Cpu => true,
+            Family::Gpu => false,
+        }
+    }
+
+    /// Whether a matrix product with a single row runs in tiles.
+    pub fn tiles_single_rows(&self) -> bool {
+        match self.family {
+            Family::Cpu => true,
+            Family::Gpu => false,
+        }
+    }
+
+    /// Whether so many long rows, each reduced by one task, would leave most of the device idle.
+    pub fn idles_on(&self, rows: f64) -> bool {
+        match self.family {
+            Family::Cpu => rows <= 16.0 && 2.0 * rows <= self.cores as f64,
+            Family::Gpu => rows <= 16.0,
+        }
+    }
+
+    /// Among how many tasks a reduction down columns shares out the lanes of each block.
+    pub fn lane_classes(&self, wide_rows: bool) -> usize {
+        match self.family {
+            // Few lanes for each task keep the accumulators of wide rows in the cache.
+            Family::Cpu if wide_rows => 8,
+            Family::Cpu => 1,
+            // A GPU has few registers and many cores.
+            Family::Gpu => LANES,
+        }
+    }
+
+    /// The columns in a panel of a product's right operand, if it can be read where it lies.
+    pub fn panel_width(&self, dtype: DType) -> Option<usize> {
+        match self.family {
+            Family::Cpu => (dtype.bytes() >= 4).then(|| self.registers(dtype).width()),
+            // Both operands pass through local memory.
+            Family::Gpu => None,
+        }
+    }
+
+    pub fn registers(&self, dtype: DType) -> Registers {
+        match self.family {
+            Family::Cpu => Registers {
+                rows: 6,
+                // AVX2 has 16 registers. AVX-512 and NEON have 32.
+                vectors: if self.lanes == 8 { 2 } else { 4 },
+                lanes: (self.lanes * 4 / held_bytes(dtype)).max(2),
+            },
+            Family::Gpu => Registers { rows: 4, vectors: 1, lanes: 4 },
+        }
+    }
+}
+
+/// The type that holds an element in a register, or in a private or local array.
+pub(crate) fn held_type(dtype: DType) -> DType {
+    match dtype {
+        DType::F16 | DType::BF16 => DType::F32,
+        DType::Bool | DType::I8 | DType::I16 => DType::I32,
+        DType::U8 | DType::U16 => DType::U32,
+        wide => wide,
+    }
+}
+
+pub(crate) fn held_bytes(dtype: DType) -> usize {
+    held_type(dtype).bytes()
+}

@@ -1,0 +1,167 @@
+//! The whole pipeline: fuses a graph, then schedules, lowers and prints each region.
+
+use std::collections::hash_map::Entry;
+
+use kfuse_ir::float_mode::in_default_mode;
+use kfuse_ir::graph::Body;
+use kfuse_ir::op::Op;
+use kfuse_ir::{DType, Dim, Error, ErrorKind, Graph, Result};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::in_place::Wishes;
+use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
+use crate::emit::Emitter;
+use crate::flow::{Labels, Step, ValueId};
+use crate::fuse::{Fusion, fuse};
+use crate::kernel::{Kernel, Names, Parameter, lower};
+use crate::machine::Machine;
+use crate::region::Region;
+use crate::schedule::{Context, Distribution, LoopTree, passes};
+use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame};
+
+/// What to make code for.
+#[derive(Clone, Copy)]
+pub(crate) struct Request<'a> {
+    pub graph: &'a Graph,
+    pub classes: &'a Classes,
+    pub class: &'a Class,
+    pub layout: &'a Layout,
+}
+
+impl Code {
+    pub fn new(request: Request, machine: Machine, listing: &mut Listing) -> Result<Code> {
+        // Folding and printing constants is arithmetic on the host.
+        in_default_mode(|| generate(request, machine, listing))
+    }
+}
+
+fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Result<Code> {
+    let Request { graph, classes, class, layout } = request;
+    machine.arguments = buffer_arguments(request, machine.arguments)?;
+    let bounds = &classes.bounds(graph, class);
+    let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs)?;
+    let labels = Labels { flow: &flow, graph: Body::of(graph) };
+    listing.offer(&["flow"], || labels.text());
+    listing.end_part("flow");
+
+    let index = if class.narrow { DType::I32 } else { DType::I64 };
+    let outputs = flow.outputs.iter().flatten().copied().collect();
+    let mut backend = Backend { labels, layout, outputs, index, machine, listing };
+    let wishes = Wishes::new(&flow, &regions, &layout.replaced);
+    let mut emitter = Emitter::new(graph.sizes(), index);
+    // Layers and unrolled loops repeat a few kernels under other names, and each is built once.
+    let mut twins = FxHashMap::<Kernel, usize>::default();
+    let (mut launches, mut kernel_names, mut in_place) = (Vec::new(), Vec::new(), Vec::new());
+    for (number, region) in regions.into_iter().enumerate() {
+        let (tree, kernel, names) = backend.compile(&region, &wishes.open_to(number, &region))?;
+        backend.listing.end_part(format_args!("region {number}"));
+        in_place.extend(tree.in_place.iter().map(|&(_, output)| wishes.ports(output)));
+        let (reads, writes): (_, Vec<_>) = (region.loaded(), region.stored().collect());
+        let checks = kernel.checks;
+        let kernel = match twins.entry(kernel) {
+            Entry::Occupied(twin) => *twin.get(),
+            Entry::Vacant(new) => {
+                let what = labels.name(writes[writes.len() - 1]);
+                kernel_names.push(emitter.add(new.key(), &names, what)?);
+                *new.insert(kernel_names.len() - 1)
+            }
+        };
+        let summary = Summary::of(&flow, &region, &tree);
+        let grid = match &tree.distribution {
+            Distribution::Ranges(share) => Grid::Shares {
+                shares: share.points.ceil_div(share.grain as i64),
+                effort: summary.effort(&flow),
+            },
+            Distribution::WorkGroups(plan) => Grid::Groups {
+                count: Dim::product(&plan.grid(&tree.schedule))
+                    .ceil_div(plan.tasks_per_work_group() as i64),
+                size: plan.work_group,
+            },
+        };
+        launches.push(Launch { kernel, reads, writes, checks, grid, summary });
+    }
+    let (source, needs_f64) = emitter.finish()?;
+    let (slots, layout) = (Slots::assign(&flow, &launches, bounds), layout.clone());
+    let work_items = backend.machine.work_items;
+    Ok(Code {
+        source,
+        kernel_names,
+        needs_f64,
+        flow,
+        cuts,
+        launches,
+        slots,
+        layout,
+        in_place,
+        work_items,
+    })
+}
+
+/// How many of a kernel's arguments are left for buffers.
+fn buffer_arguments(Request { graph, layout, .. }: Request, room: usize) -> Result<usize> {
+    // Every kernel takes the sizes, and may take the fault buffer.
+    let (sizes, ports) = (graph.sizes().len(), graph.inputs().len() + graph.outputs().len());
+    let buffers = room.checked_sub(sizes + 1).map(|left| layout.buffers(left, ports));
+    buffers.filter(|left| *left >= 8).ok_or_else(|| {
+        let message =
+            format!("{sizes} named sizes leave too few of a kernel's {room} arguments for tensors");
+        Error::new(ErrorKind::Unsupported, message)
+    })
+}
+
+/// Takes regions to kernels.
+struct Backend<'a, 'b> {
+    labels: Labels<'a>,
+    layout: &'a Layout,
+    outputs: FxHashSet<ValueId>,
+    /// The type of indices.
+    index: DType,
+    machine: Machine,
+    listing: &'a mut Listing<'b>,
+}
+
+impl Backend<'_, '_> {
+    /// Schedules and lowers a region, with smaller work-groups until one fits the device.
+    fn compile(
+        &mut self,
+        region: &Region,
+        replaceable: &[(ValueId, ValueId)],
+    ) -> Result<(LoopTree, Kernel, Names)> {
+        let (labels, largest) = (self.labels, self.machine.work_group);
+        self.listing.offer(&["regions"], || region.text(labels));
+        loop {
+            let cx = Context { flow: labels.flow, machine: &self.machine, region, replaceable };
+            let tree = passes(self.machine.family).run(&cx, labels, self.listing)?;
+            let (kernel, names) = lower(&tree, labels, &self.parameters(region, &tree), self.index);
+            self.listing.offer(&["kernels"], || kernel.text(&names));
+            if VERIFIES_EVERY_PASS {
+                kernel.verify().map_err(blame("lower"))?;
+            }
+            if self.machine.work_group == 1 || kernel.fits(self.machine.local_bytes) {
+                self.machine.work_group = largest;
+                return Ok((tree, kernel, names));
+            }
+            self.machine.work_group /= 2;
+        }
+    }
+
+    /// The buffers that a region reads, and then those that it writes.
+    fn parameters(&self, region: &Region, tree: &LoopTree) -> Vec<Parameter> {
+        let parameter = |value, written| {
+            let is_input = matches!(self.labels.flow[value].step, Step::Op(Op::Input(_)));
+            let is_callers = is_input || self.outputs.contains(&value);
+            Parameter {
+                value,
+                written,
+                shifted: is_callers && self.layout.shifted,
+                unaligned: is_callers && self.layout.unaligned,
+                aliased: tree
+                    .in_place
+                    .iter()
+                    .any(|&(input, output)| value == input || value == output),
+            }
+        };
+        let reads = region.loaded().into_iter().map(|value| parameter(value, false));
+        reads.chain(region.stored().map(|value| parameter(value, true))).collect()
+    }
+}

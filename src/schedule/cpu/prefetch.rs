@@ -1,0 +1,210 @@
+//! Asks for memory before it is needed. The hardware follows only long runs, and waits while a
+//! row's later passes work on what is in the cache already.
+
+use crate::flow::{Flow, ValueId};
+use crate::index::{Index, Var};
+use crate::knobs::Knob;
+use crate::machine::op_cost;
+use crate::schedule::tree::loops_mut;
+use crate::schedule::{Context, Item, Loop, LoopTree, Operation, Schedule, StoreMode};
+
+/// A buffer smaller than this stays in a near cache.
+const LARGE_BYTES: f64 = (256 << 10) as f64;
+/// The rows that a later pass fetches whole. Longer ones would leave the cache before their use.
+const ROW_BYTES: std::ops::RangeInclusive<f64> = 512.0..=262_144.0;
+/// Accesses nearer than this many elements are one stream.
+const NEAR: i64 = 64;
+/// A core has only so many misses in flight.
+const MOST_STREAMS: usize = 8;
+
+/// A loop around the present one: its variable and its typical trips.
+type Outer = (Var, f64);
+
+struct Prefetcher<'a> {
+    schedule: &'a Schedule,
+    flow: &'a Flow,
+    /// How many bytes ahead to ask within a run. Where runs jump, it is four times that.
+    distance: f64,
+}
+
+pub(super) fn prefetch(tree: &mut LoopTree, cx: &Context) {
+    let distance = cx.machine.knobs.get(Knob::Prefetch) as f64;
+    if distance > 0.0 {
+        Prefetcher { schedule: &tree.schedule, flow: cx.flow, distance }
+            .block(&mut tree.body, &mut Vec::new());
+    }
+}
+
+impl Prefetcher<'_> {
+    fn block(&self, items: &mut [Item], outer: &mut Vec<Outer>) {
+        let passes: Vec<&mut Loop> = loops_mut(items).collect();
+        let mut added = vec![Vec::new(); passes.len()];
+        let mut seen: Vec<(ValueId, Index)> = Vec::new();
+        for (number, pass) in passes.iter().enumerate().filter(|(_, pass)| pass.lanes > 1) {
+            for (value, offset) in self.streams(&pass.body, pass.var) {
+                let twin = |other: &(ValueId, Index)| {
+                    other.0 == value && self.follows(&offset, &other.1, outer.last())
+                };
+                if seen.iter().any(twin) || added[number].len() == MOST_STREAMS {
+                    continue;
+                }
+                let bytes = self.flow[value].dtype.bytes() as f64;
+                let next_row = self.busiest_after(&passes, number).zip(outer.last()).and_then(
+                    |(busiest, &(var, _))| {
+                        let moves = offset.vars().contains(var);
+                        (moves && ROW_BYTES.contains(&(pass.trips * bytes)))
+                            .then(|| (busiest, self.later(&offset, var, 1.0)))
+                    },
+                );
+                let ahead = || Some((number, self.ahead(&offset, bytes, pass, outer)?));
+                if let Some((place, offset)) = next_row.or_else(ahead) {
+                    added[place].push(Item::Prefetch { value, offset });
+                }
+                seen.push((value, offset));
+            }
+        }
+        for (pass, added) in passes.into_iter().zip(added) {
+            pass.body.extend(added);
+            if pass.lanes == 1 {
+                outer.push((pass.var, pass.trips));
+                self.block(&mut pass.body, outer);
+                outer.pop();
+            } else {
+                self.across(pass);
+                self.down_columns(&mut pass.body, pass.var);
+            }
+        }
+    }
+
+    /// Where the lanes' rows lie end to end, the busiest pass fetches those of a later vector.
+    fn across(&self, rows: &mut Loop) {
+        let mut passes: Vec<&mut Loop> = loops_mut(&mut rows.body).collect();
+        let mut streams: Vec<_> =
+            passes.iter().flat_map(|pass| self.streams(&pass.body, pass.var)).collect();
+        streams.dedup();
+        let Some(busiest) = passes.iter_mut().max_by_key(|pass| self.work(pass)) else { return };
+        let (var, length) = (busiest.var, busiest.end.clone() - &busiest.start);
+        for (value, offset) in streams.into_iter().take(MOST_STREAMS) {
+            if offset.stride(rows.var).is_some_and(|row| length == row.into())
+                && offset.vars().contains(var)
+            {
+                let spread =
+                    self.schedule.space.substitute(&offset, var, &(Index::from(var) * rows.lanes));
+                let offset = self.later(&spread, rows.var, 2.0 * rows.lanes as f64);
+                busiest.body.push(Item::Prefetch { value, offset });
+            }
+        }
+    }
+
+    /// Where the lanes are neighbouring columns, each inner loop fetches some rows further down.
+    fn down_columns(&self, items: &mut [Item], columns: Var) {
+        for inner in loops_mut(items) {
+            let far = |offset: &Index| {
+                offset
+                    .stride(inner.var)
+                    .is_some_and(|row| self.schedule.space.bounds.typical(&row) >= NEAR as f64)
+            };
+            let streams =
+                self.streams(&inner.body, columns).into_iter().filter(|stream| far(&stream.1));
+            let rows = self.distance / 64.0;
+            let hints = streams.take(MOST_STREAMS).map(|(value, offset)| Item::Prefetch {
+                value,
+                offset: self.later(&offset, inner.var, rows),
+            });
+            let hints: Vec<Item> = hints.collect();
+            inner.body.extend(hints.into_iter().filter(|_| inner.trips > rows));
+            self.down_columns(&mut inner.body, columns);
+        }
+    }
+
+    fn work(&self, pass: &Loop) -> u64 {
+        let costs = pass.body.iter().map(|item| {
+            if let Item::Compute(id) = item
+                && let Operation::Map(op) = self.schedule.insts[*id].op
+            {
+                op_cost(op, self.schedule.insts[*id].dtype)
+            } else {
+                1.0
+            }
+        });
+        costs.sum::<f64>() as u64
+    }
+
+    /// The runs of large buffers along a loop that the items take through the cache, the furthest first.
+    fn streams(&self, items: &[Item], along: Var) -> Vec<(ValueId, Index)> {
+        let bounds = &self.schedule.space.bounds;
+        let accesses = items.iter().filter_map(|item| match item {
+            Item::Compute(id) if self.schedule.insts[*id].args.is_empty() => {
+                let Operation::Load(value, offset) = &self.schedule.insts[*id].op else {
+                    return None;
+                };
+                Some((*value, offset))
+            }
+            Item::Store { value, offset, mode: StoreMode::Cached, .. } => Some((*value, offset)),
+            Item::Compute(_)
+            | Item::Store { .. }
+            | Item::Begin(_)
+            | Item::Feed { .. }
+            | Item::End(_)
+            | Item::Prefetch { .. }
+            | Item::Loop(_) => None,
+        });
+        let mut streams: Vec<(ValueId, Index)> = accesses
+            .filter(|(value, offset)| {
+                offset.stride(along).is_some_and(|stride| stride.is(1))
+                    && (bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES)
+            })
+            .map(|(value, offset)| (value, offset.clone()))
+            .collect();
+        streams.sort_by_key(|stream| -(bounds.typical(stream.1.constant()) as i64));
+        streams
+    }
+
+    /// Whether `offset` reads what `leader` does now, or did a few rows ago.
+    fn follows(&self, offset: &Index, leader: &Index, rows: Option<&Outer>) -> bool {
+        let row = rows.and_then(|&(var, _)| offset.stride(var)).unwrap_or_default();
+        (0..4).any(|back| {
+            let gap = leader.clone() - offset - &row * back;
+            gap.as_dim().and_then(|gap| gap.as_constant()).is_some_and(|gap| gap.abs() < NEAR)
+        })
+    }
+
+    /// Of the later passes over the same range, the one with the most work to hide fetches behind.
+    fn busiest_after(&self, passes: &[&mut Loop], number: usize) -> Option<usize> {
+        let first = &passes[number];
+        let same = |pass: &usize| {
+            let pass = &passes[*pass];
+            pass.lanes > 1
+                && (pass.var, &pass.start, &pass.end) == (first.var, &first.start, &first.end)
+        };
+        (number + 1..passes.len()).filter(same).max_by_key(|&pass| self.work(passes[pass]))
+    }
+
+    /// The offset that the loops reach a little later.
+    fn ahead(&self, offset: &Index, bytes: f64, pass: &Loop, outer: &[Outer]) -> Option<Index> {
+        let along = Some(self.later(offset, pass.var, self.distance / bytes));
+        let (mut covered, mut gapless) = (pass.trips, true);
+        if covered * bytes > 8.0 * self.distance {
+            return along;
+        }
+        for (level, &(var, trips)) in outer.iter().enumerate().rev() {
+            // What a loop does not move is read again from the cache.
+            if !offset.vars().contains(var) {
+                return None;
+            }
+            let stride =
+                offset.stride(var).map(|stride| self.schedule.space.bounds.typical(&stride));
+            gapless &= stride.is_none_or(|stride| stride <= covered + NEAR as f64 / 4.0);
+            let steps = (4.0 * self.distance / (covered * bytes)).ceil();
+            if trips >= 4.0 * steps || level == 0 {
+                return if gapless { along } else { Some(self.later(offset, var, steps)) };
+            }
+            covered *= trips;
+        }
+        along
+    }
+
+    fn later(&self, offset: &Index, var: Var, steps: f64) -> Index {
+        self.schedule.space.substitute(offset, var, &(Index::from(var) + steps as i64))
+    }
+}

@@ -1,0 +1,82 @@
+//! Chooses the size of a matrix product's tiles, for the caches and for the cores to share.
+
+use crate::index::{Var, VarSet};
+use crate::knobs::Knob;
+use crate::machine::{Machine, held_bytes};
+use crate::schedule::passes::factors::{Factor, Product, Products, find_products};
+use crate::schedule::passes::product::{TileShape, tile};
+use crate::schedule::{Context, Schedule};
+
+/// A panel's rows are this much longer than their contents, to spread them over the cache's sets.
+const PAD: usize = 16;
+
+pub(super) fn tile_products(schedule: &mut Schedule, cx: &Context) {
+    if let Some(products) = find_products(schedule, cx)
+        && let Some(shape) = choose_shape(schedule, cx.machine, &products)
+    {
+        tile(schedule, cx.machine, &products, shape);
+    }
+}
+
+fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Option<TileShape> {
+    let Products { row, widest: column, each: ref products } = *found;
+    let (space, bounds) = (&schedule.space, &schedule.space.bounds);
+    // Tiles hold whole sets of registers of every product.
+    let registers = products.iter().map(|p| machine.registers(schedule.insts[p.chain].dtype));
+    let widest = registers.max_by_key(|registers| registers.width())?;
+    let (step, width) = (widest.rows, widest.width());
+    let copies = |side: fn(&Product) -> &Factor| products.iter().any(|p| side(p).place.is_none());
+    let streams = products.iter().any(|product| product.right.is_spread());
+    // What is copied should serve many elements of the other operand.
+    let (rows, columns, depth) = match (copies(|p| &p.left), copies(|p| &p.right)) {
+        _ if streams => (24, 512, 32),
+        (false, true) => (192, 64, 256),
+        (true, true) => (96, 128, 256),
+        (_, false) => (48, 128, 384),
+    };
+    let [rows, columns] = [rows, columns].map(|side| machine.knobs.scale(Knob::Tile, side));
+    let depth = machine.knobs.scale(Knob::Depth, depth);
+    let fit = |var: Option<Var>, side: usize, unit: usize| {
+        let length = var.map_or(1, |var| bounds.most(space.extent(var))) as usize;
+        length.div_ceil(length.div_ceil(side)).next_multiple_of(unit)
+    };
+    let mut shape = TileShape {
+        rows: fit(row, rows, step),
+        columns: fit(Some(column), columns, width),
+        depth,
+        padding: PAD,
+        keeps_left_rows: true,
+        column_unit: Some(width),
+    };
+    if let Some(roll) = machine.dice.roll(3) {
+        (shape.rows, shape.columns, shape.depth) =
+            (step << roll, width << (roll % 2), 5 << (2 * roll));
+    }
+    let typical = |var: Option<Var>| var.map_or(1.0, |var| space.typical(var.into()));
+    let batches = space.typical(VarSet::from(&schedule.parallel) - column) / typical(row);
+    let bytes = products.iter().map(|p| held_bytes(schedule.insts[p.chain].dtype)).sum::<usize>();
+    let stacked = |p: &Product| p.levels(schedule) * held_bytes(schedule.insts[p.chain].dtype);
+    let stacked = products.iter().map(stacked).sum::<usize>();
+    loop {
+        let TileShape { rows, columns, depth, .. } = shape;
+        let tiles =
+            (typical(row) / rows as f64).ceil() * (typical(Some(column)) / columns as f64).ceil();
+        let panels = usize::from(copies(|p| &p.left)) * (rows + PAD)
+            + usize::from(copies(|p| &p.right)) * (columns + PAD);
+        let fits = (rows * columns + panels * (depth + PAD)) * bytes <= machine.private_bytes;
+        // The totals of earlier chains are seldom touched and need no room in the cache, so they
+        // may take as much of the stack again.
+        let stacks = rows * columns * stacked <= machine.private_bytes;
+        let suits = fits && stacks && batches * tiles >= 2.0 * machine.cores as f64;
+        match () {
+            _ if !fits && panels > 0 && depth > 64 => shape.depth /= 2,
+            _ if !suits && columns > width && columns >= rows => {
+                shape.columns = (columns / 2).next_multiple_of(width)
+            }
+            _ if !suits && rows > 4 * step => shape.rows = (rows / 2).next_multiple_of(step),
+            _ if !suits && columns > width => shape.columns = width,
+            _ if !stacks && rows > step => shape.rows = (rows / 2).next_multiple_of(step),
+            _ => return (fits && stacks).then_some(shape),
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Plans the work-groups. A thread group takes one task and runs its inner loops together, as
+//! cooperative loops. Where that does not suit, each work-item takes a task of its own.
+
+use kfuse_ir::Dim;
+use kfuse_ir::op::{BLOCK, LANES};
+
+use crate::index::{Index, Var, VarSet};
+use crate::knobs::Knob;
+use crate::machine::Machine;
+use crate::schedule::{
+    Context, CooperativeLoop, Distribution, Free, Layout, LoopTree, Operation, Schedule, Tiling,
+    WorkGroupPlan,
+};
+
+/// With fewer tasks than this, thread groups are worth having even where their reads are strided.
+const FEW_TASKS: f64 = 4096.0;
+/// The most steps of a round. They are unrolled, which lets rows stay in registers.
+const STEPS: usize = 16;
+/// A thread group that scans takes 64 elements at a time, 4 for each member.
+const SCANNING_MEMBERS: usize = 16;
+
+/// What the instances ask of one list of inner loops.
+#[derive(Default)]
+struct Demand {
+    vars: Vec<Var>,
+    reduces: bool,
+    ordered: bool,
+    pairs: bool,
+    /// Whether accumulators must stay in registers from one row to the next.
+    accumulates: bool,
+}
+
+pub(super) fn distribute(schedule: Schedule, cx: &Context) -> LoopTree {
+    let (machine, lanes) = (cx.machine, lanes(&schedule, cx));
+    let vectors = machine.knobs.get(Knob::Vectors);
+    let plan = demands(&schedule, machine)
+        .and_then(|demands| cooperate(&schedule, &demands, [lanes, vectors], machine.work_group))
+        .unwrap_or_else(|| work_alone(&schedule, lanes, machine.work_group));
+    LoopTree::build(schedule, Distribution::WorkGroups(plan), machine)
+}
+
+/// The elements in a member's vector.
+fn lanes(schedule: &Schedule, &Context { flow, machine, region, .. }: &Context) -> usize {
+    for inst in schedule.insts.values() {
+        if let Operation::Extra(Tiling::Tile(tile)) = &inst.op {
+            return tile.registers.lanes;
+        }
+    }
+    // Sixteen bytes to an access.
+    let narrow = region
+        .loaded()
+        .into_iter()
+        .chain(region.stored())
+        .all(|value| flow[value].dtype.bytes() <= 2);
+    match machine.knobs.get(Knob::Lanes) {
+        0 if machine.dice.choose(narrow, 4) => 8,
+        0 => 4,
+        lanes => lanes,
+    }
+}
+
+/// A work-item for each task, or for each vector of tasks.
+fn work_alone(schedule: &Schedule, lanes: usize, work_group: usize) -> WorkGroupPlan {
+    let vector = schedule.parallel.last().is_some_and(|&var| {
+        let near = |stride: Dim| stride.as_constant().is_some_and(|stride| stride.abs() <= 1);
+        schedule.is_flat()
+            && schedule.space.typical(var.into()) >= lanes as f64
+            && offsets(schedule).all(|offset| offset.stride(var).is_none_or(near))
+    });
+    WorkGroupPlan {
+        work_group,
+        thread_group: 1,
+        lanes: if vector { lanes } else { 1 },
+        cooperative: Vec::new(),
+        scans: false,
+        barriers: false,
+    }
+}
+
+fn offsets(schedule: &Schedule) -> impl Iterator<Item = &Index> {
+    let loads = schedule.insts.values().filter_map(|inst| {
+        if let Operation::Load(_, offset) = &inst.op { Some(offset) } else { None }
+    });
+    loads.chain(schedule.stores.iter().map(|store| &store.offset))
+}
+
+/// The outermost lists of inner loops, if thread groups can run them and gain by it.
+fn demands(schedule: &Schedule, machine: &Machine) -> Option<Vec<Demand>> {
+    let tiled = schedule.is_tiled();
+    let (free, outer) = (Free::of(schedule), VarSet::from(&schedule.parallel) | schedule.steps());
+    let (mut demands, mut nested) = (Vec::<Demand>::new(), VarSet::default());
+    let mut demand = |vars: &[Var], change: &dyn Fn(&mut Demand)| {
+        let vars: Vec<Var> = vars.iter().copied().filter(|&var| !outer.contains(var)).collect();
+        if !vars.is_empty() && demands.iter().all(|demand| demand.vars != vars) {
+            demands.push(Demand { vars: vars.clone(), ..Demand::default() });
+        }
+        demands.iter_mut().filter(|demand| demand.vars == vars).for_each(change);
+    };
+    schedule.stores.iter().for_each(|store| demand(&store.vars, &|_| {}));
+    for (id, inst) in schedule.insts.iter() {
+        match &inst.op {
+            op if !outer.covers(free[id]) => nested = nested | op.loops(),
+            Operation::Chain { vars, .. } => nested = nested | vars,
+            Operation::Reduce { reducer, pairs, vars, .. } => demand(vars, &|demand| {
+                demand.reduces = true;
+                demand.pairs |= pairs;
+                demand.ordered |= !pairs && reducer.is_ordered(inst.dtype);
+            }),
+            Operation::Fill { vars, combine, .. } => {
+                demand(vars, &|demand| demand.accumulates |= combine.is_some())
+            }
+            // Its only loop is one of steps.
+            Operation::Extra(Tiling::Tile(_)) => {}
+            Operation::Constant(_)
+            | Operation::Index(_)
+            | Operation::Load(..)
+            | Operation::Map(_)
+            | Operation::Choose(_)
+            | Operation::Check(_)
+            | Operation::Gathered
+            | Operation::Factors
+            | Operation::Scan(..)
+            | Operation::Fetch(_)
+            | Operation::Extra(Tiling::Corner(..)) => {}
+        }
+    }
+    let sets = demands.iter().map(|demand| VarSet::from(&demand.vars));
+    let apart = sets.clone().enumerate().all(|(i, set)| {
+        (set & nested).is_empty()
+            && (tiled || sets.clone().take(i).all(|other| (set & other).is_empty()))
+    });
+    let simple = demands.iter().all(|d| {
+        !(d.pairs && d.ordered) && (d.vars.len() == 1 || (schedule.scanned & &d.vars).is_empty())
+    });
+    let along = |var: &Var| {
+        offsets(schedule)
+            .any(|offset| offset.stride(*var).is_none_or(|stride| stride.is(1) || stride.is(-1)))
+    };
+    let pays = demands.iter().any(|demand| demand.vars.last().is_some_and(along))
+        || schedule.space.typical((&schedule.parallel).into()) < FEW_TASKS;
+    (!demands.is_empty() && apart && simple && (tiled || machine.dice.choose(pays, 5)))
+        .then_some(demands)
+}
+
+/// The plan that meets the demands, if a work-group of `limit` can.
+fn cooperate(
+    schedule: &Schedule,
+    demands: &[Demand],
+    [lanes, vectors]: [usize; 2],
+    limit: usize,
+) -> Option<WorkGroupPlan> {
+    let scans = demands.iter().any(|demand| schedule.scanned.contains(demand.vars[0]));
+    let barriers = scans || schedule.is_tiled() || demands.iter().any(|demand| demand.reduces);
+    // Barriers need all of a work-group to take the same steps, so then it is one thread group. With
+    // one element each, the 64 lanes of a sum make that as wide as a wavefront.
+    let alone = schedule.is_tiled() || (barriers && !schedule.steps().is_empty());
+    let lanes = if scans {
+        4
+    } else if alone && !schedule.is_tiled() {
+        1
+    } else {
+        lanes
+    };
+
+    let mut cooperative: Vec<CooperativeLoop> =
+        demands.iter().map(|demand| outline(schedule, demand, lanes)).collect();
+    let (mut least, mut wanted) = (1, 1);
+    for (joint, demand) in cooperative.iter().zip(demands) {
+        let most = schedule.space.bounds.most(&joint.rounds) as usize;
+        let members = |each: usize| most.div_ceil(each).min(limit.max(LANES)).next_power_of_two();
+        let block = members(joint.lanes).min(LANES / joint.lanes);
+        least = least.max(if demand.ordered { block } else { 1 });
+        wanted = wanted.max(match demand {
+            Demand { ordered: true, .. } => block * members(BLOCK),
+            Demand { pairs: true, .. } | Demand { accumulates: true, .. } => members(joint.lanes),
+            _ if schedule.is_tiled() => members(joint.lanes),
+            _ => members(vectors * joint.lanes).max(members(joint.lanes).min(32)),
+        });
+    }
+    let thread_group = if scans { SCANNING_MEMBERS } else { wanted.min(limit) };
+    if thread_group < least || thread_group > limit {
+        return None;
+    }
+    for (joint, demand) in cooperative.iter_mut().zip(demands) {
+        let (most, block) = (
+            schedule.space.bounds.most(&joint.rounds) as usize,
+            thread_group.min(LANES / joint.lanes),
+        );
+        let steps = |each: usize| most.div_ceil(each).min(STEPS);
+        (joint.layout, joint.steps, joint.round) = if demand.pairs {
+            (Layout::Pairs, 1, thread_group)
+        } else if demand.ordered || schedule.scanned.contains(joint.vars[0]) {
+            (Layout::Blocks(block), steps(LANES), thread_group / block * BLOCK)
+        } else {
+            (
+                Layout::Plain,
+                steps(thread_group * joint.lanes),
+                steps(thread_group * joint.lanes) * thread_group * joint.lanes,
+            )
+        };
+        joint.rounds =
+            if most <= joint.round { 1.into() } else { joint.rounds.ceil_div(joint.round as i64) };
+        if (demand.accumulates && !joint.rounds.is(1)) || (scans && joint.lanes != lanes) {
+            return None;
+        }
+    }
+    let work_group = if alone { thread_group } else { limit };
+    Some(WorkGroupPlan { work_group, thread_group, lanes: 1, cooperative, scans, barriers })
+}
+
+/// A cooperative loop, with one element to a round until the thread group is known.
+fn outline(schedule: &Schedule, demand: &Demand, lanes: usize) -> CooperativeLoop {
+    let axis = |&var: &Var| match schedule.side(var) {
+        Some(side) => (schedule.loop_bounds[&var].0.clone(), side.into()),
+        None => (Index::default(), schedule.space.extent(var).clone()),
+    };
+    let axes: Vec<(Index, Dim)> = demand.vars.iter().map(axis).collect();
+    let points = Dim::product(axes.iter().map(|axis| &axis.1));
+    let (first, count, most) = match schedule.blocks() {
+        Some((block, vars)) if vars == demand.vars => {
+            let first = Index::from(block) * BLOCK;
+            (
+                first.clone(),
+                schedule.space.min(Index::from(&points) - first, BLOCK as i64),
+                BLOCK.into(),
+            )
+        }
+        _ => (Index::default(), (&points).into(), points),
+    };
+    // A vector must not run from the end of one row into the next.
+    let row = &axes[axes.len() - 1].1;
+    let fits = |lanes: &usize| axes.len() == 1 || row.exact_div(&(*lanes).into()).is_some();
+    let lanes = [lanes, lanes / 2, 1]
+        .into_iter()
+        .filter(|&lanes| lanes > 0 && !demand.pairs)
+        .find(fits)
+        .unwrap_or(1);
+    CooperativeLoop {
+        vars: demand.vars.clone(),
+        axes,
+        first,
+        count,
+        lanes,
+        steps: 1,
+        round: 1,
+        rounds: most,
+        layout: Layout::Plain,
+    }
+}

@@ -1,0 +1,142 @@
+//! Makes a schedule of a region. One with partial reductions gets its loop over blocks, and they
+//! become ordinary stores.
+
+use kfuse_ir::op::{BLOCK, LANES};
+use kfuse_ir::{DType, Dim};
+
+use crate::index::{Index, Var};
+use crate::region::{Blocking, Inst, Partial, Region, Store};
+use crate::schedule::{Context, Instance, Operation, Role, Schedule};
+
+pub(crate) fn split_into_blocks(region: Region, _: &Context) -> Schedule {
+    let Region { space, insts, stores, partials, blocking, parallel, scanned, .. } = region;
+    let insts = insts.into_iter().map(|(_, inst)| {
+        let Ok(op) = inst.op.restage();
+        Instance { op, args: inst.args, dtype: inst.dtype, value: inst.value }
+    });
+    let (insts, loop_bounds, roles) = (insts.collect(), Default::default(), Default::default());
+    let mut schedule = Schedule { space, insts, stores, parallel, scanned, loop_bounds, roles };
+    if let Some(blocking) = blocking {
+        let count = schedule.space.volume(&blocking.reduced);
+        let block = schedule.space.var(count.ceil_div(BLOCK as i64));
+        schedule.roles.insert(block, Role::Blocks(blocking.reduced.clone()));
+        match blocking.classes {
+            None => runs(&mut schedule, &blocking, &partials, block),
+            Some(classes) => columns(&mut schedule, &blocking, &partials, block, classes),
+        }
+    }
+    schedule
+}
+
+/// Puts `loops` in the place of the reduced ones, in the stores that the region has so far.
+fn replace_reduced(schedule: &mut Schedule, blocking: &Blocking, loops: &[Var]) {
+    let reduced = blocking.kept.len()..blocking.kept.len() + blocking.reduced.len();
+    schedule
+        .stores
+        .iter_mut()
+        .for_each(|store| drop(store.vars.splice(reduced.clone(), loops.iter().copied())));
+}
+
+fn add(schedule: &mut Schedule, partial: &Partial, op: Operation, args: Vec<Inst>) -> Inst {
+    let dtype =
+        if partial.reducer.is_arg() { DType::I64 } else { schedule.insts[partial.operand].dtype };
+    schedule.insts.push(Instance { op, args, dtype, value: partial.value })
+}
+
+/// A block is a run of consecutive points of the reduced loops.
+fn runs(schedule: &mut Schedule, blocking: &Blocking, partials: &[Partial], block: Var) {
+    let start = Index::from(block) * BLOCK;
+    schedule.confine(&blocking.reduced, &start, &(start.clone() + BLOCK as i64));
+    replace_reduced(schedule, blocking, &[&[block], &blocking.reduced[..]].concat());
+    schedule.parallel = [&blocking.kept[..], &[block]].concat();
+    for partial in partials {
+        let (vars, position) =
+            (blocking.reduced.clone(), schedule.space.position(&blocking.reduced) - &start);
+        let op = Operation::Reduce {
+            reducer: partial.reducer,
+            pairs: false,
+            vars,
+            position,
+            count: BLOCK.into(),
+        };
+        let inst = add(schedule, partial, op, vec![partial.operand]);
+        let (vars, offset) =
+            (schedule.parallel.clone(), schedule.space.position(&schedule.parallel));
+        schedule.stores.push(Store { value: partial.value, vars, offset, inst });
+    }
+}
+
+/// A task takes one class of a block's rows, and adds each row to the accumulators of its lane.
+fn columns(
+    schedule: &mut Schedule,
+    blocking: &Blocking,
+    partials: &[Partial],
+    block: Var,
+    classes: usize,
+) {
+    let (class, step) = (schedule.space.var(classes), schedule.space.var(BLOCK / classes));
+    let rows = schedule.space.volume(&blocking.reduced);
+    schedule.roles.extend([(class, Role::Tiles), (step, Role::Steps(rows.clone()))]);
+    let first_row = Index::from(block) * BLOCK + class;
+    let left = Index::from(rows) - &first_row;
+    let steps = schedule.space.min(
+        schedule.space.div(&(left + (classes as i64 - 1)), &classes.into()),
+        schedule.space.extent(step),
+    );
+    schedule.loop_bounds.insert(step, (Index::default(), steps));
+
+    let lengths: Vec<Dim> =
+        blocking.reduced.iter().map(|&var| schedule.space.extent(var).clone()).collect();
+    let row = schedule.space.unravel(first_row + Index::from(step) * classes, &lengths);
+    blocking.reduced.iter().zip(&row).for_each(|(&var, index)| schedule.substitute(var, index));
+    replace_reduced(schedule, blocking, &[block, class, step]);
+    schedule.parallel = [&blocking.kept[..], &[block, class]].concat();
+
+    let (width, column) =
+        (schedule.space.volume(&blocking.columns), schedule.space.position(&blocking.columns));
+    for partial in partials {
+        let reducer = partial.reducer;
+        let lanes = if reducer.is_ordered(schedule.insts[partial.operand].dtype) {
+            LANES / classes
+        } else {
+            1
+        };
+        let position = schedule.space.rem(&step.into(), &lanes.into()) * &width + &column;
+        let (vars, length) = (
+            [&[step], &blocking.columns[..]].concat(),
+            lanes * schedule.space.bounds.most(&width) as usize,
+        );
+        let totals = add(
+            schedule,
+            partial,
+            Operation::Fill { vars, position, length, combine: Some(reducer) },
+            vec![partial.operand],
+        );
+        let fetch = |lane| {
+            add(
+                schedule,
+                partial,
+                Operation::Fetch(column.clone() + &width * lane as i64),
+                vec![totals],
+            )
+        };
+        let mut level: Vec<Inst> = (0..lanes).map(fetch).collect();
+        while level.len() > 1 {
+            let (low, high) = level.split_at(level.len() / 2);
+            level = low
+                .iter()
+                .zip(high)
+                .map(|(&a, &b)| {
+                    add(schedule, partial, Operation::Map(reducer.combine()), vec![a, b])
+                })
+                .collect();
+        }
+        let vars = [&schedule.parallel[..], &blocking.columns].concat();
+        schedule.stores.push(Store {
+            value: partial.value,
+            offset: schedule.space.position(&vars),
+            vars,
+            inst: level[0],
+        });
+    }
+}

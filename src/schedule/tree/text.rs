@@ -1,0 +1,80 @@
+//! The text form of a loop tree.
+
+use super::{CooperativeLoop, Distribution, Item, Layout, Loop, LoopTree, StoreMode};
+use crate::flow::Labels;
+use crate::stage::{indented, list};
+
+impl LoopTree {
+    pub fn text(&self, labels: Labels) -> String {
+        let mut header = match &self.distribution {
+            Distribution::Ranges(share) => vec![format!(
+                "each work-item takes tasks {}..{} of {}, from a multiple of {}",
+                share.first, share.last, share.points, share.grain
+            )],
+            Distribution::WorkGroups(plan) => {
+                let (members, size) = (plan.thread_group, plan.work_group);
+                let grid = list(plan.grid(&self.schedule));
+                let tasks =
+                    format!("tasks [{grid}], thread groups of {members}, work-groups of {size}");
+                [tasks].into_iter().chain(plan.cooperative.iter().map(cooperation)).collect()
+            }
+        };
+        header.extend(self.streams.iter().map(|excess| format!("streams if {excess} >= 0")));
+        header.extend(self.in_place.iter().map(|&(input, output)| {
+            format!("{} takes the place of {}", labels.value(output), labels.value(input))
+        }));
+        indented(header) + &self.items(&self.body, labels)
+    }
+
+    fn items(&self, items: &[Item], labels: Labels) -> String {
+        let defined = |id| format!("{id}: {}", self.schedule.insts[id].text(labels));
+        indented(items.iter().map(|item| match item {
+            Item::Compute(id) => defined(*id),
+            Item::Begin(id) => format!("begin {}", defined(*id)),
+            Item::Feed { into, inst, position } => format!("feed {into} with {inst} at {position}"),
+            Item::End(id) => format!("end {id}"),
+            Item::Store { value, inst, offset, mode } => {
+                let verb = match mode {
+                    StoreMode::Cached => "store",
+                    StoreMode::Streamed => "stream",
+                    StoreMode::Skipped => "skip",
+                };
+                format!("{verb} {}[{offset}] = {inst}", labels.value(*value))
+            }
+            Item::Prefetch { value, offset } => {
+                format!("prefetch {}[{offset}]", labels.value(*value))
+            }
+            Item::Loop(inner) => {
+                let Loop { var, start, end, .. } = inner;
+                let (remarks, body) =
+                    (self.schedule.remarks(*var), self.items(&inner.body, labels));
+                format!("for {var} in {start}..{end}{remarks}{}\n{body}", self.kind(inner))
+            }
+        }))
+    }
+
+    fn kind(&self, inner: &Loop) -> String {
+        let (mut lanes, mut kind) = (inner.lanes, "");
+        if let Some(plan) = self.work_groups() {
+            if plan.cooperative.iter().any(|joint| joint.vars.contains(&inner.var)) {
+                return ", cooperative".to_owned();
+            } else if self.schedule.parallel.last() == Some(&inner.var) {
+                lanes = plan.lanes;
+            }
+        }
+        if inner.unrolled {
+            kind = ", unrolled";
+        }
+        if lanes > 1 { format!(", vectors of {lanes}{kind}") } else { kind.to_owned() }
+    }
+}
+
+fn cooperation(joint: &CooperativeLoop) -> String {
+    let CooperativeLoop { vars, rounds, steps, lanes, .. } = joint;
+    let layout = match joint.layout {
+        Layout::Plain => String::new(),
+        Layout::Blocks(members) => format!(", {members} members to a block"),
+        Layout::Pairs => ", in pairs".to_owned(),
+    };
+    format!("cooperative {}: rounds {rounds}, steps {steps}, lanes {lanes}{layout}", list(vars))
+}

@@ -1,0 +1,155 @@
+//! Checks that a schedule still stores what its region does, each element once.
+//!
+//! Tiles make the bounds of loops depend on one another, so the loops are also run, on numbers, at
+//! sample sizes. That takes a few steps for each loop, however long it is.
+
+use cranelift_entity::SecondaryMap;
+use kfuse_ir::{Dim, MAX_ELEMENTS};
+
+use super::tree::Share;
+use super::{Context, Free, Operation, Schedule, Tiling};
+use crate::index::{Index, Var, VarSet};
+use crate::region::{Store, is_dense};
+use crate::stage::{Verdict, require};
+
+impl Schedule {
+    /// `share` is how work-items divide the parallel loops, if they do so by ranges.
+    pub(super) fn verify(&self, cx: &Context, share: Option<&Share>) -> Verdict {
+        let loaded = cx.region.loaded();
+        for (id, inst) in self.insts.iter() {
+            require(inst.args.iter().all(|&arg| arg < id), || {
+                format!("{id} comes before an operand")
+            })?;
+            require(inst.op.source().is_none_or(|value| loaded.contains(&value)), || {
+                format!("{id} reads what the region does not")
+            })?;
+            let is_array = |op: &Operation| {
+                matches!(op, Operation::Fill { .. } | Operation::Extra(Tiling::Tile(_)))
+            };
+            require(
+                !matches!(inst.op, Operation::Fetch(_)) || is_array(&self.insts[inst.args[0]].op),
+                || format!("{id} fetches from no array"),
+            )?;
+        }
+        for value in cx.region.stored() {
+            let times = self.stores.iter().filter(|store| store.value == value).count();
+            require(times == 1, || format!("{value} has {times} stores"))?;
+        }
+        require(self.stores.len() == cx.region.stored().count(), || {
+            "it stores what the region does not".to_owned()
+        })?;
+        let given = share.map_or(VarSet::default(), |share| VarSet::from(share.first) | share.last);
+        let free = Free::given(self, given);
+        self.stores.iter().try_for_each(|store| {
+            let (value, count) = (store.value, cx.flow[store.value].count());
+            require(VarSet::from(&store.vars).covers(free[store.inst]), || {
+                format!("{value} depends on a loop that it is not in")
+            })?;
+            require(store.vars.starts_with(&self.parallel), || {
+                format!("several work-items would store {value}")
+            })?;
+            require(self.insts[store.inst].dtype == cx.flow[value].dtype, || {
+                format!("{value} is stored from another type")
+            })?;
+            require(
+                self.has_dense_strides(store, &count) && self.visits_all(store, &count, share),
+                || format!("the loops do not meet each element of {value} once"),
+            )
+        })
+    }
+
+    fn has_dense_strides(&self, store: &Store, count: &Dim) -> bool {
+        let moving: Vec<Var> = (store.offset.vars() & &store.vars).iter().collect();
+        // A step down the rows of several axes has no one stride.
+        !(self.steps() & &store.vars).is_empty()
+            || is_dense(&self.space, &moving, &store.offset, count)
+    }
+
+    /// Whether the loops have as many points as the value has elements, from its first to its last.
+    fn visits_all(&self, store: &Store, count: &Dim, share: Option<&Share>) -> bool {
+        let sample = |dim: &Dim| self.space.bounds.sample(dim);
+        let lengths = store.vars.iter().map(|&var| self.space.extent(var)).chain([count]);
+        // No call has such sizes, as where one size must exceed another, so they show nothing.
+        if !lengths.map(sample).all(|length| (1..=MAX_ELEMENTS).contains(&length)) {
+            return true;
+        }
+        let mut run = Run {
+            schedule: self,
+            store,
+            corners: SecondaryMap::new(),
+            offsets: (i64::MAX, i64::MIN),
+        };
+        let points = match share {
+            None => run.points(&store.vars),
+            Some(share) => {
+                let all = sample(&share.points);
+                let ranges = [(0, all / 3), (all / 3, all)].into_iter();
+                let each = ranges.filter(|(first, last)| first < last).map(|(first, last)| {
+                    (run.corners[share.first], run.corners[share.last]) = ([first; 2], [last; 2]);
+                    run.points(&store.vars)
+                });
+                each.sum()
+            }
+        };
+        points == sample(count).into() && run.offsets == (0, sample(count) - 1)
+    }
+}
+
+/// Runs the loops of a store.
+struct Run<'a> {
+    schedule: &'a Schedule,
+    store: &'a Store,
+    /// The least and the greatest value of each open loop. They are equal where the bounds of an
+    /// inner loop depend on it.
+    corners: SecondaryMap<Var, [i64; 2]>,
+    /// The least and the greatest offset so far.
+    offsets: (i64, i64),
+}
+
+impl Run<'_> {
+    fn eval(&self, index: &Index, corner: usize) -> i64 {
+        index.eval(&|dim| self.schedule.space.bounds.sample(dim), &|var| self.corners[var][corner])
+    }
+
+    /// How many points the loops have.
+    fn points(&mut self, vars: &[Var]) -> i128 {
+        let Some((&var, inner)) = vars.split_first() else {
+            let [low, high] = [0, 1].map(|corner| self.eval(&self.store.offset, corner));
+            self.offsets = (self.offsets.0.min(low), self.offsets.1.max(high));
+            return 1;
+        };
+        let Schedule { loop_bounds, space, .. } = self.schedule;
+        let (first, last) = match loop_bounds.get(&var) {
+            Some((start, end)) => (self.eval(start, 0), self.eval(end, 0) - 1),
+            None => (0, space.bounds.sample(space.extent(var)) - 1),
+        };
+        let mut inner_bounds = inner.iter().filter_map(|var| loop_bounds.get(var));
+        if last < first {
+            0
+        } else if inner_bounds.any(|(start, end)| (start.vars() | end.vars()).contains(var)) {
+            // Either end may be cut short. Between them, the inner loops only ever get shorter.
+            let parts = [(first, first), (first + 1, last - 1), (last.max(first + 1), last)];
+            parts.into_iter().map(|part| self.sum(var, inner, part)).sum()
+        } else {
+            self.corners[var] = [first, last];
+            self.points(inner).saturating_mul((last - first + 1).into())
+        }
+    }
+
+    /// The points of `inner` for all values of `var` in a range over which their number never grows.
+    fn sum(&mut self, var: Var, inner: &[Var], (first, last): (i64, i64)) -> i128 {
+        if last < first {
+            return 0;
+        }
+        let mut at = |value| {
+            self.corners[var] = [value; 2];
+            self.points(inner)
+        };
+        let (each, middle) = (at(first), first.midpoint(last));
+        if first == last || at(last) == each {
+            each.saturating_mul((last - first + 1).into())
+        } else {
+            self.sum(var, inner, (first, middle)) + self.sum(var, inner, (middle + 1, last))
+        }
+    }
+}
