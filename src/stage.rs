@@ -3,7 +3,8 @@
 use kfuse_ir::{Error, ErrorKind};
 
 /// Test builds verify after every pass. Others verify the regions and the finished loops.
-pub(crate) const VERIFIES_EVERY_PASS: bool = cfg!(all(feature = "testing", debug_assertions));
+pub(crate) const VERIFIES_EVERY_PASS: bool =
+    cfg!(any(test, all(feature = "testing", debug_assertions)));
 
 /// What a verifier finds: nothing, or a fault in words.
 pub(crate) type Verdict = Result<(), String>;

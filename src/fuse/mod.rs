@@ -74,3 +74,6 @@ pub(crate) fn fuse(
     fusion.verify(machine).map_err(blame("fuse"))?;
     Ok(fusion)
 }
+
+#[cfg(test)]
+pub(crate) mod tests;

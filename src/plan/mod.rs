@@ -112,7 +112,10 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        let code = Code::dense(graph, &sizes, device, options, &mut Listing::default())?;
+        let classes = &Classes::new(graph, options.family(device));
+        let (class, layout) = (&classes.of(&sizes), &Layout::default());
+        let request = Request { graph, classes, class, layout };
+        let code = Code::new(request, options.machine(device), &mut Listing::default())?;
         device.map_or(Ok(()), |device| code.check_device(device))?;
         Ok(Plan { graph: graph.clone(), sizes, assumed: Vec::new(), code: Arc::new(code) })
     }
@@ -135,20 +138,6 @@ impl std::fmt::Debug for Plan {
 }
 
 impl Code {
-    /// For tensors that each have a buffer to themselves.
-    fn dense(
-        graph: &Graph,
-        sizes: &Sizes,
-        device: Option<&DeviceInfo>,
-        options: &Options,
-        listing: &mut Listing,
-    ) -> Result<Code> {
-        let classes = &Classes::new(graph, options.family(device));
-        let request =
-            Request { graph, classes, class: &classes.of(sizes), layout: &Layout::default() };
-        Code::new(request, options.machine(device), listing)
-    }
-
     pub fn check_device(&self, device: &DeviceInfo) -> Result<()> {
         if self.needs_f64 && !device.has_f64 {
             let message = format!(

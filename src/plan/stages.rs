@@ -1,8 +1,8 @@
 //! Prints a graph as any stage or pass of the compiler has it.
 
-use kfuse_ir::{Error, ErrorKind, Result};
+use kfuse_ir::{Error, ErrorKind, Graph, Port, Result};
 
-use super::{Code, Plan};
+use super::{Classes, Code, Layout, Plan, Request};
 use crate::Options;
 use crate::runtime::DeviceInfo;
 use crate::schedule::passes;
@@ -29,8 +29,13 @@ impl Plan {
             "graph" => Ok(self.graph.to_string()),
             "source" => Ok(self.source().to_owned()),
             _ if names.contains(&name) => {
-                let mut listing = Listing::of(name);
-                Code::dense(&self.graph, &self.sizes, device, options, &mut listing)?;
+                let (graph, mut listing) = (&self.graph, Listing::of(name));
+                let classes = &Classes::new(graph, options.family(device));
+                // That pass does nothing unless a call asks for it.
+                let replaced = if name == "in-place" { like_ports(graph) } else { Vec::new() };
+                let layout = &Layout { replaced, ..Layout::default() };
+                let request = Request { graph, classes, class: &classes.of(&self.sizes), layout };
+                Code::new(request, options.machine(device), &mut listing)?;
                 Ok(listing.text())
             }
             _ => {
@@ -40,4 +45,16 @@ impl Plan {
             }
         }
     }
+}
+
+/// Pairs each output with the first input of its type and shape that is not yet taken.
+fn like_ports(graph: &Graph) -> Vec<(usize, usize)> {
+    let mut free: Vec<_> = graph.inputs().iter().map(Some).collect();
+    let pairs = graph.outputs().iter().enumerate().filter_map(|(output, port)| {
+        let is_like = |input: &Port| (input.dtype(), input.shape()) == (port.dtype(), port.shape());
+        let input = free.iter().position(|input| input.is_some_and(is_like))?;
+        free[input] = None;
+        Some((input, output))
+    });
+    pairs.collect()
 }

@@ -79,28 +79,11 @@ pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine, packs: 
 
 /// A node's operation and shape, with numbers for the sizes that the class fixes.
 fn settle(node: &Node, bounds: &Bounds) -> (Op, Arc<[Dim]>) {
-    let mut op = node.op.clone();
     if !bounds.fixes_a_size() {
-        return (op, node.shape.clone());
+        return (node.op.clone(), node.shape.clone());
     }
-    match &mut op {
-        Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => *a = bounds.settle(a),
-        Op::View(View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. }) => {
-            (*a, *b) = (bounds.settle(a), bounds.settle(b));
-        }
-        Op::Input(_)
-        | Op::Constant(_)
-        | Op::Array(_)
-        | Op::Arange
-        | Op::Map(_)
-        | Op::View(_)
-        | Op::Concat(_)
-        | Op::Gather(..)
-        | Op::Reduce(_)
-        | Op::Scan(..)
-        | Op::Matmul => {}
-    }
-    (op, node.shape.iter().map(|dim| bounds.settle(dim)).collect())
+    let settle = |dim: &Dim| bounds.settle(dim);
+    (node.op.map_dims(settle), node.shape.iter().map(settle).collect())
 }
 
 impl Rewriter<'_> {

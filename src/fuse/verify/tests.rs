@@ -1,22 +1,17 @@
 //! The verifiers must refuse flows and regions that are broken in each way that they look for.
 
-use std::rc::Rc;
-
-use kfuse_ir::Graph;
 use kfuse_ir::op::MapOp;
 
 use super::*;
-use crate::Options;
-use crate::index::{Bounds, SizeClass};
+use crate::Target;
+use crate::fuse::tests::Fused;
 use crate::region::{Operation, Region};
 
 /// What the verifiers say of a two-kernel plan after `damage`.
 fn verdict(damage: impl FnOnce(&mut Fusion)) -> String {
     let text =
         "input a: f32[300, 500]\noutput y = a - sum(a, axis=0) * max(a, axis=1, keepdims=true)";
-    let (graph, machine) = (Graph::parse(text).unwrap(), Options::new().machine(None));
-    let bounds = Rc::new(Bounds::new(&[], &SizeClass::of(&[]), &[]));
-    let mut fusion = crate::fuse::fuse(&graph, &bounds, &machine, &Default::default()).unwrap();
+    let Fused { mut fusion, machine, .. } = Fused::new(text, Target::Cpu);
     assert!(fusion.regions.len() > 1);
     damage(&mut fusion);
     fusion
