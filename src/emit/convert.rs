@@ -22,6 +22,7 @@ fn convert(from: Type, to: Type, x: &str) -> String {
 
 impl Helpers {
     /// From memory's form to a register's.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "the other types go by their size")]
     pub fn unpack(&mut self, of: Type, raw: &str) -> String {
         match of.dtype {
             DType::Bool => {
@@ -35,6 +36,7 @@ impl Helpers {
     }
 
     /// From a register's form to memory's. This is also how a float is rounded to 16 bits.
+    #[expect(clippy::wildcard_enum_match_arm, reason = "the other types go by their size")]
     pub fn pack(&mut self, of: Type, x: &str) -> String {
         match of.dtype {
             DType::Bool => format!("convert_uchar{}({x} & 1)", of.width()),

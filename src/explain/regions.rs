@@ -76,7 +76,10 @@ impl Subject<'_> {
                 (format!("partial {} in {owner}", value.function()), Role::Intermediate)
             }
             _ if self.flow.is_named(id, self.body) => (owner.to_owned(), Role::Intermediate),
-            _ => (format!("{} in {owner}", value.function()), Role::Intermediate),
+            // Whatever computes it, it goes by its function.
+            Step::Op(_) | Step::Pairs { .. } | Step::Product { .. } => {
+                (format!("{} in {owner}", value.function()), Role::Intermediate)
+            }
         };
         let (dtype, shape) = (value.dtype.name(), self.plan.sizes.shape(&value.shape));
         Tensor { id, name, role, dtype, shape, bytes: self.bytes(id), passes: None }

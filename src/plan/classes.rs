@@ -40,18 +40,17 @@ impl Classes {
             .collect();
         let magnitudes = || -> BTreeSet<Dim> {
             let shapes: BTreeSet<_> = nodes().map(|node| &node.shape).collect();
-            let parameters = nodes().filter_map(|node| match &node.op {
-                Op::Size(dim) | Op::View(View::Roll { shift: dim, .. }) => Some(dim.clone()),
-                Op::View(View::Slice { step, .. }) => Some(
-                    Dim::product(Body::of(graph).nodes[node.args[0]].shape.iter().skip(1)) * *step,
-                ),
-                _ => None,
+            let parameters = nodes().flat_map(|node| node.op.dims().cloned());
+            let steps = nodes().filter_map(|node| {
+                let Op::View(View::Slice { step, .. }) = node.op else { return None };
+                Some(Dim::product(Body::of(graph).nodes[node.args[0]].shape.iter().skip(1)) * step)
             });
             let sizes = graph.sizes().iter().map(|name| name.as_str().into());
             shapes
                 .into_iter()
                 .map(|shape| Dim::product(shape.iter()))
                 .chain(parameters)
+                .chain(steps)
                 .chain(sizes)
                 .collect()
         };

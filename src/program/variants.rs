@@ -23,7 +23,7 @@ pub(super) struct Variants {
     graph: Graph,
     device: Device,
     options: Options,
-    /// The graph as it reads each set of windows.
+    /// The graph as it reads each set of stride patterns.
     forms: FxHashMap<StridePatterns, Arc<(Graph, Classes)>>,
     variants: FxHashMap<(StridePatterns, Layout, Class, Knobs), Arc<Variant>>,
     /// The settings that tuning found for each class, once they have been looked for.
@@ -96,24 +96,24 @@ impl Variants {
     pub fn get(
         &mut self,
         sizes: &Sizes,
-        (windows, strides): &(StridePatterns, Vec<i64>),
+        (patterns, strides): &(StridePatterns, Vec<i64>),
         layout: Layout,
         pinned: Option<Knobs>,
     ) -> Result<(Arc<Variant>, Sizes)> {
-        let form = self.forms.entry(windows.clone()).or_insert_with(|| {
+        let form = self.forms.entry(patterns.clone()).or_insert_with(|| {
             let graph =
-                if windows.is_empty() { self.graph.clone() } else { windows.apply(&self.graph) };
+                if patterns.is_empty() { self.graph.clone() } else { patterns.apply(&self.graph) };
             let classes = Classes::new(&graph, self.options.family(Some(self.device.info())));
             Arc::new((graph, classes))
         });
         let (graph, classes) = &*form.clone();
         let knobs = pinned.or_else(|| self.tuned(sizes)).unwrap_or_default();
-        let sizes = if windows.is_empty() {
+        let sizes = if patterns.is_empty() {
             sizes.clone()
         } else {
-            windows.sizes(graph, sizes, strides)?
+            patterns.sizes(graph, sizes, strides)?
         };
-        let key = (windows.clone(), layout, classes.of(&sizes), knobs);
+        let key = (patterns.clone(), layout, classes.of(&sizes), knobs);
         if let Some(variant) = self.variants.get(&key) {
             return Ok((variant.clone(), sizes));
         }

@@ -38,9 +38,13 @@ impl Subject<'_> {
                 (0, 0)
             }
             Step::Op(Op::Map(op)) => (0, count * if *op == MapOp::Fma { 2 } else { 1 }),
+            Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
+            | Step::Op(Op::View(_) | Op::Concat(_) | Op::Gather(..)) => (0, 0),
             // Partial results are counted with the elements that they come from.
-            _ if value.folded_axes().is_empty() || flow.origins[value.args[0]].0 == node => (0, 0),
-            _ => (0, self.count(value.args[0])),
+            _ if flow.origins[value.args[0]].0 == node => (0, 0),
+            Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
+            | Step::Blocks { .. }
+            | Step::Pairs { .. } => (0, self.count(value.args[0])),
         };
         let on_floats = value.args.first().is_some_and(|&arg| flow[arg].dtype.is_float());
         let flops = if on_floats { steps } else { 0 };
