@@ -13,11 +13,9 @@ pub(crate) fn require(holds: bool, fault: impl FnOnce() -> String) -> Verdict {
     if holds { Ok(()) } else { Err(fault()) }
 }
 
-/// Makes a verifier's fault the error that names the pass before it.
+/// Makes a verifier's fault the error that names the pass or the stage before it.
 pub(crate) fn blame(pass: &str) -> impl FnOnce(String) -> Error {
-    move |fault| {
-        Error::new(ErrorKind::Internal, format!("a bug in kfuse: after pass `{pass}`, {fault}"))
-    }
+    move |fault| Error::new(ErrorKind::Internal, format!("a bug in kfuse: after `{pass}`, {fault}"))
 }
 
 /// The text of the one stage or pass that was asked for, a part for each region.
@@ -46,7 +44,8 @@ impl<'a> Listing<'a> {
         self.parts.extend(self.latest.take().map(|text| format!("{heading}\n{text}")));
     }
 
-    pub fn text(&self) -> String {
+    pub fn text(mut self) -> String {
+        self.end_part("unfinished");
         self.parts.join("\n")
     }
 }

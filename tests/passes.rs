@@ -36,7 +36,7 @@ impl Case<'_> {
 
     fn text(&self, graph: &Graph, stage: &str) -> String {
         let options = Options::new().target(self.target);
-        Plan::new(graph, &self.sizes, None, &options).unwrap().stage(stage, None, &options).unwrap()
+        Plan::stage(stage, graph, &self.sizes, None, &options).unwrap()
     }
 }
 
@@ -118,9 +118,6 @@ fn an_unknown_stage_is_refused_with_the_known_ones() {
         Graph::parse("input x: f32[4]; output y = -x").unwrap(),
         Options::new().target(Target::Gpu),
     );
-    let error = Plan::new(&graph, &[], None, &options)
-        .unwrap()
-        .stage("vectorize", None, &options)
-        .unwrap_err();
+    let error = Plan::stage("vectorize", &graph, &[], None, &options).unwrap_err();
     assert!(error.message().contains("`vectorize`; it has graph, flow, regions, merge"), "{error}");
 }

@@ -187,6 +187,17 @@ fn names_that_mean_something_to_a_driver_stay_text() {
 }
 
 #[test]
+fn a_size_never_takes_the_name_of_a_buffer() {
+    let text = "input size_wide: f32[in, out]; input a_size: f32[in_a]; output size = sum(size_wide) + a_size";
+    let graph = Graph::parse(text).unwrap();
+    let [a, b] = [&[3, 5][..], &[2]].map(|shape| tensor(DType::F32, shape, Mix::Ordinary, 1));
+    let inputs = || Inputs::from([("size_wide", &a), ("a_size", &b)]);
+    for target in TARGETS {
+        agree(&run(&graph, &options(target), inputs()), &interpret(&graph, inputs())).unwrap();
+    }
+}
+
+#[test]
 fn layers_that_differ_in_names_share_their_kernels() {
     let layer = |i| format!("input w{i}: f32[64, 64]; h{i} = tanh(x @ w{i}); x = softmax(h{i})\n");
     let text = format!(

@@ -5,9 +5,7 @@ use std::collections::HashSet;
 
 use kfuse::files::MappedTensor;
 use kfuse::onnx::{Input, Model};
-use kfuse::{
-    DType, Device, DeviceInfo, DeviceTensor, Error, ErrorKind, Graph, Inputs, Plan, Result,
-};
+use kfuse::{DType, Device, DeviceTensor, Error, ErrorKind, Graph, Inputs, Result};
 use kfuse_ir::bind::{Sizes, Typed, arrange};
 
 use crate::args::Job;
@@ -72,12 +70,11 @@ impl<'a> Given<'a> {
 
     /// Sizes that no flag or shape settles are left to the plan, unless the graph cannot have the
     /// value that it assumes.
-    pub fn plan(&self, device: Option<&DeviceInfo>) -> Result<Plan> {
+    pub fn plan<T>(&self, plan: impl Fn(&[(&str, usize)]) -> Result<T>) -> Result<T> {
         let open = self.open_sizes();
         let values = self.solve(&open, sizes::LARGE)?;
         let all: Vec<_> = sizes::named(&self.graph, &values).collect();
         let settled: Vec<_> = all.iter().copied().filter(|size| !open.contains(&size.0)).collect();
-        let plan = |sizes| Plan::new(&self.graph, sizes, device, &self.job.options());
         match plan(&settled) {
             Err(error) if error.kind() == ErrorKind::InvalidInput => plan(&all),
             result => result,

@@ -20,7 +20,7 @@ use tera::context;
 use helpers::Helpers;
 use types::{held, stored};
 
-use crate::kernel::{Declaration, Kernel, Mapping, Memory, Names, identifier};
+use crate::kernel::{Declaration, Kernel, Mapping, Memory, Names, identifier, size_name};
 
 /// The source of one program, as its kernels are added.
 pub(crate) struct Emitter {
@@ -43,10 +43,7 @@ struct Printer<'a> {
 impl Emitter {
     /// `index` is the type of indices.
     pub fn new(sizes: &[String], index: DType) -> Emitter {
-        let parameter = |(number, size): (usize, &String)| match identifier(size) {
-            name if name == *size => (size.clone(), format!("{name}_size")),
-            name => (size.clone(), format!("{name}_size{number}")),
-        };
+        let parameter = |(number, size): (usize, &String)| (size.clone(), size_name(size, number));
         let sizes = sizes.iter().enumerate().map(parameter).collect();
         Emitter { helpers: Helpers::new(index), sizes, kernels: Vec::new() }
     }

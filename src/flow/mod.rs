@@ -1,5 +1,7 @@
 //! The graph as fusion sees it: rewritten, with no empty tensor among the operands.
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod text;
 mod verify;
 

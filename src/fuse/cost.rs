@@ -224,13 +224,6 @@ impl RegionBuilder {
         )
         .expect("the present order is possible")
     }
-
-    pub fn commit(&mut self, placement: &Placement) {
-        if let Some(leads) = placement.leads {
-            self.order.lead(leads);
-        }
-        self.shared = placement.shared;
-    }
 }
 
 /// The cost of evaluating something `surplus` more times than it has elements.

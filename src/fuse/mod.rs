@@ -67,11 +67,11 @@ pub(crate) fn fuse(
 ) -> Result<Fusion> {
     let flow = rewrite::rewrite(graph, bounds, machine, packs);
     if VERIFIES_EVERY_PASS {
-        flow.verify().map_err(blame("rewrite"))?;
+        flow.verify().map_err(blame("flow"))?;
     }
     let (regions, cuts) = planner::plan(&flow, bounds, machine)?;
     let fusion = Fusion { flow, regions, cuts };
-    fusion.verify(machine).map_err(blame("fuse"))?;
+    fusion.verify(machine).map_err(blame("regions"))?;
     Ok(fusion)
 }
 

@@ -22,7 +22,7 @@ use kfuse_ir::{DType, Dim};
 pub(crate) use accumulator::{Accumulator, Algorithm};
 pub(crate) use expr::{Access, Expr, Lanes, Pattern, Type};
 pub(crate) use lower::{Parameter, lower};
-pub(crate) use names::{Names, identifier};
+pub(crate) use names::{Names, identifier, size_name};
 pub(crate) use statement::{
     Block, Count, FoldChains, GroupMultiply, Multiply, Statement, Transpose, Vectors,
 };

@@ -15,6 +15,17 @@ pub(crate) fn identifier(name: &str) -> String {
     if plain { text } else { format!("v{text}") }
 }
 
+/// The parameter for a graph's named size with this number. No variable can have its name: those
+/// end in `_` and a number, or begin with a prefix that this never does.
+pub(crate) fn size_name(size: &str, number: usize) -> String {
+    let name = identifier(size);
+    match name.split('_').next() {
+        Some("in" | "out") => format!("v{name}_size{number}"),
+        _ if name == size => format!("{name}_size"),
+        _ => format!("{name}_size{number}"),
+    }
+}
+
 /// What a kernel's variables are called. That changes nothing that it does.
 #[derive(Default)]
 pub(crate) struct Names {

@@ -1,5 +1,7 @@
 //! What an elementwise operation costs, in additions.
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
 use kfuse_ir::DType;
 use kfuse_ir::op::MapOp;
 

@@ -28,15 +28,15 @@ impl Dice {
         None
     }
 
-    /// `wise`, but in random plans the opposite one time in `odds`.
+    /// `best`, but in random plans the opposite one time in `odds`.
     #[inline]
-    pub fn choose(&self, wise: bool, odds: usize) -> bool {
-        wise != (self.roll(odds) == Some(0))
+    pub fn choose(&self, best: bool, odds: usize) -> bool {
+        best != (self.roll(odds) == Some(0))
     }
 
-    /// `wise`, but in random plans any of `others`.
+    /// `best`, but in random plans any of `others`.
     #[inline]
-    pub fn pick(&self, wise: usize, others: &[usize]) -> usize {
-        self.roll(others.len()).map_or(wise, |place| others[place])
+    pub fn pick(&self, best: usize, others: &[usize]) -> usize {
+        self.roll(others.len()).map_or(best, |place| others[place])
     }
 }

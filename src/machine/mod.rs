@@ -38,7 +38,7 @@ pub(crate) struct Machine {
     pub dice: Dice,
 }
 
-/// Chooses the list of scheduling passes. All else asks the [`Machine`] a question.
+/// Chooses the list of scheduling passes. Fusion and the passes never look at it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Family {
     Cpu,

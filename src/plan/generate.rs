@@ -5,10 +5,10 @@ use std::collections::hash_map::Entry;
 use kfuse_ir::float_mode::in_default_mode;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
-use kfuse_ir::{DType, Dim, Error, ErrorKind, Graph, Result};
+use kfuse_ir::{DType, Error, ErrorKind, Graph, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::in_place::Wishes;
+use super::in_place::Candidates;
 use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
 use crate::emit::Emitter;
 use crate::flow::{Labels, Step, ValueId};
@@ -16,7 +16,7 @@ use crate::fuse::{Fusion, fuse};
 use crate::kernel::{Kernel, Names, Parameter, lower};
 use crate::machine::Machine;
 use crate::region::Region;
-use crate::schedule::{Context, Distribution, LoopTree, passes};
+use crate::schedule::{Context, LoopTree, passes};
 use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame};
 
 /// What to make code for.
@@ -47,15 +47,16 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let index = if class.narrow { DType::I32 } else { DType::I64 };
     let outputs = flow.outputs.iter().flatten().copied().collect();
     let mut backend = Backend { labels, layout, outputs, index, machine, listing };
-    let wishes = Wishes::new(&flow, &regions, &layout.replaced);
+    let candidates = Candidates::new(&flow, &regions, &layout.replaced);
     let mut emitter = Emitter::new(graph.sizes(), index);
     // Layers and unrolled loops repeat a few kernels under other names, and each is built once.
     let mut twins = FxHashMap::<Kernel, usize>::default();
     let (mut launches, mut kernel_names, mut in_place) = (Vec::new(), Vec::new(), Vec::new());
     for (number, region) in regions.into_iter().enumerate() {
-        let (tree, kernel, names) = backend.compile(&region, &wishes.open_to(number, &region))?;
+        let (tree, kernel, names) =
+            backend.compile(&region, &candidates.open_to(number, &region))?;
         backend.listing.end_part(format_args!("region {number}"));
-        in_place.extend(tree.in_place.iter().map(|&(_, output)| wishes.ports(output)));
+        in_place.extend(tree.in_place.iter().map(|&(_, output)| candidates.ports(output)));
         let (reads, writes): (_, Vec<_>) = (region.loaded(), region.stored().collect());
         let checks = kernel.checks;
         let kernel = match twins.entry(kernel) {
@@ -66,18 +67,7 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
                 *new.insert(kernel_names.len() - 1)
             }
         };
-        let summary = Summary::of(&flow, &region, &tree);
-        let grid = match &tree.distribution {
-            Distribution::Ranges(share) => Grid::Shares {
-                shares: share.points.ceil_div(share.grain as i64),
-                effort: summary.effort(&flow),
-            },
-            Distribution::WorkGroups(plan) => Grid::Groups {
-                count: Dim::product(&plan.grid(&tree.schedule))
-                    .ceil_div(plan.tasks_per_work_group() as i64),
-                size: plan.work_group,
-            },
-        };
+        let (grid, summary) = (Grid::of(&flow, &region, &tree), Summary::of(&flow, &region, &tree));
         launches.push(Launch { kernel, reads, writes, checks, grid, summary });
     }
     let (source, needs_f64) = emitter.finish()?;
@@ -135,7 +125,7 @@ impl Backend<'_, '_> {
             let (kernel, names) = lower(&tree, labels, &self.parameters(region, &tree), self.index);
             self.listing.offer(&["kernels"], || kernel.text(&names));
             if VERIFIES_EVERY_PASS {
-                kernel.verify().map_err(blame("lower"))?;
+                kernel.verify().map_err(blame("kernels"))?;
             }
             if self.machine.work_group == 1 || kernel.fits(self.machine.local_bytes) {
                 self.machine.work_group = largest;

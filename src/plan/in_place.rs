@@ -8,20 +8,20 @@ use crate::flow::{Flow, Step, ValueId};
 use crate::region::Region;
 
 /// By output, the inputs whose place the caller would have it take.
-pub(super) struct Wishes(FxHashMap<ValueId, Wish>);
+pub(super) struct Candidates(FxHashMap<ValueId, Candidate>);
 
-struct Wish {
+struct Candidate {
     ports: (usize, usize),
     input: ValueId,
     /// The first launch that may overwrite the input: the last that reads it.
     from: usize,
 }
 
-impl Wishes {
+impl Candidates {
     /// `replaced` has pairs of an input's and an output's position.
-    pub fn new(flow: &Flow, regions: &[Region], replaced: &[(usize, usize)]) -> Wishes {
+    pub fn new(flow: &Flow, regions: &[Region], replaced: &[(usize, usize)]) -> Candidates {
         if replaced.is_empty() {
-            return Wishes(FxHashMap::default());
+            return Candidates(FxHashMap::default());
         }
         let inputs = flow.values.iter().filter_map(|(id, value)| {
             if let Step::Op(Op::Input(position)) = value.step { Some((position, id)) } else { None }
@@ -31,21 +31,21 @@ impl Wishes {
             region.loaded().into_iter().map(move |value| (value, number))
         });
         let last_read: FxHashMap<ValueId, usize> = reads.collect();
-        let wishes = replaced.iter().filter_map(|&ports| {
+        let candidates = replaced.iter().filter_map(|&ports| {
             let (input, output) = (*inputs.get(&ports.0)?, flow.outputs[ports.1]?);
             let from = last_read.get(&input).copied().unwrap_or(0);
             (flow[input].dtype == flow[output].dtype)
-                .then_some((output, Wish { ports, input, from }))
+                .then_some((output, Candidate { ports, input, from }))
         });
-        Wishes(wishes.collect())
+        Candidates(candidates.collect())
     }
 
     /// The inputs that launch `number` may overwrite, each with the output that would do so.
     pub fn open_to(&self, number: usize, region: &Region) -> Vec<(ValueId, ValueId)> {
-        let wishes = region.stored().filter_map(|output| Some((self.0.get(&output)?, output)));
-        wishes
-            .filter(|(wish, _)| number >= wish.from)
-            .map(|(wish, output)| (wish.input, output))
+        let candidates = region.stored().filter_map(|output| Some((self.0.get(&output)?, output)));
+        candidates
+            .filter(|(candidate, _)| number >= candidate.from)
+            .map(|(candidate, output)| (candidate.input, output))
             .collect()
     }
 

@@ -4,6 +4,7 @@
 
 mod classes;
 mod generate;
+mod grid;
 mod in_place;
 mod json;
 mod layout;
@@ -14,10 +15,11 @@ mod summary;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
-use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
+use kfuse_ir::{Error, ErrorKind, Graph, Result};
 
 pub(crate) use classes::{Class, Classes};
 pub(crate) use generate::Request;
+use grid::Grid;
 pub(crate) use layout::Layout;
 pub(crate) use slots::{Place, Slots};
 pub(crate) use summary::Summary;
@@ -30,8 +32,6 @@ use crate::stage::Listing;
 
 /// The value of a named size that a plan is not given.
 const USUAL_SIZE: usize = 4096;
-/// Below this many bytes for each, more work-items cost more than they gain.
-const SHARE_BYTES: i64 = 16 << 10;
 
 /// The kernels and launches for a graph at given sizes. Making one needs no device or driver.
 pub struct Plan {
@@ -68,18 +68,6 @@ pub(crate) struct Launch {
     pub summary: Summary,
 }
 
-pub(crate) enum Grid {
-    /// Work-items alone in their groups: at most `shares`, and fewer where the `effort` is small.
-    Shares {
-        shares: Dim,
-        effort: Dim,
-    },
-    Groups {
-        count: Dim,
-        size: usize,
-    },
-}
-
 impl Launch {
     pub fn group_size(&self) -> usize {
         if let Grid::Groups { size, .. } = self.grid { size } else { 1 }
@@ -94,15 +82,13 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        let given: Vec<(String, usize)> =
-            sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
         let assumed = graph
             .sizes()
             .iter()
             .filter(|name| sizes.iter().all(|size| size.0 != *name))
             .cloned()
             .collect();
-        let sizes = Sizes::solve(graph, &given, &[], Some(USUAL_SIZE))?;
+        let sizes = solve(graph, sizes)?;
         Ok(Plan { assumed, ..Plan::of(graph, sizes, device, options)? })
     }
 
@@ -131,6 +117,12 @@ impl Plan {
     }
 }
 
+/// A value for each of the graph's sizes, given some.
+fn solve(graph: &Graph, sizes: &[(&str, usize)]) -> Result<Sizes> {
+    let given: Vec<_> = sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
+    Sizes::solve(graph, &given, &[], Some(USUAL_SIZE))
+}
+
 impl std::fmt::Debug for Plan {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Plan").field("launches", &self.launches()).finish_non_exhaustive()
@@ -151,13 +143,6 @@ impl Code {
 
     /// The global size of a launch.
     pub fn work_items(&self, launch: &Launch, sizes: &Sizes) -> usize {
-        match &launch.grid {
-            Grid::Shares { shares, effort } => sizes
-                .eval(shares)
-                .min(sizes.eval(effort) / SHARE_BYTES)
-                .clamp(1, self.work_items as i64)
-                as usize,
-            Grid::Groups { count, size } => sizes.eval(count) as usize * size,
-        }
+        launch.grid.work_items(sizes, self.work_items)
     }
 }

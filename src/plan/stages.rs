@@ -2,7 +2,7 @@
 
 use kfuse_ir::{Error, ErrorKind, Graph, Port, Result};
 
-use super::{Classes, Code, Layout, Plan, Request};
+use super::{Classes, Code, Layout, Plan, Request, solve};
 use crate::Options;
 use crate::runtime::DeviceInfo;
 use crate::schedule::passes;
@@ -16,33 +16,37 @@ impl Plan {
         [&["graph", "flow", "regions"], &own[..], &["kernels", "source"]].concat()
     }
 
-    /// Plans again, and gives the text of a stage, or what a pass leaves. The texts may change.
+    /// The text of a stage of what [`Plan::new`] would plan, or what a pass leaves. The texts may
+    /// change. If a verifier stops the compiler, the error ends with the text so far.
     #[doc(hidden)]
     pub fn stage(
-        &self,
         name: &str,
+        graph: &Graph,
+        sizes: &[(&str, usize)],
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<String> {
         let names = Plan::stages(device, options);
-        match name {
-            "graph" => Ok(self.graph.to_string()),
-            "source" => Ok(self.source().to_owned()),
-            _ if names.contains(&name) => {
-                let (graph, mut listing) = (&self.graph, Listing::of(name));
-                let classes = &Classes::new(graph, options.family(device));
-                // That pass does nothing unless a call asks for it.
-                let replaced = if name == "in-place" { like_ports(graph) } else { Vec::new() };
-                let layout = &Layout { replaced, ..Layout::default() };
-                let request = Request { graph, classes, class: &classes.of(&self.sizes), layout };
-                Code::new(request, options.machine(device), &mut listing)?;
-                Ok(listing.text())
+        if !names.contains(&name) {
+            let (name, names) = (name.escape_debug(), names.join(", "));
+            let message = format!("this target has no stage or pass `{name}`; it has {names}");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
+        let classes = &Classes::new(graph, options.family(device));
+        let class = &classes.of(&solve(graph, sizes)?);
+        // That pass does nothing unless a call asks for it.
+        let replaced = if name == "in-place" { like_ports(graph) } else { Vec::new() };
+        let request =
+            Request { graph, classes, class, layout: &Layout { replaced, ..Layout::default() } };
+        let mut listing = Listing::of(name);
+        match (name, Code::new(request, options.machine(device), &mut listing)) {
+            ("graph", _) => Ok(graph.to_string()),
+            ("source", Ok(code)) => Ok(code.source),
+            (_, Ok(_)) => Ok(listing.text()),
+            (_, Err(error)) if error.kind() == ErrorKind::Internal => {
+                Err(Error::new(error.kind(), format!("{}\n{}", error.message(), listing.text())))
             }
-            _ => {
-                let (name, names) = (name.escape_debug(), names.join(", "));
-                let message = format!("this target has no stage or pass `{name}`; it has {names}");
-                Err(Error::new(ErrorKind::InvalidInput, message))
-            }
+            (_, Err(error)) => Err(error),
         }
     }
 }

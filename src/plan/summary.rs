@@ -1,10 +1,9 @@
-//! What is kept of a region and its schedule, to explain them and to size their launch.
+//! What is kept of a region and its schedule, to explain them.
 
 use kfuse_ir::Dim;
 use kfuse_ir::op::{Op, View};
 
 use crate::flow::{Flow, Step, ValueId};
-use crate::machine::op_cost;
 use crate::region::Region;
 use crate::schedule::{Distribution, Item, LoopTree, Operation, WorkGroupPlan, walk};
 
@@ -32,20 +31,6 @@ impl Summary {
             schedule,
             traffic,
         }
-    }
-
-    /// A measure of the region's work, in bytes of plain copying.
-    pub fn effort(&self, flow: &Flow) -> Dim {
-        let each = self.members.iter().map(|&id| &flow[id]).map(|value| match value.step {
-            Step::Op(Op::Map(op)) => value.count() * op_cost(op, value.dtype) as i64,
-            Step::Product { axis, .. } => value.count() * &flow[value.args[0]].shape[axis],
-            Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
-            | Step::Blocks { .. }
-            | Step::Pairs { .. } => flow[value.args[0]].bytes(),
-            Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
-            | Step::Op(Op::View(_) | Op::Concat(_) | Op::Gather(..)) => value.bytes(),
-        });
-        each.fold(Dim::default(), |sum, effort| sum + effort)
     }
 }
 
@@ -129,7 +114,7 @@ fn describe_ranges(tree: &LoopTree) -> Vec<String> {
 }
 
 fn describe_work_groups(tree: &LoopTree, plan: &WorkGroupPlan) -> Vec<String> {
-    let lanes = plan.cooperative.iter().map(|joint| joint.lanes).fold(plan.lanes, usize::max);
+    let lanes = plan.cooperative.iter().map(|coop| coop.lanes).fold(plan.lanes, usize::max);
     let (grid, arrays) = (plan.grid(&tree.schedule), arrays(tree));
     let tasks = match plan.thread_group {
         1 => format!("a work-item for each of {grid:?}"),

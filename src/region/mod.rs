@@ -1,6 +1,8 @@
 //! A region: what one kernel computes, as scalar operations at index expressions, and how its loops
 //! may nest. It knows nothing of tiles, vectors or work-items.
 
+#![warn(clippy::wildcard_enum_match_arm)]
+
 mod operation;
 mod text;
 mod verify;

@@ -138,6 +138,16 @@ impl<X: Extra> Operation<X> {
         }
     }
 
+    /// Whether its loops leave one element, and not an array.
+    pub fn is_reduction(&self) -> bool {
+        use Operation::*;
+        match self {
+            Reduce { .. } | Chain { .. } => true,
+            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Check(_) | Gathered => false,
+            Factors | Scan(..) | Fill { .. } | Fetch(_) | Extra(_) => false,
+        }
+    }
+
     /// The value that it reads from memory.
     pub fn source(&self) -> Option<ValueId> {
         use Operation::*;

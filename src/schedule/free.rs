@@ -2,8 +2,8 @@
 
 use cranelift_entity::SecondaryMap;
 
-use super::{Operation, Schedule, Tiling};
-use crate::index::{Index, VarSet};
+use super::{Schedule, Tiling};
+use crate::index::VarSet;
 use crate::region::Inst;
 
 pub(crate) struct Free {
@@ -27,13 +27,14 @@ impl Free {
     /// Takes in an instance whose operands are known.
     pub(super) fn note(&mut self, schedule: &Schedule, id: Inst) {
         let inst = &schedule.insts[id];
-        let mut free = inst.op.index().map(Index::vars).unwrap_or_default();
-        if let Operation::Check(var) = inst.op {
-            self.settled = self.settled | var;
-        } else if let Operation::Scan(_, var) = inst.op {
-            free = free | var;
-        } else if let Operation::Extra(Tiling::Tile(tile)) = &inst.op {
-            free = free | tile.rows.vars() | tile.columns.vars();
+        let mut free = inst.op.index().map(|index| index.vars()).unwrap_or_default();
+        use crate::region::Operation::*;
+        match &inst.op {
+            Check(var) => self.settled = self.settled | *var,
+            Scan(_, var) => free = free | *var,
+            Extra(Tiling::Tile(tile)) => free = free | tile.rows.vars() | tile.columns.vars(),
+            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Gathered | Factors => {}
+            Reduce { .. } | Chain { .. } | Fill { .. } | Fetch(_) | Extra(Tiling::Corner(..)) => {}
         }
         for (start, end) in inst.op.loops().iter().filter_map(|var| schedule.loop_bounds.get(var)) {
             free = free | start.vars() | end.vars();

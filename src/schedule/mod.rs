@@ -22,7 +22,7 @@ use free::Free;
 pub(crate) use pipeline::{Context, Passes};
 pub(crate) use tile::{Chains, Tile, Tiling};
 pub(crate) use tree::{
-    CooperativeLoop, Distribution, Item, Layout, Loop, LoopTree, StoreMode, WorkGroupPlan, walk,
+    Assignment, CooperativeLoop, Distribution, Item, Loop, LoopTree, StoreMode, WorkGroupPlan, walk,
 };
 
 use crate::index::{Index, Space, Var, VarSet};

@@ -97,7 +97,10 @@ impl Passes {
         let tree = runner.each(self.on_loops, tree)?;
         if !VERIFIES_EVERY_PASS {
             // C would compile a wrong nesting too.
-            tree.verify().map_err(blame("loops"))?;
+            tree.schedule
+                .verify_outputs(cx)
+                .and_then(|()| tree.verify())
+                .map_err(blame("loops"))?;
         }
         Ok(tree)
     }

@@ -13,8 +13,20 @@ use crate::region::{Store, is_dense};
 use crate::stage::{Verdict, require};
 
 impl Schedule {
+    /// The part that is cheap enough for every build.
+    pub(super) fn verify_outputs(&self, cx: &Context) -> Verdict {
+        for value in cx.region.stored() {
+            let times = self.stores.iter().filter(|store| store.value == value).count();
+            require(times == 1, || format!("{value} has {times} stores"))?;
+        }
+        require(self.stores.len() == cx.region.stored().count(), || {
+            "it stores what the region does not".to_owned()
+        })
+    }
+
     /// `share` is how work-items divide the parallel loops, if they do so by ranges.
     pub(super) fn verify(&self, cx: &Context, share: Option<&Share>) -> Verdict {
+        self.verify_outputs(cx)?;
         let loaded = cx.region.loaded();
         for (id, inst) in self.insts.iter() {
             require(inst.args.iter().all(|&arg| arg < id), || {
@@ -30,14 +42,11 @@ impl Schedule {
                 !matches!(inst.op, Operation::Fetch(_)) || is_array(&self.insts[inst.args[0]].op),
                 || format!("{id} fetches from no array"),
             )?;
+            // Once they are shared out, the loops of tiles and blocks are no longer whole.
+            require(share.is_some() || self.is_fed_whole(&inst.op), || {
+                format!("the loops do not feed {id} each element once")
+            })?;
         }
-        for value in cx.region.stored() {
-            let times = self.stores.iter().filter(|store| store.value == value).count();
-            require(times == 1, || format!("{value} has {times} stores"))?;
-        }
-        require(self.stores.len() == cx.region.stored().count(), || {
-            "it stores what the region does not".to_owned()
-        })?;
         let given = share.map_or(VarSet::default(), |share| VarSet::from(share.first) | share.last);
         let free = Free::given(self, given);
         self.stores.iter().try_for_each(|store| {
@@ -65,20 +74,27 @@ impl Schedule {
             || is_dense(&self.space, &moving, &store.offset, count)
     }
 
+    /// Whether, over all tiles and blocks, a reduction or an array is fed each of its elements.
+    fn is_fed_whole(&self, op: &Operation) -> bool {
+        let (loops, Some(position)) = (op.loops(), op.index()) else { return true };
+        let bounds = loops.iter().filter_map(|var| self.loop_bounds.get(var));
+        let mentioned = bounds.map(|(start, end)| start.vars() | end.vars()).collect::<VarSet>()
+            | position.vars();
+        let dividers = (mentioned - loops).iter().filter(|&var| self.points_of(var).is_some());
+        let vars: Vec<Var> = dividers.chain(loops.iter().copied()).collect();
+        let lengths =
+            vars.iter().map(|&var| self.points_of(var).unwrap_or(self.space.extent(var).clone()));
+        let count = Dim::product(&lengths.collect::<Vec<_>>());
+        // A product's tile takes in whole blocks.
+        let takes_elements = matches!(op, Operation::Reduce { .. } | Operation::Fill { .. });
+        let run = Run::new(self, position, &vars, &count).filter(|_| takes_elements);
+        run.is_none_or(|mut run| run.points(&vars) == self.space.bounds.sample(&count).into())
+    }
+
     /// Whether the loops have as many points as the value has elements, from its first to its last.
     fn visits_all(&self, store: &Store, count: &Dim, share: Option<&Share>) -> bool {
         let sample = |dim: &Dim| self.space.bounds.sample(dim);
-        let lengths = store.vars.iter().map(|&var| self.space.extent(var)).chain([count]);
-        // No call has such sizes, as where one size must exceed another, so they show nothing.
-        if !lengths.map(sample).all(|length| (1..=MAX_ELEMENTS).contains(&length)) {
-            return true;
-        }
-        let mut run = Run {
-            schedule: self,
-            store,
-            corners: SecondaryMap::new(),
-            offsets: (i64::MAX, i64::MIN),
-        };
+        let Some(mut run) = Run::new(self, &store.offset, &store.vars, count) else { return true };
         let points = match share {
             None => run.points(&store.vars),
             Some(share) => {
@@ -95,10 +111,10 @@ impl Schedule {
     }
 }
 
-/// Runs the loops of a store.
+/// Runs nested loops.
 struct Run<'a> {
     schedule: &'a Schedule,
-    store: &'a Store,
+    offset: &'a Index,
     /// The least and the greatest value of each open loop. They are equal where the bounds of an
     /// inner loop depend on it.
     corners: SecondaryMap<Var, [i64; 2]>,
@@ -106,7 +122,25 @@ struct Run<'a> {
     offsets: (i64, i64),
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
+    /// `None` if no call has the sample sizes, as where one size must exceed another.
+    fn new(
+        schedule: &'a Schedule,
+        offset: &'a Index,
+        vars: &[Var],
+        count: &Dim,
+    ) -> Option<Run<'a>> {
+        let mut lengths = vars.iter().map(|&var| schedule.space.extent(var)).chain([count]);
+        let possible = lengths
+            .all(|length| (1..=MAX_ELEMENTS).contains(&schedule.space.bounds.sample(length)));
+        possible.then(|| Run {
+            schedule,
+            offset,
+            corners: SecondaryMap::new(),
+            offsets: (i64::MAX, i64::MIN),
+        })
+    }
+
     fn eval(&self, index: &Index, corner: usize) -> i64 {
         index.eval(&|dim| self.schedule.space.bounds.sample(dim), &|var| self.corners[var][corner])
     }
@@ -114,7 +148,7 @@ impl Run<'_> {
     /// How many points the loops have.
     fn points(&mut self, vars: &[Var]) -> i128 {
         let Some((&var, inner)) = vars.split_first() else {
-            let [low, high] = [0, 1].map(|corner| self.eval(&self.store.offset, corner));
+            let [low, high] = [0, 1].map(|corner| self.eval(self.offset, corner));
             self.offsets = (self.offsets.0.min(low), self.offsets.1.max(high));
             return 1;
         };

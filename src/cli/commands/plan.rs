@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use kfuse::files::write_atomically;
-use kfuse::{DeviceInfo, Error, ErrorKind, Plan, Result};
+use kfuse::{DeviceInfo, Error, ErrorKind, Graph, Options, Plan, Result};
 
 use crate::args::Job;
 use crate::console::{notice, print};
@@ -16,7 +16,7 @@ use crate::source::Source;
 
 /// Prints the kernels, or writes them and their launches into the folder `out`.
 pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
-    let (plan, _) = plan(job)?;
+    let plan = plan(job, Plan::new)?;
     let Some(folder) = out else { return print(plan.source()) };
     fs::create_dir_all(folder).map_err(|cause| {
         Error::new(ErrorKind::File, format!("cannot make the folder {}: {cause}", folder.display()))
@@ -32,13 +32,14 @@ pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
 
 /// Prints the graph as one stage or pass of the compiler has it.
 pub fn emit_stage(job: &Job, name: &str) -> Result<()> {
-    let (plan, device) = plan(job)?;
-    print(&plan.stage(name, device.as_ref(), &job.options())?)
+    print(&plan(job, |graph, sizes, device, options| {
+        Plan::stage(name, graph, sizes, device, options)
+    })?)
 }
 
 /// Prints the regions and the cuts between them.
 pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
-    let (plan, _) = plan(job)?;
+    let plan = plan(job, Plan::new)?;
     let explanation = plan.explain();
     print(&match (json, dot) {
         (true, _) => explanation.to_json(),
@@ -47,10 +48,13 @@ pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
     })
 }
 
-/// The plan, and the device that it is for.
-fn plan(job: &Job) -> Result<(Plan, Option<DeviceInfo>)> {
+/// Calls `make` as [`Plan::new`] must be called for the job.
+fn plan<T>(
+    job: &Job,
+    make: impl Fn(&Graph, &[(&str, usize)], Option<&DeviceInfo>, &Options) -> Result<T>,
+) -> Result<T> {
     let source = Source::read(&job.graph)?;
     let given = Given::read(job, source)?;
     let device = device::info_to_plan_for(job.device.as_deref(), &given.graph)?;
-    Ok((given.plan(device.as_ref())?, device))
+    given.plan(|sizes| make(&given.graph, sizes, device.as_ref(), &job.options()))
 }

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 pub(super) use order::span;
 use order::{Order, replace};
 
+use super::cost::Placement;
 use crate::flow::{Flow, Labels, ValueId};
 use crate::index::{Atom, Bounds, Index, Space, Var, VarSet};
 use crate::region::{self, Extra, Inst, Instance, Region};
@@ -59,7 +60,7 @@ pub(super) struct RegionBuilder {
     pub size: usize,
     /// The inputs that its stored values come from; see [`Weight`](super::cost::Weight).
     pub sources: u64,
-    /// The lengths that the reductions under its stored values fold, if there are any.
+    /// The rank and a hash of the axes that the reductions under its stored values fold, if any do.
     pub rows: Option<(usize, u64)>,
     /// Whether it computes a large matrix product or its end, and so must stay flat.
     pub product: bool,
@@ -130,6 +131,14 @@ impl RegionBuilder {
         known.push(inst);
         self.size += 1;
         inst
+    }
+
+    /// Settles what a placement asks of the loops.
+    pub fn commit(&mut self, placement: &Placement) {
+        if let Some(leads) = placement.leads {
+            self.order.lead(leads);
+        }
+        self.shared = placement.shared;
     }
 
     /// A further instance on the way to `toward`.

@@ -60,7 +60,8 @@ pub(super) fn add_checks(flow: &mut Flow) {
             Step::Op(Op::View(View::Slice { axis, .. })) => {
                 used(value.args[0], own.map(|bits| bits | 1 << axis))
             }
-            // These use every element of their operands, if all of their own are used.
+            // These use every element of their operands if all of their own are used. A strided view
+            // may not, but its operand is an input.
             Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
             | Step::Op(Op::View(View::Reshape | View::Broadcast | View::Transpose(_)))
             | Step::Op(Op::View(View::Pad { .. } | View::Roll { .. } | View::Strided { .. }))

@@ -29,7 +29,7 @@ pub(in crate::fuse) fn accumulator_bytes(
 }
 
 impl Rewriter<'_> {
-    /// The reduction's elements in row-major order, if splitting it pays.
+    /// The reduction as a fold of its blocks, without its axes of length 1, if splitting it pays.
     pub fn split(&mut self, reduce: &Reduce, operand: ValueId) -> Option<ValueId> {
         let (shape, dtype) = (self.flow[operand].shape.clone(), self.flow[operand].dtype);
         let (reducer, axes) = (reduce.reducer, &reduce.axes);

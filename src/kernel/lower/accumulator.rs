@@ -7,7 +7,7 @@ use super::Lowering;
 use crate::index::{Index, Var};
 use crate::kernel::{Accumulator, Algorithm, Count, Declaration, Expr, Statement, Type};
 use crate::region::Inst;
-use crate::schedule::{Item, Layout, Operation, walk};
+use crate::schedule::{Assignment, Item, Operation, walk};
 
 /// What a reduction has to do.
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl Lowering<'_> {
     /// Declares a reduction or a scan that the items `after` it feed.
     pub(super) fn begin_accumulator(&mut self, id: Inst, after: &[Item]) -> Statement {
         let schedule = &self.tree.schedule;
-        let (inst, joint) = (&schedule.insts[id], self.cooperative_loop_of(id));
+        let (inst, coop) = (&schedule.insts[id], self.cooperative_loop_of(id));
         let dtype = schedule.insts[inst.args[0]].dtype;
         let wanted = |reducer, count: &Dim| {
             let limit = if self.index.bytes() < 8 { i32::MAX.into() } else { i64::MAX };
@@ -68,8 +68,8 @@ impl Lowering<'_> {
                 let depth = wanted(Reducer::Sum, &schedule.space.volume(vars)).depth(BLOCK);
                 (Reducer::Sum, Algorithm::Chain { depth }, 1)
             }
-            Operation::Scan(reducer, _) if let Some(joint) = joint => {
-                (*reducer, Algorithm::GroupScan, joint.lanes)
+            Operation::Scan(reducer, _) if let Some(coop) = coop => {
+                (*reducer, Algorithm::GroupScan, coop.lanes)
             }
             Operation::Scan(reducer, _) => {
                 // A scan may be computed again in a later pass, with other lanes.
@@ -119,7 +119,7 @@ impl Lowering<'_> {
         pairs: bool,
         after: &[Item],
     ) -> (Algorithm, usize) {
-        let Some((joint, plan)) = self.cooperative_loop_of(id).zip(self.tree.work_groups()) else {
+        let Some((coop, plan)) = self.cooperative_loop_of(id).zip(self.tree.work_groups()) else {
             let step = feeding_lanes(id, after);
             return match pairs {
                 true => (Algorithm::Pairs { depth: wanted.depth(1) }, step),
@@ -127,18 +127,18 @@ impl Lowering<'_> {
             };
         };
         let members = plan.thread_group;
-        let block = match joint.layout {
-            Layout::Blocks(block) if wanted.is_ordered() => block,
-            Layout::Blocks(_) | Layout::Plain | Layout::Pairs => 1,
+        let block = match coop.assignment {
+            Assignment::Blocks(block) if wanted.is_ordered() => block,
+            Assignment::Blocks(_) | Assignment::Plain | Assignment::Pairs => 1,
         };
         let algorithm = if wanted.reducer.is_arg() {
             Algorithm::GroupPosition { members }
-        } else if wanted.is_ordered() && !joint.rounds.is(1) {
-            Algorithm::GroupFold { members, block, depth: wanted.depth(joint.round).max(2) }
+        } else if wanted.is_ordered() && !coop.rounds.is(1) {
+            Algorithm::GroupFold { members, block, depth: wanted.depth(coop.round).max(2) }
         } else {
             Algorithm::GroupFold { members, block, depth: 0 }
         };
-        (algorithm, joint.lanes)
+        (algorithm, coop.lanes)
     }
 
     /// Whether some loop feeds a reduction other than by vectors that begin at multiples of `lanes`.

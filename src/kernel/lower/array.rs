@@ -32,7 +32,7 @@ impl Lowering<'_> {
     ) -> Option<Statement> {
         let (memory, lanes, by_step, length) = match self.cooperative_loop_of(id) {
             Some(_) if self.tree.schedule.is_tiled() => (Memory::Local, 1, false, length),
-            Some(joint) => (Memory::Private, joint.lanes, true, joint.steps * joint.lanes),
+            Some(coop) => (Memory::Private, coop.lanes, true, coop.steps * coop.lanes),
             None => (Memory::Private, self.lanes_across(id), false, length * self.lanes_across(id)),
         };
         let inst = &self.tree.schedule.insts[id];

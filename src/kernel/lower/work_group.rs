@@ -9,7 +9,7 @@ use super::{Lowering, Vector};
 use crate::index::{Index, Space};
 use crate::kernel::{Algorithm, Counters, Memory, Statement};
 use crate::region::Inst;
-use crate::schedule::{CooperativeLoop, Item, Layout, Loop, Operation, WorkGroupPlan, walk};
+use crate::schedule::{Assignment, CooperativeLoop, Item, Loop, Operation, WorkGroupPlan, walk};
 
 pub(super) fn counters(space: &mut Space, plan: &WorkGroupPlan) -> Counters {
     let member = space.var(plan.thread_group);
@@ -91,7 +91,7 @@ impl<'a> Lowering<'a> {
     ) -> Option<Vec<Statement>> {
         let (plan, var, schedule) = (self.tree.work_groups()?, parts[0].var, &self.tree.schedule);
         let body = match self.scope.cooperative {
-            Some(joint) if joint.vars.contains(&var) => self.within(joint, parts),
+            Some(coop) if coop.vars.contains(&var) => self.within(coop, parts),
             None if schedule.parallel.last() == Some(&var) && plan.lanes > 1 => self.vector_of(
                 parts,
                 plan.lanes,
@@ -99,7 +99,7 @@ impl<'a> Lowering<'a> {
                 schedule.space.extent(var).into(),
             ),
             None if schedule.parallel.contains(&var) => self.once(parts),
-            None => return plan.beginning_with(var).map(|joint| self.cooperate(joint, parts)),
+            None => return plan.beginning_with(var).map(|coop| self.cooperate(coop, parts)),
             Some(_) => return None,
         };
         // Two passes may each define the same variable.
@@ -135,27 +135,27 @@ impl<'a> Lowering<'a> {
         if partial { vec![Statement::Partial(count, body)] } else { body }
     }
 
-    fn within(&mut self, joint: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+    fn within(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
         let var = parts[0].var;
-        if joint.lanes == 1 || joint.vars.last() != Some(&var) {
+        if coop.lanes == 1 || coop.vars.last() != Some(&var) {
             self.once(parts)
         } else if self.tree.schedule.is_tiled() {
             let extent = Index::from(self.space.extent(var));
-            self.vector_of(parts, joint.lanes, extent.clone() - var, extent)
+            self.vector_of(parts, coop.lanes, extent.clone() - var, extent)
         } else {
             self.vector_of(
                 parts,
-                joint.lanes,
-                joint.count.clone() - self.plan().1.at,
-                joint.count.clone(),
+                coop.lanes,
+                coop.count.clone() - self.plan().1.at,
+                coop.count.clone(),
             )
         }
     }
 
-    fn cooperate(&mut self, joint: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
-        let (Counters { round, step, .. }, several) = (self.plan().1, !joint.rounds.is(1));
-        let body = self.step(joint, parts);
-        let steps = match joint.steps as i64 {
+    fn cooperate(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+        let (Counters { round, step, .. }, several) = (self.plan().1, !coop.rounds.is(1));
+        let body = self.step(coop, parts);
+        let steps = match coop.steps as i64 {
             1 => scope([Statement::Define(step, 0.into())].into_iter().chain(body).collect()),
             // Unrolled, the steps of a single round index their rows with constants.
             end => Statement::Loop {
@@ -182,7 +182,7 @@ impl<'a> Lowering<'a> {
                     out.push(Statement::EndRound(variable));
                 }
             }
-            let (start, end) = (0.into(), (&joint.rounds).into());
+            let (start, end) = (0.into(), (&coop.rounds).into());
             out = vec![Statement::Loop { var: round, start, end, unrolled: false, body: out }];
         }
         let mut arrays = fed.iter().filter_map(|id| self.arrays.get(id));
@@ -195,50 +195,50 @@ impl<'a> Lowering<'a> {
     }
 
     /// This member's position in the present step and round.
-    fn position(&self, joint: &CooperativeLoop) -> Index {
+    fn position(&self, coop: &CooperativeLoop) -> Index {
         let (plan, Counters { member, round, step, .. }) = self.plan();
         let member = if plan.thread_group > 1 { member.into() } else { Index::default() };
-        let within = match joint.layout {
-            Layout::Plain | Layout::Pairs => {
-                (Index::from(step) * plan.thread_group + member) * joint.lanes
+        let within = match coop.assignment {
+            Assignment::Plain | Assignment::Pairs => {
+                (Index::from(step) * plan.thread_group + member) * coop.lanes
             }
-            Layout::Blocks(block) => {
+            Assignment::Blocks(block) => {
                 let (which, lane) = (
                     self.space.div(&member, &block.into()),
                     self.space.rem(&member, &block.into()),
                 );
-                which * BLOCK + Index::from(step) * LANES + lane * joint.lanes
+                which * BLOCK + Index::from(step) * LANES + lane * coop.lanes
             }
         };
-        if joint.rounds.is(1) { within } else { within + Index::from(round) * joint.round }
+        if coop.rounds.is(1) { within } else { within + Index::from(round) * coop.round }
     }
 
     /// What a member does in one step.
-    fn step(&mut self, joint: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+    fn step(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
         let (plan, Counters { at, .. }) = self.plan();
         // Members past the end of a scan take its last element again, and count no lanes.
         let point =
-            if plan.scans { self.space.min(at.into(), joint.count.clone() - 1) } else { at.into() };
-        let sides: Vec<_> = joint.axes.iter().map(|axis| axis.1.clone()).collect();
-        let places = self.space.unravel(point + &joint.first, &sides).into_iter().zip(&joint.axes);
+            if plan.scans { self.space.min(at.into(), coop.count.clone() - 1) } else { at.into() };
+        let sides: Vec<_> = coop.axes.iter().map(|axis| axis.1.clone()).collect();
+        let places = self.space.unravel(point + &coop.first, &sides).into_iter().zip(&coop.axes);
         let mut body: Vec<Statement> = places
-            .zip(&joint.vars)
+            .zip(&coop.vars)
             .map(|((place, axis), &var)| Statement::Define(var, place + &axis.0))
             .collect();
-        let ragged = joint.vars.iter().zip(&joint.axes).filter(|&(&var, (start, side))| {
+        let ragged = coop.vars.iter().zip(&coop.axes).filter(|&(&var, (start, side))| {
             let spare = Index::from(self.space.extent(var)) - start - side;
             self.tree.schedule.is_tiled() && !self.space.is_natural(&spare)
         });
         let in_tile = ragged.map(|(&var, _)| (var.into(), self.space.extent(var).into())).collect();
-        self.scope.cooperative = Some(joint);
-        body.extend(when(in_tile, self.within(joint, parts)));
+        self.scope.cooperative = Some(coop);
+        body.extend(when(in_tile, self.within(coop, parts)));
         self.scope.cooperative = None;
 
-        let reach = plan.thread_group * joint.steps * joint.lanes;
-        let gapless = reach == joint.round || joint.round == BLOCK;
-        let exact = joint.rounds.is(1) && gapless && joint.count == Index::from(reach as i64);
-        let in_range = (!plan.scans && !exact).then(|| (at.into(), joint.count.clone()));
+        let reach = plan.thread_group * coop.steps * coop.lanes;
+        let gapless = reach == coop.round || coop.round == BLOCK;
+        let exact = coop.rounds.is(1) && gapless && coop.count == Index::from(reach as i64);
+        let in_range = (!plan.scans && !exact).then(|| (at.into(), coop.count.clone()));
         let guarded = when(Vec::from_iter(in_range), body);
-        [Statement::Define(at, self.position(joint))].into_iter().chain(guarded).collect()
+        [Statement::Define(at, self.position(coop))].into_iter().chain(guarded).collect()
     }
 }

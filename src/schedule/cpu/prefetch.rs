@@ -12,10 +12,10 @@ use crate::schedule::{Context, Item, Loop, LoopTree, Operation, Schedule, StoreM
 const LARGE_BYTES: f64 = (256 << 10) as f64;
 /// The rows that a later pass fetches whole. Longer ones would leave the cache before their use.
 const ROW_BYTES: std::ops::RangeInclusive<f64> = 512.0..=262_144.0;
-/// Accesses nearer than this many elements are one stream.
+/// Accesses nearer than this many elements are one run.
 const NEAR: i64 = 64;
 /// A core has only so many misses in flight.
-const MOST_STREAMS: usize = 8;
+const MOST_RUNS: usize = 8;
 
 /// A loop around the present one: its variable and its typical trips.
 type Outer = (Var, f64);
@@ -41,11 +41,11 @@ impl Prefetcher<'_> {
         let mut added = vec![Vec::new(); passes.len()];
         let mut seen: Vec<(ValueId, Index)> = Vec::new();
         for (number, pass) in passes.iter().enumerate().filter(|(_, pass)| pass.lanes > 1) {
-            for (value, offset) in self.streams(&pass.body, pass.var) {
-                let twin = |other: &(ValueId, Index)| {
+            for (value, offset) in self.runs(&pass.body, pass.var) {
+                let leads = |other: &(ValueId, Index)| {
                     other.0 == value && self.follows(&offset, &other.1, outer.last())
                 };
-                if seen.iter().any(twin) || added[number].len() == MOST_STREAMS {
+                if seen.iter().any(leads) || added[number].len() == MOST_RUNS {
                     continue;
                 }
                 let bytes = self.flow[value].dtype.bytes() as f64;
@@ -79,12 +79,12 @@ impl Prefetcher<'_> {
     /// Where the lanes' rows lie end to end, the busiest pass fetches those of a later vector.
     fn across(&self, rows: &mut Loop) {
         let mut passes: Vec<&mut Loop> = loops_mut(&mut rows.body).collect();
-        let mut streams: Vec<_> =
-            passes.iter().flat_map(|pass| self.streams(&pass.body, pass.var)).collect();
-        streams.dedup();
+        let mut runs: Vec<_> =
+            passes.iter().flat_map(|pass| self.runs(&pass.body, pass.var)).collect();
+        runs.dedup();
         let Some(busiest) = passes.iter_mut().max_by_key(|pass| self.work(pass)) else { return };
         let (var, length) = (busiest.var, busiest.end.clone() - &busiest.start);
-        for (value, offset) in streams.into_iter().take(MOST_STREAMS) {
+        for (value, offset) in runs.into_iter().take(MOST_RUNS) {
             if offset.stride(rows.var).is_some_and(|row| length == row.into())
                 && offset.vars().contains(var)
             {
@@ -104,10 +104,9 @@ impl Prefetcher<'_> {
                     .stride(inner.var)
                     .is_some_and(|row| self.schedule.space.bounds.typical(&row) >= NEAR as f64)
             };
-            let streams =
-                self.streams(&inner.body, columns).into_iter().filter(|stream| far(&stream.1));
+            let runs = self.runs(&inner.body, columns).into_iter().filter(|run| far(&run.1));
             let rows = self.distance / 64.0;
-            let hints = streams.take(MOST_STREAMS).map(|(value, offset)| Item::Prefetch {
+            let hints = runs.take(MOST_RUNS).map(|(value, offset)| Item::Prefetch {
                 value,
                 offset: self.later(&offset, inner.var, rows),
             });
@@ -131,7 +130,7 @@ impl Prefetcher<'_> {
     }
 
     /// The runs of large buffers along a loop that the items take through the cache, the furthest first.
-    fn streams(&self, items: &[Item], along: Var) -> Vec<(ValueId, Index)> {
+    fn runs(&self, items: &[Item], along: Var) -> Vec<(ValueId, Index)> {
         let bounds = &self.schedule.space.bounds;
         let accesses = items.iter().filter_map(|item| match item {
             Item::Compute(id) if self.schedule.insts[*id].args.is_empty() => {
@@ -149,15 +148,15 @@ impl Prefetcher<'_> {
             | Item::Prefetch { .. }
             | Item::Loop(_) => None,
         });
-        let mut streams: Vec<(ValueId, Index)> = accesses
+        let mut runs: Vec<(ValueId, Index)> = accesses
             .filter(|(value, offset)| {
                 offset.stride(along).is_some_and(|stride| stride.is(1))
                     && (bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES)
             })
             .map(|(value, offset)| (value, offset.clone()))
             .collect();
-        streams.sort_by_key(|stream| -(bounds.typical(stream.1.constant()) as i64));
-        streams
+        runs.sort_by_key(|run| -(bounds.typical(run.1.constant()) as i64));
+        runs
     }
 
     /// Whether `offset` reads what `leader` does now, or did a few rows ago.

@@ -26,10 +26,10 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
     let widest = registers.max_by_key(|registers| registers.width())?;
     let (step, width) = (widest.rows, widest.width());
     let copies = |side: fn(&Product) -> &Factor| products.iter().any(|p| side(p).place.is_none());
-    let streams = products.iter().any(|product| product.right.is_spread());
+    let spread = products.iter().any(|product| product.right.is_spread());
     // What is copied should serve many elements of the other operand.
     let (rows, columns, depth) = match (copies(|p| &p.left), copies(|p| &p.right)) {
-        _ if streams => (24, 512, 32),
+        _ if spread => (24, 512, 32),
         (false, true) => (192, 64, 256),
         (true, true) => (96, 128, 256),
         (_, false) => (48, 128, 384),

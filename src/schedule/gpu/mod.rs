@@ -25,8 +25,8 @@ fn tile_transposes(schedule: &mut Schedule, cx: &Context) {
 
 fn unroll_loops(tree: &mut LoopTree, _: &Context) {
     // Parallel and cooperative loops are no loops in the kernel.
-    let joint = tree.work_groups().into_iter().flat_map(|plan| &plan.cooperative);
-    let divided: VarSet = joint.map(|joint| &joint.vars).chain([&tree.schedule.parallel]).collect();
+    let coop = tree.work_groups().into_iter().flat_map(|plan| &plan.cooperative);
+    let divided: VarSet = coop.map(|coop| &coop.vars).chain([&tree.schedule.parallel]).collect();
     unroll::unroll(tree, |inner| match inner.trips {
         _ if divided.contains(inner.var) => 0.0,
         // Only unrolling keeps the 64 lanes of a sum in registers.

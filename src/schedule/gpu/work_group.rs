@@ -8,8 +8,8 @@ use crate::index::{Index, Var, VarSet};
 use crate::knobs::Knob;
 use crate::machine::Machine;
 use crate::schedule::{
-    Context, CooperativeLoop, Distribution, Free, Layout, LoopTree, Operation, Schedule, Tiling,
-    WorkGroupPlan,
+    Assignment, Context, CooperativeLoop, Distribution, Free, LoopTree, Operation, Schedule,
+    Tiling, WorkGroupPlan,
 };
 
 /// With fewer tasks than this, thread groups are worth having even where their reads are strided.
@@ -165,42 +165,42 @@ fn cooperate(
     let mut cooperative: Vec<CooperativeLoop> =
         demands.iter().map(|demand| outline(schedule, demand, lanes)).collect();
     let (mut least, mut wanted) = (1, 1);
-    for (joint, demand) in cooperative.iter().zip(demands) {
-        let most = schedule.space.bounds.most(&joint.rounds) as usize;
+    for (coop, demand) in cooperative.iter().zip(demands) {
+        let most = schedule.space.bounds.most(&coop.rounds) as usize;
         let members = |each: usize| most.div_ceil(each).min(limit.max(LANES)).next_power_of_two();
-        let block = members(joint.lanes).min(LANES / joint.lanes);
+        let block = members(coop.lanes).min(LANES / coop.lanes);
         least = least.max(if demand.ordered { block } else { 1 });
         wanted = wanted.max(match demand {
             Demand { ordered: true, .. } => block * members(BLOCK),
-            Demand { pairs: true, .. } | Demand { accumulates: true, .. } => members(joint.lanes),
-            _ if schedule.is_tiled() => members(joint.lanes),
-            _ => members(vectors * joint.lanes).max(members(joint.lanes).min(32)),
+            Demand { pairs: true, .. } | Demand { accumulates: true, .. } => members(coop.lanes),
+            _ if schedule.is_tiled() => members(coop.lanes),
+            _ => members(vectors * coop.lanes).max(members(coop.lanes).min(32)),
         });
     }
     let thread_group = if scans { SCANNING_MEMBERS } else { wanted.min(limit) };
     if thread_group < least || thread_group > limit {
         return None;
     }
-    for (joint, demand) in cooperative.iter_mut().zip(demands) {
+    for (coop, demand) in cooperative.iter_mut().zip(demands) {
         let (most, block) = (
-            schedule.space.bounds.most(&joint.rounds) as usize,
-            thread_group.min(LANES / joint.lanes),
+            schedule.space.bounds.most(&coop.rounds) as usize,
+            thread_group.min(LANES / coop.lanes),
         );
         let steps = |each: usize| most.div_ceil(each).min(STEPS);
-        (joint.layout, joint.steps, joint.round) = if demand.pairs {
-            (Layout::Pairs, 1, thread_group)
-        } else if demand.ordered || schedule.scanned.contains(joint.vars[0]) {
-            (Layout::Blocks(block), steps(LANES), thread_group / block * BLOCK)
+        (coop.assignment, coop.steps, coop.round) = if demand.pairs {
+            (Assignment::Pairs, 1, thread_group)
+        } else if demand.ordered || schedule.scanned.contains(coop.vars[0]) {
+            (Assignment::Blocks(block), steps(LANES), thread_group / block * BLOCK)
         } else {
             (
-                Layout::Plain,
-                steps(thread_group * joint.lanes),
-                steps(thread_group * joint.lanes) * thread_group * joint.lanes,
+                Assignment::Plain,
+                steps(thread_group * coop.lanes),
+                steps(thread_group * coop.lanes) * thread_group * coop.lanes,
             )
         };
-        joint.rounds =
-            if most <= joint.round { 1.into() } else { joint.rounds.ceil_div(joint.round as i64) };
-        if (demand.accumulates && !joint.rounds.is(1)) || (scans && joint.lanes != lanes) {
+        coop.rounds =
+            if most <= coop.round { 1.into() } else { coop.rounds.ceil_div(coop.round as i64) };
+        if (demand.accumulates && !coop.rounds.is(1)) || (scans && coop.lanes != lanes) {
             return None;
         }
     }
@@ -244,6 +244,6 @@ fn outline(schedule: &Schedule, demand: &Demand, lanes: usize) -> CooperativeLoo
         steps: 1,
         round: 1,
         rounds: most,
-        layout: Layout::Plain,
+        assignment: Assignment::Plain,
     }
 }

@@ -28,7 +28,7 @@ fn assert_caught(text: &str, change: impl Fn(Passes) -> Passes, fault: &str) {
             .unwrap_or_else(|| panic!("{target:?} misses `{fault}` in {text}"));
         let message = error.message();
         assert!(
-            message.contains("after pass `faulty`") && message.contains(fault),
+            message.contains("after `faulty`") && message.contains(fault),
             "{target:?}, {text}: {message}"
         );
     }
@@ -160,4 +160,15 @@ fn a_reduction_that_is_starved_or_read_too_soon_is_caught() {
         |tree, _| each_loop(&mut tree.body, &mut |inner| inner.lanes = 4),
         "is in another",
     );
+}
+
+#[test]
+fn a_reduction_or_a_panel_that_outruns_its_block_is_caught() {
+    let unconfined = |schedule: &mut Schedule, _: &Context| {
+        let fed = schedule.insts.values().flat_map(|inst| inst.op.loops());
+        fed.for_each(|var| drop(schedule.loop_bounds.remove(var)));
+    };
+    for text in ["input x: f32[300000]; output s = sum(x)", COLUMNS, PRODUCT, TRANSPOSE] {
+        after_tiling(text, unconfined, "do not feed");
+    }
 }

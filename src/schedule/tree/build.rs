@@ -195,12 +195,8 @@ impl Builder<'_> {
             }
             items.extend(pass.feeds.iter().map(|&id| Item::Begin(id)));
             self.partition(&mut items, open, pass.var, pass.goals);
-            for id in pass.feeds.into_iter().filter(|&id| {
-                matches!(
-                    self.schedule.insts[id].op,
-                    Operation::Reduce { .. } | Operation::Chain { .. }
-                )
-            }) {
+            for id in pass.feeds.into_iter().filter(|&id| self.schedule.insts[id].op.is_reduction())
+            {
                 ready(&mut items, Item::End(id), id);
             }
         }

@@ -48,12 +48,12 @@ pub(crate) struct CooperativeLoop {
     /// The elements in a round, and the rounds.
     pub round: usize,
     pub rounds: Dim,
-    pub layout: Layout,
+    pub assignment: Assignment,
 }
 
 /// Which elements of a round each member takes.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Layout {
+pub(crate) enum Assignment {
     /// Each step takes the next elements.
     Plain,
     /// As a sum's order wants: this many members hold the 64 lanes of one block.
@@ -74,24 +74,24 @@ impl Distribution {
     /// What a point where a loop is partitioned must be a multiple of, if it may be at all.
     pub(super) fn granule(&self, schedule: &Schedule, var: Var) -> Option<usize> {
         let Distribution::WorkGroups(plan) = self else { return Some(1) };
-        if plan.barriers && plan.cooperative.iter().all(|joint| !joint.vars.contains(&var)) {
+        if plan.barriers && plan.cooperative.iter().all(|coop| !coop.vars.contains(&var)) {
             return None;
         }
-        let ending = plan.cooperative.iter().filter(|joint| joint.vars.last() == Some(&var));
+        let ending = plan.cooperative.iter().filter(|coop| coop.vars.last() == Some(&var));
         let own = if schedule.parallel.last() == Some(&var) { plan.lanes } else { 1 };
-        ending.map(|joint| joint.lanes).chain([own]).max()
+        ending.map(|coop| coop.lanes).chain([own]).max()
     }
 }
 
 impl WorkGroupPlan {
     /// The cooperative loop that runs exactly these loops.
     pub fn running(&self, vars: &[Var]) -> Option<&CooperativeLoop> {
-        self.cooperative.iter().find(|joint| joint.vars == vars)
+        self.cooperative.iter().find(|coop| coop.vars == vars)
     }
 
     /// The one whose outermost loop this is.
     pub fn beginning_with(&self, var: Var) -> Option<&CooperativeLoop> {
-        self.cooperative.iter().find(|joint| joint.vars[0] == var)
+        self.cooperative.iter().find(|coop| coop.vars[0] == var)
     }
 
     /// The lengths of the grid of tasks.

@@ -9,7 +9,7 @@ mod verify;
 
 use kfuse_ir::Dim;
 
-pub(crate) use distribution::{CooperativeLoop, Distribution, Layout, Share, WorkGroupPlan};
+pub(crate) use distribution::{Assignment, CooperativeLoop, Distribution, Share, WorkGroupPlan};
 
 use super::{Free, Schedule};
 use crate::flow::ValueId;

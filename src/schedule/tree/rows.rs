@@ -54,10 +54,10 @@ impl Builder<'_> {
                 (!self.schedule.loop_bounds.contains_key(&var)).then_some(budget)
             }
             Distribution::WorkGroups(plan) => {
-                let joint = plan.running(&[var]).filter(|joint| joint.rounds.is(1))?;
+                let coop = plan.running(&[var]).filter(|coop| coop.rounds.is(1))?;
                 // Half the room at most, which leaves registers for the loads that are in flight.
                 let (most_bytes, room) = (REGISTER_BYTES / 2, REGISTER_BYTES);
-                Some(Budget { held: joint.steps * joint.lanes, most_bytes, room, reload: FAR_LOAD })
+                Some(Budget { held: coop.steps * coop.lanes, most_bytes, room, reload: FAR_LOAD })
             }
         }
     }

@@ -1,6 +1,6 @@
 //! The text form of a loop tree.
 
-use super::{CooperativeLoop, Distribution, Item, Layout, Loop, LoopTree, StoreMode};
+use super::{Assignment, CooperativeLoop, Distribution, Item, Loop, LoopTree, StoreMode};
 use crate::flow::Labels;
 use crate::stage::{indented, list};
 
@@ -56,7 +56,7 @@ impl LoopTree {
     fn kind(&self, inner: &Loop) -> String {
         let (mut lanes, mut kind) = (inner.lanes, "");
         if let Some(plan) = self.work_groups() {
-            if plan.cooperative.iter().any(|joint| joint.vars.contains(&inner.var)) {
+            if plan.cooperative.iter().any(|coop| coop.vars.contains(&inner.var)) {
                 return ", cooperative".to_owned();
             } else if self.schedule.parallel.last() == Some(&inner.var) {
                 lanes = plan.lanes;
@@ -69,12 +69,12 @@ impl LoopTree {
     }
 }
 
-fn cooperation(joint: &CooperativeLoop) -> String {
-    let CooperativeLoop { vars, rounds, steps, lanes, .. } = joint;
-    let layout = match joint.layout {
-        Layout::Plain => String::new(),
-        Layout::Blocks(members) => format!(", {members} members to a block"),
-        Layout::Pairs => ", in pairs".to_owned(),
+fn cooperation(coop: &CooperativeLoop) -> String {
+    let CooperativeLoop { vars, rounds, steps, lanes, .. } = coop;
+    let assignment = match coop.assignment {
+        Assignment::Plain => String::new(),
+        Assignment::Blocks(members) => format!(", {members} members to a block"),
+        Assignment::Pairs => ", in pairs".to_owned(),
     };
-    format!("cooperative {}: rounds {rounds}, steps {steps}, lanes {lanes}{layout}", list(vars))
+    format!("cooperative {}: rounds {rounds}, steps {steps}, lanes {lanes}{assignment}", list(vars))
 }

@@ -1,12 +1,12 @@
 //! Checks a loop tree against its schedule: each item has what it uses, and the loops bring every
-//! store and every reduction each of its elements once. It shares no code with the builder.
+//! store and every reduction each of its elements once.
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::Dim;
 
 use super::{Item, Loop, LoopTree, StoreMode};
-use crate::index::{Index, Var, VarSet};
-use crate::region::Inst;
+use crate::index::{Index, Space, Var, VarSet};
+use crate::region::{Inst, Store};
 use crate::schedule::Operation;
 use crate::schedule::passes::in_place::is_unchanged;
 use crate::stage::{Verdict, require};
@@ -30,7 +30,12 @@ enum Progress {
 impl LoopTree {
     pub fn verify(&self) -> Verdict {
         let scope = Scope { vars: self.distribution.given(), ..Scope::default() };
-        self.verify_block(&self.body, scope, &mut SecondaryMap::new())?;
+        self.verify_block(
+            &self.body,
+            scope,
+            &mut self.schedule.space.clone(),
+            &mut SecondaryMap::new(),
+        )?;
         self.schedule.stores.iter().try_for_each(|store| {
             let stores =
                 |item: &Item| matches!(item, Item::Store { value, .. } if *value == store.value);
@@ -40,10 +45,12 @@ impl LoopTree {
         })
     }
 
+    /// In `space`, each open loop has the range of its present part.
     fn verify_block(
         &self,
         items: &[Item],
         mut scope: Scope,
+        space: &mut Space,
         progress: &mut SecondaryMap<Inst, Progress>,
     ) -> Verdict {
         let insts = &self.schedule.insts;
@@ -81,9 +88,10 @@ impl LoopTree {
                         format!("the loops do not feed {id} each element once")
                     })?;
                     let last = later.iter().rposition(|item| contains(item, &feeds));
-                    let has_end =
-                        matches!(insts[id].op, Operation::Reduce { .. } | Operation::Chain { .. });
-                    filling.extend(last.filter(|_| !has_end).map(|last| (id, place + last)));
+                    filling.extend(
+                        last.filter(|_| !insts[id].op.is_reduction())
+                            .map(|last| (id, place + last)),
+                    );
                     advance = Some((id, Progress::Begun));
                 }
                 Item::Feed { into, inst, position } => is(*into, Progress::Begun)
@@ -95,11 +103,16 @@ impl LoopTree {
                 }
                 Item::Store { value, inst, offset, mode } => {
                     is(*inst, Progress::Ready).and(in_scope(offset))?;
-                    let mut stores = self.schedule.stores.iter();
-                    require(
-                        stores.any(|store| (store.value, &store.offset) == (*value, offset)),
-                        || format!("the schedule does not store {value} at {offset}"),
-                    )?;
+                    let is_planned = |store: &Store| {
+                        let planned = &insts[store.inst];
+                        // Partitioning leaves a choice's operand in its place.
+                        let same = planned.value == insts[*inst].value
+                            || matches!(planned.op, Operation::Choose(_));
+                        same && (store.value, &store.offset) == (*value, offset)
+                    };
+                    require(self.schedule.stores.iter().any(is_planned), || {
+                        format!("the schedule does not store {inst} in {value} at {offset}")
+                    })?;
                     let is_there = |&(input, output): &_| {
                         output == *value && is_unchanged(&self.schedule, *inst, input, offset)
                     };
@@ -113,7 +126,7 @@ impl LoopTree {
                     )?;
                 }
                 Item::Prefetch { offset, .. } => in_scope(offset)?,
-                Item::Loop(Loop { var, start, end, lanes, body, .. }) => {
+                Item::Loop(inner @ Loop { var, start, end, lanes, body, range, .. }) => {
                     in_scope(start).and(in_scope(end))?;
                     // It would reuse what the outer loop computed for its own position.
                     require(!scope.vars.contains(*var), || {
@@ -125,7 +138,12 @@ impl LoopTree {
                     let in_vector = scope.in_vector || *lanes > 1;
                     let inside =
                         Scope { vars: scope.vars | *var, innermost: Some(*var), in_vector };
-                    self.verify_block(body, inside, progress)?;
+                    require(self.keeps_bounds(inner, space), || {
+                        format!("the loop {var} does not meet each element of its range")
+                    })?;
+                    let whole = space.set_range(*var, range.clone());
+                    self.verify_block(body, inside, space, progress)?;
+                    space.set_range(*var, whole);
                 }
             }
             let filled = filling
@@ -140,6 +158,19 @@ impl LoopTree {
         Ok(())
     }
 
+    /// Whether a loop runs through just that part of its range which is within the schedule's bounds.
+    fn keeps_bounds(
+        &self,
+        Loop { var, start, end, range: (least, most), .. }: &Loop,
+        space: &Space,
+    ) -> bool {
+        let Some((first, last)) = self.schedule.loop_bounds.get(var).cloned() else {
+            return (start, end) == (&least.into(), &most.into());
+        };
+        *start == if least.is(0) { first } else { space.max(first, least) }
+            && *end == if most == space.extent(*var) { last } else { space.min(last, most) }
+    }
+
     /// Whether one item that `is_wanted` runs at each point of the loops `vars`, and none elsewhere.
     fn visits_once(
         &self,
@@ -151,22 +182,14 @@ impl LoopTree {
         let Some((&var, inner)) = vars.split_first() else {
             return matches!(found[..], [only] if is_wanted(only));
         };
-        let (extent, bounds) =
-            (self.schedule.space.extent(var), self.schedule.loop_bounds.get(&var));
         let mut reached = Dim::default();
         let each_follows = found.iter().all(|item| {
             let Item::Loop(part) = item else { return false };
             let (least, most) = &part.range;
-            let bounded = match bounds {
-                None => part.start == least.into() && part.end == most.into(),
-                Some((start, end)) => {
-                    (!least.is(0) || part.start == *start) && (most != extent || part.end == *end)
-                }
-            };
             let follows = *least == std::mem::replace(&mut reached, most.clone());
-            part.var == var && follows && bounded && self.visits_once(&part.body, inner, is_wanted)
+            part.var == var && follows && self.visits_once(&part.body, inner, is_wanted)
         });
-        each_follows && reached == *extent
+        each_follows && reached == *self.schedule.space.extent(var)
     }
 }
 

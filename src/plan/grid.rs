@@ -1,0 +1,66 @@
+//! How many work-items a launch has.
+
+use kfuse_ir::Dim;
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::op::Op;
+
+use crate::flow::{Flow, Step};
+use crate::machine::op_cost;
+use crate::region::Region;
+use crate::schedule::{Distribution, LoopTree};
+
+/// Below this many bytes for each, more work-items cost more than they gain.
+const SHARE_BYTES: i64 = 16 << 10;
+
+pub(crate) enum Grid {
+    /// Work-items alone in their groups: at most `shares`, and fewer where the `effort` is small.
+    Shares {
+        shares: Dim,
+        effort: Dim,
+    },
+    Groups {
+        count: Dim,
+        size: usize,
+    },
+}
+
+impl Grid {
+    pub fn of(flow: &Flow, region: &Region, tree: &LoopTree) -> Grid {
+        match &tree.distribution {
+            Distribution::Ranges(share) => Grid::Shares {
+                shares: share.points.ceil_div(share.grain as i64),
+                effort: effort(flow, region),
+            },
+            Distribution::WorkGroups(plan) => Grid::Groups {
+                count: Dim::product(&plan.grid(&tree.schedule))
+                    .ceil_div(plan.tasks_per_work_group() as i64),
+                size: plan.work_group,
+            },
+        }
+    }
+
+    /// The global size, with at most `most` shares.
+    pub fn work_items(&self, sizes: &Sizes, most: usize) -> usize {
+        match self {
+            Grid::Shares { shares, effort } => {
+                sizes.eval(shares).min(sizes.eval(effort) / SHARE_BYTES).clamp(1, most as i64)
+                    as usize
+            }
+            Grid::Groups { count, size } => sizes.eval(count) as usize * size,
+        }
+    }
+}
+
+/// A measure of the region's work, in bytes of plain copying.
+fn effort(flow: &Flow, region: &Region) -> Dim {
+    let each = region.members.iter().map(|&id| &flow[id]).map(|value| match value.step {
+        Step::Op(Op::Map(op)) => value.count() * op_cost(op, value.dtype) as i64,
+        Step::Product { axis, .. } => value.count() * &flow[value.args[0]].shape[axis],
+        Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
+        | Step::Blocks { .. }
+        | Step::Pairs { .. } => flow[value.args[0]].bytes(),
+        Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
+        | Step::Op(Op::View(_) | Op::Concat(_) | Op::Gather(..)) => value.bytes(),
+    });
+    each.fold(Dim::default(), |sum, effort| sum + effort)
+}
