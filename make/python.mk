@@ -20,11 +20,12 @@ test-python:
 	$(MAKE) python-package BESIDE_THE_BUILD=lint-python-package
 	cd python && ../$(PYTHON_ENV)/bin/pytest --quiet -n 2 --dist worksteal $(ARGS)
 
-# Times calls from Python beside `kfuse bench`, and a transformer block beside PyTorch's own.
+# Times calls from Python beside `kfuse bench`, tracing, and a transformer block beside PyTorch's own.
 bench-python:
 	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
 	$(CARGO) build --release
 	$(PYTHON_ENV)/bin/python python/benches/calls.py $(BUILT)/release/kfuse
+	$(PYTHON_ENV)/bin/python python/benches/tracing.py
 	$(PYTHON_ENV)/bin/python python/benches/training.py
 
 lint: lint-python-crate

@@ -60,9 +60,10 @@ pub use {
 };
 #[doc(hidden)]
 pub use {
-    build::elementwise::ELEMENTWISE,
+    build::{Literal, OperandForm, elementwise::ELEMENTWISE},
     limits::MAX_ELEMENTS,
     shape::{broadcast_shapes, checked_product, infer_length, position},
     suggest::did_you_mean,
     tensor::{Memory, byte_count, check_length},
+    text::Item,
 };

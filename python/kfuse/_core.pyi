@@ -10,6 +10,9 @@ _Array = NDArray[Any]
 _Arrays = list[tuple[str, _Array]]
 _Sizes = list[tuple[str, int]]
 _Ports = list[tuple[str, str, list[int | Dim]]]
+_Length = int | Dim
+_Call = tuple[str, tuple[Any, ...], tuple[tuple[str, Any], ...]]
+_Input = tuple[str, str, Sequence[_Length]]
 _Sink = Callable[[int, int, _Arrays], None]
 
 __version__: str
@@ -19,6 +22,22 @@ def empty_cache() -> None: ...
 def upload(array: _Array, device: str | None) -> DeviceTensor: ...
 def in_default_mode(function: Callable[[_A], _R], argument: _A) -> _R: ...
 def overlaps(left: Sequence[_Array], right: Sequence[_Array]) -> list[tuple[int, int]]: ...
+def infer(call: _Call, operands: Sequence[_Input]) -> tuple[str, list[_Length]]: ...
+def build(
+    inputs: Sequence[_Input],
+    steps: Sequence[tuple[_Call, list[int], str, bool]],
+    outputs: Sequence[tuple[str, int]],
+) -> Graph: ...
+def einsum_destinations(subscripts: str, ranks: list[int]) -> list[int] | None: ...
+def clip_slice(
+    bounds: Sequence[_Length | None],
+    step: int,
+    length: _Length,
+    is_less: Callable[[_Length, _Length], Any],
+) -> list[_Length | None]: ...
+
+class Operand:
+    def __new__(cls, position: int) -> Operand: ...
 
 class DeviceTensor:
     @property

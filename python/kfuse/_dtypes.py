@@ -14,11 +14,14 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = (np.dtype(np.float16), BFLOAT16, np.dtype(np.float32), np.dtype(np.float64))
 INTEGERS = tuple(np.dtype(f"{kind}{width}") for kind in "iu" for width in (1, 2, 4, 8))
 BY_NAME: dict[str, DType] = {dtype.name: dtype for dtype in (BOOL, *INTEGERS, *FLOATS)}
+# `dtype.name` takes microseconds.
+NAMES: dict[DType, str] = {dtype: name for name, dtype in BY_NAME.items()}
 
 
 def supported(dtype: Any) -> DType:
     """The dtype that `dtype` means, in the machine's byte order, if kfuse has it."""
-    name = np.dtype(dtype).name
+    meant = np.dtype(dtype)
+    name = NAMES.get(meant) or meant.name
     if name not in BY_NAME:
         raise UnsupportedError(f"kfuse has bools, integers and floats up to 64 bits, not {name}")
     return BY_NAME[name]

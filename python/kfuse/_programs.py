@@ -1,22 +1,20 @@
 """Lets the traces of a function share compiled graphs, where they differ only in constants."""
 
 import contextlib
-import re
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._core import Dim
 from ._errors import GraphError
 from ._executable import Executable, Settings
 from ._ties import GUESSES, Tie
 from ._trace.context import Trace
-from ._trace.draft import Value
+from ._trace.draft import Call, Value
 
 _MOST_FORMS = 256
 _MOST_OF_A_FORM = 256
-# Not negative, and no part of a name, a float or an operand's place.
-_WHOLE_NUMBER = re.compile(r"(?<![\w.{+-])(\d+)(?![\w.}])")
 
 
 class _Entry(NamedTuple):
@@ -50,54 +48,53 @@ class _Form:
             if value in self.places
         }
         self.numbers: list[int] = []
-        # For each value, the text around its numbers.
-        self._texts: list[list[str]] = []
+        # For each number, the place of the value that has it.
+        self._owners: list[int] = []
         steps: list[Hashable] = []
-        for value in self.order:
-            is_given = value.expression is None or value in trace.literals
-            text = ", ".join(map(str, value.shape)) if is_given else str(value.expression)
+        for place, value in enumerate(self.order):
+            is_given = value.call is None or value in trace.literals
+            form = value.shape if is_given else value.call
             # Named sizes that the function itself has worked with are left as they are.
-            parts = [text] if trace.sizes else _WHOLE_NUMBER.split(text)
-            self.numbers += map(int, parts[1::2])
-            self._texts.append(parts[::2])
+            if not trace.sizes:
+                form = _with_numbers(form, self._set_apart)
+                self._owners += [place] * (len(self.numbers) - len(self._owners))
             label = "captured" if value in trace.literals else value.label
             operands = () if is_given else map(self.places.get, value.operands)
-            steps.append((label, value.dtype, is_given, *parts[::2], *operands))
+            # As text, 1 is not 1.0, 0.0 is not -0.0, and NaN is NaN.
+            steps.append((label, value.dtype, is_given, repr(form), *operands))
         self.key = tuple(steps), tuple(self.places[value] for value in results)
+
+    def _set_apart(self, number: int) -> int:
+        self.numbers.append(number)
+        return 0
 
     def keep_literals(self, kept: Collection[int]) -> None:
         """Makes inputs of the others."""
         for i in self.literals.keys() - kept:
             value = self.order[i]
-            value.label, value.expression, value.operands = "captured", None, ()
+            value.label, value.call, value.operands = "captured", None, ()
             shape: Any = value.shape
             self.trace.arrays[value] = np.broadcast_to(self.trace.literals[value], shape).copy()
 
     def entry(self, ties: dict[int, Tie], kept: Collection[int], settings: Settings) -> _Entry:
         """With named sizes for the numbers in `ties`, and the literals at the places `kept`."""
-        draft, words = self.trace.draft, list(map(str, self.numbers))
-        names = {base: str(draft.size()) for base in sorted({tie.base for tie in ties.values()})}
-        for place, (base, scale, offset) in ties.items():
-            is_plain = (scale, offset) == (1, 0)
-            words[place] = names[base] if is_plain else f"({scale} * {names[base]} + {offset})"
-        before = [(value.shape, value.expression) for value in self.order]
-        rest = iter(words)
-        for i, (value, parts) in enumerate(zip(self.order, self._texts, strict=True)):
-            text: Any = parts[0] + "".join(next(rest) + part for part in parts[1:])
-            if value.expression is None:
-                value.shape = (text,)
-            elif i not in kept:
-                value.expression = text
-        try:
-            graph, inputs, outputs = draft.finish(self.results)
-        finally:
-            for value, old in zip(self.order, before, strict=True):
-                value.shape, value.expression = old
+        draft = self.trace.draft
+        sizes = {base: draft.size() for base in sorted({tie.base for tie in ties.values()})}
+        dims = {place: _tied(sizes[tie.base], tie) for place, tie in ties.items()}
+        rest = (dims.get(place, number) for place, number in enumerate(self.numbers))
+        calls, shapes = {}, {}
+        for i in dict.fromkeys(self._owners) if ties else ():
+            value = self.order[i]
+            if value.call is None or i in kept:
+                shapes[value] = _with_numbers(value.shape, lambda _: next(rest))
+            else:
+                calls[value] = Call(*_with_numbers(value.call, lambda _: next(rest)))
+        graph, inputs, outputs = draft.finish(self.results, calls, shapes)
         return _Entry(
             Executable(graph, settings),
             self.numbers,
             ties,
-            {name: base for base, name in names.items()},
+            {str(size): base for base, size in sizes.items()},
             {i: self.literals[i] for i in kept},
             {self.places[value]: name for value, name in inputs.items()},
             outputs,
@@ -105,8 +102,29 @@ class _Form:
 
     def literals_with(self, places: Collection[int]) -> set[int]:
         """The literals whose shapes have one of these numbers."""
-        owners = [i for i, parts in enumerate(self._texts) for _ in parts[1:]]
-        return {owners[place] for place in places} & self.literals.keys()
+        return {self._owners[place] for place in places} & self.literals.keys()
+
+
+def _with_numbers(items: Any, replace: Callable[[int], Any]) -> tuple[Any, ...]:
+    """Replaces the whole numbers that are not negative, at any depth and in order."""
+    replaced = []
+    for item in items:
+        if type(item) is int and item >= 0:
+            item = replace(item)
+        elif type(item) is tuple:
+            item = item and _with_numbers(item, replace)
+        elif type(item) is slice:
+            item = slice(*_with_numbers((item.start, item.stop, item.step), replace))
+        replaced.append(item)
+    return tuple(replaced)
+
+
+def _tied(size: Dim, tie: Tie) -> Dim | int:
+    scaled = Dim.combine("*", size, tie.scale)
+    dim = scaled and Dim.combine("+", scaled, tie.offset)
+    if dim is None:
+        raise GraphError(f"{tie.scale} * {size} + {tie.offset} is too large for a length")
+    return dim
 
 
 class Programs:

@@ -75,7 +75,7 @@ class Traced:
         try:
             leaves = self._stand_ins(trace, call, ties)
             before = {i: leaves[i].value for i in call.arrays}
-            with refusing_exact_types():
+            with refusing_exact_types(trace):
                 returned, self._structure = run.perform(trace, leaves)
             wanted = [*returned, *run.stored()]
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}

@@ -6,12 +6,13 @@ use pyo3::prelude::*;
 
 #[pyclass(frozen, eq, hash, from_py_object, module = "kfuse._core")]
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Dim(kfuse::Dim);
+pub struct Dim(pub kfuse::Dim);
 
 #[derive(FromPyObject, IntoPyObject)]
 pub enum Length {
-    Named(Dim),
+    // The common one is first, as each that does not fit costs an exception.
     Fixed(i64),
+    Named(Dim),
 }
 
 impl From<kfuse::Dim> for Length {

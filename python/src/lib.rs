@@ -2,6 +2,7 @@
 //! `kfuse/_core.pyi` declares it. The GIL is released around whatever builds, runs or copies.
 
 mod array;
+mod builder;
 mod device;
 mod dim;
 mod error;
@@ -19,6 +20,7 @@ mod _core {
     #[pymodule_export]
     use crate::{
         array::overlaps,
+        builder::{Operand, build, clip_slice, einsum_destinations, infer},
         device::{DeviceTensor, devices, empty_cache, upload},
         dim::Dim,
         float_mode::in_default_mode,

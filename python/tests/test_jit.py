@@ -1,6 +1,7 @@
 """Calls of `jit` functions: when they trace and build, and how arrays go in and out."""
 
 import collections
+import contextlib
 import dataclasses
 import gc
 import math
@@ -322,3 +323,45 @@ def test_the_gil_is_released_during_a_run():
     finally:
         sys.setswitchinterval(interval)
         other.join()
+
+
+@pytest.mark.parametrize(
+    ("operation", "message"),
+    [
+        (np.add, "add: the shapes of `wide` (f32[2, 3]) and `flat` (f32[4]) do not broadcast"),
+        (np.matmul, "matmul: the rows of `wide` (f32[2, 3]) have length 3, and the columns of"),
+        (lambda a, b: np.stack([a, b]), "stack: `wide` (f32[2, 3]) and `flat` (f32[4]) must"),
+        (lambda a, b: np.einsum("ij,j", a, b), "einsum: `j` has length 4 in `flat` (f32[4])"),
+    ],
+)
+def test_a_clash_of_shapes_names_the_variables_and_no_line(operation, message):
+    def function(x, y):
+        wide = x * 2
+        flat = y + 1
+        return operation(wide, flat)
+
+    with pytest.raises(kfuse.GraphError) as raised:
+        interpreted(function)(sample((2, 3)), sample(4))
+    assert str(raised.value).startswith(message)
+
+
+def test_trace_and_profile_functions_keep_working():
+    def function(x):
+        return np.tanh(x + 1)
+
+    for install in (sys.settrace, sys.setprofile):
+        entered = set()
+        install(lambda frame, *_, entered=entered: entered.add(frame.f_code.co_name))
+        try:
+            interpreted(function)(sample(3))
+        finally:
+            install(None)
+        assert {"function", "op"} <= entered
+
+    def recovering(x):
+        with contextlib.suppress(ValueError):
+            x.reshape(7)
+        return (lambda y: y if type(y) is np.ndarray else -y)(x + 1)
+
+    with pytest.raises(kfuse.UnsupportedError, match="isinstance"):
+        interpreted(recovering)(sample(3))

@@ -38,14 +38,33 @@ STORED = [
     b"ckfuse._pickling\nrestore\n(I1\nVgraph\nVinput x: f64[]; output y = -x\nNNI01\ntR.",
     b"ckfuse._pickling\nrestore\n(I1\nVfunction\nC\x11cnumpy\nnegative\n.NNNI01\ntR.",
     b"ckfuse._pickling\nrestore\n(I1\nVinner function\ncnumpy\nnegative\nNNI01\ntR.",
+    b"\x80\x04\x95Y\x00\x00\x00\x00\x00\x00\x00\x8c\x0fkfuse._pickling\x94\x8c\x07restore\x94\x93"
+    b"\x94(K\x01\x8c\x08function\x94C!\x80\x05\x95\x16\x00\x00\x00\x00\x00\x00\x00\x8c\x05numpy\x94"
+    b"\x8c\x08negative\x94\x93\x94.\x94NNN\x88t\x94R\x94.",
+    b"\x80\x04\x95h\x00\x00\x00\x00\x00\x00\x00\x8c\x0fkfuse._pickling\x94\x8c\x07restore\x94\x93"
+    b'\x94(K\x01\x8c\x05model\x94C4\x08\x0e:*\n\x0b\n\x01x\x12\x01y"\x03Neg\x12\x01gZ\x0b\n\x01x'
+    b"\x12\x06\n\x04\x08\x0b\x12\x00b\x0b\n\x01y\x12\x06\n\x04\x08\x0b\x12\x00B\x04\n\x00\x10\r"
+    b"\x94NN\x88t\x94R\x94.",
 ]
+STORED_ARRAY = (
+    b"\x80\x04\x95\xc1\x00\x00\x00\x00\x00\x00\x00\x8c\x0fkfuse._pickling\x94\x8c\x07restore\x94\x93"
+    b"\x94K\x01\x8c\x0cdevice array\x94\x8c\x16numpy._core.multiarray\x94\x8c\x0c_reconstruct\x94"
+    b"\x93\x94\x8c\x05numpy\x94\x8c\x07ndarray\x94\x93\x94K\x00\x85\x94C\x01b\x94\x87\x94R\x94(K\x01)"
+    b"h\x07\x8c\x05dtype\x94\x93\x94\x8c\x02f8\x94\x89\x88\x87\x94R\x94(K\x03\x8c\x01<\x94NNNJ\xff"
+    b"\xff\xff\xffJ\xff\xff\xff\xffK\x00t\x94b\x89C\x08\x00\x00\x00\x00\x00\x00\x00\xc0\x94t\x94b\x87"
+    b"\x94R\x94."
+)
 
 
 @pytest.mark.parametrize("stored", STORED)
 def test_stored_pickles_open_and_later_ones_are_refused(stored):
     assert_same_bits(pickle.loads(stored)(np.array(2.0)), -2.0)
     with pytest.raises(kfuse.UnsupportedError, match="later release"):
-        pickle.loads(stored.replace(b"(I1", b"(I999"))
+        pickle.loads(stored.replace(b"(I1", b"(I999").replace(b"(K\x01", b"(K\xff"))
+
+
+def test_a_stored_device_array_opens():
+    assert_same_bits(pickle.loads(STORED_ARRAY), -2.0)
 
 
 def test_a_pickle_names_nothing_private_but_its_reader():

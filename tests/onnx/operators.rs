@@ -98,6 +98,7 @@ fn einsum_broadcasts_contracts_and_takes_diagonals() {
          r = Einsum x y equation=ij,j->ji | [[1], [2]] | [1, 10] => i64[2, 2] 1 2 10 20
          r = Einsum x y equation=i,j->i | [inf, -1] | zeros(0) => f32[2] 0.0 0.0
          r = Einsum x y equation=i,i | [0.1] | [16777216.0, -16777215] => f32[] 0.1
+         r = Einsum x y z equation=i,i,i | [-1.0, 1.000244140625] | [1, 1.000244140625] | [1.0] => f32[] 0.00048828125
          r = Einsum x equation=ii->i | ones([2, 3]) => Einsum node `r`: the shapes [2] and [3] do not broadcast
          r = Einsum x equation=ii->i | ones([1, 3]) => Einsum node `r`: `x` (f32[1, 3]) has no such diagonal
          r = Einsum x equation=...i->i | [[1]] => Einsum node `r`: the output needs `...`, as those axes are never summed over

@@ -7,6 +7,15 @@ use crate::equation::{Equation, Index};
 use crate::shape::broadcast_dims;
 use crate::{DType, Dim, Error, Result, checked_product};
 
+/// The form that each operand takes first. It decides the order of some sums, and nothing else.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OperandForm {
+    /// Axes of length 1 stay and broadcast, and a diagonal is last, as with NumPy's `diagonal`.
+    Broadcast,
+    /// Axes of length 1 go, and a diagonal takes the place of its first axis.
+    Squeezed,
+}
+
 impl Builder {
     /// NumPy's `einsum`, as in `g.einsum("ij,jk->ik", &[a, b])`. The operands' types promote.
     ///
@@ -17,30 +26,36 @@ impl Builder {
             let operands =
                 self.promote("einsum", operands.iter().map(|&x| x.into()).collect(), false)?;
             let ranks: Vec<usize> = operands.iter().map(|x| x.rank()).collect();
-            let equation = Equation::parse(subscripts, &ranks);
-            Ok(self.contract(&equation.map_err(|error| error.within("einsum"))?, &operands))
+            let equation = Equation::parse(subscripts, &ranks).map_err(|e| e.within("einsum"))?;
+            Ok(self.contract(&equation, &operands, OperandForm::Broadcast))
         })
     }
 
     /// As [`Builder::einsum`], for operands of one type with the ranks that the equation has.
     #[doc(hidden)]
-    pub fn contract<'g>(&'g self, equation: &Equation, operands: &[Value<'g>]) -> Value<'g> {
+    pub fn contract<'g>(
+        &'g self,
+        equation: &Equation,
+        operands: &[Value<'g>],
+        form: OperandForm,
+    ) -> Value<'g> {
         self.attempt(|| {
             let (Equation { inputs, output }, dtype) = (equation, operands[0].dtype());
             let uses = uses(inputs, operands).map_err(|error| error.within("einsum"))?;
             let wide = if equation.destinations().is_some() { dtype } else { dtype.computed() };
-            let term = |i: usize| Term::new(operands[i].astype(wide), &inputs[i]);
-            let mut total = term(0)?;
+            let term = |i: usize| Term::new(operands[i].astype(wide), &inputs[i], form);
+            let (mut total, mut summed_last) = (term(0)?, inputs[0].clone());
             for i in 1..operands.len() {
                 let later = |index: &Index| output.contains(index) || uses[index].last > i;
-                total = total.times(term(i)?, &later)?;
+                (total, summed_last) = total.times(term(i)?, &later)?;
             }
-            let mut result = total.keeping(&|index| output.contains(index))?.ordered(output);
+            let shape: Vec<&Dim> = output.iter().map(|index| &uses[index].length).collect();
+            let total = total.keeping(&|index| output.contains(index))?;
+            let mut result = total.ordered(output).reshape(shape);
             // A sum of no terms is 0, even where it is taken first and then multiplied by infinity.
-            for (index, Use { length, first, last }) in &uses {
-                let is_last_step = last + 1 == operands.len() && (first < last || *last == 0);
-                let may_be_empty = !output.contains(index) && length.bounds().0 <= 0;
-                if dtype.is_float() && may_be_empty && !is_last_step {
+            for (index, Use { length, .. }) in &uses {
+                let is_early = !output.contains(index) && !summed_last.contains(index);
+                if dtype.is_float() && is_early && length.bounds().0 <= 0 {
                     result = self.constant(length.clone(), DType::I64).equal(0).select(0, result);
                 }
             }
@@ -49,10 +64,9 @@ impl Builder {
     }
 }
 
-/// The length of an index, and the first and the last operand that has it.
+/// The length of an index, and the last operand that has it.
 struct Use {
     length: Dim,
-    first: usize,
     last: usize,
 }
 
@@ -64,7 +78,7 @@ fn uses(inputs: &[Vec<Index>], operands: &[Value]) -> Result<BTreeMap<Index, Use
             if (0..axis).any(|other| indices[other] == *index && dims[other] != *length) {
                 return Err(Error::graph(format!("the axes {index} of {x} must have one length")));
             }
-            let known = uses.entry(*index).or_insert(Use { length: 1.into(), first: i, last: i });
+            let known = uses.entry(*index).or_insert(Use { length: 1.into(), last: i });
             let both = broadcast_dims(&known.length, length).cloned().ok_or_else(|| {
                 Error::graph(format!(
                     "{index} has length {length} in {x}, and {} in an earlier operand",
@@ -89,18 +103,24 @@ impl<'g> Term<'g> {
         value.builder.fault().map_or(Ok(Term { value, indices }), Err)
     }
 
-    /// Takes the diagonal where an index repeats, which like NumPy's `diagonal` moves it to the end.
-    fn new(value: Value<'g>, indices: &[Index]) -> Result<Term<'g>> {
-        let mut term = Term::checked(value, indices.to_vec())?;
+    /// An operand, of which it takes the diagonal where an index repeats.
+    fn new(value: Value<'g>, indices: &[Index], form: OperandForm) -> Result<Term<'g>> {
+        let axes = indices.iter().copied().zip(value.shape());
+        let (indices, shape): (Vec<Index>, Vec<Dim>) =
+            axes.filter(|(_, length)| form == OperandForm::Broadcast || !length.is(1)).unzip();
+        let mut term = Term::checked(value.reshape(shape), indices)?;
         while let Some((first, last)) = term.repeat() {
             let (x, mut indices) = (term.value, term.indices);
             let mut along = vec![Dim::from(1); x.rank()];
             along[first] = x.dims()[first].clone();
             let steps = x.builder.arange(&along[first]).reshape(along);
-            let diagonal = x.take_along_axis(steps, last as i64).squeeze(last as i64);
+            let mut diagonal = x.take_along_axis(steps, last as i64).squeeze(last as i64);
             indices.remove(last);
-            indices[first..].rotate_left(1);
-            term = Term::checked(diagonal.moveaxis(first as i64, -1), indices)?;
+            if form == OperandForm::Broadcast {
+                indices[first..].rotate_left(1);
+                diagonal = diagonal.moveaxis(first as i64, -1);
+            }
+            term = Term::checked(diagonal, indices)?;
         }
         Ok(term)
     }
@@ -136,8 +156,13 @@ impl<'g> Term<'g> {
         self.value.permute_dims(&axes.collect::<Vec<_>>()[..])
     }
 
-    /// The product, summed over the indices that nothing `later` needs.
-    fn times(self, other: Term<'g>, later: &dyn Fn(&Index) -> bool) -> Result<Term<'g>> {
+    /// The product, summed over the indices that nothing `later` needs, and those of them that
+    /// were summed over after multiplying.
+    fn times(
+        self,
+        other: Term<'g>,
+        later: &dyn Fn(&Index) -> bool,
+    ) -> Result<(Term<'g>, Vec<Index>)> {
         let x = self.keeping(&|index| later(index) || other.indices.contains(index))?;
         let y = other.keeping(&|index| later(index) || x.indices.contains(index))?;
         let (shared, rows): (Vec<Index>, Vec<Index>) =
@@ -163,6 +188,6 @@ impl<'g> Term<'g> {
             _ => left * right,
         };
         let indices = [batch, rows, columns].concat();
-        Term::checked(product.reshape(lengths(&indices)), indices)
+        Ok((Term::checked(product.reshape(lengths(&indices)), indices)?, depth))
     }
 }

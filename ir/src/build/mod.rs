@@ -29,9 +29,10 @@ use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use axes::{Axes, keepdims};
+pub use einsum::OperandForm;
 pub use index::Subscript;
-pub use operand::Operand;
-pub(crate) use operand::{Kind, Literal};
+pub(crate) use operand::Kind;
+pub use operand::{Literal, Operand};
 pub use shape::PadMode;
 
 use crate::float_mode::in_default_mode;
@@ -226,17 +227,23 @@ impl<'g> Value<'g> {
 
     /// Names it for errors, explanations and kernels. A value keeps its first name.
     pub fn named(self, name: &str) -> Value<'g> {
-        let draft = &mut *self.builder.0.borrow_mut();
         // A printed graph adds a number to some names, which must then still be short enough.
         let name: Arc<str> = name[..name.floor_char_boundary(MAX_NAME_BYTES / 2)].into();
-        for step in draft.labelled..=self.id.index() {
-            draft.body.labels[NodeId::new(step)] = Some(Label { name: name.clone(), exact: false });
-        }
-        draft.labelled = draft.labelled.max(self.id.index() + 1);
-        let label = &mut draft.body.labels[self.id];
+        self.labelled(Some(Label { name: name.clone(), exact: false }));
+        let label = &mut self.builder.0.borrow_mut().body.labels[self.id];
         if !label.as_ref().is_some_and(|label| label.exact) {
             *label = Some(Label { name, exact: true });
         }
+        self
+    }
+
+    /// Labels the nodes up to this one that are not labelled yet.
+    fn labelled(self, label: Option<Label>) -> Value<'g> {
+        let draft = &mut *self.builder.0.borrow_mut();
+        for step in draft.labelled..=self.id.index() {
+            draft.body.labels[NodeId::new(step)] = label.clone();
+        }
+        draft.labelled = draft.labelled.max(self.id.index() + 1);
         self
     }
 

@@ -19,8 +19,10 @@ pub(crate) enum Kind<'g> {
     List(Vec<usize>, Vec<Literal>),
 }
 
+/// A number or a truth value that has no type of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Literal {
+#[allow(missing_docs)]
+pub enum Literal {
     Bool(bool),
     Int(i128),
     Float(f64),

@@ -1,10 +1,8 @@
 //! Copies nodes from a finished graph into a new one, with other operands and dimensions.
 
-use cranelift_entity::EntityRef;
-
 use super::{Builder, Value};
 use crate::Dim;
-use crate::graph::{Body, NodeId};
+use crate::graph::{Body, Label, NodeId};
 
 /// For passes that rebuild a graph. Not part of kfuse's public surface.
 #[doc(hidden)]
@@ -29,11 +27,17 @@ impl Builder {
 impl<'g> Value<'g> {
     /// Gives it, and the unnamed steps on the way to it, the name of node `id` of `from`.
     pub fn labelled_as(self, from: &Body, id: NodeId) -> Value<'g> {
-        let draft = &mut *self.builder.0.borrow_mut();
-        for step in draft.labelled..=self.id.index() {
-            draft.body.labels[NodeId::new(step)] = from.labels[id].clone();
-        }
-        draft.labelled = draft.labelled.max(self.id.index() + 1);
-        self
+        self.labelled(from.labels[id].clone())
+    }
+
+    /// Marks it, and the unnamed steps on the way to it, as steps toward the value with this name.
+    pub fn step_of(self, name: &str) -> Value<'g> {
+        self.labelled(Some(Label { name: name.into(), exact: false }))
+    }
+
+    /// Replaces the name that errors call it by.
+    pub fn renamed(self, name: &str) -> Value<'g> {
+        self.builder.0.borrow_mut().body.labels[self.id] = None;
+        self.named(name)
     }
 }

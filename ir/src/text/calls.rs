@@ -5,6 +5,7 @@ use super::item::{Item, type_names};
 use super::precision::{Floats, evaluate};
 use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
+use crate::float_mode::in_default_mode;
 use crate::op::Reducer;
 use crate::suggest::did_you_mean;
 use crate::{
@@ -143,11 +144,25 @@ pub(super) fn call<'g>(
         let named = named.iter().map(|(key, item)| Ok((*key, item.in_precision(double)?)));
         let (positional, named) =
             (positional.collect::<Result<_>>()?, named.collect::<Result<_>>()?);
-        call_with(Arguments::new(builder, function, positional, named))
+        call_with(Arguments::new(builder, function, positional, named)).map(Item::Value)
     })
 }
 
-fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
+/// For front ends that find functions by name. Not part of kfuse's public surface.
+#[doc(hidden)]
+impl Builder {
+    /// Calls a function of the language. The result may stand for a [fault](Builder::fault).
+    pub fn call_by_name<'g>(
+        &'g self,
+        function: &str,
+        positional: Vec<Item<'g>>,
+        named: Vec<(&str, Item<'g>)>,
+    ) -> Result<Value<'g>> {
+        in_default_mode(|| call_with(Arguments::new(self, function, positional, named)))
+    }
+}
+
+fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Value<'g>> {
     let name = arguments.function;
     let value = if let Some(function) =
         ELEMENTWISE.iter().find(|f| f.names.contains(&name) && name != "clip")
@@ -176,8 +191,7 @@ fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
         );
         return Err(Error::graph(format!("there is no function `{name}`{hint}")));
     };
-    arguments.finish()?;
-    Ok(Item::Value(value))
+    arguments.finish().map(|()| value)
 }
 
 pub(super) fn attribute<'g>(item: &Item<'g>, name: &str) -> Result<Item<'g>> {

@@ -9,7 +9,7 @@ use crate::build::Literal;
 use crate::limits::MAX_NESTING;
 use crate::op::MapOp;
 use crate::suggest::did_you_mean;
-use crate::{DType, Dim, Error, Result, Subscript, position};
+use crate::{DType, Error, Result, Subscript, position};
 
 const CONSTANTS: [&str; 7] = ["true", "false", "inf", "nan", "pi", "None", "newaxis"];
 
@@ -173,34 +173,20 @@ impl<'a, 'g> Parser<'a, 'g> {
         if self.eat("...") {
             return Ok(Subscript::Ellipsis);
         }
+        if matches!(self.peek(0), Token::Symbol("," | "]")) {
+            return self.fail(offset, "expected a subscript".into());
+        }
         let mut parts = vec![self.bound()?];
         while parts.len() < 3 && self.eat(":") {
             parts.push(self.bound()?);
         }
-        let given = |i: usize| {
-            parts.get(i).and_then(Option::as_ref).filter(|item| !matches!(item, Item::None))
-        };
-        let dim = |i: usize| -> Result<Option<Dim>> { given(i).map(Item::dim).transpose() };
-        let subscript = || match &parts[..] {
-            [Some(Item::None)] => Ok(Subscript::NewAxis),
-            // NumPy reads a lone tuple as several subscripts, and a list as positions on one axis.
-            [Some(Item::List(list))] if list.is_tuple => {
-                Err(Error::graph("a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]"))
-            }
-            [Some(item)] if item.is_tensor() || matches!(item, Item::List(_)) => {
-                Ok(Subscript::Take(self.builder.alone(item.operand()?)?))
-            }
-            [Some(item)] => Ok(Subscript::Index(item.dim()?)),
-            [None] => Err(Error::graph("expected a subscript")),
-            _ => Ok(Subscript::slice(dim(0)?, dim(1)?, given(2).map_or(Ok(1), Item::int)?)),
-        };
-        self.at(offset, subscript())
+        self.at(offset, Item::subscript(self.builder, &parts))
     }
 
-    fn bound(&mut self) -> Result<Option<Item<'g>>> {
+    fn bound(&mut self) -> Result<Item<'g>> {
         match self.peek(0) {
-            Token::Symbol(":" | "," | "]") => Ok(None),
-            _ => self.expression().map(Some),
+            Token::Symbol(":" | "," | "]") => Ok(Item::None),
+            _ => self.expression(),
         }
     }
 

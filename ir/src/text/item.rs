@@ -6,10 +6,12 @@ use super::precision::Floats;
 use crate::build::{Kind, Literal};
 use crate::limits::MAX_RANK;
 use crate::suggest::did_you_mean;
-use crate::{DType, Dim, Error, Operand, Result, Value};
+use crate::{Builder, DType, Dim, Error, Operand, Result, Subscript, Value};
 
+/// An argument of one of the language's functions, or any other value of an expression.
 #[derive(Clone)]
-pub(super) enum Item<'g> {
+#[allow(missing_docs)]
+pub enum Item<'g> {
     Value(Value<'g>),
     /// A tensor that is `f32` only for want of a type, and the same computed in `f64`.
     Untyped {
@@ -25,16 +27,17 @@ pub(super) enum Item<'g> {
     None,
 }
 
-pub(super) struct List<'g> {
+pub struct List<'g> {
     pub items: Vec<Item<'g>>,
     /// Whether it has round brackets, or is a shape.
     pub is_tuple: bool,
-    pub floats: Floats,
+    pub(super) floats: Floats,
     depth: usize,
     /// How many items it holds at all depths. Naming a list and repeating the name multiplies it.
     weight: usize,
 }
 
+#[allow(missing_docs)]
 impl<'g> Item<'g> {
     pub fn list(items: Vec<Item<'g>>, is_tuple: bool) -> Result<Item<'g>> {
         let depth = |item: &Item| if let Item::List(list) = item { list.depth } else { 0 };
@@ -157,6 +160,24 @@ impl<'g> Item<'g> {
             Item::Type(dtype) => Ok(*dtype),
             Item::Text(text) => dtype_named(text),
             _ => self.unexpected("a type such as f32"),
+        }
+    }
+
+    /// The subscript that has colons between these parts.
+    pub fn subscript(builder: &'g Builder, parts: &[Item<'g>]) -> Result<Subscript<'g>> {
+        let given = |i: usize| parts.get(i).filter(|item| !matches!(item, Item::None));
+        let dim = |i: usize| given(i).map(Item::dim).transpose();
+        match parts {
+            [Item::None] => Ok(Subscript::NewAxis),
+            // NumPy reads a lone tuple as several subscripts, and a list as positions on one axis.
+            [Item::List(list)] if list.is_tuple => {
+                Err(Error::graph("a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]"))
+            }
+            [item] if item.is_tensor() || matches!(item, Item::List(_)) => {
+                Ok(Subscript::Take(builder.alone(item.operand()?)?))
+            }
+            [item] => Ok(Subscript::Index(item.dim()?)),
+            _ => Ok(Subscript::slice(dim(0)?, dim(1)?, given(2).map_or(Ok(1), Item::int)?)),
         }
     }
 

@@ -9,3 +9,5 @@ mod lex;
 mod parse;
 mod precision;
 mod print;
+
+pub use item::Item;

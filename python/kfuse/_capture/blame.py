@@ -17,6 +17,7 @@ _EXACT = frozenset(
     equal not_equal less less_equal greater greater_equal
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert
     astype bitcast broadcast_to concatenate expand_dims flip reshape squeeze stack take transpose
+    [] []=
     """.split()
 )
 
@@ -33,8 +34,8 @@ def origins(values: list[Value], inputs: Mapping[Value, frozenset[int] | None]) 
         parts = [found[operand] for operand in value.operands] or [inputs.get(value, frozenset())]
         known = [part for part in parts if part is not None]
         # NumPy has no `random_normal` to disagree with.
-        is_traced = len(known) < len(parts) or (value.expression or "").startswith("random_")
-        found[value] = None if is_traced else frozenset().union(*known)
+        is_random = value.call is not None and value.call.function.startswith("random_")
+        found[value] = None if len(known) < len(parts) or is_random else frozenset().union(*known)
     return found
 
 
@@ -49,16 +50,16 @@ def inexact(found: Origins) -> set[int]:
 def overworked(found: Origins) -> set[int]:
     """The leaves that a loop works through element by element, which is no job for a kernel."""
     scalars = {
-        (x.expression, i) for x, leaves in found.items() if not x.shape for i in leaves or ()
+        (repr(x.call), i) for x, leaves in found.items() if not x.shape for i in leaves or ()
     }
     steps = Counter(i for _, i in scalars)
     return {i for i, count in steps.items() if count > _MOST_STEPS}
 
 
 def _is_exact(value: Value) -> bool:
-    if value.expression is None or value.expression.startswith("{"):
-        return True  # An input, or a subscript.
-    function = value.expression.partition("(")[0]
+    if value.call is None:
+        return True
+    function = value.call.function
     if function == "astype" and value.operands[0].dtype in FLOATS:
         return value.dtype in FLOATS
     return function in _EXACT

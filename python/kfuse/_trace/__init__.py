@@ -1,13 +1,12 @@
 """Runs a NumPy function on stand-ins for its arguments, and writes down the graph that it makes.
 
-    draft, naming, tape  <-  context  <-  number  <-  tracer  <-  the modules of NumPy's functions
+    draft, naming, tape, unwatched  <-  context  <-  number  <-  tracer  <-  NumPy's functions
 
-Those last register what they implement when they are imported, which happens here.
+The modules of those register what they implement when they are imported, which happens here.
 """
 
 from . import (
     creation,
-    einsum,
     elementwise,
     grids,
     indexing,
@@ -21,7 +20,6 @@ from . import (
 
 __all__ = [
     "creation",
-    "einsum",
     "elementwise",
     "grids",
     "indexing",

@@ -10,7 +10,9 @@ import numpy as np
 
 from .._errors import UnsupportedError
 from .draft import Draft, Value
+from .naming import assigned_name
 from .tape import Tape
+from .unwatched import unwatched
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +40,10 @@ class Trace:
     memo: dict[Hashable, Any] = field(default_factory=dict)
     # The name for new values, where the traced code's variables have none to offer.
     label: str | None = None
+    # While a call of the user's is dispatched, the variable that their statement assigns to.
+    target: str | None = None
+    # Whether the thread has a trace function, and that is kfuse's alone.
+    is_watched: bool = False
 
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
@@ -51,9 +57,9 @@ class Trace:
 
     def note_constant(self, value: Value, array: Any) -> None:
         """Remembers what a literal holds, so that it can become an input."""
-        spelled = value.operands[0] if value.operands else value
-        if spelled.expression is not None and array.size:
-            self.literals[value] = np.array(array if spelled is value else array.flat[0])
+        source = value.operands[0] if value.operands else value
+        if source.call is not None and array.size:
+            self.literals[value] = np.array(array if source is value else array.flat[0])
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("kfuse trace", default=None)
@@ -86,8 +92,17 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     if function not in _FUNCTIONS:
         raise UnsupportedError(f"kfuse cannot trace {function.__module__}.{function.__name__}")
     implementation, signature = _FUNCTIONS[function]
+    trace = ACTIVE.get()
     try:
-        return implementation(*args, **kwargs)
+        if trace is None or trace.target is not None:
+            return implementation(*args, **kwargs)
+        try:
+            trace.target = assigned_name()
+            if trace.is_watched:
+                return unwatched(implementation, args, kwargs)
+            return implementation(*args, **kwargs)
+        finally:
+            trace.target = None
     except TypeError:
         try:
             signature.bind(*args, **kwargs)

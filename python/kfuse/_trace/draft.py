@@ -1,44 +1,43 @@
-"""Writes a graph in the `.kf` language, one call at a time. Knows nothing of NumPy's rules.
+"""Records the calls of the language's functions that a trace makes, and builds their graph.
 
-The Rust parser infers each call's type and shape, so the language is defined in one place.
+The Rust builder gives each call's type and shape, so NumPy's rules for those are not here.
 """
 
-import functools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import Dim, Graph
-from .._dtypes import BY_NAME, DType
-from .._errors import GraphError
+from .. import _core
+from .._core import Dim, Graph, Operand
+from .._dtypes import BY_NAME, NAMES, DType
 
 Shape = tuple[int | Dim, ...]
 
-_RESERVED = re.compile(
-    r"true|false|True|False|None|inf|nan|and|or|not|if|else|input|output|size"
-    r"|bool|(u?int|b?float|[iuf]|bf)(8|16|32|64)|n\d*"
-)
-# A value with one use is written in place while it is this short, which also bounds the nesting.
-_INLINE_WIDTH = 160
+
+class Call(NamedTuple):
+    """A function of the language, with an `Operand` in the place of each tensor that it takes.
+
+    `[]` takes a tensor and subscripts, and `[]=` takes those and what to put there.
+    """
+
+    function: str
+    args: tuple[Any, ...]
+    named: tuple[tuple[str, Any], ...]
 
 
 @dataclass(eq=False, slots=True)
 class Value:
-    """A tensor of the graph.
-
-    An input has no expression. In the others, `{0}` stands for the first operand, and `{self}` for
-    the value's own name, which an assignment to a subscript needs.
-    """
+    """A tensor of the graph. An input has no call."""
 
     draft: "Draft"
     label: str
     dtype: DType
     shape: Shape
-    expression: str | None = None
+    call: Call | None = None
     operands: tuple["Value", ...] = ()
 
     @property
@@ -47,88 +46,82 @@ class Value:
 
 
 class Draft:
-    """A graph that is being written. Its sizes are called `n`, `n2`, `n3` and so on."""
+    """The values of a graph so far. Its sizes are called `n`, `n2`, `n3` and so on."""
 
     def __init__(self) -> None:
-        self._sizes: tuple[str, ...] = ()
+        self._sizes = 0
         self._values: list[Value] = []
 
     def size(self) -> Dim:
-        self._sizes += (f"n{len(self._sizes) + 1}" if self._sizes else "n",)
-        return Dim(self._sizes[-1])
+        self._sizes += 1
+        return Dim(f"n{self._sizes}" if self._sizes > 1 else "n")
 
     def input(self, label: str, dtype: DType, shape: Shape) -> Value:
         self._values.append(Value(self, label, dtype, shape))
         return self._values[-1]
 
     def call(self, label: str, function: str, args: Sequence[Any], named: dict[str, Any]) -> Value:
-        """Calls a function of the language.
-
-        `[]` takes a value and subscripts, and `[]=` takes those and what to put there.
-        """
+        """Records a call whose arguments have `Value`s for tensors."""
         operands: list[Value] = []
-        texts = [_spell(arg, operands) for arg in args]
-        texts += [f"{key}={_spell(arg, operands)}" for key, arg in named.items()]
-        if function == "[]":
-            expression = f"{texts[0]}[{', '.join(texts[1:])}]"
-        elif function == "[]=":
-            expression = f"{texts[0]}; {{self}}[{', '.join(texts[1:-1])}] = {texts[-1]}"
-        else:
-            expression = f"{function}({', '.join(texts)})"
-        try:
-            dtype, shape = _infer(expression, tuple(v.type for v in operands), self._sizes)
-        except GraphError as error:
-            message = re.sub(r"^line \d+, column \d+: ", "", str(error))
-            message = re.sub(r"\b_(\d+)\b", lambda m: operands[int(m[1])].label, message)
-            raise GraphError(message) from None
-        self._values.append(Value(self, label, dtype, shape, expression, tuple(operands)))
+        pairs = _plain(named.items(), operands) if named else ()
+        call = Call(function, _plain(args, operands), pairs)
+        dtype, shape = _core.infer(call, [(x.label, NAMES[x.dtype], x.shape) for x in operands])
+        self._values.append(Value(self, label, BY_NAME[dtype], tuple(shape), call, tuple(operands)))
         return self._values[-1]
 
-    def finish(self, results: Sequence[Value]) -> tuple[Graph, dict[Value, str], list[str]]:
-        """The graph, the names of the inputs that it uses, and the name of each result."""
-        uses = Counter(results)
+    def finish(
+        self, results: Sequence[Value], calls: Mapping[Value, Call], shapes: Mapping[Value, Shape]
+    ) -> tuple[Graph, dict[Value, str], list[str]]:
+        """The graph, the names of the inputs that it uses, and the name of each result.
+
+        `calls` and `shapes` take the place of those that some values and inputs were recorded with.
+        """
+        users: dict[Value, list[Value]] = {value: [] for value in results}
         for value in reversed(self._values):
-            if value in uses:
-                uses.update(value.operands)
-        live = [value for value in self._values if value in uses]
+            for operand in value.operands if value in users else ():
+                users.setdefault(operand, []).append(value)
+        live = [value for value in self._values if value in users]
         wanted, fresh = set(results), _Names()
-        inputs = {value: fresh(value.label) for value in live if value.expression is None}
-        lines = [f"input {name}: {value.type}" for value, name in inputs.items()]
-        users = {operand: value for value in live for operand in value.operands}
-        texts = dict(inputs)
-        for value in live:
-            if value.expression is None:
-                continue
-            operands = [texts[operand] for operand in value.operands]
-            is_step = value not in wanted and (
-                not operands or (uses[value] == 1 and users[value].label == value.label)
-            )
-            if is_step and "{self}" not in value.expression:
-                texts[value] = value.expression.format(*operands)
-                if len(texts[value]) < _INLINE_WIDTH:
-                    continue
-            name = texts[value] = fresh(value.label)
-            lines.append(f"{name} = {value.expression.format(*operands, self=name)}")
+        inputs = {value: fresh(value.label) for value in live if value.call is None}
+        computed = {value: calls.get(value, value.call) for value in live if value.call}
+        own = {x: fresh(x.label) for x in computed if x in wanted or not _is_step(x, users[x])}
+        names = inputs | own
+        for value in reversed(computed):
+            names[value] = names.get(value) or names[users[value][-1]]
         outputs, declared = [], set(inputs)
         for value in results:
-            outputs.append(fresh(value.label) if value in declared else texts[value])
-            lines.append(f"output {outputs[-1]} = {texts[value]}")
+            outputs.append(fresh(value.label) if value in declared else names[value])
             declared.add(value)
-        body = "\n".join(lines)
-        sizes = sorted(set(re.findall(r"\w+", body)).intersection(self._sizes))
-        return Graph.parse(_declare(sizes) + body), inputs, outputs
+        places = {value: i for i, value in enumerate([*inputs, *computed])}
+        graph = _core.build(
+            [(name, NAMES[x.dtype], shapes.get(x, x.shape)) for x, name in inputs.items()],
+            [
+                (call, [places[operand] for operand in x.operands], names[x], x in own)
+                for x, call in computed.items()
+            ],
+            [(name, places[value]) for name, value in zip(outputs, results, strict=True)],
+        )
+        return graph, inputs, outputs
+
+
+def _is_step(value: Value, users: list[Value]) -> bool:
+    """Whether it is only a part of an expression, and needs no name of its own."""
+    return not value.operands or (len(users) == 1 and users[0].label == value.label)
 
 
 class _Names:
-    """Makes distinct names that the language accepts."""
+    """Makes distinct names that are plain words, and no size's."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
+        self._stems: dict[str, str] = {}
         self._copies: Counter[str] = Counter()
 
     def __call__(self, label: str) -> str:
-        stem = re.sub(r"[^A-Za-z0-9_]|^(?=\d)|^$", "_", label)
-        name = stem = f"{stem}_" if _RESERVED.fullmatch(stem) else stem
+        if label not in self._stems:
+            word = re.sub(r"[^A-Za-z0-9_]|^(?=\d)|^$", "_", label)
+            self._stems[label] = f"{word}_" if re.fullmatch(r"n\d*", word) else word
+        name = stem = self._stems[label]
         while name in self._taken:
             self._copies[stem] += 1
             name = f"{stem}_{self._copies[stem]}"
@@ -136,33 +129,15 @@ class _Names:
         return name
 
 
-def _declare(sizes: Sequence[str]) -> str:
-    return "".join(f"size {size}\n" for size in sizes)
-
-
-def _spell(item: Any, operands: list[Value]) -> str:
-    if isinstance(item, Value):
-        operands.append(item)
-        return f"{{{len(operands) - 1}}}"
-    if isinstance(item, list | tuple):
-        return f"[{', '.join(_spell(part, operands) for part in item)}]"
-    if isinstance(item, slice):
-        parts = (item.start, item.stop, item.step)
-        return ":".join("" if part is None else str(part) for part in parts)
-    if isinstance(item, np.dtype):
-        return item.name
-    if isinstance(item, str) and item.isalpha():
-        return f'"{item}"'
-    if item is Ellipsis:
-        return "..."
-    if item is None or type(item) in (bool, int, float, Dim):
-        return str(item)
-    raise GraphError(f"expected a number, an array or a dtype, not {item!r}")
-
-
-@functools.lru_cache(maxsize=4096)
-def _infer(expression: str, types: tuple[str, ...], sizes: tuple[str, ...]) -> tuple[DType, Shape]:
-    inputs = "".join(f"input _{i}: {text}\n" for i, text in enumerate(types))
-    call = expression.format(*(f"_{i}" for i in range(len(types))), self="y")
-    _, dtype, shape = Graph.parse(f"{_declare(sizes)}{inputs}y = {call}; output y").outputs[0]
-    return BY_NAME[dtype], tuple(shape)
+def _plain(items: Any, operands: list[Value]) -> tuple[Any, ...]:
+    """The items as the builder takes them. Their tensors join `operands`."""
+    plain: list[Any] = []
+    for item in items:
+        if type(item) is Value:
+            plain.append(Operand(len(operands)))
+            operands.append(item)
+        elif isinstance(item, list | tuple):
+            plain.append(_plain(item, operands))
+        else:
+            plain.append(NAMES.get(item, item) if isinstance(item, np.dtype) else item)
+    return tuple(plain)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import UnsupportedError
+from .context import Trace
 from .number import Number
 from .tracer import Tracer
 
@@ -31,7 +32,7 @@ class _Site(NamedTuple):
 
 
 @contextlib.contextmanager
-def refusing_exact_types() -> Iterator[None]:
+def refusing_exact_types(trace: Trace) -> Iterator[None]:
     """Raises at its end, where the traced code cannot catch it."""
     previous, failed = sys.gettrace(), []
 
@@ -48,6 +49,7 @@ def refusing_exact_types() -> Iterator[None]:
         return on_line
 
     sys.settrace(on_call)
+    trace.is_watched = previous is None
     try:
         yield
     finally:

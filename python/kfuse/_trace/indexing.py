@@ -2,17 +2,19 @@
 
 import math
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from .._core import clip_slice
 from .._dtypes import BOOL, INTEGERS
 from .._errors import OutOfRangeError, UnsupportedError
 from .context import implements
 from .draft import Value
-from .number import Number
+from .number import Number, length
 from .rehearsal import rehearsed
 from .storage import Window
 from .tracer import Tracer, array, assigned, deliver, dtype_of, holds_traced, op
@@ -137,44 +139,39 @@ def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     entries: list[Any] = []
     for entry in given if _count(given, Ellipsis) else [*given, Ellipsis]:
         entries += [slice(None)] * spare if entry is Ellipsis else [entry]
-    axes = iter(enumerate(x.shape))
+    axes = iter(enumerate(x.value.shape))
     for i, entry in enumerate(entries):
         if entry is None:
             continue
-        axis, length = next(axes)
+        axis, dim = next(axes)
         if isinstance(entry, slice):
-            entries[i] = _clipped(entry, length)
+            entries[i] = _clipped(entry, dim)
         elif type(entry) is _Chosen:
-            if entry.length != length:
+            if entry.length != length(dim):
                 raise OutOfRangeError(f"a mask of {entry.length} does not fit axis {axis} of {x!r}")
             entries[i] = entry.positions
         elif type(entry) is not Tracer:
-            if not -length <= entry < length:
+            if not -length(dim) <= entry < length(dim):
                 raise OutOfRangeError(f"index {entry} is out of range for axis {axis} of {x!r}")
-            entries[i] = entry + length if entry < 0 else entry
+            entries[i] = entry + length(dim) if entry < 0 else entry
     return entries
 
 
-def _clipped(part: slice, length: Any) -> slice:
-    """Clips as Python does. With a freed size, each comparison here becomes a guard."""
-    step = 1 if part.step is None else operator.index(part.step)
-    if step == 0:
-        raise ValueError("slice step cannot be zero")
-    if part.start is None and part.stop is None:
-        return slice(None, None, None if step == 1 else step)
-    low, high = (0, length) if step > 0 else (-1, length - 1)
+def _clipped(part: slice, dim: Any) -> slice:
+    """With a named size, each comparison that the builder asks about becomes a guard."""
+    step = 1 if part.step is None else _bounded(operator.index(part.step))
+    bounds = [None if bound is None else _dim_of(bound) for bound in (part.start, part.stop)]
+    start, stop = clip_slice(bounds, step, dim, lambda a, b: length(a) < length(b))
+    return slice(start, stop, None if step == 1 else step)
 
-    def place(bound: Any, default: Any) -> Any:
-        if bound is None:
-            return default
-        bound = _whole(bound)
-        return max(bound + length, low) if bound < 0 else min(bound, high)
 
-    start = place(part.start, low if step > 0 else high)
-    stop = place(part.stop, high if step > 0 else low)
-    if (stop <= start) if step > 0 else (stop >= start):
-        return slice(0, 0)
-    return slice(start, None if stop < 0 else stop, None if step == 1 else step)
+def _dim_of(bound: Any) -> Any:
+    dim = bound.dim if type(bound) is Number else None
+    return _bounded(operator.index(bound)) if dim is None else dim
+
+
+def _bounded(number: int) -> int:
+    return max(-sys.maxsize, min(number, sys.maxsize))
 
 
 def _window(entries: list[Any]) -> Window:
@@ -236,9 +233,9 @@ def _gather(x: Tracer, given: list[Any], entries: list[Any]) -> Tracer:
         return op("take", sliced, indices[0], first)
     shape, flat = sliced.shape, array(0)
     picked = shape[first : first + len(axes)]
-    for length, index in zip(picked, indices, strict=True):
+    for count, index in zip(picked, indices, strict=True):
         # This gather checks each index against its own axis, and counts negative ones from its end.
-        flat = flat * length + op("take", op("arange", length), index, 0)
+        flat = flat * count + op("take", op("arange", count), index, 0)
     merged = sliced.reshape(*shape[:first], math.prod(picked), *shape[first + len(axes) :])
     return op("take", merged, flat, first)
 

@@ -5,45 +5,47 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from .._errors import GraphError, UnsupportedError
+from .._errors import UnsupportedError
 from .context import implements
 from .rehearsal import rehearsed
 from .shaping import at_least_1d, at_least_2d, lengths
 from .tracer import Tracer, array, assigned, deliver, dtype_of, is_weak, op, result_type
 
 
-@implements(np.concatenate)
-def _concatenate(
-    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Tracer:
+def _in_one_type(given: list[Any], out: Any, dtype: Any, casting: Any) -> list[Tracer]:
     if out is not None and dtype is not None:
         raise TypeError("concatenate takes `out` or `dtype`, and not both")
-    given = list(arrays)
     if out is not None:
         dtype = dtype_of(out)
     elif dtype is None:
-        # Python's numbers are weak only where there is no axis.
-        dtype = result_type(*(x if axis is None else array(x) for x in given))
+        dtype = result_type(*given)
     for part in given:
         kind = result_type(part, np.zeros((), dtype)) if is_weak(part) else dtype_of(part)
         if not np.can_cast(kind, dtype, casting):
             raise TypeError(
                 f"cannot cast {kind} to {np.dtype(dtype)} with casting rule {casting!r}"
             )
-    parts = [array(part, dtype) for part in given]
+    return [array(part, dtype) for part in given]
+
+
+@implements(np.concatenate)
+def _concatenate(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Tracer:
+    # Python's numbers are weak only where there is no axis.
+    given = [array(x) if axis is not None and is_weak(x) else x for x in arrays]
+    parts = _in_one_type(given, out, dtype, casting)
     if axis is None:
         parts, axis = [part.ravel() for part in parts], 0
     return deliver(op("concat", parts, normalize_axis_index(axis, parts[0].ndim)), out)
 
 
 @implements(np.stack)
-def _stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Tracer:
-    parts = [array(part) for part in arrays]
-    for part in parts:
-        if part.value.shape != parts[0].value.shape:
-            raise GraphError(f"stack: {parts[0]!r} and {part!r} must have one shape")
-    at = (slice(None),) * normalize_axis_index(axis, parts[0].ndim + 1) + (None,)
-    return _concatenate([part[at] for part in parts], axis, out, **options)
+def _stack(
+    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+) -> Tracer:
+    parts = _in_one_type([array(part) for part in arrays], out, dtype, casting)
+    return deliver(op("stack", parts, normalize_axis_index(axis, parts[0].ndim + 1)), out)
 
 
 @implements(np.hstack)
@@ -79,7 +81,7 @@ def _roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
     shifts, axes = lengths(shift), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
     if not (shifts and axes):
         return a.copy()
-    return op("roll", a, shifts, axes * len(shifts) if len(axes) == 1 else axes)
+    return op("roll", a, shifts, axes)
 
 
 @implements(np.tile)
@@ -115,19 +117,13 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     for axis, values in enumerate(
         _pairs(0 if constant_values is None else constant_values, x.ndim)
     ):
-        before, after = (
-            [
-                np.full_like(
-                    x,
-                    assigned(value, x.dtype),
-                    shape=(*x.shape[:axis], width, *x.shape[axis + 1 :]),
-                )
-            ]
-            if width
-            else []
-            for width, value in zip(widths[axis], values, strict=True)
-        )
-        x = _concatenate([*before, x, *after], axis)
+        before, after = widths[axis]
+        is_alike = values[0] is values[1]
+        sides = [(before, after)] if is_alike else [(before, 0), (0, after)]
+        for pair, value in zip(sides, values, strict=False):
+            if any(pair):
+                every = [pair if other == axis else (0, 0) for other in range(x.ndim)]
+                x = op("pad", x, every, constant_values=assigned(value, x.dtype))
     return x
 
 

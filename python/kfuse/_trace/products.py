@@ -1,4 +1,4 @@
-"""Matrix products and their relatives, all by way of the language's `matmul`."""
+"""Matrix products and their relatives, all by way of the language's `matmul` and `einsum`."""
 
 import math
 from typing import Any
@@ -6,25 +6,42 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from .._dtypes import BOOL, FLOATS
+from .._core import einsum_destinations
+from .._errors import UnsupportedError
 from .context import dispatch, implements
 from .rehearsal import rehearsed
 from .shaping import lengths
+from .storage import Window
 from .tracer import Tracer, array, deliver, op, result_type
 
 
 @implements(np.matmul)
 def matmul(x1: Any, x2: Any) -> Tracer:
     wanted = result_type(array(x1), array(x2))
-    x, y = array(x1, wanted), array(x2, wanted)
-    if x.dtype in FLOATS:
-        return op("matmul", x, y)
-    # Sums of integers have no order to keep, so a plain reduction serves.
-    rows, columns = x if x.ndim > 1 else x[None], y if y.ndim > 1 else y[:, None]
-    op("matmul", array(x, np.float32), array(y, np.float32))  # Checks the shapes.
-    terms = rows[..., None] * columns[..., None, :, :]
-    total = terms.any(-2) if x.dtype == BOOL else terms.sum(-2, x.dtype)
-    return array(np.squeeze(total, (-2,) * (x.ndim == 1) + (-1,) * (y.ndim == 1))).copy()
+    return op("matmul", array(x1, wanted), array(x2, wanted))
+
+
+@rehearsed(np.einsum)
+def _einsum(
+    subscripts: Any,
+    *operands: Any,
+    out: Any = None,
+    dtype: Any = None,
+    casting: Any = "safe",
+    optimize: Any = False,
+) -> Tracer:
+    if not isinstance(subscripts, str):
+        raise UnsupportedError("kfuse traces numpy.einsum only with its subscripts as a string")
+    text, arrays = str(subscripts), [array(operand) for operand in operands]
+    places = einsum_destinations(text, [x.ndim for x in arrays])
+    # One operand that is only rearranged gives a view, whatever `dtype` is.
+    if places is not None and out is None:
+        if len(set(places)) == len(places):
+            return arrays[0].transpose([places.index(axis) for axis in range(len(places))])
+        return arrays[0].through(Window("diagonal", lambda x: op("einsum", text, x).value, None))
+    if dtype is None:
+        dtype = result_type(*arrays, *([] if out is None else [array(out)]))
+    return deliver(op("einsum", text, *(array(x, dtype) for x in arrays)), out, "unsafe")
 
 
 @rehearsed(np.tensordot)

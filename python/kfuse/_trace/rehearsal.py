@@ -54,9 +54,13 @@ def _after_rehearsal(function: Any, implementation: Any, views: bool) -> Callabl
 
     names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
 
+    @functools.cache
+    def check_signature(count: int, *keys: str) -> None:
+        signature.bind(*range(count), **dict.fromkeys(keys))
+
     @functools.wraps(implementation)
     def call(*args: Any, **kwargs: Any) -> Any:
-        signature.bind(*args, **kwargs)
+        check_signature(len(args), *kwargs)
         dummies = [*map(dummy_for, names, args), *map(dummy, args[len(names) :])]
         with np.errstate(all="ignore"):
             model = function(*dummies, **{key: dummy_for(key, x) for key, x in kwargs.items()})
@@ -67,19 +71,22 @@ def _after_rehearsal(function: Any, implementation: Any, views: bool) -> Callabl
 
 def dummy(operand: Any, true_lengths: bool = False, fill: Any = 1) -> Any:
     """Something real that NumPy treats as it would the operand."""
-    if type(operand) is Number:
+    if type(operand) is Tracer:
+        dtype, shape = operand.dtype, operand.shape
+        if operand.is_scalar:
+            return dtype.type(fill)
+    elif type(operand) is Number:
         return operand.hint
-    if type(operand) is not Tracer and (operand is None or np.isscalar(operand)):
+    elif operand is None or np.isscalar(operand):
         return operand
-    if type(operand) is list and not operand:
+    elif type(operand) is list and not operand:
         return operand  # It has no type of its own.
-    dtype = dtype_of(operand)
-    if type(operand) is Tracer and operand.is_scalar:
-        return dtype.type(fill)
-    shape = array(operand).shape if holds_traced(operand) else np.shape(operand)
+    else:
+        dtype = dtype_of(operand)
+        shape = array(operand).shape if holds_traced(operand) else np.shape(operand)
     if true_lengths:
         return np.broadcast_to(dtype.type(fill), hints(shape))
-    return np.full((1,) * len(shape), fill, dtype)
+    return np.array(fill, dtype, ndmin=len(shape))
 
 
 def hints(value: Any) -> Any:

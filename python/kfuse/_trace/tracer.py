@@ -1,10 +1,9 @@
 """The stand-in for an array, and the means to turn whatever meets it into values of the graph."""
 
-import dataclasses
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -51,9 +50,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         window: Window | None = None,
         is_scalar: bool = False,
     ):
-        self.cell, self.window, self.is_scalar = cell or Cell(value), window, is_scalar
-        self.cell.holders += 1
-        self._value, self._source = value, self.cell.value
+        cell = cell or Cell(value)
+        cell.holders += 1
+        self.cell, self.window, self.is_scalar = cell, window, is_scalar
+        self._value, self._source = value, cell.value
 
     # With this, `isinstance` and `match` go the way that they would without tracing.
     @property  # type: ignore[misc]
@@ -66,9 +66,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     @property
     def value(self) -> Value:
         """What it holds now."""
-        current(self._value.draft)
-        if self._source is not self.cell.value:
-            self._value, self._source = storage.read(self.cell, self.window), self.cell.value
+        cell = self.cell
+        current(cell.value.draft)
+        if self._source is not cell.value:
+            self._value, self._source = storage.read(cell, self.window), cell.value
         return self._value
 
     def assign(self, new: Any) -> None:
@@ -85,7 +86,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         """A view of it, or of a copy if it is a scalar."""
         if self.is_scalar:
             return Tracer(self.value).through(window)
-        window = dataclasses.replace(window, parent=self.window)
+        window = Window(window.name, window.read, window.write, window.may_copy, self.window)
         return Tracer(window.read(self.value), self.cell, window)
 
     @property
@@ -288,9 +289,10 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
     A result without axes is a scalar, as most of NumPy's are.
     """
     trace = current()
-    named = {key: _argument(arg) for key, arg in named.items()}
-    label = trace.label or assigned_name()
-    value = trace.draft.call(label, function, _argument(args), named)
+    if named:
+        named = dict(zip(named, _arguments(named.values()), strict=True))
+    label = trace.label or trace.target or assigned_name()
+    value = trace.draft.call(label, function, _arguments(args), named)
     return Tracer(value, is_scalar=not value.shape)
 
 
@@ -301,16 +303,23 @@ def checked(result: Tracer, is_bad: Any, fault: Fault) -> Tracer:
     return op("where", passed, result, array(0, result.dtype))
 
 
-def _argument(item: Any) -> Any:
-    if type(item) is Tracer:
-        return item.value
-    if type(item) is Number:
-        return item.pin() if item.dim is None else item.dim
-    if isinstance(item, list | tuple):
-        return [_argument(part) for part in item]
-    if isinstance(item, slice):
-        return slice(*_argument((item.start, item.stop, item.step)))
-    return item.item() if isinstance(item, np.generic) else item
+def _arguments(items: Iterable[Any]) -> list[Any]:
+    """With values for the stand-ins of arrays, sizes for those of numbers, and Python's numbers."""
+    arguments = []
+    for item in items:
+        kind = type(item)
+        if kind is Tracer:
+            item = item.value
+        elif kind is Number:
+            item = item.pin() if item.dim is None else item.dim
+        elif kind is slice:
+            item = slice(*_arguments((item.start, item.stop, item.step)))
+        elif isinstance(item, (list, tuple)):
+            item = _arguments(item)
+        elif isinstance(item, np.generic):
+            item = item.item()
+        arguments.append(item)
+    return arguments
 
 
 def is_weak(operand: Any) -> bool:
@@ -336,6 +345,8 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
         return operand if wanted is None or wanted == operand.dtype else _cast(operand, wanted)
     if type(operand) is Number:
         return _scalar(operand, supported(dtype_of(operand)) if wanted is None else wanted)
+    if type(operand) in (int, float) and wanted is not None:
+        return _captured(np.asarray(operand, wanted))
     if holds_traced(operand):
         wanted = np.result_type(*map(dtype_of, operand)) if wanted is None else wanted
         return op("stack", [array(item, wanted) for item in operand])
@@ -409,6 +420,8 @@ def _captured(known: Any) -> Tracer:
 
 def _constant(known: Any) -> Tracer:
     dtype = known.dtype
+    if known.ndim == 0 and (number := known.item()) == number:
+        return op("asarray", number, dtype)
     bits = known.view(f"u{dtype.itemsize}")
     if known.size == 0:
         return op("zeros", known.shape, dtype)

@@ -1,5 +1,6 @@
 """Universal functions. NumPy itself chooses the types that each computes in."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -71,20 +72,21 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     "modf": lambda x: (np.copysign(_where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)),
     "expit": lambda x: op("sigmoid", x),
 }
-_ELEMENTWISE = (_SAME, _LOGICAL, _COMPOSED)
+_ELEMENTWISE = frozenset([*_SAME, *_LOGICAL, *_COMPOSED, "power"])
 
 
 @implements(np.ufunc)
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = ufunc.__name__
-    is_known = name == "power" or any(name in names for names in _ELEMENTWISE)
     if not (
         (name, method) in _REDUCTIONS
-        or (is_known and method in ("__call__", "outer"))
+        or (name in _ELEMENTWISE and method in ("__call__", "outer"))
         or (name in _PRODUCTS and method == "__call__")
     ):
         called = name if method == "__call__" else f"{name}.{method}"
         raise UnsupportedError(f"kfuse cannot trace the ufunc {called}")
+    if method == "__call__" and not kwargs and name in _ELEMENTWISE:
+        return _without_options(ufunc, inputs)
     model = _rehearse(getattr(ufunc, method), inputs, kwargs)
     outs = kwargs.pop("out", (None,) * ufunc.nout)
     if (name, method) in _REDUCTIONS:
@@ -103,8 +105,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         results = _apply(ufunc, inputs, dtype)
     delivered = []
     for result, out in zip(results if ufunc.nout > 1 else (results,), outs, strict=True):
-        if result.ndim == 0:
-            result = Tracer(result.value, is_scalar=True)
+        result = _as_result(result)
         if where is not True:
             old = result if out is None else array(out)
             result = _where(array(where, BOOL), array(result, old.dtype), old)
@@ -112,6 +113,27 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
             _check_core(ufunc, inputs, result, out)
         delivered.append(deliver(result, out, "unsafe", broadcast=True))
     return tuple(delivered) if ufunc.nout > 1 else delivered[0]
+
+
+def _without_options(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
+    """The common call, whose rehearsal is seldom new."""
+    if all(type(x) in (Tracer, float, int) for x in inputs):
+        kinds = [x.dtype if type(x) is Tracer else x if type(x) is int else 1.0 for x in inputs]
+        _rehearse_once(ufunc, *kinds)
+    else:
+        _rehearse(ufunc, inputs, {})
+    results = _apply(ufunc, inputs, None)
+    return tuple(map(_as_result, results)) if ufunc.nout > 1 else _as_result(results)
+
+
+def _as_result(x: Tracer) -> Tracer:
+    return x if x.ndim else Tracer(x.value, is_scalar=True)
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _rehearse_once(ufunc: np.ufunc, *kinds: Any) -> None:
+    with np.errstate(all="ignore"):
+        ufunc(*(kind if type(kind) in (float, int) else np.ones(1, kind) for kind in kinds))
 
 
 def _rehearse(function: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -144,11 +166,16 @@ def _kinds(inputs: tuple[Any, ...]) -> list[Any]:
 
 def _operands(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> list[Tracer]:
     """The inputs in the types that the ufunc computes in."""
-    signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
-    kinds = (*_kinds(inputs), *[None] * ufunc.nout)
+    loop = _loop(ufunc, None if dtype is None else np.dtype(dtype), *_kinds(inputs))
+    return list(map(array, inputs, loop))
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def _loop(ufunc: np.ufunc, dtype: DType | None, *kinds: Any) -> tuple[DType, ...]:
+    signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     # The rehearsal has judged the casts.
-    loop = ufunc.resolve_dtypes(kinds, signature=signature, casting="unsafe")
-    return [array(x, supported(kind)) for x, kind in zip(inputs, loop, strict=False)]
+    loop = ufunc.resolve_dtypes(kinds + (None,) * ufunc.nout, signature=signature, casting="unsafe")
+    return tuple(map(supported, loop[: ufunc.nin]))
 
 
 def _apply(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> Any:
