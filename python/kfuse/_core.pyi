@@ -1,6 +1,6 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -10,7 +10,7 @@ _Array = NDArray[Any]
 _Arrays = list[tuple[str, _Array]]
 _Sizes = list[tuple[str, int]]
 _Ports = list[tuple[str, str, list[int | Dim]]]
-_Length = int | Dim
+_Length: TypeAlias = int | Dim
 _Call = tuple[str, tuple[Any, ...], tuple[tuple[str, Any], ...]]
 _Input = tuple[str, str, Sequence[_Length]]
 _Sink = Callable[[int, int, _Arrays], None]
