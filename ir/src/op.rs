@@ -318,8 +318,11 @@ impl Op {
             Op::Gather(Gather::Take, _) => "take",
             Op::Gather(Gather::Along, _) => "take_along_axis",
             Op::Reduce(reduce) => reduce.reducer.name(),
+            Op::Scan(Reducer::Sum, _) => "cumulative_sum",
             Op::Scan(Reducer::Prod, _) => "cumulative_prod",
-            Op::Scan(..) => "cumulative_sum",
+            Op::Scan(Reducer::Max | Reducer::Min | Reducer::ArgMax | Reducer::ArgMin, _) => {
+                unreachable!("a scan adds or multiplies")
+            }
             Op::Matmul => "matmul",
         }
     }

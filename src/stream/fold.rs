@@ -112,10 +112,8 @@ impl Fold {
                 let axes = self.axes(|axis| axis >= self.axis);
                 let (best, position) = self.best(args[0], &axes);
                 let position = position + draft.first_row() * Dim::from(self.per_row);
-                let better = match self.reduce.reducer {
-                    Reducer::ArgMax => best.greater(old[0]),
-                    _ => best.less(old[0]),
-                };
+                let better =
+                    if self.seeks_greatest() { best.greater(old[0]) } else { best.less(old[0]) };
                 let wins = (better | best.not_equal(best)) & old[0].equal(old[0]);
                 vec![wins.select(best, old[0]), wins.select(position, old[1])]
             }
@@ -182,7 +180,10 @@ impl Fold {
         let x = x.reshape(around(&[count, BLOCK.into()]));
         let totals = match self.reduce.reducer {
             Reducer::Prod => x.plain_prod(place + 1),
-            _ => x.sum(place + 1),
+            Reducer::Sum => x.sum(place + 1),
+            Reducer::Max | Reducer::Min | Reducer::ArgMax | Reducer::ArgMin => {
+                unreachable!("only sums and products have an order")
+            }
         };
         totals.moveaxis(place, 0)
     }
@@ -200,9 +201,17 @@ impl Fold {
 
     /// The extreme over `axes`, and its position.
     fn best<'g>(&self, x: Value<'g>, axes: &[i64]) -> (Value<'g>, Value<'g>) {
+        match self.seeks_greatest() {
+            true => (x.max(keepdims(axes)), x.argmax(keepdims(axes))),
+            false => (x.min(keepdims(axes)), x.argmin(keepdims(axes))),
+        }
+    }
+
+    fn seeks_greatest(&self) -> bool {
         match self.reduce.reducer {
-            Reducer::ArgMax => (x.max(keepdims(axes)), x.argmax(keepdims(axes))),
-            _ => (x.min(keepdims(axes)), x.argmin(keepdims(axes))),
+            Reducer::Max | Reducer::ArgMax => true,
+            Reducer::Min | Reducer::ArgMin => false,
+            Reducer::Sum | Reducer::Prod => unreachable!("it seeks no element"),
         }
     }
 

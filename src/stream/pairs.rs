@@ -74,7 +74,10 @@ fn merge_top<T: Float>(stack: &mut Stack<T>, reducer: Reducer) {
     let pairs = earlier.1.iter_mut().zip(&later.1);
     in_default_mode(|| match reducer {
         Reducer::Prod => pairs.for_each(|(a, &b)| *a = *a * b),
-        _ => pairs.for_each(|(a, &b)| *a = *a + b),
+        Reducer::Sum => pairs.for_each(|(a, &b)| *a = *a + b),
+        Reducer::Max | Reducer::Min | Reducer::ArgMax | Reducer::ArgMin => {
+            unreachable!("only sums and products have an order")
+        }
     });
     earlier.0 += later.0;
     stack.pop();

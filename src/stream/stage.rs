@@ -135,21 +135,19 @@ impl<'g> Draft<'g> {
         }
         let mut values = SecondaryMap::<NodeId, Option<Value>>::new();
         for (id, node) in nodes.iter().filter(|(id, _)| needed[*id]) {
-            values[id] = Some(match (&node.op, roles.of(id)) {
-                (&Op::Input(position), Role::Rows(_)) => {
-                    self.input(Feed::Rows(position), node.dtype, self.shape(id))
-                }
-                (Op::Input(_), _) | (_, Role::Fold(_)) => {
-                    self.input(Feed::Whole(id), node.dtype, self.shape(id))
-                }
-                (Op::Arange, Role::Rows(_)) => {
-                    let start = self.first_row() * Dim::from(self.problem.row_shape(id)[0]);
-                    self.replay(id, &[]) + start
-                }
-                _ => {
-                    let args: Vec<_> = node.args.iter().filter_map(|&arg| values[arg]).collect();
-                    self.replay(id, &args)
-                }
+            let role = roles.of(id);
+            values[id] = Some(if let Op::Input(position) = node.op {
+                let feed = if role == Role::Whole { Feed::Whole(id) } else { Feed::Rows(position) };
+                self.input(feed, node.dtype, self.shape(id))
+            } else if let Role::Fold(_) = role {
+                self.input(Feed::Whole(id), node.dtype, self.shape(id))
+            } else if node.op == Op::Arange && role != Role::Whole {
+                // Its elements are positions among all the rows.
+                let start = self.first_row() * Dim::from(self.problem.row_shape(id)[0]);
+                self.replay(id, &[]) + start
+            } else {
+                let args: Vec<_> = node.args.iter().filter_map(|&arg| values[arg]).collect();
+                self.replay(id, &args)
             });
         }
         values

@@ -26,7 +26,15 @@ fn moved(node: &Node) -> &[NodeId] {
         Op::View(_) | Op::Concat(_) => &node.args,
         Op::Gather(..) => &node.args[..1],
         Op::Map(MapOp::Where) => &node.args[1..],
-        _ => &[],
+        Op::Input(_)
+        | Op::Constant(_)
+        | Op::Array(_)
+        | Op::Size(_)
+        | Op::Arange
+        | Op::Map(_)
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul => &[],
     }
 }
 
@@ -95,18 +103,18 @@ impl<'g> Value<'g> {
         let dtype = self.integer_type(false);
         for id in wanted {
             let (float, node) = (value(id), value(id).read(Node::clone));
-            let bits = match &node.op {
-                _ if !float.keeps_patterns() => float.reinterpreted(MapOp::Bitcast, dtype)?,
-                Op::Input(_) | Op::Array(_) => float.reinterpreted(MapOp::RawBits, dtype)?,
-                Op::Map(MapOp::Bitcast) => value(node.args[0]).bitcast(dtype),
-                op => {
-                    // The other operands are conditions and indices.
-                    let arg = |&arg| {
-                        if value(arg).dtype().is_float() { bits_of(arg) } else { value(arg) }
-                    };
-                    let args: Vec<_> = node.args.iter().map(arg).collect();
-                    self.builder.add(op.clone(), &args, dtype, node.shape.clone())?
-                }
+            let bits = if !float.keeps_patterns() {
+                float.reinterpreted(MapOp::Bitcast, dtype)?
+            } else if node.op == Op::Map(MapOp::Bitcast) {
+                value(node.args[0]).bitcast(dtype)
+            } else if moved(&node).is_empty() {
+                float.reinterpreted(MapOp::RawBits, dtype)?
+            } else {
+                // The other operands are conditions and indices.
+                let arg =
+                    |&arg| if value(arg).dtype().is_float() { bits_of(arg) } else { value(arg) };
+                let args: Vec<_> = node.args.iter().map(arg).collect();
+                self.builder.add(node.op.clone(), &args, dtype, node.shape.clone())?
             };
             self.builder.0.borrow_mut().patterns.bits.insert(id, bits.id);
         }

@@ -139,10 +139,18 @@ impl<'g> Value<'g> {
                 self.with_folder(|folder| folder.allowance += PASSES * array.0.len());
                 return Ok(Some(Known::Numbers(array.clone())));
             }
-            _ if node.dims().any(|dim| dim.as_constant().is_none()) => {
-                return Ok(None);
-            }
-            _ => {}
+            Op::Constant(_)
+            | Op::Arange
+            | Op::Map(_)
+            | Op::View(_)
+            | Op::Concat(_)
+            | Op::Gather(..)
+            | Op::Reduce(_)
+            | Op::Scan(..)
+            | Op::Matmul => {}
+        }
+        if node.dims().any(|dim| dim.as_constant().is_none()) {
+            return Ok(None);
         }
         let args = node.args.iter().map(|&id| Value { id, ..self });
         let Some(known) = args.clone().map(Value::known).collect::<Option<Vec<_>>>() else {

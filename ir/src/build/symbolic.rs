@@ -3,7 +3,7 @@
 
 use super::fold::{elements, evaluate, tensor};
 use crate::graph::Node;
-use crate::op::{MapOp, Op, Reducer, View};
+use crate::op::{MapOp, Op, View};
 use crate::scalar::Scalar;
 use crate::{DType, Dim, Result, Tensor, interpreter};
 
@@ -41,14 +41,20 @@ pub(super) fn apply(node: &Node, args: &[List]) -> Result<Option<Vec<Dim>>> {
         }
         Op::Reduce(reduce) if node.shape.iter().all(|dim| dim.is(1)) => {
             let (op, list) = (reduce.reducer.combine(), &args[0]);
-            let combine = |total: Dim, next: &Dim| match reduce.reducer {
-                Reducer::ArgMax | Reducer::ArgMin => None,
-                _ => arithmetic(op, &total, next).filter(Dim::is_tame),
+            let combine = |total: Dim, next: &Dim| {
+                arithmetic(op, &total, next).filter(|dim| dim.is_tame() && !reduce.reducer.is_arg())
             };
             let (first, rest) = list.dims.split_first().filter(|_| holds_sizes(list.dtype)).unzip();
             first.and_then(|first| Some(vec![rest?.iter().try_fold(first.clone(), combine)?]))
         }
-        _ => None,
+        Op::Input(_)
+        | Op::Constant(_)
+        | Op::Array(_)
+        | Op::Size(_)
+        | Op::Arange
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul => None,
     })
 }
 
@@ -77,22 +83,19 @@ fn map(op: MapOp, dtype: DType, args: &[List], row: &[&Dim]) -> Option<Dim> {
     if let Some(numbers) = row.iter().zip(args).map(number).collect::<Option<Vec<_>>>() {
         return from_number(interpreter::apply(op, dtype, &numbers));
     }
-    match (op, row) {
-        (MapOp::Where, &[condition, yes, no]) => {
-            Some(if condition.as_constant()? == 1 { yes } else { no }.clone())
-        }
+    if let (MapOp::Where, &[condition, yes, no]) = (op, row) {
+        Some(if condition.as_constant()? == 1 { yes } else { no }.clone())
+    } else if op == MapOp::Cast {
         // Exporters pass the end of a range of floats through a cast.
-        (MapOp::Cast, &[x]) => {
-            (holds_sizes(dtype) || matches!(dtype, DType::F32 | DType::F64)).then(|| x.clone())
-        }
-        _ if !holds_sizes(args[0].dtype) => None,
-        (MapOp::Neg, &[x]) => Some(-x),
-        (MapOp::Abs, &[x]) => arithmetic(MapOp::Max, x, &-x),
-        (_, &[x, y]) => arithmetic(op, x, y).filter(Dim::is_tame),
-        _ => None,
+        (holds_sizes(dtype) || matches!(dtype, DType::F32 | DType::F64)).then(|| row[0].clone())
+    } else if holds_sizes(args[0].dtype) {
+        arithmetic(op, row[0], row[row.len() - 1]).filter(Dim::is_tame)
+    } else {
+        None
     }
 }
 
+/// An operation of one operand ignores `y`.
 fn arithmetic(op: MapOp, x: &Dim, y: &Dim) -> Option<Dim> {
     let (low, high) = (x - y).bounds();
     let truth = |always: bool, never: bool| (always || never).then(|| Dim::from(i64::from(always)));
@@ -101,6 +104,8 @@ fn arithmetic(op: MapOp, x: &Dim, y: &Dim) -> Option<Dim> {
     let quotient = || divisor.map(|by| x.floor_div(by)).or_else(|| x.exact_div(y));
     let remainder = || quotient().map(|quotient| x - &(&quotient * y));
     match op {
+        MapOp::Neg => Some(-x),
+        MapOp::Abs => arithmetic(MapOp::Max, x, &-x),
         MapOp::Add => Some(x + y),
         MapOp::Sub => Some(x - y),
         MapOp::Mul => Some(x * y),
@@ -115,6 +120,25 @@ fn arithmetic(op: MapOp, x: &Dim, y: &Dim) -> Option<Dim> {
         MapOp::Le => truth(high <= 0, low > 0),
         MapOp::Gt => truth(low > 0, high <= 0),
         MapOp::Ge => truth(low >= 0, high < 0),
-        _ => None,
+        MapOp::Cast
+        | MapOp::Bitcast
+        | MapOp::RawBits
+        | MapOp::Not
+        | MapOp::Sqrt
+        | MapOp::Floor
+        | MapOp::Ceil
+        | MapOp::Trunc
+        | MapOp::Round
+        | MapOp::Div
+        | MapOp::IntPow
+        | MapOp::And
+        | MapOp::Or
+        | MapOp::Xor
+        | MapOp::Shl
+        | MapOp::Shr
+        | MapOp::Where
+        | MapOp::Fma
+        | MapOp::Math(_)
+        | MapOp::PowBy(_) => None,
     }
 }

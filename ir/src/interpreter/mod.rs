@@ -61,10 +61,10 @@ fn value<'a>(
     values: &'a SecondaryMap<NodeId, Option<Tensor>>,
     id: NodeId,
 ) -> TensorView<'a> {
-    match body.nodes[id].op {
-        Op::Input(position) => inputs[position].clone(),
-        _ => values[id].as_ref().expect("a value lives until its last use").view(),
+    if let Op::Input(position) = body.nodes[id].op {
+        return inputs[position].clone();
     }
+    values[id].as_ref().expect("a value lives until its last use").view()
 }
 
 fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Result<Tensor> {

@@ -30,8 +30,8 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         let prod = if rescales(a)? { Value::prod } else { Value::plain_prod };
         typed(a, |a, x| Ok(prod(x, a.reduced()?)))
     }),
-    ("max amax", |a| extreme(a, Reducer::Max)),
-    ("min amin", |a| extreme(a, Reducer::Min)),
+    ("max amax", |a| extreme(a, Reducer::Max, Value::maximum)),
+    ("min amin", |a| extreme(a, Reducer::Min, Value::minimum)),
     ("argmax", |a| Ok(a.tensor("x")?.argmax(a.reduced()?))),
     ("argmin", |a| Ok(a.tensor("x")?.argmin(a.reduced()?))),
     ("any", |a| Ok(a.tensor("x")?.any(a.reduced()?))),
@@ -322,18 +322,19 @@ fn clip<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     Ok(if has_high { raised.minimum(values[values.len() - 1]) } else { raised })
 }
 
-fn extreme<'g>(a: &mut Arguments<'_, 'g>, reducer: Reducer) -> Result<Value<'g>> {
+fn extreme<'g>(
+    a: &mut Arguments<'_, 'g>,
+    reducer: Reducer,
+    combine: fn(Value<'g>, Value<'g>) -> Value<'g>,
+) -> Result<Value<'g>> {
     let (x, axes) = (a.tensor("x")?, a.reduced()?);
     let Some(initial) = a.keyword("initial", Item::operand)? else {
         return Ok(x.reduce(reducer, axes, true));
     };
     let both = a.builder.promote(a.function, vec![x.into(), initial], false)?;
     let result = both[0].reduce(reducer, axes, false);
-    Ok(match reducer {
-        _ if both[1].as_scalar() == Some(reducer.identity(result.dtype())) => result,
-        Reducer::Max => result.maximum(both[1]),
-        _ => result.minimum(both[1]),
-    })
+    let changes_nothing = both[1].as_scalar() == Some(reducer.identity(result.dtype()));
+    Ok(if changes_nothing { result } else { combine(result, both[1]) })
 }
 
 fn roll<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {

@@ -28,7 +28,18 @@ pub struct Excerpt {
 
 /// These stay as they are, since rewrites and schedules depend on them.
 fn is_literal(op: &Op) -> bool {
-    matches!(op, Op::Constant(_) | Op::Size(_) | Op::Arange)
+    match op {
+        Op::Constant(_) | Op::Size(_) | Op::Arange => true,
+        Op::Input(_)
+        | Op::Array(_)
+        | Op::Map(_)
+        | Op::View(_)
+        | Op::Concat(_)
+        | Op::Gather(..)
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul => false,
+    }
 }
 
 impl Excerpt {
@@ -119,9 +130,10 @@ impl Excerpt {
         for id in nodes {
             let node = &body.nodes[id];
             let value = if let Some(tensor) = self.values.get(&id) {
-                let name = match node.op {
-                    Op::Input(position) => self.whole.inputs()[position].name().to_owned(),
-                    _ => fresh(id),
+                let name = if let Op::Input(position) = node.op {
+                    self.whole.inputs()[position].name().to_owned()
+                } else {
+                    fresh(id)
                 };
                 let input = builder.input(&name, node.dtype, node.shape.to_vec());
                 tensors.push((name, tensor.clone()));
