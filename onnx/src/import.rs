@@ -19,9 +19,9 @@ pub enum Argument {
 }
 
 /// Why there is no graph, and at which node.
-pub struct Setback<'p>(pub Stop, pub Option<&'p Node>);
+pub struct Failure<'p>(pub Stop, pub Option<&'p Node>);
 
-pub fn import<'p>(program: &'p Program, arguments: &[Argument]) -> Result<Graph, Setback<'p>> {
+pub fn import<'p>(program: &'p Program, arguments: &[Argument]) -> Result<Graph, Failure<'p>> {
     let g = Builder::folding();
     let mut values: Vec<Option<Value>> = vec![None; program.names.len()];
     let check = |what: &str, slot: usize| match g.fault() {
@@ -43,7 +43,7 @@ pub fn import<'p>(program: &'p Program, arguments: &[Argument]) -> Result<Graph,
     for (operator, node) in &program.nodes {
         let inputs = node.inputs.iter().map(|slot| values[(*slot)?]).collect();
         let call = Call { g: &g, node, opset: program.opset, inputs, guards: RefCell::default() };
-        let results = operator.apply(&call).map_err(|stop| Setback(stop, Some(node)))?;
+        let results = operator.apply(&call).map_err(|stop| Failure(stop, Some(node)))?;
         for (position, slot) in node.outputs.iter().enumerate() {
             let Some(slot) = *slot else { continue };
             let lacking = || invalid(format!("{node} has no output {}", position + 1));
@@ -65,11 +65,11 @@ pub fn import<'p>(program: &'p Program, arguments: &[Argument]) -> Result<Graph,
     }
     // A call checks only the nodes that are left in the graph.
     if let Some(dropped) = g.first_unused(&guards) {
-        return Err(Setback(Stop::NeedsSizes, Some(guarded[dropped])));
+        return Err(Failure(Stop::NeedsSizes, Some(guarded[dropped])));
     }
-    g.finish().map_err(|error| Setback(Stop::Fault(error), None))
+    g.finish().map_err(|error| Failure(Stop::Fault(error), None))
 }
 
-fn invalid(message: String) -> Setback<'static> {
-    Setback(Stop::Fault(Error::new(ErrorKind::InvalidGraph, message)), None)
+fn invalid(message: String) -> Failure<'static> {
+    Failure(Stop::Fault(Error::new(ErrorKind::InvalidGraph, message)), None)
 }

@@ -1,6 +1,6 @@
 //! Imports ONNX models as kfuse graphs. **Use it through `kfuse::onnx`**, which is what is stable.
 //!
-//! `read` turns a file into a checked `program`, `sizes` settles the named dimensions, and `import`
+//! `read` turns a file into a checked `program`, `sizes` unifies the named dimensions, and `import`
 //! makes a graph of the program, with `ops` composing each operator from kfuse's own.
 #![forbid(unsafe_code)]
 

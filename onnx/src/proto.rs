@@ -2,7 +2,7 @@
 //!
 //! They are few and their numbers never change, so they are derived in place. Generating them would
 //! add a build script and a protobuf compiler to every user's build. A new repeated field also needs a
-//! row in `read/census.rs`.
+//! row in `read/count.rs`.
 
 use prost::Message;
 use prost::bytes::Bytes;

@@ -1,4 +1,4 @@
-//! Settles a model's named dimensions. ONNX compares dimensions in each call, and a graph needs them
+//! Unifies a model's named dimensions. ONNX compares dimensions in each call, and a graph needs them
 //! equal for all calls, so sizes that meet become one. Where that is not enough, or does not suit the
 //! call at hand, the call's own shapes take their place.
 
@@ -8,7 +8,7 @@ use kfuse_ir::op::Array;
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, IntoShape, Result, TensorView};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::import::{Argument, Setback, import};
+use crate::import::{Argument, Failure, import};
 use crate::node::quoted;
 use crate::program::{Input, Program};
 use crate::stop::Stop;
@@ -27,11 +27,14 @@ pub fn graph_for(
     let arguments = program.inputs.iter().zip(&given).map(|(input, &given)| argument(input, given));
     let mut arguments = arguments.collect::<Result<Vec<_>>>()?;
     if values.is_empty() {
-        return settle(program, arguments);
+        return import_unifying(program, arguments);
     }
 
     // ONNX gives 0 a meaning of its own in a shape and at the start of a slice.
-    let named = values.values().all(|&value| value > 0).then(|| settle(program, arguments.clone()));
+    let named = values
+        .values()
+        .all(|&value| value > 0)
+        .then(|| import_unifying(program, arguments.clone()));
     let misfit = match named {
         Some(Ok(graph)) => match fits(&graph, &tensors, sizes) {
             Ok(true) => return Ok(graph),
@@ -46,7 +49,7 @@ pub fn graph_for(
         }
     }
     // If the model is right for other shapes, the fault is the call's.
-    settle(program, arguments).map_err(|error| misfit.unwrap_or(error))
+    import_unifying(program, arguments).map_err(|error| misfit.unwrap_or(error))
 }
 
 /// The value of each size that is set, or that a given tensor has.
@@ -127,12 +130,12 @@ fn fits(
 }
 
 /// Imports the program, removing a size each time that two dimensions have to be equal.
-fn settle(program: &Program, mut arguments: Vec<Argument>) -> Result<Graph> {
+fn import_unifying(program: &Program, mut arguments: Vec<Argument>) -> Result<Graph> {
     let mut removed = 0;
     loop {
-        let Setback(stop, node) = match import(program, &arguments) {
+        let Failure(stop, node) = match import(program, &arguments) {
             Ok(graph) => return Ok(graph),
-            Err(setback) => setback,
+            Err(failure) => failure,
         };
         let place = node.map_or(String::new(), |node| format!("{node}: "));
         let reason = match stop {

@@ -11,7 +11,7 @@ from ._errors import GraphError
 from ._executable import Executable, Settings
 from ._ties import GUESSES, Tie
 from ._trace.context import Trace
-from ._trace.draft import Call, Value
+from ._trace.recording import Call, Value
 
 _MOST_FORMS = 256
 _MOST_OF_A_FORM = 256
@@ -78,8 +78,8 @@ class _Form:
 
     def entry(self, ties: dict[int, Tie], kept: Collection[int], settings: Settings) -> _Entry:
         """With named sizes for the numbers in `ties`, and the literals at the places `kept`."""
-        draft = self.trace.draft
-        sizes = {base: draft.size() for base in sorted({tie.base for tie in ties.values()})}
+        recording = self.trace.recording
+        sizes = {base: recording.size() for base in sorted({tie.base for tie in ties.values()})}
         dims = {place: _tied(sizes[tie.base], tie) for place, tie in ties.items()}
         rest = (dims.get(place, number) for place, number in enumerate(self.numbers))
         calls, shapes = {}, {}
@@ -89,7 +89,7 @@ class _Form:
                 shapes[value] = _with_numbers(value.shape, lambda _: next(rest))
             else:
                 calls[value] = Call(*_with_numbers(value.call, lambda _: next(rest)))
-        graph, inputs, outputs = draft.finish(self.results, calls, shapes)
+        graph, inputs, outputs = recording.finish(self.results, calls, shapes)
         return _Entry(
             Executable(graph, settings),
             self.numbers,

@@ -15,9 +15,9 @@ from ._out import check_out, places
 from ._programs import Programs
 from ._ties import Tie
 from ._trace.context import ACTIVE, Trace
-from ._trace.draft import Value
 from ._trace.exact_types import refusing_exact_types
 from ._trace.number import Number, length
+from ._trace.recording import Value
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
 
@@ -110,7 +110,7 @@ class Traced:
         tape, leaves = trace.tape, list(call.leaves)
         dims: dict[int, Any] = {}
         for base in sorted({tie.base for tie in ties.values()}):
-            dims[base] = trace.draft.size()
+            dims[base] = trace.recording.size()
             trace.sizes[str(dims[base])] = base
         for place, (base, scale, offset) in ties.items():
             number = length(dims[base]) * scale + offset
@@ -125,7 +125,7 @@ class Traced:
                 shape = tuple(dims.get(place, call.numbers[place]) for place in axes)
                 self._fixed += [(p, call.numbers[p]) for p in axes if p not in ties]
                 trace.axes.update(ties[place].base for place in axes if place in ties)
-                leaves[i] = Tracer(trace.draft.input(self.names[i], array.dtype, shape))
+                leaves[i] = Tracer(trace.recording.input(self.names[i], array.dtype, shape))
                 leaves[i].cell.is_argument = True
             elif (type(leaf) is int or self._is_once) and first not in ties:
                 self._fixed += [(first, leaf)] if type(leaf) is int else []

@@ -22,7 +22,7 @@ impl Replacement {
         Ok(Replacement { open: Mutex::new(Some(begun.map_err(|e| os_error(e, &path))?)), path })
     }
 
-    /// The descriptor of the draft, which stays this object's.
+    /// The descriptor of the temporary file, which stays this object's.
     #[cfg(unix)]
     fn fileno(&self) -> Option<i32> {
         let mut open = self.open.lock().ok()?;
@@ -34,7 +34,7 @@ impl Replacement {
             .map_err(|error| os_error(error, &self.path))
     }
 
-    /// Leaves the path as it was, unless the draft has been committed.
+    /// Leaves the path as it was, unless the temporary file has been committed.
     fn close(&self) {
         self.take();
     }

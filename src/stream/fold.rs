@@ -7,7 +7,7 @@ use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{Builder, DType, Dim, PadMode, Result, Tensor, Value, interpret, keepdims};
 
 use super::pairs::Pairs;
-use super::stage::{Draft, Feed, Problem};
+use super::stage::{Feed, SizedGraph, StageBuilder};
 
 pub struct Fold {
     pub id: NodeId,
@@ -37,8 +37,8 @@ enum State {
 
 impl Fold {
     /// Node `id`, which reduces its operand's batched `axis`, before any row.
-    pub fn new(problem: Problem, id: NodeId, axis: usize) -> Result<Fold> {
-        let nodes = &problem.body().nodes;
+    pub fn new(sized: SizedGraph, id: NodeId, axis: usize) -> Result<Fold> {
+        let nodes = &sized.body().nodes;
         // A matrix product is a sum along the batched axis.
         let sum = Reduce {
             reducer: Reducer::Sum,
@@ -49,7 +49,7 @@ impl Fold {
         let reduce = if let Op::Reduce(reduce) = &nodes[id].op { reduce } else { &sum };
         let operand = nodes[id].args[0];
         let (dtype, reducer) = (nodes[operand].dtype, reduce.reducer);
-        let (row_shape, shape) = (problem.row_shape(operand), problem.row_shape(id));
+        let (row_shape, shape) = (sized.row_shape(operand), sized.row_shape(id));
         let inner = reduce.axes.iter().filter(|&&other| other >= axis);
         let per_row = inner.clone().fold(1usize, |n, &other| n.saturating_mul(row_shape[other]));
         let state = if reducer.is_ordered(dtype) {
@@ -95,23 +95,23 @@ impl Fold {
     /// Adds to a stage what it computes for this fold from a batch of each operand.
     pub fn take_in<'g>(
         &self,
-        draft: &mut Draft<'g>,
+        stage: &mut StageBuilder<'g>,
         number: usize,
         args: &[Value<'g>],
     ) -> Vec<Value<'g>> {
         let inputs = self.state().iter().enumerate().map(|(slot, tensor)| {
             let shape = tensor.shape().iter().map(|&n| n.into()).collect();
-            draft.input(Feed::State { fold: number, slot }, tensor.dtype(), shape)
+            stage.input(Feed::State { fold: number, slot }, tensor.dtype(), shape)
         });
         let old: Vec<_> = inputs.collect();
         match self.state {
-            State::Subtrees(_) => vec![draft.replay(self.id, args)],
+            State::Subtrees(_) => vec![stage.replay(self.id, args)],
             State::Blocks(_) => vec![self.blocks(args[0])],
-            State::Running(_) => vec![self.combine(old[0], draft.replay(self.id, args))],
+            State::Running(_) => vec![self.combine(old[0], stage.replay(self.id, args))],
             State::Best(_) => {
                 let axes = self.axes(|axis| axis >= self.axis);
                 let (best, position) = self.best(args[0], &axes);
-                let position = position + draft.first_row() * Dim::from(self.per_row);
+                let position = position + stage.first_row() * Dim::from(self.per_row);
                 let better =
                     if self.seeks_greatest() { best.greater(old[0]) } else { best.less(old[0]) };
                 let wins = (better | best.not_equal(best)) & old[0].equal(old[0]);

@@ -10,11 +10,11 @@ use super::Part;
 use super::engine::{Argument, Engine, Placed, Runner};
 use super::fold::Fold;
 use super::rows::{Regrouper, Rows};
-use super::stage::{Feed, Problem, Stage, TOTAL, UNITS};
+use super::stage::{Feed, SizedGraph, Stage, TOTAL, UNITS};
 
 pub struct Job<'a> {
     engine: &'a Engine,
-    problem: Problem<'a>,
+    sized: SizedGraph<'a>,
     /// What [`Feed::Whole`] stands for.
     whole: FxHashMap<NodeId, Placed>,
     /// The number of all the rows. It is known before any stage needs it.
@@ -46,18 +46,18 @@ impl<'a> Job<'a> {
     /// `shared` has the inputs that are not batched, each with its position.
     pub fn new(
         engine: &'a Engine,
-        problem: Problem<'a>,
+        sized: SizedGraph<'a>,
         shared: impl Iterator<Item = (usize, TensorView<'a>)>,
         total: Option<usize>,
     ) -> Result<Job<'a>> {
         let whole = shared
             .map(|(position, view)| Ok((NodeId::from_u32(position as u32), engine.place(view)?)));
-        Ok(Job { engine, problem, whole: whole.collect::<Result<_>>()?, total })
+        Ok(Job { engine, sized, whole: whole.collect::<Result<_>>()?, total })
     }
 
     pub fn begin(&self, number: usize) -> Result<Pass<'_>> {
-        let (problem, roles) = (self.problem, self.problem.roles);
-        let folds = roles.folds(number).map(|(id, axis)| Fold::new(problem, id, axis));
+        let (sized, roles) = (self.sized, self.sized.roles);
+        let folds = roles.folds(number).map(|(id, axis)| Fold::new(sized, id, axis));
         let folds = folds.collect::<Result<Vec<_>>>()?;
         let (names, results) = self.outputs(|batched| batched && number == roles.output_pass);
         let unit = folds.iter().map(Fold::unit).max().unwrap_or(1);
@@ -66,7 +66,7 @@ impl<'a> Job<'a> {
         units.dedup();
         let mut stages = Vec::new();
         for unit in units {
-            stages.extend(problem.stage(&results, &folds, unit)?.map(|new| (new, OnceCell::new())));
+            stages.extend(sized.stage(&results, &folds, unit)?.map(|new| (new, OnceCell::new())));
         }
         let regrouper = Regrouper::new(unit);
         Ok(Pass { job: self, number, names, folds, stages, unit, regrouper, rows_done: 0 })
@@ -84,7 +84,7 @@ impl<'a> Job<'a> {
     /// The outputs that are not batched, once every pass has ended.
     pub fn finish(self) -> Result<Outputs> {
         let (names, results) = self.outputs(|batched| !batched);
-        let Some(stage) = self.problem.stage(&results, &[], 1)? else { return Ok(named(&[], [])) };
+        let Some(stage) = self.sized.stage(&results, &[], 1)? else { return Ok(named(&[], [])) };
         let arguments = stage.feeds.iter().map(|feed| match feed {
             Feed::Whole(id) => self.whole[id].argument(),
             _ => unreachable!("a value that is not batched needs no rows"),
@@ -96,8 +96,8 @@ impl<'a> Job<'a> {
 
     /// The names and nodes of the outputs that `wanted` takes, given whether each is batched.
     fn outputs(&self, wanted: impl Fn(bool) -> bool) -> (Vec<&'a str>, Vec<NodeId>) {
-        let roles = self.problem.roles;
-        let outputs = roles.graph.outputs().iter().zip(&self.problem.body().results);
+        let roles = self.sized.roles;
+        let outputs = roles.graph.outputs().iter().zip(&self.sized.body().results);
         let outputs = outputs.filter(|(_, id)| wanted(roles.of(**id).axis().is_some()));
         outputs.map(|(port, &id)| (port.name(), id)).unzip()
     }
@@ -112,7 +112,7 @@ impl Pass<'_> {
 
     /// Whether it reads rows of each of the graph's inputs.
     pub fn reads(&self) -> Vec<bool> {
-        let mut reads = vec![false; self.job.problem.roles.graph.inputs().len()];
+        let mut reads = vec![false; self.job.sized.roles.graph.inputs().len()];
         for feed in self.stages.iter().flat_map(|(stage, _)| &stage.feeds) {
             if let Feed::Rows(position) = *feed {
                 reads[position] = true;

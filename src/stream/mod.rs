@@ -42,7 +42,7 @@ use overlap::overlap;
 use roles::Roles;
 use rows::Rows;
 use signature::{Signature, invalid, select};
-use stage::Problem;
+use stage::SizedGraph;
 
 /// A graph that is ready to run in batches along one of its named sizes. Threads may share it.
 ///
@@ -201,7 +201,7 @@ impl Stream {
     ) -> Result<Outputs> {
         let mut rest = batches()?.into_iter().fuse();
         let mut first = rest.next().transpose()?;
-        signature.settle(first.as_ref().map(Batch::tensors).transpose()?)?;
+        signature.solve_sizes(first.as_ref().map(Batch::tensors).transpose()?)?;
         let sizes = signature.sizes.clone();
         let mut job = self.job(&signature.shared, &sizes, signature.total)?;
         let mut checksums = Checksums::new(&self.roles);
@@ -237,7 +237,7 @@ impl Stream {
     ) -> Result<Job<'a>> {
         let shared = (0..tensors.len()).filter(|&at| self.roles.input_axis(at).is_none());
         let shared = shared.filter_map(|at| Some((at, tensors[at].clone()?)));
-        Job::new(&self.engine, Problem { roles: &self.roles, sizes }, shared, total)
+        Job::new(&self.engine, SizedGraph { roles: &self.roles, sizes }, shared, total)
     }
 }
 

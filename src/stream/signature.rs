@@ -44,8 +44,8 @@ impl<'a> Signature<'a> {
         Ok(Signature { roles, ports: g.finish()?, shared, sizes, total })
     }
 
-    /// Settles the other sizes by the first batch, or without one by the shared inputs.
-    pub fn settle(&mut self, first: Option<Vec<(&str, TensorView)>>) -> Result<()> {
+    /// Finds the other sizes from the first batch, or without one from the shared inputs.
+    pub fn solve_sizes(&mut self, first: Option<Vec<(&str, TensorView)>>) -> Result<()> {
         let found = match first {
             Some(batch) => self.solve(&self.arrange(batch)?, None)?,
             None => self.solve(&vec![None; self.shared.len()], Some(0))?,

@@ -37,12 +37,12 @@ pub struct Stage {
 
 /// A graph with values for its other sizes.
 #[derive(Clone, Copy)]
-pub struct Problem<'a> {
+pub struct SizedGraph<'a> {
     pub roles: &'a Roles,
     pub sizes: &'a [(String, usize)],
 }
 
-impl Problem<'_> {
+impl SizedGraph<'_> {
     pub fn body(&self) -> &Body {
         Body::of(&self.roles.graph)
     }
@@ -68,14 +68,14 @@ impl Problem<'_> {
         }
         let builder = Builder::new();
         let rows = Dim::from(UNITS) * unit;
-        let mut draft = Draft { problem: *self, builder: &builder, rows, feeds: Vec::new() };
+        let mut stage = StageBuilder { sized: *self, builder: &builder, rows, feeds: Vec::new() };
         let operands = |fold: &Fold| self.body().nodes[fold.id].args.iter().copied();
-        let values = draft.copy(results.iter().copied().chain(folds.iter().flat_map(operands)));
+        let values = stage.copy(results.iter().copied().chain(folds.iter().flat_map(operands)));
         let value = |id: NodeId| values[id].expect("each root was copied");
         let mut outputs: Vec<_> = results.iter().map(|&id| value(id)).collect();
         for (number, fold) in folds.iter().enumerate() {
             let args: Vec<_> = operands(fold).map(value).collect();
-            let taken = fold.take_in(&mut draft, number, &args);
+            let taken = fold.take_in(&mut stage, number, &args);
             outputs.extend(taken.into_iter().map(|v| v.labelled_as(self.body(), fold.id)));
         }
         for (number, value) in outputs.into_iter().enumerate() {
@@ -84,19 +84,19 @@ impl Problem<'_> {
         // The graph is valid for some sizes, so a fault here is that of the given ones.
         let graph =
             builder.finish().map_err(|e| Error::new(ErrorKind::InvalidInput, e.message()))?;
-        Ok(Some(Stage { graph, feeds: draft.feeds, unit }))
+        Ok(Some(Stage { graph, feeds: stage.feeds, unit }))
     }
 }
 
 /// A stage that is being built.
-pub struct Draft<'g> {
-    pub problem: Problem<'g>,
+pub struct StageBuilder<'g> {
+    pub sized: SizedGraph<'g>,
     pub builder: &'g Builder,
     rows: Dim,
     feeds: Vec<Feed>,
 }
 
-impl<'g> Draft<'g> {
+impl<'g> StageBuilder<'g> {
     /// Declares an input.
     pub fn input(&mut self, feed: Feed, dtype: DType, shape: Vec<Dim>) -> Value<'g> {
         self.feeds.push(feed);
@@ -110,13 +110,13 @@ impl<'g> Draft<'g> {
 
     /// Copies the node's operation, on other operands.
     pub fn replay(&self, id: NodeId, args: &[Value<'g>]) -> Value<'g> {
-        let parameter = |dim: &Dim| self.problem.dim(dim, &TOTAL.into());
-        self.builder.replay(self.problem.body(), id, args, self.shape(id), &parameter)
+        let parameter = |dim: &Dim| self.sized.dim(dim, &TOTAL.into());
+        self.builder.replay(self.sized.body(), id, args, self.shape(id), &parameter)
     }
 
     fn shape(&self, id: NodeId) -> Vec<Dim> {
-        let dims = self.problem.body().nodes[id].shape.iter();
-        dims.map(|dim| self.problem.dim(dim, &self.rows)).collect()
+        let dims = self.sized.body().nodes[id].shape.iter();
+        dims.map(|dim| self.sized.dim(dim, &self.rows)).collect()
     }
 
     /// Copies `roots` and what they need, back to the inputs and to finished folds.
@@ -124,7 +124,7 @@ impl<'g> Draft<'g> {
         &mut self,
         roots: impl Iterator<Item = NodeId>,
     ) -> SecondaryMap<NodeId, Option<Value<'g>>> {
-        let roles = self.problem.roles;
+        let roles = self.sized.roles;
         let nodes = &Body::of(&roles.graph).nodes;
         let mut needed = SecondaryMap::<NodeId, bool>::new();
         roots.for_each(|id| needed[id] = true);
@@ -143,7 +143,7 @@ impl<'g> Draft<'g> {
                 self.input(Feed::Whole(id), node.dtype, self.shape(id))
             } else if node.op == Op::Arange && role != Role::Whole {
                 // Its elements are positions among all the rows.
-                let start = self.first_row() * Dim::from(self.problem.row_shape(id)[0]);
+                let start = self.first_row() * Dim::from(self.sized.row_shape(id)[0]);
                 self.replay(id, &[]) + start
             } else {
                 let args: Vec<_> = node.args.iter().filter_map(|&arg| values[arg]).collect();

@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elementwise::Takes;
-use super::{Draft, Value};
+use super::{State, Value};
 use crate::graph::{Node, NodeId};
 use crate::op::{MapOp, Op};
 use crate::{DType, Error, Result};
 
 /// What `bitcast` knows of the values of a graph that is being built.
 #[derive(Default)]
-pub(super) struct Patterns {
+pub(super) struct NanPatterns {
     /// The floats in which some element may be a NaN whose pattern is known.
     kept: FxHashSet<NodeId>,
     /// The integers with the bits of those, as far as they have been asked for.
@@ -38,7 +38,7 @@ fn moved(node: &Node) -> &[NodeId] {
     }
 }
 
-impl Draft {
+impl State {
     /// Takes in a new node.
     pub(super) fn note_patterns(&mut self, id: NodeId) {
         let (node, kept) = (&self.body.nodes[id], &mut self.patterns.kept);

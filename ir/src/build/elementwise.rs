@@ -44,12 +44,12 @@ impl Takes {
         }
     }
 
-    /// Refuses a value outside the family, with the cast that would mend it.
+    /// Refuses a value outside the family, with the cast that would fix it.
     pub(super) fn check(self, function: &str, value: Value) -> Result<()> {
         if self.allows(value.dtype()) {
             return Ok(());
         }
-        let (family, mend) = match self {
+        let (family, wanted) = match self {
             Takes::Any | Takes::Numbers => ("numbers", DType::I32),
             Takes::Floats => ("floats", DType::F32),
             Takes::Integers => ("integers", DType::I32),
@@ -58,7 +58,7 @@ impl Takes {
         };
         let name = value.name().unwrap_or("...".into());
         Err(Error::graph(format!(
-            "{function} takes {family}, not {value}; convert it with astype({name}, {mend})"
+            "{function} takes {family}, not {value}; convert it with astype({name}, {wanted})"
         )))
     }
 }

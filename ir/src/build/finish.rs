@@ -1,4 +1,4 @@
-//! Turns a draft into a graph: drops dead nodes, and numbers the rest in one canonical order.
+//! Turns a builder's state into a graph: drops dead nodes, and numbers the rest in one canonical order.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,18 +15,18 @@ use crate::{Error, Result};
 impl Builder {
     /// The graph, or the first fault that was met in building it.
     pub fn finish(&self) -> Result<Graph> {
-        let draft = self.0.borrow();
-        if let Some(error) = &draft.error {
+        let state = self.0.borrow();
+        if let Some(error) = &state.error {
             return Err(error.clone());
         }
-        let old = &draft.body;
+        let old = &state.body;
         if old.outputs.is_empty() {
             return Err(Error::graph("the graph has no output"));
         }
         let mut body =
             Body { inputs: old.inputs.clone(), outputs: old.outputs.clone(), ..Body::default() };
         let mut moved = SecondaryMap::<NodeId, Option<NodeId>>::new();
-        let wanted = draft.input_nodes.iter().chain(&old.results).rev();
+        let wanted = state.input_nodes.iter().chain(&old.results).rev();
         let mut stack: Vec<(NodeId, bool)> = wanted.map(|&id| (id, false)).collect();
         while let Some((id, ready)) = stack.pop() {
             let node = &old.nodes[id];
@@ -44,7 +44,7 @@ impl Builder {
         }
         body.results = old.results.iter().filter_map(|&id| moved[id]).collect();
         body.conditional = conditional(&body);
-        body.measured = slice::only_measured(old, &draft.measured, &body);
+        body.measured = slice::only_measured(old, &state.measured, &body);
 
         let mut sizes: BTreeSet<String> = old.sizes.iter().cloned().collect();
         let live = body.conditional.iter().flat_map(|&id| body.nodes[id].dims());
@@ -60,7 +60,7 @@ impl Builder {
         }
         for size in &sizes {
             crate::name::check(size)?;
-            if [false, true].iter().any(|&output| draft.declared.contains(&(size.clone(), output)))
+            if [false, true].iter().any(|&output| state.declared.contains(&(size.clone(), output)))
             {
                 return Err(Error::graph(format!("`{size}` names both a size and a tensor")));
             }

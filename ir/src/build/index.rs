@@ -155,7 +155,7 @@ impl<'g> Value<'g> {
     ) -> Value<'g> {
         self.attempt(|| {
             let name = Op::Gather(gather, 0).name();
-            let (indices, axis) = (self.builder.alone(indices.into())?, self.axis(name, axis)?);
+            let (indices, axis) = (self.builder.to_tensor(indices.into())?, self.axis(name, axis)?);
             Takes::Integers.check(&format!("the index of {name}"), indices)?;
             let shape = shape(axis).ok_or_else(|| {
                 Error::graph(format!("{name}: {self} and {indices} must have one rank, and broadcast on every axis but {axis}"))

@@ -44,10 +44,10 @@ use crate::validity::{excess, problem};
 use crate::{DType, Dim, Error, IntoShape, Result};
 
 /// Builds a [`Graph`](crate::Graph) from [`Value`]s.
-pub struct Builder(RefCell<Draft>);
+pub struct Builder(RefCell<State>);
 
 #[derive(Default)]
-struct Draft {
+struct State {
     body: Body,
     /// Equal nodes are made once, which removes common subexpressions.
     known: FxHashMap<Node, NodeId>,
@@ -60,7 +60,7 @@ struct Draft {
     measured: Vec<NodeId>,
     error: Option<Error>,
     folder: Option<fold::Folder>,
-    patterns: bitcast::Patterns,
+    patterns: bitcast::NanPatterns,
     literals: operand::Literals,
 }
 
@@ -106,9 +106,9 @@ impl Builder {
             let position = self.0.borrow().input_nodes.len();
             let value = self.add(Op::Input(position), &[], dtype, shape)?.named(name);
             let port = Port { name: name.to_owned(), dtype, shape: value.dims(), range };
-            let mut draft = self.0.borrow_mut();
-            draft.body.inputs.push(port);
-            draft.input_nodes.push(value.id);
+            let mut state = self.0.borrow_mut();
+            state.body.inputs.push(port);
+            state.input_nodes.push(value.id);
             Ok(value)
         })
     }
@@ -117,16 +117,16 @@ impl Builder {
     pub fn output<'g>(&'g self, name: &str, value: impl Into<Operand<'g>>) {
         self.attempt(|| {
             self.declare(name, true)?;
-            let value = self.alone(value.into())?.named(name);
+            let value = self.to_tensor(value.into())?.named(name);
             let port = Port {
                 name: name.to_owned(),
                 dtype: value.dtype(),
                 shape: value.dims(),
                 range: None,
             };
-            let mut draft = self.0.borrow_mut();
-            draft.body.outputs.push(port);
-            draft.body.results.push(value.id);
+            let mut state = self.0.borrow_mut();
+            state.body.outputs.push(port);
+            state.body.results.push(value.id);
             Ok(value)
         });
     }
@@ -184,23 +184,23 @@ impl Builder {
     ) -> Result<Value<'g>> {
         let node =
             Node { op, args: args.iter().map(|arg| arg.id).collect(), dtype, shape: shape.into() };
-        let draft = &mut *self.0.borrow_mut();
-        if let Some(&id) = draft.known.get(&node) {
+        let state = &mut *self.0.borrow_mut();
+        if let Some(&id) = state.known.get(&node) {
             return Ok(Value { builder: self, id });
         }
-        if draft.body.nodes.len() >= MAX_NODES {
+        if state.body.nodes.len() >= MAX_NODES {
             return Err(Error::graph(format!(
                 "the graph is beyond the limit of {MAX_NODES} nodes"
             )));
         }
-        let from = draft.body.source_shape(&node);
+        let from = state.body.source_shape(&node);
         let fault = excess(&node).or_else(|| problem(&node, from, &Dim::as_constant));
         if let Some(fault) = fault {
             return Err(Error::graph(format!("{} {fault}", node.op.name())));
         }
-        let id = draft.body.nodes.push(node.clone());
-        draft.known.insert(node, id);
-        draft.note_patterns(id);
+        let id = state.body.nodes.push(node.clone());
+        state.known.insert(node, id);
+        state.note_patterns(id);
         Ok(Value { builder: self, id })
     }
 
@@ -239,11 +239,11 @@ impl<'g> Value<'g> {
 
     /// Labels the nodes up to this one that are not labelled yet.
     fn labelled(self, label: Option<Label>) -> Value<'g> {
-        let draft = &mut *self.builder.0.borrow_mut();
-        for step in draft.labelled..=self.id.index() {
-            draft.body.labels[NodeId::new(step)] = label.clone();
+        let state = &mut *self.builder.0.borrow_mut();
+        for step in state.labelled..=self.id.index() {
+            state.body.labels[NodeId::new(step)] = label.clone();
         }
-        draft.labelled = draft.labelled.max(self.id.index() + 1);
+        state.labelled = state.labelled.max(self.id.index() + 1);
         self
     }
 

@@ -49,7 +49,7 @@ impl Literal {
 
     /// Refuses to stand beside a tensor whose type cannot hold it.
     fn check(self, dtype: DType) -> Result<()> {
-        let (text, fault, mend) = match self {
+        let (text, fault, wanted) = match self {
             Literal::Bool(value) if dtype != DType::Bool => {
                 return Err(Error::graph(format!(
                     "`{value}` is not a number of type {dtype}; write {}",
@@ -68,7 +68,7 @@ impl Literal {
             _ => return Ok(()),
         };
         Err(Error::graph(format!(
-            "{text} {fault} {dtype}; convert the tensor first, with astype(..., {mend})"
+            "{text} {fault} {dtype}; convert the tensor first, with astype(..., {wanted})"
         )))
     }
 
@@ -157,7 +157,7 @@ impl Builder {
     }
 
     /// The operand as a tensor, with nothing beside it.
-    pub(crate) fn alone<'g>(&'g self, operand: Operand<'g>) -> Result<Value<'g>> {
+    pub(crate) fn to_tensor<'g>(&'g self, operand: Operand<'g>) -> Result<Value<'g>> {
         Ok(self.promote("asarray", vec![operand], false)?[0])
     }
 

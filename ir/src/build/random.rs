@@ -98,7 +98,7 @@ impl Builder {
                 Ok(self.constant(operand, DType::U64))
             }
             _ => {
-                let value = self.alone(operand)?;
+                let value = self.to_tensor(operand)?;
                 Takes::Integers.check(&format!("the {what} of {function}"), value)?;
                 Ok::<_, Error>(value.astype(DType::U64))
             }

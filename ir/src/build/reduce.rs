@@ -117,7 +117,7 @@ impl<'g> Value<'g> {
             axes.sort_unstable();
             if axes.is_empty() {
                 return Ok(if reducer.is_arg() {
-                    self.builder.full(self.measure(), 0, DType::I64)
+                    self.builder.full(self.checked_shape(), 0, DType::I64)
                 } else {
                     self
                 });

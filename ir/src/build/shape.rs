@@ -187,16 +187,16 @@ impl<'g> Value<'g> {
         let rank = repetitions.len().max(self.rank()).min(MAX_RANK + 1);
         let full = (self.rank()..rank).fold(self, |x, _| x.expand_dims(0));
         let axes = (0..rank as i64).rev().zip(repetitions.into_iter().rev());
-        axes.fold(full, |x, (axis, count)| x.spread("tile", axis, 0, count))
+        axes.fold(full, |x, (axis, count)| x.duplicate("tile", axis, 0, count))
     }
 
     /// Repeats each element along an axis.
     pub fn repeat(self, count: impl Into<Dim>, axis: i64) -> Value<'g> {
-        self.spread("repeat", axis, 1, count.into())
+        self.duplicate("repeat", axis, 1, count.into())
     }
 
     /// Broadcasts along a new axis at `axis + side`, and merges that into `axis`.
-    fn spread(self, function: &str, axis: i64, side: usize, count: Dim) -> Value<'g> {
+    fn duplicate(self, function: &str, axis: i64, side: usize, count: Dim) -> Value<'g> {
         self.attempt(|| {
             let axis = self.axis(function, axis)?;
             if count.is_negative() {

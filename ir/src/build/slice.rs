@@ -21,23 +21,23 @@ impl<'g> Value<'g> {
     }
 
     /// Its shape, for a use that does not read its elements. Calls still check the slices before it.
-    pub(crate) fn measure(self) -> Vec<Dim> {
+    pub(crate) fn checked_shape(self) -> Vec<Dim> {
         self.builder.0.borrow_mut().measured.push(self.id);
         self.shape()
     }
 }
 
-/// The slices that the `measured` values of `draft` come from, and that `finished` does not check.
+/// The slices that the `measured` values of `unfinished` come from, and that `finished` does not check.
 pub(super) fn only_measured(
-    draft: &Body,
+    unfinished: &Body,
     measured: &[NodeId],
     finished: &Body,
 ) -> Vec<(Node, Dim)> {
-    let reached = draft.needed_by(measured);
+    let reached = unfinished.needed_by(measured);
     let mut checked: FxHashSet<_> =
         finished.conditional.iter().filter_map(|&id| of_a_vector(finished, id)).collect();
-    let slices = draft.nodes.keys().filter(|&id| reached[id]);
-    let slices = slices.filter_map(|id| of_a_vector(draft, id));
+    let slices = unfinished.nodes.keys().filter(|&id| reached[id]);
+    let slices = slices.filter_map(|id| of_a_vector(unfinished, id));
     slices.filter(|slice| checked.insert(slice.clone())).collect()
 }
 

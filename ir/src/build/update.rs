@@ -102,7 +102,7 @@ impl<'g> Value<'g> {
                     truth(self.shape()).sliced(axis, bounds)?
                 }
                 None => {
-                    spans.push(self.span_from(axis, self.builder.alone(start)?, &shape[axis])?);
+                    spans.push(self.span_from(axis, self.builder.to_tensor(start)?, &shape[axis])?);
                     truth(shape.clone())
                 }
             };
@@ -145,7 +145,7 @@ impl<'g> Value<'g> {
     ) -> Value<'g> {
         if shape.iter().any(|length| length.is(0)) {
             // Nothing reads the mask, which still has to be empty in each call.
-            inside.measure();
+            inside.checked_shape();
             return self;
         }
         let dims = self.dims();

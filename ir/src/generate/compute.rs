@@ -8,18 +8,18 @@ use crate::scalar::Scalar;
 use crate::{Axes, DType, Dim, ELEMENTWISE, Value};
 
 pub(super) fn literal<'g>(pool: &Pool<'g>, dtype: DType) -> Value<'g> {
-    let plain = pool.dice.pick(&[1.0, 2.0, 3.0, 0.3, -1.0, -1.7, 0.5, 0.0, -0.0]);
-    pool.builder.scalar(match pool.wild && pool.dice.chance(40) {
-        true => pool.dice.pick(&special_values(dtype)),
+    let plain = pool.choices.pick(&[1.0, 2.0, 3.0, 0.3, -1.0, -1.7, 0.5, 0.0, -0.0]);
+    pool.builder.scalar(match pool.wild && pool.choices.chance(40) {
+        true => pool.choices.pick(&special_values(dtype)),
         false => Scalar::from_float(dtype, plain),
     })
 }
 
 /// A value of `x`'s type that broadcasts with it, to a shape that fits.
 pub(super) fn partner<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
-    let (dice, dtype, mut shape) = (&pool.dice, x.dtype(), x.shape());
+    let (choices, dtype, mut shape) = (&pool.choices, x.dtype(), x.shape());
     let along = |value: Value<'g>, axis| (axis + 1..x.rank()).fold(value, |v, _| v.expand_dims(1));
-    let found = match dice.below(20) {
+    let found = match choices.below(20) {
         0..2 => Some(literal(pool, dtype)),
         2..10 => pool.earlier(|y| {
             (pool.profile != Profile::Rows || y.rank() == x.rank())
@@ -32,11 +32,11 @@ pub(super) fn partner<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
         11 => pool.axis(x).filter(|(_, dim)| matches!(dim.as_constant(), Some(..70))).map(
             |(axis, dim)| {
                 pool.draw("array");
-                let elements = tensor(dtype, &[pool.eval(&dim)], pool.mix(), dice.word().into());
+                let elements = tensor(dtype, &[pool.eval(&dim)], pool.mix(), choices.word().into());
                 along(pool.builder.array(elements), axis)
             },
         ),
-        12 if dice.chance(50) => {
+        12 if choices.chance(50) => {
             pool.draw("full");
             Some(pool.builder.full(x.shape(), literal(pool, dtype), dtype))
         }
@@ -55,17 +55,17 @@ pub(super) fn partner<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
     };
     found.map(|value| value.astype(dtype)).unwrap_or_else(|| {
         for axis in 0..shape.len() {
-            if shape[axis].is(1) && dice.chance(30) {
+            if shape[axis].is(1) && choices.chance(30) {
                 // Both operands broadcast, as in an outer product.
                 let mut both =
                     broadcast_shapes(&x.dims(), &shape[..].into()).expect("so far").to_vec();
                 both[axis] = pool.dim(&both);
                 shape[axis] = if pool.fits(&both) { both.remove(axis) } else { 1.into() };
-            } else if dice.chance(30) {
+            } else if choices.chance(30) {
                 shape[axis] = 1.into();
             }
         }
-        let dropped = if dice.chance(30) { dice.below(shape.len() + 1) } else { 0 };
+        let dropped = if choices.chance(30) { choices.below(shape.len() + 1) } else { 0 };
         pool.input(dtype, shape.split_off(dropped))
     })
 }
@@ -82,7 +82,7 @@ fn within<'g>(pool: &Pool<'g>, x: Value<'g>, family: Takes) -> Value<'g> {
     let types = DType::ALL.iter().copied().filter(|&dtype| family.allows(dtype));
     let target = match pool.profile != Profile::Vocabulary && family.allows(DType::F32) {
         true => DType::F32,
-        false => pool.dice.pick_any(types).expect("a family has types"),
+        false => pool.choices.pick_any(types).expect("a family has types"),
     };
     match x.dtype() {
         dtype if family.allows(dtype) => x,
@@ -94,7 +94,7 @@ fn within<'g>(pool: &Pool<'g>, x: Value<'g>, family: Takes) -> Value<'g> {
 }
 
 pub(super) fn arithmetic<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
-    let (choice, x) = (pool.dice.below(12), within(pool, x, Takes::Numbers));
+    let (choice, x) = (pool.choices.below(12), within(pool, x, Takes::Numbers));
     let y = partner(pool, x);
     Some(match choice {
         0..4 => x + y,
@@ -106,21 +106,21 @@ pub(super) fn arithmetic<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>>
 }
 
 pub(super) fn function<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
-    let function = &ELEMENTWISE[pool.dice.below(ELEMENTWISE.len())];
+    let function = &ELEMENTWISE[pool.choices.below(ELEMENTWISE.len())];
     pool.draw(function.names[0]);
     // A long chain ends up all NaN or all true, so fresh elements come in.
-    let fresh = pool.dice.chance(if x.dtype() == DType::Bool { 70 } else { 25 });
+    let fresh = pool.choices.chance(if x.dtype() == DType::Bool { 70 } else { 25 });
     let x = within(pool, if fresh { pool.instead_of(x) } else { x }, function.takes);
     let mut operands = vec![x];
     match function.arity {
         1 => {}
-        2 if function.names[0] == "pow" && x.dtype().is_float() && pool.dice.chance(50) => {
-            return Some(x.pow(pool.dice.pick(&[0.0, 0.5, 1.0, -1.0, 3.0, -6.0, 13.0])));
+        2 if function.names[0] == "pow" && x.dtype().is_float() && pool.choices.chance(50) => {
+            return Some(x.pow(pool.choices.pick(&[0.0, 0.5, 1.0, -1.0, 3.0, -6.0, 13.0])));
         }
         2 => operands.push(partner(pool, x)),
         _ => operands.extend(partners(pool, x)),
     }
-    pool.dice.shuffle(&mut operands);
+    pool.choices.shuffle(&mut operands);
     Some(pool.builder.call(function, operands.into_iter().map(Into::into).collect()))
 }
 
@@ -131,31 +131,31 @@ pub(super) fn select<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
             let dtype = pool.dtype();
             x.select(pool.input(dtype, y.shape()), z.astype(dtype))
         }
-        _ if pool.dice.chance(40) => pool.input(DType::Bool, y.shape()).select(x, z),
+        _ if pool.choices.chance(40) => pool.input(DType::Bool, y.shape()).select(x, z),
         _ => x.less(y).select(z, x),
     })
 }
 
 pub(super) fn cast<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
-    Some(x.astype(pool.dice.pick(DType::ALL)))
+    Some(x.astype(pool.choices.pick(DType::ALL)))
 }
 
 pub(super) fn bitcast<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let x = within(pool, x, Takes::Numbers);
     let fits = |dtype: &DType| *dtype != DType::Bool && dtype.bytes() == x.dtype().bytes();
-    Some(x.bitcast(pool.dice.pick_any(DType::ALL.iter().copied().filter(fits))?))
+    Some(x.bitcast(pool.choices.pick_any(DType::ALL.iter().copied().filter(fits))?))
 }
 
 /// Floats near 1, whose long products neither overflow nor vanish.
 fn factors<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
-    if x.dtype().is_float() && pool.dice.chance(80) { x * 0.01 + 1 } else { x }
+    if x.dtype().is_float() && pool.choices.chance(80) { x * 0.01 + 1 } else { x }
 }
 
 fn reduce<'g>(pool: &Pool<'g>, x: Value<'g>, keep: bool) -> Option<Value<'g>> {
     let numbers = pool.axes(x)?;
     let empty = numbers.iter().any(|&axis| pool.eval(&x.dims()[axis as usize]) == 0);
     let axes = Axes::of(Some(numbers), keep);
-    let (name, value) = match pool.dice.below(14) {
+    let (name, value) = match pool.choices.below(14) {
         5 | 6 => ("prod", factors(pool, x).prod(axes)),
         7 | 8 if !empty => ("max", x.max(axes)),
         9 if !empty => ("min", x.min(axes)),
@@ -170,7 +170,7 @@ fn reduce<'g>(pool: &Pool<'g>, x: Value<'g>, keep: bool) -> Option<Value<'g>> {
 }
 
 pub(super) fn reduction<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
-    reduce(pool, x, pool.dice.chance(50))
+    reduce(pool, x, pool.choices.chance(50))
 }
 
 /// A reduction whose result meets the elements that it came from.
@@ -180,9 +180,9 @@ pub(super) fn centring<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 }
 
 pub(super) fn statistic<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
-    let axes = Axes::of(Some(pool.axes(x)?), pool.dice.chance(50));
-    let (x, correction) = (within(pool, x, Takes::Floats), pool.dice.pick(&[0.0, 1.0]));
-    let (name, value) = match pool.dice.below(4) {
+    let axes = Axes::of(Some(pool.axes(x)?), pool.choices.chance(50));
+    let (x, correction) = (within(pool, x, Takes::Floats), pool.choices.pick(&[0.0, 1.0]));
+    let (name, value) = match pool.choices.below(4) {
         0 => ("mean", x.mean(axes)),
         1 => ("var", x.var(axes, correction)),
         2 => ("std", x.std(axes, correction)),
@@ -195,8 +195,8 @@ pub(super) fn statistic<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> 
 pub(super) fn norm<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let (axes, x) = (&pool.axes(x)?[..], within(pool, x, Takes::Floats));
     let last: Vec<Dim> = x.shape().split_off(x.rank() - 1);
-    let factor = || pool.dice.chance(50).then(|| pool.input(x.dtype(), last.clone()));
-    let (name, value) = match pool.dice.below(4) {
+    let factor = || pool.choices.chance(50).then(|| pool.input(x.dtype(), last.clone()));
+    let (name, value) = match pool.choices.below(4) {
         0 => ("rms_norm", x.rms_norm(factor(), axes, 1e-6)),
         1 => ("layer_norm", x.layer_norm(factor(), factor(), axes, 1e-5)),
         2 => ("softmax", x.softmax(axes)),
@@ -208,7 +208,7 @@ pub(super) fn norm<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 
 pub(super) fn scan<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let axis = pool.axis(x)?.0 as i64;
-    let (name, value) = match pool.dice.chance(30) {
+    let (name, value) = match pool.choices.chance(30) {
         true => ("cumulative_prod", factors(pool, x).cumulative_prod(axis)),
         false => ("cumulative_sum", x.cumulative_sum(axis)),
     };
@@ -218,13 +218,13 @@ pub(super) fn scan<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 
 /// A product with a new matrix, a constant one, or the value's own transpose, on either side.
 pub(super) fn matmul<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
-    let (x, dice, first) = (within(pool, x, Takes::Numbers), &pool.dice, pool.first_axis());
+    let (x, choices, first) = (within(pool, x, Takes::Numbers), &pool.choices, pool.first_axis());
     let mut shape = x.shape();
     let depth = shape.pop().filter(|_| x.rank() > first)?;
     let columns = pool.dim(&shape);
     let matrices = &shape[..shape.len().saturating_sub(1)];
-    let some = |dim: &Dim| if dice.chance(25) { 1.into() } else { dim.clone() };
-    let batched = first == 0 && dice.chance(40);
+    let some = |dim: &Dim| if choices.chance(25) { 1.into() } else { dim.clone() };
+    let batched = first == 0 && choices.chance(40);
     let batch: Vec<Dim> = matrices.iter().filter(|_| batched).map(some).collect();
     let other = [&batch[..], &[depth.clone(), columns.clone()]].concat();
     let steps = pool.count(&x.dims()).saturating_mul(pool.eval(&columns));
@@ -232,10 +232,10 @@ pub(super) fn matmul<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
         return None;
     }
     let fixed = other.iter().all(|dim| dim.as_constant().is_some());
-    let y = match dice.below(6) {
+    let y = match choices.below(6) {
         0 | 1 if fixed => {
             let lengths: Vec<usize> = other.iter().map(|dim| pool.eval(dim)).collect();
-            pool.builder.array(tensor(x.dtype(), &lengths, pool.mix(), dice.word().into()))
+            pool.builder.array(tensor(x.dtype(), &lengths, pool.mix(), choices.word().into()))
         }
         2 if x.rank() > first + 1 => {
             let rows = &shape[shape.len() - 1];
@@ -244,10 +244,10 @@ pub(super) fn matmul<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
             return fits.then(|| x.matmul(x.swapaxes(-1, -2)));
         }
         3 => pool.input(x.dtype(), [&batch[..], &[columns, depth]].concat()).swapaxes(-1, -2),
-        4 if dice.chance(30) => pool.input(x.dtype(), vec![depth]),
+        4 if choices.chance(30) => pool.input(x.dtype(), vec![depth]),
         _ => pool.input(x.dtype(), other),
     };
-    let mirrored = x.rank() > 1 && y.rank() > 1 && dice.chance(25);
+    let mirrored = x.rank() > 1 && y.rank() > 1 && choices.chance(25);
     Some(match mirrored {
         true => y.swapaxes(-1, -2).matmul(x.swapaxes(-1, -2)).swapaxes(-1, -2),
         false => x.matmul(y),

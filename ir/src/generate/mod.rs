@@ -3,8 +3,8 @@
 //! A [`Recipe`] is a tape of words, and every tape makes a valid [`Case`]. Fewer steps and smaller
 //! words make a simpler one, so any part of a tape may be dropped or lowered in shrinking.
 
+mod choices;
 mod compute;
-mod dice;
 mod elements;
 mod pool;
 mod steps;
@@ -19,7 +19,7 @@ pub use elements::{Mix, special_values, tensor};
 pub use steps::vocabulary;
 
 use crate::{Builder, Graph, Inputs, Tensor, TensorView};
-use dice::Dice;
+use choices::Choices;
 use pool::Pool;
 
 /// The words that the header, and each step, take from a tape.
@@ -86,9 +86,9 @@ impl Recipe {
     /// If the builder refuses a step, which is a bug in one of the two.
     pub fn case(&self) -> Case {
         let builder = Builder::new();
-        let mut pool = Pool::new(&builder, self.profile, Dice::new(&self.header));
+        let mut pool = Pool::new(&builder, self.profile, Choices::new(&self.header));
         for words in &self.steps {
-            pool.step(Dice::new(words));
+            pool.step(Choices::new(words));
         }
         pool.finish()
     }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use super::dice::Dice;
+use super::choices::Choices;
 use super::{Case, Mix, Profile, steps};
 use crate::{Builder, DType, Dim, Value};
 
@@ -21,7 +21,7 @@ pub(super) struct Pool<'g> {
     pub builder: &'g Builder,
     pub profile: Profile,
     /// The choices of the current step.
-    pub dice: Dice,
+    pub choices: Choices,
     sizes: [usize; 3],
     /// The most elements in an input.
     budget: usize,
@@ -41,23 +41,23 @@ pub(super) struct Pool<'g> {
 }
 
 impl<'g> Pool<'g> {
-    pub fn new(builder: &'g Builder, profile: Profile, dice: Dice) -> Pool<'g> {
+    pub fn new(builder: &'g Builder, profile: Profile, choices: Choices) -> Pool<'g> {
         let (rows, vocabulary) = (profile == Profile::Rows, profile == Profile::Vocabulary);
         let budget = match profile {
             Profile::Rows => 150_000,
-            Profile::Vocabulary => dice.pick(&[40, 300, 300, 3000, 20_000]),
-            _ => dice.pick(&[40, 600, 5000, 30_000, 30_000, 75_000, 150_000]),
+            Profile::Vocabulary => choices.pick(&[40, 300, 300, 3000, 20_000]),
+            _ => choices.pick(&[40, 600, 5000, 30_000, 30_000, 75_000, 150_000]),
         };
         let mut pool = Pool {
             builder,
             profile,
             sizes: [1; 3],
             budget,
-            wild: dice.chance(if vocabulary { 60 } else { 20 }),
-            empty: dice.chance(10) && !rows,
-            stray: dice.chance(15) && !rows,
-            seed: dice.word().into(),
-            dice,
+            wild: choices.chance(if vocabulary { 60 } else { 20 }),
+            empty: choices.chance(10) && !rows,
+            stray: choices.chance(15) && !rows,
+            seed: choices.word().into(),
+            choices,
             values: Vec::new(),
             unused: BTreeSet::from([0]),
             extra_outputs: Vec::new(),
@@ -67,18 +67,18 @@ impl<'g> Pool<'g> {
         };
         pool.sizes = [budget, budget.isqrt(), 70].map(|most| pool.length(most));
         if rows {
-            pool.sizes[0] = pool.dice.pick(&[17, 20, 33, 65, 257, 300, 8200]);
+            pool.sizes[0] = pool.choices.pick(&[17, 20, 33, 65, 257, 300, 8200]);
         }
         pool.values.push(pool.input(pool.dtype(), pool.shape()));
         pool
     }
 
     /// Takes one step, and keeps its result unless that is too large.
-    pub fn step(&mut self, dice: Dice) {
-        self.dice = dice;
+    pub fn step(&mut self, choices: Choices) {
+        self.choices = choices;
         self.pending.take();
-        let (step, output) = (steps::choose(self), self.dice.chance(10));
-        let back = if self.dice.chance(30) { self.dice.below(self.values.len()) } else { 0 };
+        let (step, output) = (steps::choose(self), self.choices.chance(10));
+        let back = if self.choices.chance(30) { self.choices.below(self.values.len()) } else { 0 };
         let x = self.using(self.values.len() - 1 - back);
         let Some(value) = step(self, x).filter(|value| self.fits(&value.shape())) else { return };
         let (used, drawn) = self.pending.take();
@@ -87,7 +87,7 @@ impl<'g> Pool<'g> {
             self.drawn.extend(drawn);
         }
         if output {
-            self.extra_outputs.push(self.dice.pick(&[value, x, x, self.values[0]]));
+            self.extra_outputs.push(self.choices.pick(&[value, x, x, self.values[0]]));
         }
         self.unused.insert(self.values.len());
         self.values.push(value);
@@ -122,10 +122,11 @@ impl<'g> Pool<'g> {
     /// An earlier value that passes a test.
     pub fn earlier(&self, test: impl Fn(Value<'g>) -> bool) -> Option<Value<'g>> {
         // Seldom the step's own operand, as `x - x` hides whatever is wrong with `x`.
-        let taken = if self.dice.chance(15) { Vec::new() } else { self.pending.borrow().0.clone() };
+        let taken =
+            if self.choices.chance(15) { Vec::new() } else { self.pending.borrow().0.clone() };
         let passing =
             (0..self.values.len()).filter(|i| !taken.contains(i) && test(self.values[*i]));
-        self.dice.pick_any(passing).map(|index| self.using(index))
+        self.choices.pick_any(passing).map(|index| self.using(index))
     }
 
     pub fn eval(&self, dim: &Dim) -> usize {
@@ -157,27 +158,27 @@ impl<'g> Pool<'g> {
 
     /// An axis that a step may work along, and its dimension.
     pub fn axis(&self, x: Value) -> Option<(usize, Dim)> {
-        self.dice.pick_any(x.shape().into_iter().enumerate().skip(self.first_axis()).rev())
+        self.choices.pick_any(x.shape().into_iter().enumerate().skip(self.first_axis()).rev())
     }
 
     /// Some axes that a step may work along.
     pub fn axes(&self, x: Value) -> Option<Vec<i64>> {
-        let (one, several) = (self.axis(x)?.0, self.dice.chance(40));
+        let (one, several) = (self.axis(x)?.0, self.choices.chance(40));
         let all = self.first_axis()..x.rank();
-        let chosen = all.filter(|&axis| axis == one || (several && self.dice.chance(65)));
+        let chosen = all.filter(|&axis| axis == one || (several && self.choices.chance(65)));
         Some(chosen.map(|axis| axis as i64).collect())
     }
 
     fn length(&self, most: usize) -> usize {
         let lengths = LENGTHS.iter().copied().filter(|&length| length <= most);
-        let length = self.dice.pick_any(lengths).unwrap_or(1);
-        if self.empty && self.dice.chance(25) { 0 } else { length }
+        let length = self.choices.pick_any(lengths).unwrap_or(1);
+        if self.empty && self.choices.chance(25) { 0 } else { length }
     }
 
     /// A named size, or an expression over one. Rows may not see how many they are.
     pub fn size(&self) -> Dim {
-        let size = Dim::from(self.dice.pick(&SIZES[self.first_axis()..]));
-        match self.dice.below(12) {
+        let size = Dim::from(self.choices.pick(&SIZES[self.first_axis()..]));
+        match self.choices.below(12) {
             10 => size + 1,
             11 => size * 2,
             _ => size,
@@ -187,38 +188,38 @@ impl<'g> Pool<'g> {
     /// A dimension that keeps an input within the budget when it joins the `others`.
     pub fn dim(&self, others: &[Dim]) -> Dim {
         let (room, size) = (self.room(others, self.budget), self.size());
-        if self.dice.chance(35) && self.eval(&size) <= room {
+        if self.choices.chance(35) && self.eval(&size) <= room {
             return size;
         }
         // The longest of a few, or axes would seldom pass a block.
-        let tries = self.dice.pick(&[1, 1, 2, 6]);
+        let tries = self.choices.pick(&[1, 1, 2, 6]);
         (0..tries).map(|_| self.length(room)).fold(0, usize::max).into()
     }
 
     pub fn shape(&self) -> Vec<Dim> {
         let mut shape = vec![Dim::from("n"); self.first_axis()];
-        let rank = self.dice.pick(&[1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 0]);
+        let rank = self.choices.pick(&[1, 1, 2, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 0]);
         while shape.len() < rank.max(2 * self.first_axis()) {
             // Sometimes square, so that a value can meet its own transpose.
             let again = shape[self.first_axis()..].last().filter(|dim| {
-                self.dice.chance(20) && self.eval(dim) <= self.room(&shape, self.budget)
+                self.choices.chance(20) && self.eval(dim) <= self.room(&shape, self.budget)
             });
             shape.push(again.cloned().unwrap_or_else(|| self.dim(&shape)));
         }
-        self.dice.shuffle(&mut shape[self.first_axis()..]);
+        self.choices.shuffle(&mut shape[self.first_axis()..]);
         shape
     }
 
     pub fn dtype(&self) -> DType {
-        let any = self.dice.chance(if self.profile == Profile::Vocabulary { 80 } else { 15 });
-        if any { self.dice.pick(DType::ALL) } else { DType::F32 }
+        let any = self.choices.chance(if self.profile == Profile::Vocabulary { 80 } else { 15 });
+        if any { self.choices.pick(DType::ALL) } else { DType::F32 }
     }
 
     pub fn mix(&self) -> Mix {
         let mixes = [Mix::Ordinary, Mix::Sprinkled, Mix::Wild, Mix::Wild];
-        match self.dice.chance(10) {
+        match self.choices.chance(10) {
             true => Mix::Ties,
-            false if self.wild => self.dice.pick(&mixes),
+            false if self.wild => self.choices.pick(&mixes),
             false => Mix::Ordinary,
         }
     }

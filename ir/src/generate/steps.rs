@@ -61,7 +61,7 @@ pub(super) fn choose(pool: &Pool) -> Step {
         Profile::Rows => weights[0] + 2 * weights[1],
     };
     let tickets = STEPS.iter().flat_map(|step| std::iter::repeat_n(step, weight(&step.1)));
-    let &(name, _, step) = pool.dice.pick_any(tickets).expect("some weight");
+    let &(name, _, step) = pool.choices.pick_any(tickets).expect("some weight");
     pool.draw(name);
     step
 }

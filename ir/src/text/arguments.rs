@@ -89,7 +89,7 @@ impl<'a, 'g> Arguments<'a, 'g> {
     /// Reads an item as a tensor.
     pub fn as_tensor(&self) -> impl Fn(&Item<'g>) -> Result<Value<'g>> + use<'g> {
         let builder = self.builder;
-        move |item| builder.alone(item.operand()?)
+        move |item| builder.to_tensor(item.operand()?)
     }
 
     pub fn tensor(&mut self, keys: &'static str) -> Result<Value<'g>> {

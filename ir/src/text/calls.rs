@@ -201,8 +201,8 @@ pub(super) fn attribute<'g>(item: &Item<'g>, name: &str) -> Result<Item<'g>> {
     match name {
         "T" => Ok(Item::Value(reversed(x))),
         "mT" => Ok(Item::Value(x.swapaxes(-1, -2))),
-        "shape" => Item::from_shape(x.measure()),
-        "size" => checked_product(&x.measure()).map(Item::from_dim),
+        "shape" => Item::from_shape(x.checked_shape()),
+        "size" => checked_product(&x.checked_shape()).map(Item::from_dim),
         "ndim" => Ok(Item::from_dim(x.rank().into())),
         "dtype" => Ok(Item::Type(x.dtype())),
         _ => Err(Error::graph(format!(
@@ -284,7 +284,7 @@ fn typed<'g>(
 fn made<'g>(a: &mut Arguments<'_, 'g>, operand: Operand<'g>) -> Result<Value<'g>> {
     match a.optional("dtype", Item::dtype)? {
         Some(dtype) => Ok(a.builder.constant(operand, dtype)),
-        None => a.builder.alone(operand),
+        None => a.builder.to_tensor(operand),
     }
 }
 
@@ -294,7 +294,7 @@ fn like<'g>(
 ) -> Result<Value<'g>> {
     let x = a.tensor("x")?;
     Ok(a.builder.full(
-        x.measure(),
+        x.checked_shape(),
         value(a)?,
         a.optional("dtype", Item::dtype)?.unwrap_or(x.dtype()),
     ))

@@ -160,7 +160,7 @@ impl<'a, 'g> Parser<'a, 'g> {
             }
             _ => self.copied(item).and_then(|item| {
                 evaluate(self.builder, Floats::of([&item]), |double| {
-                    let whole = self.builder.alone(item.in_precision(double)?.operand()?)?;
+                    let whole = self.builder.to_tensor(item.in_precision(double)?.operand()?)?;
                     Ok(Item::Value(whole.at(subscripts.clone())))
                 })
             }),

@@ -16,7 +16,7 @@ pub enum Item<'g> {
     /// A tensor that is `f32` only for want of a type, and the same computed in `f64`.
     Untyped {
         single: Value<'g>,
-        twin: Value<'g>,
+        wide: Value<'g>,
     },
     Literal(Literal),
     /// An expression over named sizes.
@@ -174,7 +174,7 @@ impl<'g> Item<'g> {
                 Err(Error::graph("a tuple as a subscript is ambiguous; write x[a, b] or x[[a, b]]"))
             }
             [item] if item.is_tensor() || matches!(item, Item::List(_)) => {
-                Ok(Subscript::Take(builder.alone(item.operand()?)?))
+                Ok(Subscript::Take(builder.to_tensor(item.operand()?)?))
             }
             [item] => Ok(Subscript::Index(item.dim()?)),
             _ => Ok(Subscript::slice(dim(0)?, dim(1)?, given(2).map_or(Ok(1), Item::int)?)),

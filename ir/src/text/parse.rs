@@ -247,7 +247,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         }
         let values = match item {
             Item::Value(value) => &[value][..],
-            Item::Untyped { single, twin } => &[single, twin],
+            Item::Untyped { single, wide } => &[single, wide],
             _ => &[],
         };
         for value in values {

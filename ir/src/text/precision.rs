@@ -1,7 +1,7 @@
 //! Gives a tensor that is made of plain numbers the precision of the tensor that it meets.
 //!
 //! `sqrt(2)`, `1 / n` and `where(c, 0.1, 0.2)` are `f32` only for want of a type. Each is also built
-//! in `f64`, and that twin takes its place beside an `f64`. A twin that meets none is dead code.
+//! in `f64`, and that version takes its place beside an `f64`. One that meets none is dead code.
 
 use super::item::{Item, dtype_named};
 use crate::{Builder, DType, Result};
@@ -9,7 +9,7 @@ use crate::{Builder, DType, Result};
 /// The floats among some items, at any depth of lists.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Floats {
-    /// Whether one has a twin.
+    /// Whether one has a version in `f64`.
     pub untyped: bool,
     /// Whether one has a type of its own, or is a type; and whether that is `f64`.
     typed: bool,
@@ -39,10 +39,10 @@ impl Floats {
 }
 
 impl<'g> Item<'g> {
-    /// The item with one of each pair of twins.
+    /// The item with each untyped tensor in one precision.
     pub(super) fn in_precision(&self, double: bool) -> Result<Item<'g>> {
         match self {
-            Item::Untyped { single, twin } => Ok(Item::Value(if double { *twin } else { *single })),
+            Item::Untyped { single, wide } => Ok(Item::Value(if double { *wide } else { *single })),
             Item::List(list) if list.floats.untyped => {
                 let items = list.items.iter().map(|item| item.in_precision(double));
                 Item::list(items.collect::<Result<_>>()?, list.is_tuple)
@@ -68,11 +68,11 @@ pub(super) fn evaluate<'g>(
     {
         return result;
     }
-    // What only `f32` allows, such as a bitcast to `u32`, has no twin.
+    // What only `f32` allows, such as a bitcast to `u32`, has no version in `f64`.
     let (again, _) = builder.with_default_float(true, || build(true));
     Ok(match (again, builder.take_error()) {
-        (Ok(Item::Value(twin)), None) if twin.dtype() == single.dtype() => Item::Value(twin),
-        (Ok(Item::Value(twin)), None) if stays_untyped => Item::Untyped { single, twin },
+        (Ok(Item::Value(wide)), None) if wide.dtype() == single.dtype() => Item::Value(wide),
+        (Ok(Item::Value(wide)), None) if stays_untyped => Item::Untyped { single, wide },
         _ => Item::Value(single),
     })
 }

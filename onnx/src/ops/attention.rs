@@ -147,14 +147,14 @@ fn bias<'g>(
 
 fn rotary<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (x, [batch, _, tokens, features]) = by_head(c, c.input(0)?, "num_heads")?;
-    let turned = match c.int("rotary_embedding_dim", 0)? {
+    let rotated = match c.int("rotary_embedding_dim", 0)? {
         0 => fixed(&features)?,
-        turned => turned,
+        rotated => rotated,
     };
-    if turned < 0 || turned % 2 != 0 || (&features - turned).is_negative() {
-        return invalid(format!("it cannot turn {turned} of {features} features"));
+    if rotated < 0 || rotated % 2 != 0 || (&features - rotated).is_negative() {
+        return invalid(format!("it cannot rotate {rotated} of {features} features"));
     }
-    let half = Dim::from(turned / 2);
+    let half = Dim::from(rotated / 2);
     let table = |position: usize| -> Step<Value<'g>> {
         let table = c.alike(position)?;
         let rows = c.optional(3).map_or(table, |positions| table.take(positions, 0));
@@ -168,10 +168,10 @@ fn rotary<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let rotate = |a: Value<'g>, b: Value<'g>| [cos * a - sin * b, sin * a + cos * b];
     let front = match c.flag("interleaved", false)? {
         true => {
-            c.g.stack(&rotate(every(0, turned, 2), every(1, turned, 2)), -1)
-                .reshape(every(0, turned, 1).shape())
+            c.g.stack(&rotate(every(0, rotated, 2), every(1, rotated, 2)), -1)
+                .reshape(every(0, rotated, 1).shape())
         }
-        false => c.g.concat(&rotate(every(0, turned / 2, 1), every(turned / 2, turned, 1)), 3),
+        false => c.g.concat(&rotate(every(0, rotated / 2, 1), every(rotated / 2, rotated, 1)), 3),
     };
-    as_first_input(c, join(c, &[front, part(x, 3, turned.into(), features)], 3)?)
+    as_first_input(c, join(c, &[front, part(x, 3, rotated.into(), features)], 3)?)
 }

@@ -27,7 +27,7 @@ fn gemm<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     if b.rank() != 2 || (a.rank() != 2 && c.opset < 29) {
         return invalid(format!("{a} and {b} must be matrices"));
     }
-    let turned = |x: Value<'g>, flag: &str| -> Step<Value<'g>> {
+    let transposed = |x: Value<'g>, flag: &str| -> Step<Value<'g>> {
         Ok(if c.flag(flag, false)? && x.rank() > 1 { x.swapaxes(-1, -2) } else { x })
     };
     let (alpha, beta) = (c.float("alpha", 1.0)?, c.float("beta", 1.0)?);
@@ -37,7 +37,7 @@ fn gemm<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
         let x = if exact { x } else { as_float(x) };
         if factor == 1.0 { x } else { x * c.g.constant(factor, x.dtype()) }
     };
-    let product = matmul(wide(turned(a, "transA")?), wide(turned(b, "transB")?))?;
+    let product = matmul(wide(transposed(a, "transA")?), wide(transposed(b, "transB")?))?;
     let mut y = times(product, alpha);
     if let Some(bias) = c.optional_alike(2)?.filter(|_| beta != 0.0) {
         y = y + times(within(bias, &product.shape())?, beta);

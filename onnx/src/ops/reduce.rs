@@ -121,12 +121,12 @@ fn scan<'g>(c: &Call<'_, 'g>, start: i64, f: fn(Value<'g>, i64) -> Value<'g>) ->
     let (x, reverse) = (c.input(0)?, c.flag("reverse", false)?);
     scalar(c.input(1)?)?;
     let at = axis(x, fixed(&c.dims(1)?[0])?)?;
-    let turn = |x: Value<'g>| if reverse { x.flip(at as i64) } else { x };
+    let directed = |x: Value<'g>| if reverse { x.flip(at as i64) } else { x };
     let terms = match c.flag("exclusive", false)? {
-        true => delayed(turn(x), at, &x.shape()[at], 1, c.g.constant(start, x.dtype())),
-        false => turn(x),
+        true => delayed(directed(x), at, &x.shape()[at], 1, c.g.constant(start, x.dtype())),
+        false => directed(x),
     };
-    Ok(turn(f(terms, at as i64).astype(x.dtype())))
+    Ok(directed(f(terms, at as i64).astype(x.dtype())))
 }
 
 /// By doubling: no one shift keeps every prefix from overflowing and from vanishing.

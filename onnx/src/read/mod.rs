@@ -1,7 +1,7 @@
 //! Turns the bytes of a model into a program. Trusts nothing in them: no length is allocated before
 //! the data for it is seen.
 
-mod census;
+mod count;
 mod external;
 mod merge;
 mod ports;
@@ -98,7 +98,7 @@ fn decode(bytes: Bytes) -> Result<(proto::Graph, i64)> {
             "this is a Git LFS pointer, not the model; run `git lfs pull`".into(),
         ));
     }
-    census::check(&bytes)?;
+    count::check(&bytes)?;
     let broken = |why: &str| malformed(format!("this is cut off, damaged or no ONNX model: {why}"));
     let model = proto::Model::decode(bytes).map_err(|error| {
         // The message names every enclosing field, and ends with the cause.

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._dtypes import FLOATS
 from .._programs import ancestry
-from .._trace.draft import Value
+from .._trace.recording import Value
 from .._trace.tracer import Tracer
 
 # What the kernels compute with the bits that NumPy gives.

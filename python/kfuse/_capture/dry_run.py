@@ -8,7 +8,7 @@ import numpy as np
 from .. import _tree
 from .._arguments import Arguments
 from .._trace.context import Trace
-from .._trace.draft import Value
+from .._trace.recording import Value
 from .._trace.tracer import Tracer
 from .._traced import Result
 from . import blame

@@ -11,7 +11,7 @@ from .._arguments import Arguments
 from .._errors import Error, InputError, UnsupportedError
 from .._programs import Programs
 from .._trace.context import Trace
-from .._trace.draft import Value
+from .._trace.recording import Value
 from .._trace.tracer import Tracer
 from .._traced import Result, Traced
 from .nodes import Role
@@ -89,8 +89,8 @@ class LiveRun:
             own = [
                 item
                 for item in write.stand_ins(self._known)
-                if (item.cell.value.draft if type(item) is Tracer else item.tape)
-                in (trace.draft, trace.tape)
+                if (item.cell.value.recording if type(item) is Tracer else item.tape)
+                in (trace.recording, trace.tape)
             ]
             self._stored += own
             self.pending += [write] if own else []

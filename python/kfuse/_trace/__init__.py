@@ -1,6 +1,6 @@
 """Runs a NumPy function on stand-ins for its arguments, and writes down the graph that it makes.
 
-    draft, naming, tape, unwatched  <-  context  <-  number  <-  tracer  <-  NumPy's functions
+    naming, recording, tape, unwatched  <-  context  <-  number  <-  tracer  <-  NumPy's functions
 
 The modules of those register what they implement when they are imported, which happens here.
 """

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._errors import UnsupportedError
-from .draft import Draft, Value
 from .naming import assigned_name
+from .recording import Recording, Value
 from .tape import Tape
 from .unwatched import unwatched
 
@@ -22,7 +22,7 @@ class Trace:
     """What one run of a function has recorded so far."""
 
     tape: Tape
-    draft: Draft = field(default_factory=Draft)
+    recording: Recording = field(default_factory=Recording)
     # Each named size's slot in the tape.
     sizes: dict[str, int] = field(default_factory=dict)
     # The slots of the sizes that some array has, and not only an int argument.
@@ -51,7 +51,7 @@ class Trace:
             return None
         key = array.ctypes.data, array.dtype, array.shape, array.strides
         if key not in self.memo:
-            self.memo[key] = self.draft.input("captured", array.dtype, array.shape)
+            self.memo[key] = self.recording.input("captured", array.dtype, array.shape)
             self.arrays[self.memo[key]] = array
         return self.memo[key]
 
@@ -67,9 +67,9 @@ _FUNCTIONS: dict[Any, tuple[Callable[..., Any], inspect.Signature]] = {}
 
 
 def current(owner: object = None) -> Trace:
-    """The trace in progress, which must be the one whose draft or tape is `owner`."""
+    """The trace in progress, which must be the one whose recording or tape is `owner`."""
     trace = ACTIVE.get()
-    if trace is None or owner not in (None, trace.draft, trace.tape):
+    if trace is None or owner not in (None, trace.recording, trace.tape):
         raise UnsupportedError(
             "a traced value was used outside the call that made it; return it from the function"
         )

@@ -7,7 +7,7 @@ import numpy as np
 from .context import implements
 from .number import Number, hint
 from .shaping import at_least_1d, lengths
-from .storage import Window
+from .storage import ViewOp
 from .tracer import Tracer, array, op, stored
 
 _WIDE = (np.int32, np.int64, np.float32, np.float64)
@@ -60,7 +60,7 @@ def _asarray(a: Any, dtype: Any = None, order: str | None = None) -> Tracer:
     x = Tracer(x.value) if x.is_scalar else x
     if order in (None, "K", "A"):
         return x
-    return x.through(Window(f"order={order!r}", lambda value: value, None, may_copy=True))
+    return x.through(ViewOp(f"order={order!r}", lambda value: value, None, may_copy=True))
 
 
 @implements(np.ascontiguousarray)

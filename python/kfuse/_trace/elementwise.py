@@ -10,8 +10,8 @@ import numpy as np
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
 from .context import implements
-from .rehearsal import dummy, rehearsed
 from .tracer import Tracer, array, deliver, is_weak, op, result_type, stored
+from .validation import dummy, validated
 
 
 @implements(np.where)
@@ -29,7 +29,7 @@ def _chosen(number: int, dtype: Any) -> Any:
     return np.where(True, number, dtype.type(0))[()]
 
 
-@rehearsed(np.select)
+@validated(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
     dtype = result_type(*choicelist, default)
     result = stored(default, dtype, _chosen)
@@ -38,7 +38,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
     return result
 
 
-@rehearsed(np.clip)
+@validated(np.clip)
 def _clip(
     a: Any,
     a_min: Any = None,
@@ -64,7 +64,7 @@ def _clip(
     return deliver(x, out, "unsafe", broadcast=True)
 
 
-@rehearsed(np.round, np.around)
+@validated(np.round, np.around)
 def _round(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     x, places = array(a), operator.index(decimals)
     if x.dtype in INTEGERS and places >= 0:
@@ -101,7 +101,7 @@ def _copy(a: Any, order: str = "K", subok: bool = False) -> Tracer:
     return Tracer(array(a).value)
 
 
-@rehearsed(np.copyto)
+@validated(np.copyto)
 def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     old = array(dst)
     source = array(src, old.dtype)
@@ -124,7 +124,7 @@ def _nan_to_num(
     return result if result.ndim else result[()]
 
 
-@rehearsed(np.isclose)
+@validated(np.isclose)
 def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     # Python's numbers stay weak, and so does a tolerance that is made of them alone.
     x = a if is_weak(a) else array(a)
@@ -133,18 +133,18 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool
     return close | (np.isnan(x) & np.isnan(y)) if equal_nan else close
 
 
-@rehearsed(np.allclose)
+@validated(np.allclose)
 def _allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
     return _isclose(a, b, rtol, atol, equal_nan).all()
 
 
-@rehearsed(np.sinc)
+@validated(np.sinc)
 def _sinc(x: Any) -> Tracer:
     angle = np.pi * x
     return _where(angle == 0, 1, np.sin(angle) / angle)
 
 
-@rehearsed(np.polyval)
+@validated(np.polyval)
 def _polyval(p: Any, x: Any) -> Any:
     at = array(x)
     return functools.reduce(lambda y, c: y * at + c, array(p), np.zeros_like(at))
@@ -154,7 +154,7 @@ implements(np.iscomplexobj)(lambda x: False)
 implements(np.real)(lambda val: val)
 # Only the method comes here, and unlike the ufunc it makes no copy.
 implements(np.conjugate)(lambda x: x)
-rehearsed(np.imag)(lambda val: np.broadcast_to(array(0, val.dtype), val.shape))
-rehearsed(np.fix)(lambda x, out=None: np.trunc(x, out=out))
-rehearsed(np.isposinf)(lambda x, out=None: np.equal(x, np.inf, out=out))
-rehearsed(np.isneginf)(lambda x, out=None: np.equal(x, -np.inf, out=out))
+validated(np.imag)(lambda val: np.broadcast_to(array(0, val.dtype), val.shape))
+validated(np.fix)(lambda x, out=None: np.trunc(x, out=out))
+validated(np.isposinf)(lambda x, out=None: np.equal(x, np.inf, out=out))
+validated(np.isneginf)(lambda x, out=None: np.equal(x, -np.inf, out=out))

@@ -10,18 +10,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._dtypes import BOOL, INTEGERS, widened
 from .._errors import GraphError, UnsupportedError
 from .context import implements
-from .draft import Value
-from .rehearsal import rehearsed
+from .recording import Value
 from .shaping import at_least_1d, lengths
-from .storage import Window
+from .storage import ViewOp
 from .tracer import Tracer, array, dtype_of, op, result_type
+from .validation import validated
 
 
 def _part(x: Any, axis: int, start: Any, stop: Any) -> Any:
     return x[(slice(None),) * axis + (slice(start, stop),)]
 
 
-@rehearsed(sliding_window_view, views=True)
+@validated(sliding_window_view, views=True)
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     every = range(x.ndim)
     axes = every if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
@@ -36,7 +36,7 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
             view = np.moveaxis(view.take(positions, along), along + 1, -1)
         return view.value
 
-    return x.through(Window("sliding_window_view", read, None))
+    return x.through(ViewOp("sliding_window_view", read, None))
 
 
 def _correlation(x: Any, y: Any, mode: Any) -> Tracer:
@@ -56,14 +56,14 @@ def _correlation(x: Any, y: Any, mode: Any) -> Tracer:
     return array(terms.sum(-1, terms.dtype), dtype)
 
 
-@rehearsed(np.convolve)
+@validated(np.convolve)
 def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
     x, y = at_least_1d(a), at_least_1d(v)
     x, y = (y, x) if y.shape[0] > x.shape[0] else (x, y)
     return _correlation(x, y[::-1], mode)
 
 
-@rehearsed(np.correlate)
+@validated(np.correlate)
 def _correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     x, y = array(a), array(v)
     return _correlation(y, x, mode)[::-1] if y.shape[0] > x.shape[0] else _correlation(x, y, mode)
@@ -90,7 +90,7 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
-@rehearsed(np.trapezoid)
+@validated(np.trapezoid)
 def _trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     heights = array(y)
     along = normalize_axis_index(axis, heights.ndim)
@@ -118,7 +118,7 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Any
     return tuple(grid.copy() for grid in (grids if sparse else np.broadcast_arrays(*grids)))
 
 
-@rehearsed(np.diag)
+@validated(np.diag)
 def _diag(v: Any, k: Any = 0) -> Any:
     if v.ndim == 2:
         return v.diagonal(k)

@@ -13,11 +13,11 @@ from .._core import clip_slice
 from .._dtypes import BOOL, INTEGERS
 from .._errors import OutOfRangeError, UnsupportedError
 from .context import implements
-from .draft import Value
 from .number import Number, length
-from .rehearsal import rehearsed
-from .storage import Window
+from .recording import Value
+from .storage import ViewOp
 from .tracer import Tracer, array, assigned, deliver, dtype_of, holds_traced, op
+from .validation import validated
 
 
 class _Chosen(NamedTuple):
@@ -35,7 +35,7 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
     if not all(index.is_scalar for index in indices):
         gathered = _gather(x, given, entries)
         return Tracer(gathered.value) if _count(given, Ellipsis) else gathered
-    view = x.through(_moving_window(given, entries) if indices else _window(entries))
+    view = x.through(_traced_subscript(given, entries) if indices else _subscript(entries))
     # One element is a scalar in NumPy, and no view. Nor is what an array without axes picks.
     is_element = view.ndim == 0 and not _count(given, Ellipsis)
     by_array = any(type(entry) is np.ndarray for entry in _spread(key))
@@ -53,22 +53,22 @@ def _setitem(x: Tracer, key: Any, new: Any) -> None:
         raise UnsupportedError(
             f"kfuse cannot trace an assignment to {x!r} at an array of indices; use np.where"
         )
-    view = x.through(_moving_window(given, entries) if indices else _window(entries))
+    view = x.through(_traced_subscript(given, entries) if indices else _subscript(entries))
     if value.ndim and not (view.ndim or _count(given, Ellipsis)):
         raise ValueError("setting an array element with a sequence.")
     # `x[key] += y` ends by assigning a view to itself.
     if (
         not indices
         and value.cell is x.cell
-        and value.window
-        and view.window
-        and _is_same(value.window, view.window)
+        and value.view_op
+        and view.view_op
+        and _is_same(value.view_op, view.view_op)
     ):
         return None
     return view.assign(value.reshape(value.shape[max(value.ndim - view.ndim, 0) :]))
 
 
-def _is_same(a: Window, b: Window) -> bool:
+def _is_same(a: ViewOp, b: ViewOp) -> bool:
     return a.parent is b.parent and a.name == b.name
 
 
@@ -174,7 +174,7 @@ def _bounded(number: int) -> int:
     return max(-sys.maxsize, min(number, sys.maxsize))
 
 
-def _window(entries: list[Any]) -> Window:
+def _subscript(entries: list[Any]) -> ViewOp:
     def read(x: Value) -> Value:
         return op("[]", x, *entries).value if entries else x
 
@@ -185,10 +185,10 @@ def _window(entries: list[Any]) -> Window:
             new if new.shape == old.shape and all(map(_is_whole, plain)) else _put(old, plain, new)
         )
 
-    return Window(f"[{', '.join(map(_describe, entries))}]", read, write)
+    return ViewOp(f"[{', '.join(map(_describe, entries))}]", read, write)
 
 
-def _moving_window(given: list[Any], entries: list[Any]) -> Window:
+def _traced_subscript(given: list[Any], entries: list[Any]) -> ViewOp:
     """The view that traced scalars pick."""
     fixed = [entry.copy() if type(entry) is Tracer else entry for entry in entries]
     plain = [entry for entry in fixed if entry is not None]
@@ -197,7 +197,7 @@ def _moving_window(given: list[Any], entries: list[Any]) -> Window:
         shape = _gather(Tracer(old), plain, plain).value.shape
         return _put(old, plain, op("reshape", new, shape).value)
 
-    return Window("a traced index", lambda x: _gather(Tracer(x), given, fixed).value, write)
+    return ViewOp("a traced index", lambda x: _gather(Tracer(x), given, fixed).value, write)
 
 
 def _is_whole(entry: Any) -> bool:
@@ -257,7 +257,7 @@ def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "
     return deliver(op("take", x, positions, along), out, "unsafe")
 
 
-@rehearsed(np.take_along_axis)
+@validated(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
     x = array(arr).ravel() if axis is None else array(arr)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)

@@ -7,9 +7,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import UnsupportedError
 from .context import implements
-from .rehearsal import rehearsed
 from .shaping import at_least_1d, at_least_2d, lengths
 from .tracer import Tracer, array, assigned, deliver, dtype_of, is_weak, op, result_type
+from .validation import validated
 
 
 def _in_one_type(given: list[Any], out: Any, dtype: Any, casting: Any) -> list[Tracer]:
@@ -74,7 +74,7 @@ def _append(arr: Any, values: Any, axis: Any = None) -> Tracer:
     return _concatenate([array(arr), array(values)], axis)
 
 
-@rehearsed(np.roll)
+@validated(np.roll)
 def _roll(a: Any, shift: Any, axis: Any = None) -> Tracer:
     if axis is None:
         return op("roll", a, sum(lengths(shift)))
@@ -150,5 +150,5 @@ def _square(m: Any) -> Any:
     return op("broadcast_to", m, m.shape * 2) if m.ndim == 1 else m
 
 
-rehearsed(np.tril)(lambda m, k=0: op("tril", _square(m), k))
-rehearsed(np.triu)(lambda m, k=0: op("triu", _square(m), k))
+validated(np.tril)(lambda m, k=0: op("tril", _square(m), k))
+validated(np.triu)(lambda m, k=0: op("triu", _square(m), k))

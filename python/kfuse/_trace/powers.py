@@ -10,8 +10,8 @@ from .._dtypes import BOOL, FLOATS
 from .._faults import Fault
 from .context import implements
 from .number import Number, hint
-from .rehearsal import dummy
 from .tracer import Tracer, array, checked, holds_traced, op
+from .validation import dummy
 
 
 def power(x: Tracer, y: Tracer, exponent: Any) -> Any:

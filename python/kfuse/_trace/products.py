@@ -9,10 +9,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from .._core import einsum_destinations
 from .._errors import UnsupportedError
 from .context import dispatch, implements
-from .rehearsal import rehearsed
 from .shaping import lengths
-from .storage import Window
+from .storage import ViewOp
 from .tracer import Tracer, array, deliver, op, result_type
+from .validation import validated
 
 
 @implements(np.matmul)
@@ -21,7 +21,7 @@ def matmul(x1: Any, x2: Any) -> Tracer:
     return op("matmul", array(x1, wanted), array(x2, wanted))
 
 
-@rehearsed(np.einsum)
+@validated(np.einsum)
 def _einsum(
     subscripts: Any,
     *operands: Any,
@@ -38,13 +38,13 @@ def _einsum(
     if places is not None and out is None:
         if len(set(places)) == len(places):
             return arrays[0].transpose([places.index(axis) for axis in range(len(places))])
-        return arrays[0].through(Window("diagonal", lambda x: op("einsum", text, x).value, None))
+        return arrays[0].through(ViewOp("diagonal", lambda x: op("einsum", text, x).value, None))
     if dtype is None:
         dtype = result_type(*arrays, *([] if out is None else [array(out)]))
     return deliver(op("einsum", text, *(array(x, dtype) for x in arrays)), out, "unsafe")
 
 
-@rehearsed(np.tensordot)
+@validated(np.tensordot)
 def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     x, y = array(a), array(b)
     if isinstance(axes, int | np.integer):
@@ -62,7 +62,7 @@ def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
     return op("reshape", matmul(x, y), high + wide)
 
 
-@rehearsed(np.dot)
+@validated(np.dot)
 def _dot(a: Any, b: Any, out: Any = None) -> Tracer:
     x, y = array(a), array(b)
     if x.ndim == 0 or y.ndim == 0:
@@ -70,13 +70,13 @@ def _dot(a: Any, b: Any, out: Any = None) -> Tracer:
     return deliver(matmul(x, y) if y.ndim <= 2 else _tensordot(x, y, (-1, -2)), out)
 
 
-@rehearsed(np.inner)
+@validated(np.inner)
 def _inner(a: Any, b: Any) -> Any:
     x, y = array(a), array(b)
     return _tensordot(x, y, (-1, -1)) if x.ndim and y.ndim else x * y
 
 
-@rehearsed(np.outer)
+@validated(np.outer)
 def _outer(a: Any, b: Any, out: Any = None) -> Tracer:
     return np.multiply(array(a).ravel()[:, None], array(b).ravel(), out=out)
 
@@ -89,6 +89,6 @@ def _vecdot(x1: Any, x2: Any, *, axis: Any = -1) -> Any:
 
 implements(np.linalg.matmul)(lambda x1, x2: np.matmul(x1, x2))
 implements(np.linalg.vecdot)(lambda x1, x2, **options: np.vecdot(x1, x2, **options))
-rehearsed(np.vdot)(lambda a, b: matmul(array(a).ravel(), array(b).ravel()))
+validated(np.vdot)(lambda a, b: matmul(array(a).ravel(), array(b).ravel()))
 implements(np.matvec)(lambda x1, x2: op("squeeze", matmul(x1, array(x2)[..., None]), -1))
 implements(np.vecmat)(lambda x1, x2: op("squeeze", matmul(array(x1)[..., None, :], x2), -2))

@@ -11,12 +11,12 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._dtypes import BOOL, FLOATS, DType, supported
 from .context import implements
-from .rehearsal import dummy, hints, rehearsed
 from .tracer import Tracer, array, deliver, dtype_of, op
+from .validation import dummy, hints, validated
 
 
 def axes_of(x: Tracer, axis: Any) -> tuple[int, ...]:
-    """Where a rehearsal lets an axis of an array without any pass, it means none."""
+    """Where NumPy lets an axis of an array without any pass, it means none."""
     return normalize_axis_tuple(range(x.ndim) if axis is None or not x.ndim else axis, x.ndim)
 
 
@@ -49,7 +49,7 @@ def _total(name: str, combine: np.ufunc) -> Callable[..., Tracer]:
         result = result if initial is None else combine(array(initial, wanted), result)
         return deliver(result, out, "unsafe")
 
-    return rehearsed(getattr(np, name))(total)
+    return validated(getattr(np, name))(total)
 
 
 def _extreme(name: str, combine: np.ufunc) -> Callable[..., Tracer]:
@@ -71,18 +71,18 @@ def _extreme(name: str, combine: np.ufunc) -> Callable[..., Tracer]:
         result = op(name, x, axes_of(x, axis), keepdims=bool(keepdims), initial=start)
         return deliver(array(result, wanted), out, "unsafe")
 
-    return rehearsed(getattr(np, name), getattr(np, f"a{name}"))(extreme)
+    return validated(getattr(np, name), getattr(np, f"a{name}"))(extreme)
 
 
 def _position(name: str) -> None:
-    @rehearsed(getattr(np, name))
+    @validated(getattr(np, name))
     def position(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Tracer:
         x = array(a)
         return deliver(op(name, x, axes_of(x, axis), keepdims=bool(keepdims)), out, "unsafe")
 
 
 def _truth(name: str) -> None:
-    @rehearsed(getattr(np, name))
+    @validated(getattr(np, name))
     def truth(
         a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
     ) -> Tracer:
@@ -92,7 +92,7 @@ def _truth(name: str) -> None:
 
 
 def _scan(name: str, standard_name: str, combine: np.ufunc) -> None:
-    @rehearsed(getattr(np, name))
+    @validated(getattr(np, name))
     def scan(
         a: Any, axis: Any = None, dtype: Any = None, out: Any = None, initial: bool = False
     ) -> Tracer:
@@ -124,13 +124,13 @@ _scan("cumsum", "cumulative_sum", np.add)
 _scan("cumprod", "cumulative_prod", np.multiply)
 
 
-@rehearsed(np.count_nonzero)
+@validated(np.count_nonzero)
 def _count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Tracer:
     return total(array(a, BOOL), axis, keepdims=keepdims)
 
 
 def _total_ignoring_nan(function: Any, plain: Callable[..., Tracer], identity: int) -> None:
-    @rehearsed(function)
+    @validated(function)
     @functools.wraps(plain)
     def ignoring(a: Any, *args: Any, **kwargs: Any) -> Tracer:
         x = array(a)
@@ -138,7 +138,7 @@ def _total_ignoring_nan(function: Any, plain: Callable[..., Tracer], identity: i
 
 
 def _extreme_ignoring_nan(function: Any, plain: Callable[..., Tracer], worst: float) -> None:
-    @rehearsed(function)
+    @validated(function)
     def ignoring(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
         x = array(a)
         if x.dtype not in FLOATS:
@@ -154,13 +154,13 @@ _extreme_ignoring_nan(np.nanmax, greatest, -math.inf)
 _extreme_ignoring_nan(np.nanmin, least, math.inf)
 
 
-@rehearsed(np.ptp)
+@validated(np.ptp)
 def _ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Tracer:
     bottom = least(a, axis, keepdims=keepdims)
     return np.subtract(greatest(a, axis, out, keepdims), bottom, out=out)
 
 
-@rehearsed(np.diff)
+@validated(np.diff)
 def _diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
     x: Any = array(a)
     if n == 0:

@@ -10,11 +10,11 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import UnsupportedError
 from .context import implements
-from .draft import Value
 from .number import Number, hint
-from .rehearsal import rehearsed
-from .storage import Window
+from .recording import Value
+from .storage import ViewOp
 from .tracer import Tracer, array, op, result_type
+from .validation import validated
 
 
 def lengths(shape: Any) -> tuple[Any, ...]:
@@ -26,7 +26,7 @@ def lengths(shape: Any) -> tuple[Any, ...]:
 def _with_shape(name: str, x: Tracer, shape: Sequence[Any]) -> Tracer:
     """A view that only adds or removes axes of length 1."""
     return x.through(
-        Window(
+        ViewOp(
             name,
             lambda value: op("reshape", value, shape).value,
             lambda old, new: op("reshape", new, old.shape).value,
@@ -34,7 +34,7 @@ def _with_shape(name: str, x: Tracer, shape: Sequence[Any]) -> Tracer:
     )
 
 
-@rehearsed(np.reshape, views=True)
+@validated(np.reshape, views=True)
 def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
     if order == "F":
         return _transpose(_reshape(_transpose(a), lengths(shape)[::-1]))
@@ -44,7 +44,7 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
     dims = op("reshape", x, [-1 if n < 0 else n for n in lengths(shape)]).value.shape
     if [n for n in dims if n != 1] == [n for n in x.value.shape if n != 1]:
         return _with_shape("reshape", x, dims)
-    return x.through(Window("reshape", lambda value: op("reshape", value, dims).value, None, True))
+    return x.through(ViewOp("reshape", lambda value: op("reshape", value, dims).value, None, True))
 
 
 @implements(np.ravel)
@@ -52,14 +52,14 @@ def _ravel(a: Any, order: str = "C") -> Tracer:
     return _reshape(a, a.size, order)
 
 
-@rehearsed(np.expand_dims, views=True)
+@validated(np.expand_dims, views=True)
 def _expand_dims(a: Any, axis: Any) -> Tracer:
     rank, old = a.ndim + len(lengths(axis)), iter(a.shape)
     axes = normalize_axis_tuple(axis, rank)
     return _with_shape("expand_dims", a, [1 if i in axes else next(old) for i in range(rank)])
 
 
-@rehearsed(np.squeeze, views=True)
+@validated(np.squeeze, views=True)
 def _squeeze(a: Any, axis: Any = None) -> Tracer:
     if axis is None:
         return _with_shape("squeeze", a, [n for n in a.shape if n != 1])
@@ -79,12 +79,12 @@ def at_least_2d(a: Any) -> Tracer:
     return x if x.ndim > 1 else _expand_dims(x, 0)
 
 
-@rehearsed(np.transpose, views=True)
+@validated(np.transpose, views=True)
 def _transpose(a: Any, axes: Any = None) -> Tracer:
     order = tuple(reversed(range(a.ndim))) if axes is None else normalize_axis_tuple(axes, a.ndim)
     inverse = np.argsort(order).tolist()
     return array(a).through(
-        Window(
+        ViewOp(
             "transpose",
             lambda value: op("transpose", value, order).value,
             lambda _, new: op("transpose", new, inverse).value,
@@ -92,7 +92,7 @@ def _transpose(a: Any, axes: Any = None) -> Tracer:
     )
 
 
-@rehearsed(np.swapaxes, views=True)
+@validated(np.swapaxes, views=True)
 def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Tracer:
     order = list(range(a.ndim))
     first, second = normalize_axis_index(axis1, a.ndim), normalize_axis_index(axis2, a.ndim)
@@ -100,7 +100,7 @@ def _swapaxes(a: Any, axis1: Any, axis2: Any) -> Tracer:
     return _transpose(a, order)
 
 
-@rehearsed(np.moveaxis, views=True)
+@validated(np.moveaxis, views=True)
 def _moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
     sources, places = (normalize_axis_tuple(axes, a.ndim) for axes in (source, destination))
     order = [axis for axis in range(a.ndim) if axis not in sources]
@@ -109,10 +109,10 @@ def _moveaxis(a: Any, source: Any, destination: Any) -> Tracer:
     return _transpose(a, order)
 
 
-@rehearsed(np.broadcast_to, views=True)
+@validated(np.broadcast_to, views=True)
 def _broadcast_to(array: Any, shape: Any) -> Any:
     dims = lengths(shape)
-    return array.through(Window("broadcast_to", lambda x: op("broadcast_to", x, dims).value, None))
+    return array.through(ViewOp("broadcast_to", lambda x: op("broadcast_to", x, dims).value, None))
 
 
 @implements(np.broadcast_arrays)
@@ -123,13 +123,13 @@ def _broadcast_arrays(*args: Any) -> tuple[Tracer, ...]:
     return tuple(_broadcast_to(x, every.shape) for x in arrays)
 
 
-@rehearsed(np.flip, views=True)
+@validated(np.flip, views=True)
 def _flip(m: Any, axis: Any = None) -> Any:
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return m[tuple(slice(None, None, -1 if i in axes else 1) for i in range(m.ndim))]
 
 
-@rehearsed(np.array_split, views=True)
+@validated(np.array_split, views=True)
 def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     along = normalize_axis_index(axis, ary.ndim)
     if isinstance(indices_or_sections, int | np.integer):
@@ -144,14 +144,14 @@ def _array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Trac
     return [ary[(slice(None),) * along + (slice(start, stop),)] for start, stop in bounds]
 
 
-@rehearsed(np.split, views=True)
+@validated(np.split, views=True)
 def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     if isinstance(indices_or_sections, int | np.integer) and ary.shape[axis] % indices_or_sections:
         raise ValueError("array split does not result in an equal division")
     return _array_split(ary, indices_or_sections, axis)
 
 
-@rehearsed(np.diagonal, views=True)
+@validated(np.diagonal, views=True)
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     k = operator.index(offset)
 
@@ -161,10 +161,10 @@ def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
         positions = op("arange", count).reshape((1,) * (x.ndim - 2) + (count, 1))
         return op("take_along_axis", x[..., :count, :], positions, -1)[..., 0].value
 
-    return array(a).through(Window("diagonal", read, None))
+    return array(a).through(ViewOp("diagonal", read, None))
 
 
-@rehearsed(np.trace)
+@validated(np.trace)
 def _trace(
     a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None
 ) -> Any:
@@ -178,16 +178,16 @@ def _result_type(*arrays_and_dtypes: Any) -> Any:
     return result_type(*(np.zeros((), x) if flag else x for x, flag in pairs))
 
 
-rehearsed(np.hsplit, views=True)(
+validated(np.hsplit, views=True)(
     lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1))
 )
-rehearsed(np.vsplit, views=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
-rehearsed(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
-rehearsed(np.flipud)(lambda m: _flip(m, 0))
-rehearsed(np.fliplr)(lambda m: _flip(m, 1))
-rehearsed(np.unstack)(lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0)))
+validated(np.vsplit, views=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
+validated(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
+validated(np.flipud)(lambda m: _flip(m, 0))
+validated(np.fliplr)(lambda m: _flip(m, 1))
+validated(np.unstack)(lambda x, *, axis=0: tuple(_moveaxis(x, axis, 0)))
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
-rehearsed(np.size)(
+validated(np.size)(
     lambda a, axis=None: a.size if axis is None else math.prod(a.shape[i] for i in lengths(axis))
 )

@@ -10,8 +10,8 @@ from .._dtypes import FLOATS, DType, supported, widened
 from .._errors import UnsupportedError
 from .._faults import Fault
 from .reductions import axes_of, greatest, least, mask_of, total
-from .rehearsal import rehearsed
 from .tracer import Tracer, array, checked, deliver, dtype_of, op, result_type
+from .validation import validated
 
 
 def _mean_type(x: Tracer, dtype: Any) -> DType:
@@ -50,7 +50,7 @@ def _finish(result: Any, x: Tracer, dtype: Any, out: Any) -> Tracer:
     return array(result, _mean_type(x, dtype)) if out is None else deliver(result, out, "unsafe")
 
 
-@rehearsed(np.mean)
+@validated(np.mean)
 def _mean(
     a: Any,
     axis: Any = None,
@@ -99,13 +99,13 @@ def _spread(name: str, ignores_nan: bool = False) -> Callable[..., Tracer]:
     return spread
 
 
-rehearsed(np.var)(_spread("var"))
-rehearsed(np.std)(_spread("std"))
-rehearsed(np.nanvar)(_spread("var", ignores_nan=True))
-rehearsed(np.nanstd)(_spread("std", ignores_nan=True))
+validated(np.var)(_spread("var"))
+validated(np.std)(_spread("std"))
+validated(np.nanvar)(_spread("var", ignores_nan=True))
+validated(np.nanstd)(_spread("std", ignores_nan=True))
 
 
-@rehearsed(np.nanmean)
+@validated(np.nanmean)
 def _nanmean(
     a: Any,
     axis: Any = None,
@@ -120,7 +120,7 @@ def _nanmean(
     return _mean(x, axis, dtype, out, keepdims, where=where)
 
 
-@rehearsed(np.average)
+@validated(np.average)
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
     if weights is None:
         return _mean(a, axis, keepdims=keepdims)
@@ -136,7 +136,7 @@ def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = 
     return total(x * w, axis, keepdims=keepdims) / checked(scale, scale == 0, Fault.ZERO_WEIGHTS)
 
 
-@rehearsed(np.linalg.vector_norm)
+@validated(np.linalg.vector_norm)
 def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
     x = array(x, None if np.issubdtype(dtype_of(x), np.inexact) else np.float64)
     if ord is None or ord == 2:
@@ -153,7 +153,7 @@ def _vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any =
     return op("pow", total(powers, axis, keepdims=keepdims), array(1 / ord, x.dtype))
 
 
-@rehearsed(np.linalg.norm)
+@validated(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     if ord is None or isinstance(ord, str) and ord in ("fro", "f"):
         ord = 2

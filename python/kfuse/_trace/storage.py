@@ -1,6 +1,6 @@
 """Gives NumPy's views and writes their meaning in a graph, whose values never change.
 
-A `Cell` is the memory of an array: it holds the array's latest value. A `Window` leads from a
+A `Cell` is the memory of an array: it holds the array's latest value. A `ViewOp` leads from a
 cell to a view of it, and a write to the view goes back through it.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from .._errors import UnsupportedError
-from .draft import Value
+from .recording import Value
 
 
 @dataclass(eq=False, slots=True)
@@ -21,7 +21,7 @@ class Cell:
 
 
 @dataclass(eq=False, slots=True)
-class Window:
+class ViewOp:
     # The NumPy function that made it.
     name: str
     # The view, from the array under it.
@@ -30,22 +30,22 @@ class Window:
     write: Callable[[Value, Value], Value] | None
     # Whether NumPy makes a view or a copy, depending on strides that a trace does not have.
     may_copy: bool = False
-    parent: "Window | None" = None
+    parent: "ViewOp | None" = None
 
 
-def read(cell: Cell, window: Window | None) -> Value:
+def read(cell: Cell, view_op: ViewOp | None) -> Value:
     """The view's value after a write to its cell."""
     value = cell.value
-    for step in _path(window):
+    for step in _path(view_op):
         if step.may_copy:
             raise _refusal(f"the result of {step.name} after a write to the array under it")
         value = step.read(value)
     return value
 
 
-def write(cell: Cell, window: Window | None, new: Value) -> None:
+def write(cell: Cell, view_op: ViewOp | None, new: Value) -> None:
     """Gives the view a new value."""
-    path, under = _path(window), [cell.value]
+    path, under = _path(view_op), [cell.value]
     for step in path[:-1]:
         under.append(step.read(under[-1]))
     for step, old in zip(reversed(path), reversed(under), strict=False):
@@ -55,16 +55,16 @@ def write(cell: Cell, window: Window | None, new: Value) -> None:
     cell.value = new
 
 
-def is_writable(window: Window | None) -> bool:
+def is_writable(view_op: ViewOp | None) -> bool:
     """Whether NumPy is sure to give each of the view's elements its own place to write to."""
-    return all(step.write is not None or step.may_copy for step in _path(window))
+    return all(step.write is not None or step.may_copy for step in _path(view_op))
 
 
-def _path(window: Window | None) -> list[Window]:
+def _path(view_op: ViewOp | None) -> list[ViewOp]:
     path = []
-    while window is not None:
-        path.append(window)
-        window = window.parent
+    while view_op is not None:
+        path.append(view_op)
+        view_op = view_op.parent
     return path[::-1]
 
 

@@ -15,10 +15,10 @@ from .._faults import Fault
 from .._plain import check_callers, check_plain, plain
 from . import storage
 from .context import current, dispatch
-from .draft import Value
 from .naming import assigned_name
 from .number import Number, compute, hint, length
-from .storage import Cell, Window
+from .recording import Value
+from .storage import Cell, ViewOp
 
 # A captured array with more elements is an input of the graph, and not a literal in it.
 _MOST_IN_LITERAL = 64
@@ -29,7 +29,7 @@ _METHODS = frozenset(
 # The attributes that only arrays have, or only scalars.
 _OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
 # Traced code must not find these, as `getattr(x, "value", x)` would.
-_OURS = frozenset("assign cell is_scalar through value window".split())
+_OURS = frozenset("assign cell is_scalar through value view_op".split())
 
 
 class _Unlisted(type):
@@ -41,18 +41,18 @@ class _Unlisted(type):
 class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metaclass]
     """An array or a NumPy scalar whose type and shape are known, and whose elements are not."""
 
-    __slots__ = ("_source", "_value", "cell", "is_scalar", "window")
+    __slots__ = ("_source", "_value", "cell", "is_scalar", "view_op")
 
     def __init__(
         self,
         value: Value,
         cell: Cell | None = None,
-        window: Window | None = None,
+        view_op: ViewOp | None = None,
         is_scalar: bool = False,
     ):
         cell = cell or Cell(value)
         cell.holders += 1
-        self.cell, self.window, self.is_scalar = cell, window, is_scalar
+        self.cell, self.view_op, self.is_scalar = cell, view_op, is_scalar
         self._value, self._source = value, cell.value
 
     # With this, `isinstance` and `match` go the way that they would without tracing.
@@ -67,27 +67,27 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def value(self) -> Value:
         """What it holds now."""
         cell = self.cell
-        current(cell.value.draft)
+        current(cell.value.recording)
         if self._source is not cell.value:
-            self._value, self._source = storage.read(cell, self.window), cell.value
+            self._value, self._source = storage.read(cell, self.view_op), cell.value
         return self._value
 
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
         value = op("broadcast_to", array(new, self.dtype), self._value.shape).value
         is_alone = self.cell.holders == 1 and not self.cell.is_argument
-        if is_alone and storage.is_writable(self.window):
-            self.cell, self.window = Cell(value, holders=1), None
+        if is_alone and storage.is_writable(self.view_op):
+            self.cell, self.view_op = Cell(value, holders=1), None
         else:
-            storage.write(self.cell, self.window, value)
+            storage.write(self.cell, self.view_op, value)
         self._value, self._source = value, self.cell.value
 
-    def through(self, window: Window) -> "Tracer":
+    def through(self, view_op: ViewOp) -> "Tracer":
         """A view of it, or of a copy if it is a scalar."""
         if self.is_scalar:
-            return Tracer(self.value).through(window)
-        window = Window(window.name, window.read, window.write, window.may_copy, self.window)
-        return Tracer(window.read(self.value), self.cell, window)
+            return Tracer(self.value).through(view_op)
+        view_op = ViewOp(view_op.name, view_op.read, view_op.write, view_op.may_copy, self.view_op)
+        return Tracer(view_op.read(self.value), self.cell, view_op)
 
     @property
     def dtype(self) -> DType:
@@ -164,7 +164,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             dtype = None
         wanted = self.dtype if dtype is None else supported(dtype)
         view = self.through(
-            Window("view", lambda x: _bitcast(x, wanted), lambda old, new: _bitcast(new, old.dtype))
+            ViewOp("view", lambda x: _bitcast(x, wanted), lambda old, new: _bitcast(new, old.dtype))
         )
         return Tracer(view.value, is_scalar=True) if self.is_scalar else view
 
@@ -292,7 +292,7 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
     if named:
         named = dict(zip(named, _arguments(named.values()), strict=True))
     label = trace.label or trace.target or assigned_name()
-    value = trace.draft.call(label, function, _arguments(args), named)
+    value = trace.recording.call(label, function, _arguments(args), named)
     return Tracer(value, is_scalar=not value.shape)
 
 
@@ -405,7 +405,7 @@ def _scalar(number: Number, dtype: DType) -> Tracer:
         bool(compute(np.ndim, converted))  # An int that overflows the type is still an error.
         return op("astype", number, dtype)
     if converted.slot not in trace.scalars:
-        trace.scalars[converted.slot] = trace.draft.input("number", dtype, ())
+        trace.scalars[converted.slot] = trace.recording.input("number", dtype, ())
     return Tracer(trace.scalars[converted.slot], is_scalar=True)
 
 
@@ -432,7 +432,7 @@ def _constant(known: Any) -> Tracer:
     trace = current()
     key = dtype, known.shape, known.tobytes()
     if key not in trace.memo:
-        trace.memo[key] = trace.draft.input("captured", dtype, known.shape)
+        trace.memo[key] = trace.recording.input("captured", dtype, known.shape)
         trace.arrays[trace.memo[key]] = np.frombuffer(key[2], dtype).reshape(known.shape)
     return Tracer(trace.memo[key], is_scalar=known.ndim == 0)
 

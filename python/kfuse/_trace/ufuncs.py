@@ -12,8 +12,8 @@ from .._errors import GraphError, UnsupportedError
 from .context import dispatch, implements
 from .number import compute, hint
 from .powers import power
-from .rehearsal import dummy, hints
 from .tracer import Tracer, array, deliver, dtype_of, holds_traced, is_weak, op
+from .validation import dummy, hints
 
 _COMPARISONS = "equal not_equal less less_equal greater greater_equal".split()
 # The language has these under NumPy's names, as it does SciPy's `erf` and `erfc`.
@@ -87,7 +87,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         raise UnsupportedError(f"kfuse cannot trace the ufunc {called}")
     if method == "__call__" and not kwargs and name in _ELEMENTWISE:
         return _without_options(ufunc, inputs)
-    model = _rehearse(getattr(ufunc, method), inputs, kwargs)
+    model = _validate(getattr(ufunc, method), inputs, kwargs)
     outs = kwargs.pop("out", (None,) * ufunc.nout)
     if (name, method) in _REDUCTIONS:
         return _reduce(_REDUCTIONS[name, method], inputs[0], outs[0], model.dtype, **kwargs)
@@ -116,12 +116,12 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
 
 
 def _without_options(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
-    """The common call, whose rehearsal is seldom new."""
+    """The common call, for which NumPy validates each combination of types once."""
     if all(type(x) in (Tracer, float, int) for x in inputs):
         kinds = [x.dtype if type(x) is Tracer else x if type(x) is int else 1.0 for x in inputs]
-        _rehearse_once(ufunc, *kinds)
+        _validate_once(ufunc, *kinds)
     else:
-        _rehearse(ufunc, inputs, {})
+        _validate(ufunc, inputs, {})
     results = _apply(ufunc, inputs, None)
     return tuple(map(_as_result, results)) if ufunc.nout > 1 else _as_result(results)
 
@@ -131,12 +131,12 @@ def _as_result(x: Tracer) -> Tracer:
 
 
 @functools.lru_cache(maxsize=1024, typed=True)
-def _rehearse_once(ufunc: np.ufunc, *kinds: Any) -> None:
+def _validate_once(ufunc: np.ufunc, *kinds: Any) -> None:
     with np.errstate(all="ignore"):
         ufunc(*(kind if type(kind) in (float, int) else np.ones(1, kind) for kind in kinds))
 
 
-def _rehearse(function: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _validate(function: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     options = {key: dummy(x) if key == "where" else hints(x) for key, x in kwargs.items()}
     if "out" in kwargs:
         options["out"] = tuple(map(dummy, kwargs["out"]))
@@ -173,7 +173,7 @@ def _operands(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> list[Trac
 @functools.lru_cache(maxsize=1024, typed=True)
 def _loop(ufunc: np.ufunc, dtype: DType | None, *kinds: Any) -> tuple[DType, ...]:
     signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
-    # The rehearsal has judged the casts.
+    # NumPy has validated the casts.
     loop = ufunc.resolve_dtypes(kinds + (None,) * ufunc.nout, signature=signature, casting="unsafe")
     return tuple(map(supported, loop[: ufunc.nin]))
 

@@ -96,7 +96,9 @@ def _trial(node: Node) -> list[tuple[int, ...]]:
         fake = _meta.value(operand)
         if not isinstance(fake, torch.Tensor):
             return _meta.hint(fake)
-        return Tracer(trace.draft.input(operand.name, _meta.DTYPES[fake.dtype], _meta.shape(fake)))
+        return Tracer(
+            trace.recording.input(operand.name, _meta.DTYPES[fake.dtype], _meta.shape(fake))
+        )
 
     token = ACTIVE.set(trace)
     try:

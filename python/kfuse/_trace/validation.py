@@ -1,7 +1,7 @@
 """Lets NumPy judge a call first, on cheap arrays of the same types.
 
 So a call is rejected for whatever NumPy rejects in its types, axes and options, with NumPy's own
-error. The rehearsal also tells whether a result without axes is a scalar or an array.
+error. NumPy's result also tells whether a result without axes is a scalar or an array.
 """
 
 import functools
@@ -25,22 +25,22 @@ _ARRAYS = frozenset(
 _LISTS = frozenset("arrays tup condlist choicelist".split())
 
 
-def rehearsed(*functions: Any, views: bool = False) -> Callable[[F], F]:
-    """As `implements`, with a rehearsal before each call.
+def validated(*functions: Any, views: bool = False) -> Callable[[F], F]:
+    """As `implements`, with NumPy validating each call first.
 
-    Every length is 1 in it, so that shapes are left to the language. A function that makes only
+    Every length is 1 there, so that shapes are left to the language. A function that makes only
     `views` costs nothing at any size, and gets the true lengths.
     """
 
     def register(implementation: F) -> F:
         for function in functions:
-            implements(function)(_after_rehearsal(function, implementation, views))
+            implements(function)(_after_validation(function, implementation, views))
         return implementation
 
     return register
 
 
-def _after_rehearsal(function: Any, implementation: Any, views: bool) -> Callable[..., Any]:
+def _after_validation(function: Any, implementation: Any, views: bool) -> Callable[..., Any]:
     signature = inspect.signature(implementation)
 
     def dummy_for(name: str, value: Any) -> Any:

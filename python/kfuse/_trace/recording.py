@@ -33,7 +33,7 @@ class Call(NamedTuple):
 class Value:
     """A tensor of the graph. An input has no call."""
 
-    draft: "Draft"
+    recording: "Recording"
     label: str
     dtype: DType
     shape: Shape
@@ -45,7 +45,7 @@ class Value:
         return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
 
 
-class Draft:
+class Recording:
     """The values of a graph so far. Its sizes are called `n`, `n2`, `n3` and so on."""
 
     def __init__(self) -> None:

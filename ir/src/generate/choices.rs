@@ -2,20 +2,20 @@
 
 use std::cell::Cell;
 
-pub(super) struct Dice {
+pub(super) struct Choices {
     words: Vec<u16>,
-    thrown: Cell<usize>,
+    used: Cell<usize>,
 }
 
-impl Dice {
-    pub fn new(words: &[u16]) -> Dice {
-        Dice { words: if words.is_empty() { vec![0] } else { words.to_vec() }, thrown: 0.into() }
+impl Choices {
+    pub fn new(words: &[u16]) -> Choices {
+        Choices { words: if words.is_empty() { vec![0] } else { words.to_vec() }, used: 0.into() }
     }
 
     /// Past the end the words come round again, scrambled so that 0 stays 0.
     pub fn word(&self) -> u16 {
-        let (thrown, count) = (self.thrown.replace(self.thrown.get() + 1), self.words.len());
-        self.words[thrown % count].wrapping_mul(40_503u16.wrapping_pow((thrown / count) as u32))
+        let (used, count) = (self.used.replace(self.used.get() + 1), self.words.len());
+        self.words[used % count].wrapping_mul(40_503u16.wrapping_pow((used / count) as u32))
     }
 
     /// A number below `count`, or 0.
@@ -28,13 +28,13 @@ impl Dice {
         self.below(100) >= 100 - percent
     }
 
-    pub fn pick<T: Clone>(&self, choices: &[T]) -> T {
-        choices[self.below(choices.len())].clone()
+    pub fn pick<T: Clone>(&self, options: &[T]) -> T {
+        options[self.below(options.len())].clone()
     }
 
-    pub fn pick_any<T: Clone>(&self, choices: impl Iterator<Item = T>) -> Option<T> {
-        let choices: Vec<T> = choices.collect();
-        (!choices.is_empty()).then(|| self.pick(&choices))
+    pub fn pick_any<T: Clone>(&self, options: impl Iterator<Item = T>) -> Option<T> {
+        let options: Vec<T> = options.collect();
+        (!options.is_empty()).then(|| self.pick(&options))
     }
 
     pub fn shuffle<T>(&self, items: &mut [T]) {
