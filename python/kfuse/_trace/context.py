@@ -97,7 +97,7 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
         if trace is None or trace.target is not None:
             return implementation(*args, **kwargs)
         try:
-            trace.target = assigned_name()
+            trace.target = trace.label or assigned_name()
             if trace.is_watched:
                 return unwatched(implementation, args, kwargs)
             return implementation(*args, **kwargs)
