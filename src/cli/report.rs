@@ -53,8 +53,9 @@ impl Report<'_> {
         for (name, value) in &self.case.sizes {
             words.extend(["--size".to_owned(), format!("{name}={value}")]);
         }
-        let words: Vec<_> = words.iter().chain(&self.flags).map(|word| quoted(word)).collect();
-        printable(&format!("kfuse check {} --no-report", words.join(" ")))
+        let words = words.iter().chain(&self.flags).map(String::as_str);
+        let line = shlex::Quoter::new().allow_nul(true).join(words).expect("only a NUL is refused");
+        printable(&format!("kfuse check {line} --no-report"))
     }
 
     fn heading(&self) -> String {
@@ -86,12 +87,4 @@ fn new_folder(parent: &Path) -> io::Result<PathBuf> {
         }
     }
     unreachable!("a folder holds only so many names")
-}
-
-fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_=./".contains(c);
-    match !word.is_empty() && word.chars().all(is_plain) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }

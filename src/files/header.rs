@@ -69,7 +69,8 @@ impl Header {
     }
 }
 
-/// The header of a row-major tensor in this machine's byte order.
+/// The header of a row-major tensor in this machine's byte order, spelled as NumPy does it.
+/// `npyz` spells a shape differently, and a file would not equal `numpy.save`'s byte for byte.
 pub fn encode(dtype: DType, shape: &[usize]) -> Vec<u8> {
     let order = if dtype.bytes() == 1 { Endianness::Irrelevant } else { Endianness::of_machine() };
     let (order, code) = (order.to_str(), type_code(dtype));

@@ -7,7 +7,7 @@ use kfuse_ir::Result;
 
 use super::invalid;
 use super::job::Parts;
-use crate::runtime::Region;
+use crate::runtime::ByteRange;
 
 /// An input or an output, by its position.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,11 +26,12 @@ pub(super) struct Extent {
 }
 
 impl<'a> Parts<'a> {
-    fn regions(&self) -> impl Iterator<Item = (Role, Region<'a>)> {
-        let read = self.sources.iter().map(|source| Some(source.region()));
-        let written = self.destinations.iter().map(|place| Some(place.as_ref()?.region()));
-        let role =
-            |written| move |(port, region): (_, Option<_>)| Some((Role { written, port }, region?));
+    fn regions(&self) -> impl Iterator<Item = (Role, ByteRange<'a>)> {
+        let read = self.sources.iter().map(|source| Some(source.byte_range()));
+        let written = self.destinations.iter().map(|place| Some(place.as_ref()?.byte_range()));
+        let role = |written| {
+            move |(port, byte_range): (_, Option<_>)| Some((Role { written, port }, byte_range?))
+        };
         read.enumerate().filter_map(role(false)).chain(written.enumerate().filter_map(role(true)))
     }
 
@@ -43,9 +44,10 @@ impl<'a> Parts<'a> {
 
     /// Fails unless kernels on the program's device may read each source and write each destination.
     pub fn check_access(&self) -> Result<()> {
-        for (role, region) in self.regions() {
-            let allowed = region.provenance();
-            let problem = if region.device().is_some_and(|own| !own.same(&self.program.device)) {
+        for (role, byte_range) in self.regions() {
+            let allowed = byte_range.provenance();
+            let problem = if byte_range.device().is_some_and(|own| !own.same(&self.program.device))
+            {
                 "is on another device than the program"
             } else if !allowed.readable {
                 // Later launches may read an output too.
@@ -62,7 +64,8 @@ impl<'a> Parts<'a> {
 
     /// Fails if a tensor is in host memory.
     pub fn check_on_device(&self) -> Result<()> {
-        let Some((role, _)) = self.regions().find(|(_, region)| region.device().is_none()) else {
+        let Some((role, _)) = self.regions().find(|(_, byte_range)| byte_range.device().is_none())
+        else {
             return Ok(());
         };
         Err(invalid(format!(
@@ -74,14 +77,14 @@ impl<'a> Parts<'a> {
     /// Notes as replaced each dense input that has exactly the bytes of an output. Refuses every
     /// other sharing of bytes that a kernel writes.
     pub fn find_replaced(&mut self) -> Result<()> {
-        self.room.replaced.clear();
+        self.lists.replaced.clear();
         if self.destinations.iter().all(Option::is_none) {
             return Ok(());
         }
-        let mut extents = std::mem::take(&mut self.room.extents);
+        let mut extents = std::mem::take(&mut self.lists.extents);
         extents.clear();
-        extents.extend(self.regions().filter_map(|(role, region)| {
-            let (space, Range { start, end }) = region.extent();
+        extents.extend(self.regions().filter_map(|(role, byte_range)| {
+            let (space, Range { start, end }) = byte_range.extent();
             (start < end).then_some(Extent { space, start, end, role })
         }));
         extents.sort_unstable();
@@ -90,7 +93,7 @@ impl<'a> Parts<'a> {
                 && *output == (Extent { role: output.role, ..*input })
                 && self.sources[input.role.port].strides().is_none();
             if replaces {
-                self.room.replaced.push((input.role.port, output.role.port));
+                self.lists.replaced.push((input.role.port, output.role.port));
                 *input = *output;
             }
             replaces
@@ -100,8 +103,8 @@ impl<'a> Parts<'a> {
         for &next in &extents {
             let passes =
                 |at| move |earlier: &Extent| earlier.space == next.space && earlier.end > at;
-            let rival = if next.role.written { any } else { written };
-            if let Some(earlier) = rival.filter(passes(next.start)) {
+            let conflict = if next.role.written { any } else { written };
+            if let Some(earlier) = conflict.filter(passes(next.start)) {
                 return Err(invalid(format!(
                     "{} and {} overlap in memory; an output may share bytes only with one dense \
                      input, and then must have exactly the same ones",
@@ -112,7 +115,7 @@ impl<'a> Parts<'a> {
             any = any.filter(passes(next.end)).or(Some(next));
             written = if next.role.written { Some(next) } else { written };
         }
-        self.room.extents = extents;
+        self.lists.extents = extents;
         Ok(())
     }
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use kfuse_ir::bind::{Sizes, Typed, arrange, missing_inputs, no_such};
 use kfuse_ir::{Error, Inputs, Outputs, Result};
 
-use super::job::{Job, Parts, Seating};
+use super::job::{BindMode, Job, Parts};
 use super::workspace::{Moved, Workspace, recycle};
 use super::{Program, invalid};
 use crate::Plan;
-use crate::runtime::{Destination, DeviceTensor, Event, Source, Stage, lock};
+use crate::runtime::{Destination, DeviceTensor, Event, Source, Staging, lock};
 
 /// One call of a [`Program`], as its tensors are named. They may be on the host or on the device,
 /// in any mix. A mistake is reported when the call is run, before anything is launched.
@@ -122,7 +122,7 @@ impl<'a> Call<'a> {
     pub fn run(self) -> Result<Outputs> {
         self.with_job(|mut job, moved| {
             complete(&mut job, Job::launch)?;
-            job.results(Stage::take_to_host, moved)
+            job.results(Staging::take_to_host, moved)
         })
     }
 
@@ -130,7 +130,7 @@ impl<'a> Call<'a> {
     pub fn run_on_device(self) -> Result<Outputs<DeviceTensor>> {
         self.with_job(|mut job, moved| {
             complete(&mut job, Job::launch)?;
-            job.results(Stage::take, moved)
+            job.results(Staging::take, moved)
         })
     }
 
@@ -145,9 +145,9 @@ impl<'a> Call<'a> {
             parts.check_on_device()?;
             let mut job = Job::new(parts, |_, _| Ok(()))?;
             job.program.device.hold_until(after)?;
-            job.seat(Seating { steps: false, undoable: false })?;
+            job.bind(BindMode { steps: false, undoable: false })?;
             let event = job.detach()?;
-            Ok(Enqueued { outputs: job.results(Stage::take, moved)?, event })
+            Ok(Enqueued { outputs: job.results(Staging::take, moved)?, event })
         })
     }
 
@@ -155,7 +155,7 @@ impl<'a> Call<'a> {
     pub(super) fn time_launches(self) -> Result<Vec<Duration>> {
         self.with_job(|mut job, moved| {
             let times = complete(&mut job, Job::time)?;
-            job.results(Stage::take, moved).map(|_| times)
+            job.results(Staging::take, moved).map(|_| times)
         })
     }
 
@@ -177,14 +177,14 @@ impl<'a> Call<'a> {
         let Call { program, inputs, mut outputs, mut workspace, error } = self;
         error.map_or(Ok(()), Err)?;
         missing_inputs(&program.graph, inputs.iter().map(|input| matches!(input, Input::Missing)))?;
-        let Workspace { sizes, room, moved, .. } = &mut workspace;
-        let mut sources: Vec<Source> = take(&mut room.sources);
+        let Workspace { sizes, lists, moved, .. } = &mut workspace;
+        let mut sources: Vec<Source> = take(&mut lists.sources);
         sources.extend(inputs.iter().filter_map(|input| match input {
             Input::Missing => None,
             Input::Given(source) => Some(source.clone()),
             Input::Replaced(output) => outputs[*output].as_ref().map(Destination::source),
         }));
-        let mut parts = Parts { program, sources, destinations: &outputs, sizes, room };
+        let mut parts = Parts { program, sources, destinations: &outputs, sizes, lists };
         parts.check_access()?;
         parts.find_replaced()?;
         let result = work(parts, moved)?;
@@ -234,17 +234,17 @@ impl<'a> Call<'a> {
     }
 }
 
-/// Seats the tensors, launches, delivers and waits.
+/// Binds the tensors, launches, delivers and waits.
 fn complete<'a, T>(job: &mut Job<'a>, launch: fn(&mut Job<'a>) -> Result<T>) -> Result<T> {
     // An earlier call's bad index ends this one before it has changed anything.
     job.program.device.report_own()?;
     let undoable = job.may_spoil_destinations();
-    job.perform(Seating { steps: false, undoable }, |job| {
+    job.perform(BindMode { steps: false, undoable }, |job| {
         let launched = launch(job)?;
-        if undoable && job.stage.has_homes() {
+        if undoable && job.staging.has_write_backs() {
             job.wait()?;
         }
-        job.stage.deliver()?;
+        job.staging.deliver()?;
         job.wait().map(|()| launched)
     })
 }

@@ -54,18 +54,30 @@ fn needs(graph: &Graph) -> Needs {
         let special: &[Flaw] = match node.op {
             // These only move elements.
             Op::Input(_) | Op::Array(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) => continue,
-            Op::Map(MapOp::Cast) => &[Flaw::Conversions],
-            Op::Map(MapOp::Div | MapOp::Sqrt) => &[Flaw::Division, Flaw::DivisionOption],
-            Op::Map(MapOp::Fma) | Op::Matmul => &[Flaw::Fma],
-            Op::Map(MapOp::Math(_) | MapOp::Fmod) => {
-                &[Flaw::Division, Flaw::DivisionOption, Flaw::Fma, Flaw::Conversions]
-            }
-            _ => &[],
+            Op::Constant(_) | Op::Size(_) | Op::Arange | Op::Reduce(_) | Op::Scan(..) => &[],
+            Op::Map(op) => special_needs(op),
+            Op::Matmul => &[Flaw::Fma],
         };
         let operands = node.args.iter().map(|&arg| body.nodes[arg].dtype);
         operands.chain([node.dtype]).for_each(|dtype| add_arithmetic(&mut needs, dtype, special));
     }
     needs
+}
+
+/// The flaws that hurt an operation in `f32`, beyond those that hurt all arithmetic.
+fn special_needs(op: MapOp) -> &'static [Flaw] {
+    use MapOp::*;
+    match op {
+        Cast => &[Flaw::Conversions],
+        Div | Sqrt => &[Flaw::Division, Flaw::DivisionOption],
+        Fma => &[Flaw::Fma],
+        Math(_) | PowBy(_) | Fmod => {
+            &[Flaw::Division, Flaw::DivisionOption, Flaw::Fma, Flaw::Conversions]
+        }
+        Bitcast | RawBits | Neg | Not | Abs | Floor | Ceil | Trunc | Round | Add | Sub | Mul
+        | IntDiv | IntRem | IntPow | Max | Min | And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le
+        | Gt | Ge | Where => &[],
+    }
 }
 
 /// Adds what computing in a type needs, in an operation that has `special` needs in `f32`.

@@ -1,6 +1,6 @@
-//! A call at work: a seat for each tensor, the launches in order, and the results.
+//! A call at work: a binding for each tensor, the launches in order, and the results.
 //!
-//! The outputs have the first seats of the stage, and the inputs follow.
+//! The outputs have the first bindings of the staging, and the inputs follow.
 
 use std::mem::take;
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use std::time::Duration;
 use kfuse_ir::{DType, Outputs, Result, byte_count};
 
 use super::prepare::{Prepared, Request};
-use super::workspace::{Moved, Room, recycle};
+use super::workspace::{JobLists, Moved, recycle};
 use super::{Program, guard};
 use crate::plan::Place;
-use crate::runtime::{Alarm, Arg, Buffer, Destination, Event, Source, Stage, Term};
+use crate::runtime::{Arg, Buffer, Destination, Event, FaultBuffer, Source, Staging, Term};
 
 /// From this size, what a first call is done with is given back to the system.
 const LARGE_BYTES: usize = 1 << 20;
@@ -24,55 +24,57 @@ pub(super) struct Parts<'a> {
     pub sources: Vec<Source<'a>>,
     pub destinations: &'a [Option<Destination<'a>>],
     pub sizes: &'a [(usize, usize)],
-    pub room: &'a mut Room,
+    pub lists: &'a mut JobLists,
 }
 
 pub(super) struct Job<'a> {
     pub program: &'a Program,
     pub prepared: Arc<Prepared>,
-    pub stage: Stage<'a>,
+    pub staging: Staging<'a>,
     sources: Vec<Source<'a>>,
     destinations: &'a [Option<Destination<'a>>],
-    room: &'a mut Room,
+    lists: &'a mut JobLists,
 }
 
 /// How the destinations are written.
 #[derive(Clone, Copy)]
-pub(super) struct Seating {
-    /// Whether a replaced input can be written too, as it will trade places with its output.
+pub(super) struct BindMode {
+    /// Whether a replaced input can be written too, as it will swap places with its output.
     pub steps: bool,
     /// Whether what the destinations hold must outlast a bad index.
     pub undoable: bool,
 }
 
 /// How a launch is made.
-enum Pace<'t> {
+enum LaunchMode<'t> {
     /// With no wait, not even in a test build.
     Detached,
     Awaited,
     Timed(&'t mut Vec<Duration>),
 }
 
-/// Takes a result from its seat.
-pub(super) type Take<'a, T> = fn(&mut Stage<'a>, usize, DType, &[usize]) -> Result<T>;
+/// Takes a result from its binding.
+pub(super) type Take<'a, T> = fn(&mut Staging<'a>, usize, DType, &[usize]) -> Result<T>;
 
 impl<'a> Job<'a> {
     /// Builds what is needed, unless `check` refuses the shapes of the outputs. Enqueues nothing.
     pub fn new(
-        Parts { program, sources, destinations, sizes, room }: Parts<'a>,
+        Parts { program, sources, destinations, sizes, lists }: Parts<'a>,
         check: impl Fn(&Request, &[Vec<usize>]) -> Result<()>,
     ) -> Result<Job<'a>> {
-        let Room { seats, spans, replaced, key, .. } = room;
+        let JobLists { bindings, spans, replaced, key, .. } = lists;
         replaced.sort_unstable();
         let written = destinations.iter().flatten().map(Destination::source);
         let tensors = sources.iter().cloned().chain(written);
-        let stage = Stage::new(&program.device, program.route, tensors, (take(seats), take(spans)));
-        let request = Request { sources: &sources, destinations, sizes, replaced, stage: &stage };
+        let staging =
+            Staging::new(&program.device, program.route, tensors, (take(bindings), take(spans)));
+        let request =
+            Request { sources: &sources, destinations, sizes, replaced, staging: &staging };
         let prepared = program.prepare(&request, key, |shapes| check(&request, shapes))?;
-        Ok(Job { program, prepared, stage, sources, destinations, room })
+        Ok(Job { program, prepared, staging, sources, destinations, lists })
     }
 
-    pub fn input_seat(&self, input: usize) -> usize {
+    pub fn input_binding(&self, input: usize) -> usize {
         self.destinations.len() + input
     }
 
@@ -82,7 +84,7 @@ impl<'a> Job<'a> {
 
     /// Whether a launch checks indices.
     pub fn can_fault(&self) -> bool {
-        self.prepared.reader.is_some()
+        self.prepared.decoder.is_some()
     }
 
     /// Whether a bad index may be met after a destination has been written.
@@ -92,8 +94,8 @@ impl<'a> Job<'a> {
         }
         let outputs = 0..self.destinations.len();
         let backed_up = outputs.filter_map(|output| self.direct(output, true));
-        let bytes = backed_up.map(|destination| destination.region().extent().1.len()).sum();
-        !self.program.clears(&self.prepared, &self.sources, bytes)
+        let bytes = backed_up.map(|destination| destination.byte_range().extent().1.len()).sum();
+        !self.program.precheck_passes(&self.prepared, &self.sources, bytes)
     }
 
     /// An output's destination, if the kernels are to write there themselves.
@@ -104,42 +106,45 @@ impl<'a> Job<'a> {
             // Giving it other memory at the end is cheaper than a backup.
             None => undoable && destination.can_move(),
         };
-        (!must_detour && self.stage.reaches(&destination.source())).then_some(destination)
+        (!must_detour && self.staging.reaches(&destination.source())).then_some(destination)
     }
 
-    /// Gives each tensor its seat, and enqueues the copies that fill those of the inputs.
-    pub fn seat(&mut self, Seating { steps, undoable }: Seating) -> Result<()> {
+    /// Gives each tensor its binding, and enqueues the copies that fill those of the inputs.
+    pub fn bind(&mut self, BindMode { steps, undoable }: BindMode) -> Result<()> {
         let (prepared, device) = (&*self.prepared, &self.program.device);
-        self.stage.begin(if steps { Term::Open } else { Term::Short });
+        self.staging.begin(if steps { Term::Open } else { Term::Short });
         for (output, destination) in self.destinations.iter().enumerate() {
             match self.direct(output, undoable) {
-                Some(direct) => self.stage.add_destination(direct, undoable)?,
+                Some(direct) => self.staging.add_destination(direct, undoable)?,
                 None => {
-                    let home = destination.as_ref().filter(|home| steps || !home.can_move());
-                    self.stage
-                        .add_buffer(guard::allocate(device, self.output_bytes(output)?)?, home)
+                    let write_back =
+                        destination.as_ref().filter(|write_back| steps || !write_back.can_move());
+                    self.staging.add_buffer(
+                        guard::allocate(device, self.output_bytes(output)?)?,
+                        write_back,
+                    )
                 }
             }
         }
-        let mut replaced = self.room.replaced.iter().peekable();
+        let mut replaced = self.lists.replaced.iter().peekable();
         for (input, source) in self.sources.iter().enumerate() {
             let carried = replaced.next_if(|pair| pair.0 == input).filter(|_| steps);
             match (prepared.overwritten_by[input], carried) {
                 (Some(output), _) => {
-                    self.stage.load(output, source)?;
-                    self.stage.add_same(output);
+                    self.staging.load(output, source)?;
+                    self.staging.add_same(output);
                 }
                 (None, Some(&(_, output))) => {
                     match &self.destinations[output] {
-                        Some(direct) if self.stage.reaches(&direct.source()) => {
-                            self.stage.add_destination(direct, undoable)?
+                        Some(direct) if self.staging.reaches(&direct.source()) => {
+                            self.staging.add_destination(direct, undoable)?
                         }
-                        _ => (self.stage)
+                        _ => (self.staging)
                             .add_buffer(guard::allocate(device, self.output_bytes(output)?)?, None),
                     }
-                    self.stage.load(self.destinations.len() + input, source)?;
+                    self.staging.load(self.destinations.len() + input, source)?;
                 }
-                (None, None) => self.stage.add_source(source)?,
+                (None, None) => self.staging.add_source(source)?,
             }
         }
         Ok(())
@@ -147,45 +152,47 @@ impl<'a> Job<'a> {
 
     /// Enqueues the launches, which a [`wait`](Self::wait) will follow.
     pub fn launch(&mut self) -> Result<()> {
-        self.launch_awaited(Pace::Awaited)
+        self.launch_awaited(LaunchMode::Awaited)
     }
 
     /// Runs the launches one at a time, and gives the time of each.
     pub fn time(&mut self) -> Result<Vec<Duration>> {
         let mut times = Vec::new();
-        self.launch_awaited(Pace::Timed(&mut times)).map(|()| times)
+        self.launch_awaited(LaunchMode::Timed(&mut times)).map(|()| times)
     }
 
-    fn launch_awaited(&mut self, pace: Pace) -> Result<()> {
-        let alarm = match self.room.alarm.take() {
-            None if self.prepared.reader.is_some() => Some(Alarm::new(&self.program.device)?),
-            alarm => alarm,
+    fn launch_awaited(&mut self, mode: LaunchMode) -> Result<()> {
+        let faults = match self.lists.faults.take() {
+            None if self.prepared.decoder.is_some() => {
+                Some(FaultBuffer::new(&self.program.device)?)
+            }
+            faults => faults,
         };
-        self.launch_all(alarm.as_ref(), pace)?;
-        self.room.alarm = alarm;
+        self.launch_all(faults.as_ref(), mode)?;
+        self.lists.faults = faults;
         Ok(())
     }
 
     /// Enqueues the launches and the copies to the destinations, and gives the event of their end.
     pub fn detach(&mut self) -> Result<Event> {
         let (device, prepared) = (&self.program.device, self.prepared.clone());
-        match &prepared.reader {
-            Some(reader) => {
-                device.watch(reader, |alarm| self.launch_all(Some(alarm), Pace::Detached))?
-            }
-            None => self.launch_all(None, Pace::Detached)?,
+        match &prepared.decoder {
+            Some(decoder) => device.with_fault_buffer(decoder, |faults| {
+                self.launch_all(Some(faults), LaunchMode::Detached)
+            })?,
+            None => self.launch_all(None, LaunchMode::Detached)?,
         }
-        self.stage.deliver()?;
+        self.staging.deliver()?;
         let end = device.mark()?;
         prepared.variant.module.iter().for_each(|module| module.persist_after(&end));
         Ok(end)
     }
 
-    fn launch_all(&mut self, alarm: Option<&Alarm>, mut pace: Pace) -> Result<()> {
+    fn launch_all(&mut self, faults: Option<&FaultBuffer>, mut mode: LaunchMode) -> Result<()> {
         let Prepared { variant, sizes, grids, scratch: bytes, .. } = &*self.prepared;
         let (code, Some(module)) = (&variant.code, &variant.module) else { return Ok(()) };
-        let (stage, scratch, inputs) =
-            (&self.stage, &mut self.room.scratch, self.destinations.len());
+        let (staging, scratch, inputs) =
+            (&self.staging, &mut self.lists.scratch, self.destinations.len());
         scratch.resize_with(bytes.len(), || None);
         // A program that runs once should hold only what is live. One that runs again should find
         // its memory in the pool.
@@ -203,25 +210,25 @@ impl<'a> Job<'a> {
             }
             let locate = |place| -> (&Buffer, usize) {
                 match place {
-                    Place::Input(i) => stage.seat(inputs + i),
-                    Place::Output(i) => stage.seat(i),
+                    Place::Input(i) => staging.locate(inputs + i),
+                    Place::Output(i) => staging.locate(i),
                     Place::Array(i) => (&variant.arrays[i], 0),
                     Place::Scratch(i) => (scratch[i].as_ref().expect("allocated above"), 0),
                 }
             };
             let buffers = places.clone().map(|place| locate(place).0);
-            let buffers = buffers.chain(alarm.filter(|_| launch.checks).map(Alarm::buffer));
+            let buffers = buffers.chain(faults.filter(|_| launch.checks).map(FaultBuffer::buffer));
             let shifted = places.filter(|&place| code.layout.shifts(place));
             let numbers = sizes.values().iter().copied();
             let numbers = numbers.chain(shifted.map(|place| locate(place).1 as i64));
             let args = buffers.map(Arg::Buffer).chain(numbers.map(Arg::Long));
-            match &mut pace {
-                Pace::Timed(times) => times.push(module.time(launch.kernel, args, grid)?),
+            match &mut mode {
+                LaunchMode::Timed(times) => times.push(module.time(launch.kernel, args, grid)?),
                 _ => module.launch(launch.kernel, args, grid)?,
             }
             for slot in slots.filter(|&slot| code.slots.scratch[slot].last == number) {
                 let Some(buffer) = scratch[slot].take() else { continue };
-                if !matches!(pace, Pace::Detached) {
+                if !matches!(mode, LaunchMode::Detached) {
                     guard::check(&buffer, bytes[slot])?;
                 }
                 if is_first && bytes[slot] >= LARGE_BYTES && number + 1 < grids.len() {
@@ -234,28 +241,28 @@ impl<'a> Job<'a> {
 
     /// Waits for the device, and fails if a launch met a bad index.
     pub fn wait(&mut self) -> Result<()> {
-        match self.room.alarm.as_ref().zip(self.prepared.reader.as_ref()) {
-            Some((alarm, reader)) => self.stage.wait_for(alarm, reader)?,
-            None => self.stage.wait()?,
+        match self.lists.faults.as_ref().zip(self.prepared.decoder.as_ref()) {
+            Some((faults, decoder)) => self.staging.wait_for(faults, decoder)?,
+            None => self.staging.wait()?,
         }
         self.prepared.variant.module.iter().for_each(|module| module.persist());
         for output in 0..self.destinations.len() {
-            if let Some(buffer) = self.stage.own_buffer(output) {
+            if let Some(buffer) = self.staging.own_buffer(output) {
                 guard::check(buffer, self.output_bytes(output)?)?;
             }
         }
         Ok(())
     }
 
-    /// Seats the tensors and does `work`, which waits. If that fails, the backups are put back.
+    /// Binds the tensors and does `work`, which waits. If that fails, the backups are put back.
     pub fn perform<T>(
         &mut self,
-        seating: Seating,
+        mode: BindMode,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let result = self.seat(seating).and_then(|()| work(self));
-        if result.is_err() && seating.undoable {
-            self.stage.restore()?;
+        let result = self.bind(mode).and_then(|()| work(self));
+        if result.is_err() && mode.undoable {
+            self.staging.restore()?;
         }
         result
     }
@@ -268,14 +275,14 @@ impl<'a> Job<'a> {
             let (dtype, shape) = (port.dtype(), &self.prepared.shapes[output]);
             if self.destinations[output].is_none() {
                 results
-                    .push((port.name().to_owned(), take(&mut self.stage, output, dtype, shape)?));
-            } else if self.stage.is_homeless(output) {
-                moved.push((output, self.stage.take(output, dtype, shape)?));
+                    .push((port.name().to_owned(), take(&mut self.staging, output, dtype, shape)?));
+            } else if self.staging.keeps_contents(output) {
+                moved.push((output, self.staging.take(output, dtype, shape)?));
             }
         }
-        let (seats, spans) = self.stage.into_lists();
-        (self.room.seats, self.room.spans) = (recycle(seats), spans);
-        self.room.sources = recycle(self.sources);
+        let (bindings, spans) = self.staging.into_lists();
+        (self.lists.bindings, self.lists.spans) = (recycle(bindings), spans);
+        self.lists.sources = recycle(self.sources);
         Ok(results.into_iter().collect())
     }
 }

@@ -8,9 +8,9 @@ mod call;
 mod fitness;
 mod guard;
 mod job;
+mod precheck;
 mod prepare;
 mod profile;
-mod screen;
 mod stepping;
 pub mod timing;
 mod tuning;
@@ -25,8 +25,8 @@ use kfuse_ir::{Error, ErrorKind, Graph, Inputs, Outputs, Port, Result, TensorVie
 use rustc_hash::FxHashMap;
 
 pub use call::{Call, Enqueued};
+use precheck::Precheck;
 use prepare::Prepared;
-use screen::Screen;
 pub use tuning::{Trial, Tuning};
 use variants::Variants;
 use workspace::Workspace;
@@ -52,7 +52,7 @@ pub struct Program {
     /// Locked for the length of a build. The contestants of one tuning share theirs.
     variants: Arc<Mutex<Variants>>,
     prepared: Mutex<FxHashMap<Box<[i64]>, Arc<Prepared>>>,
-    screen: Screen,
+    precheck: Precheck,
     workspaces: Mutex<Vec<Workspace>>,
     has_run: AtomicBool,
 }
@@ -93,7 +93,7 @@ impl Program {
             positions: [graph.inputs(), graph.outputs()].map(positions),
             variants,
             prepared: Mutex::default(),
-            screen: Screen::default(),
+            precheck: Precheck::default(),
             workspaces: Mutex::default(),
             has_run: false.into(),
         }
@@ -141,7 +141,7 @@ impl Program {
 
     /// How many distinct programs it has had the driver build or load.
     pub fn builds(&self) -> usize {
-        lock(&self.variants).builds() + self.screen.builds()
+        lock(&self.variants).builds() + self.precheck.builds()
     }
 }
 

@@ -8,12 +8,12 @@ use kfuse_ir::graph::Body;
 use kfuse_ir::strided::StridePatterns;
 use kfuse_ir::{Error, Graph, Result};
 
-use super::screen::Screening;
+use super::precheck::PrecheckPlan;
 use super::variants::Variant;
 use super::{Program, invalid};
 use crate::flow::ValueId;
 use crate::plan::{Code, Layout};
-use crate::runtime::{ALIGNMENT, Destination, Reader, Report, Source, Stage, lock};
+use crate::runtime::{ALIGNMENT, Destination, FaultDecoder, Report, Source, Staging, lock};
 
 /// A program that has met more distinct calls than this starts afresh. It keeps its builds.
 const REMEMBERED: usize = 256;
@@ -33,8 +33,8 @@ pub(super) struct Prepared {
     /// For each output, the input that it replaces.
     pub replaces: Vec<Option<usize>>,
     /// Present if a launch checks indices.
-    pub reader: Option<Reader>,
-    pub screening: OnceLock<Screening>,
+    pub decoder: Option<FaultDecoder>,
+    pub precheck: OnceLock<PrecheckPlan>,
 }
 
 /// The tensors of a call, in the order of the graph's ports.
@@ -45,26 +45,26 @@ pub(super) struct Request<'r, 'a> {
     pub sizes: &'r [(usize, usize)],
     /// In order, the inputs that an output replaces, each with that output.
     pub replaced: &'r [(usize, usize)],
-    pub stage: &'r Stage<'a>,
+    pub staging: &'r Staging<'a>,
 }
 
 impl Request<'_, '_> {
     /// The strides that kernels read an input with. One that is replaced is copied densely first.
     fn strides(&self, input: usize) -> Option<&[isize]> {
-        let strides = self.stage.strides(&self.sources[input]);
+        let strides = self.staging.strides(&self.sources[input]);
         strides.filter(|_| self.replaced.binary_search_by_key(&input, |pair| pair.0).is_err())
     }
 
     /// Whether a tensor starts further into its buffer, and whether one is poorly aligned there.
     fn placement(&self) -> (bool, bool) {
-        let written = self.destinations.iter().flatten().map(Destination::region);
-        let regions = self.sources.iter().map(Source::region).chain(written);
-        let shifted = self.sources.iter().any(|source| self.stage.shifts(source));
-        regions.filter(|region| region.device().is_some()).fold(
+        let written = self.destinations.iter().flatten().map(Destination::byte_range);
+        let regions = self.sources.iter().map(Source::byte_range).chain(written);
+        let shifted = self.sources.iter().any(|source| self.staging.shifts(source));
+        regions.filter(|byte_range| byte_range.device().is_some()).fold(
             (shifted, false),
-            |so_far, region| {
-                let aligned = region.provenance().start.is_multiple_of(ALIGNMENT);
-                (so_far.0 || region.offset() > 0, so_far.1 || !aligned)
+            |so_far, byte_range| {
+                let aligned = byte_range.provenance().start.is_multiple_of(ALIGNMENT);
+                (so_far.0 || byte_range.offset() > 0, so_far.1 || !aligned)
             },
         )
     }
@@ -133,8 +133,8 @@ impl Program {
         });
         let (shifted, unaligned) = request.placement();
         let layout = Layout { shifted, unaligned, replaced: request.replaced.to_vec() };
-        let windows = StridePatterns::new(graph, strided);
-        let (variant, sizes) = lock(&self.variants).get(&sizes, &windows, layout, self.pinned)?;
+        let patterns = StridePatterns::new(graph, strided);
+        let (variant, sizes) = lock(&self.variants).get(&sizes, &patterns, layout, self.pinned)?;
         let prepared = Arc::new(Prepared::new(variant, sizes, shapes));
 
         let mut all = lock(&self.prepared);
@@ -153,7 +153,7 @@ impl Prepared {
         code.in_place.iter().for_each(|&(input, output)| overwritten_by[input] = Some(output));
         let mut replaces = vec![None; shapes.len()];
         code.layout.replaced.iter().for_each(|&(input, output)| replaces[output] = Some(input));
-        let reader = code.launches.iter().any(|launch| launch.checks).then(|| -> Reader {
+        let decoder = code.launches.iter().any(|launch| launch.checks).then(|| -> FaultDecoder {
             let (graph, code, sizes) = (graph.clone(), code.clone(), sizes.clone());
             Arc::new(move |report| bad_index(report, &graph, &code, &sizes))
         });
@@ -167,8 +167,8 @@ impl Prepared {
             shapes,
             overwritten_by,
             replaces,
-            reader,
-            screening: OnceLock::new(),
+            decoder,
+            precheck: OnceLock::new(),
         }
     }
 }

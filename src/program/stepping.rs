@@ -10,10 +10,10 @@ use kfuse_ir::steps::{Course, Records};
 use kfuse_ir::{DType, Graph, Result, Stepped, Steps, Tensor};
 
 use super::call::Call;
-use super::job::{Job, Seating};
+use super::job::{BindMode, Job};
 use super::prepare::Request;
 use super::{Program, invalid};
-use crate::runtime::{ALIGNMENT, Destination, DeviceTensor, Source, Stage};
+use crate::runtime::{ALIGNMENT, Destination, DeviceTensor, Source, Staging};
 
 /// The most steps between two waits, which bounds what the driver holds.
 const LONGEST_BURST: u64 = 512;
@@ -33,8 +33,8 @@ impl<'a> Call<'a> {
         steps: &Steps,
         progress: impl FnMut(u64) -> ControlFlow<()>,
     ) -> Result<Stepped> {
-        self.step(steps, progress, |stage, seat, dtype, shape| {
-            stage.take_to_host(seat, dtype, shape)
+        self.step(steps, progress, |staging, binding, dtype, shape| {
+            staging.take_to_host(binding, dtype, shape)
         })
     }
 
@@ -44,14 +44,16 @@ impl<'a> Call<'a> {
         steps: &Steps,
         progress: impl FnMut(u64) -> ControlFlow<()>,
     ) -> Result<Stepped<DeviceTensor>> {
-        self.step(steps, progress, |stage, seat, dtype, shape| stage.take(seat, dtype, shape))
+        self.step(steps, progress, |staging, binding, dtype, shape| {
+            staging.take(binding, dtype, shape)
+        })
     }
 
     fn step<T>(
         self,
         steps: &Steps,
         progress: impl FnMut(u64) -> ControlFlow<()>,
-        take: fn(&mut Stage, usize, DType, &[usize]) -> Result<T>,
+        take: fn(&mut Staging, usize, DType, &[usize]) -> Result<T>,
     ) -> Result<Stepped<T>> {
         let program = self.program;
         let (graph, course) = (&program.graph, &steps.resolve(&program.graph)?);
@@ -63,15 +65,14 @@ impl<'a> Call<'a> {
         call.with_parts(|parts, moved| {
             // Declared before the job, which has the device write them.
             let (mut records, destinations): (Records, Vec<Destination>);
-            course.add_carries(graph, &mut parts.room.replaced)?;
+            course.add_carries(graph, &mut parts.lists.replaced)?;
             let mut job = Job::new(parts, |request, shapes| check_carries(graph, request, shapes))?;
             records = course.records(graph, &job.prepared.shapes)?;
             destinations = records.tensors().map(Destination::from).collect();
             program.device.report_own()?;
-            let seating = Seating { steps: true, undoable: job.can_fault() };
-            let done = job.perform(seating, |job| {
-                run(job, course, numbers.as_ref(), &destinations, progress)
-            })?;
+            let mode = BindMode { steps: true, undoable: job.can_fault() };
+            let done = job
+                .perform(mode, |job| run(job, course, numbers.as_ref(), &destinations, progress))?;
             let outputs = job.results(take, moved)?;
             drop(destinations);
             Ok(Stepped::new(done, outputs, records.finish(done)?))
@@ -83,7 +84,7 @@ fn check_carries(graph: &Graph, request: &Request, shapes: &[Vec<usize>]) -> Res
     for &(input, output) in request.replaced {
         let source = &request.sources[input];
         Course::check_carry(graph, (input, source.signature().1), (output, &shapes[output]))?;
-        if source.strides().is_some() && source.region().device().is_some() {
+        if source.strides().is_some() && source.byte_range().device().is_some() {
             let name = graph.inputs()[input].name();
             return Err(invalid(format!("`{name}` is carried, so on the device it must be dense")));
         }
@@ -101,21 +102,25 @@ fn run<'a>(
 ) -> Result<u64> {
     let prepared = job.prepared.clone();
     let pairs = prepared.variant.code.layout.replaced.iter().copied();
-    let traded: Vec<_> = pairs.filter(|pair| prepared.overwritten_by[pair.0].is_none()).collect();
+    let swapped: Vec<_> = pairs.filter(|pair| prepared.overwritten_by[pair.0].is_none()).collect();
     let (mut done, mut burst) = (0, 1);
     while done < course.count {
         let (start, end) = (Instant::now(), course.count.min(done.saturating_add(burst)));
         numbers.map_or(Ok(()), |numbers| numbers.write(course, done..end))?;
         for step in done..end {
-            for &(input, output) in traded.iter().filter(|_| step > 0) {
-                job.stage.swap(job.input_seat(input), output);
+            for &(input, output) in swapped.iter().filter(|_| step > 0) {
+                job.staging.swap(job.input_binding(input), output);
             }
             if let Some(Numbers { input, table }) = numbers {
-                job.stage.move_within(job.input_seat(*input), table, Numbers::offset(step - done));
+                job.staging.move_within(
+                    job.input_binding(*input),
+                    table,
+                    Numbers::offset(step - done),
+                );
             }
             job.launch()?;
             for (record, output, index) in course.recorded_at(step) {
-                job.stage.save(output, &records[record], index, job.output_bytes(output)?)?;
+                job.staging.save(output, &records[record], index, job.output_bytes(output)?)?;
             }
         }
         job.wait().map_err(|error| course.failed_in(error, done..end))?;
@@ -127,7 +132,7 @@ fn run<'a>(
             break;
         }
     }
-    job.stage.deliver()?;
+    job.staging.deliver()?;
     job.wait().map(|()| done)
 }
 

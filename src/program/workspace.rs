@@ -3,14 +3,14 @@
 
 use super::access::Extent;
 use super::call::Input;
-use crate::runtime::{Alarm, Buffer, Destination, DeviceTensor, Seat, Source, Span};
+use crate::runtime::{Binding, Buffer, Destination, DeviceTensor, FaultBuffer, Source, Span};
 
 #[derive(Default)]
 pub(super) struct Workspace {
     pub inputs: Vec<Input<'static>>,
     pub outputs: Vec<Option<Destination<'static>>>,
     pub sizes: Vec<(usize, usize)>,
-    pub room: Room,
+    pub lists: JobLists,
     pub moved: Moved,
 }
 
@@ -19,16 +19,16 @@ pub(super) type Moved = Vec<(usize, DeviceTensor)>;
 
 /// The lists of a job.
 #[derive(Default)]
-pub(super) struct Room {
+pub(super) struct JobLists {
     pub sources: Vec<Source<'static>>,
-    pub seats: Vec<Seat<'static>>,
+    pub bindings: Vec<Binding<'static>>,
     pub spans: Vec<Span>,
     pub extents: Vec<Extent>,
     pub replaced: Vec<(usize, usize)>,
     pub key: Vec<i64>,
     pub scratch: Vec<Option<Buffer>>,
-    /// One that has not gone off.
-    pub alarm: Option<Alarm>,
+    /// One that holds no report.
+    pub faults: Option<FaultBuffer>,
 }
 
 /// Empties a list, and gives its memory to elements that differ only in their lifetime.

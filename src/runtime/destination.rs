@@ -4,7 +4,7 @@ use std::fmt;
 
 use kfuse_ir::{DType, Element, Result, Tensor, byte_count};
 
-use super::region::{Axes, Region};
+use super::byte_range::{Axes, ByteRange};
 use super::{DeviceTensor, Source};
 
 /// A borrowed dense tensor for a [`Call`](crate::Call) to write.
@@ -13,7 +13,7 @@ use super::{DeviceTensor, Source};
 pub struct Destination<'a>(Kind<'a>);
 
 enum Kind<'a> {
-    Host(DType, Axes<usize>, Region<'a>),
+    Host(DType, Axes<usize>, ByteRange<'a>),
     Device(&'a mut DeviceTensor),
 }
 
@@ -36,22 +36,22 @@ impl<'a> Destination<'a> {
         shape: &[usize],
     ) -> Result<Destination<'a>> {
         // SAFETY: the caller vouches for them.
-        let region = unsafe { Region::on_host(first, byte_count(dtype, shape)?) };
-        Ok(Destination(Kind::Host(dtype, shape.into(), region)))
+        let byte_range = unsafe { ByteRange::on_host(first, byte_count(dtype, shape)?) };
+        Ok(Destination(Kind::Host(dtype, shape.into(), byte_range)))
     }
 
     /// Its present contents.
     pub(crate) fn source(&self) -> Source<'_> {
         match &self.0 {
-            Kind::Host(dtype, shape, region) => Source::dense(*dtype, shape, *region),
+            Kind::Host(dtype, shape, byte_range) => Source::dense(*dtype, shape, *byte_range),
             Kind::Device(tensor) => Source::from(&**tensor),
         }
     }
 
-    pub(crate) fn region(&self) -> Region<'_> {
+    pub(crate) fn byte_range(&self) -> ByteRange<'_> {
         match &self.0 {
-            Kind::Host(.., region) => *region,
-            Kind::Device(tensor) => tensor.region(),
+            Kind::Host(.., byte_range) => *byte_range,
+            Kind::Device(tensor) => tensor.byte_range(),
         }
     }
 
@@ -74,7 +74,7 @@ impl<'a> From<&'a mut Tensor> for Destination<'a> {
             (tensor.dtype(), tensor.shape().into(), tensor.as_bytes().len());
         // SAFETY: it is borrowed alone for `'a`, and kernels write only valid elements.
         Destination(Kind::Host(dtype, shape, unsafe {
-            Region::on_host(tensor.as_mut_ptr(), bytes)
+            ByteRange::on_host(tensor.as_mut_ptr(), bytes)
         }))
     }
 }

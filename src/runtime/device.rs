@@ -11,11 +11,11 @@ use kfuse_ir::Result;
 use super::buffer::Allocation;
 use super::constants::Constants;
 use super::driver::{self, Fault, lock};
-use super::loan::Ledger;
+use super::fault_buffer::PendingCheck;
+use super::loan::Loans;
 use super::pool::Pool;
 use super::queue::Queue;
 use super::select::{self, Needs};
-use super::watch::Watch;
 use super::{Cache, DeviceInfo, DeviceKind, discover, host_memory, isolate};
 
 static OPEN: Mutex<Vec<Device>> = Mutex::new(Vec::new());
@@ -28,8 +28,8 @@ struct Shared {
     info: DeviceInfo,
     pool: Mutex<Pool<Allocation>>,
     constants: Constants,
-    ledger: Ledger,
-    watches: Mutex<Vec<Watch>>,
+    loans: Loans,
+    pending_checks: Mutex<Vec<PendingCheck>>,
     shared_alignment: Option<usize>,
     queue: Queue,
 }
@@ -126,8 +126,8 @@ impl Device {
         Device(Arc::new(Shared {
             pool: Mutex::new(Pool::new(info.memory_bytes)),
             constants: Constants::default(),
-            ledger: Ledger::default(),
-            watches: Mutex::default(),
+            loans: Loans::default(),
+            pending_checks: Mutex::default(),
             shared_alignment: trial.as_ref().and_then(host_memory::least_shared_alignment),
             info,
             queue,
@@ -157,12 +157,12 @@ impl Device {
         &self.0.constants
     }
 
-    pub(super) fn ledger(&self) -> &Ledger {
-        &self.0.ledger
+    pub(super) fn loans(&self) -> &Loans {
+        &self.0.loans
     }
 
-    pub(super) fn watches(&self) -> &Mutex<Vec<Watch>> {
-        &self.0.watches
+    pub(super) fn pending_checks(&self) -> &Mutex<Vec<PendingCheck>> {
+        &self.0.pending_checks
     }
 
     /// Waits for everything that any thread has launched.

@@ -98,17 +98,17 @@ pub fn serialize_calls() {
 
 /// Permission to call the driver. Not reentrant: end it before dropping a [`Handle`].
 pub struct Permit {
-    _turn: Option<MutexGuard<'static, ()>>,
+    _guard: Option<MutexGuard<'static, ()>>,
     /// A driver may run a kernel on the thread that calls it.
     _mode: DefaultMode,
 }
 
-/// Waits for a turn where the driver needs that, unless the process is a child of `fork`.
+/// Takes a lock where the driver needs one, unless the process is a child of `fork`.
 pub fn enter() -> Result<Permit, Fault> {
-    static TURN: Mutex<()> = Mutex::new(());
+    static DRIVER: Mutex<()> = Mutex::new(());
     refuse_if_forked()?;
-    let _turn = ONE_AT_A_TIME.load(Ordering::SeqCst).then(|| lock(&TURN));
-    Ok(Permit { _turn, _mode: DefaultMode::enter() })
+    let _guard = ONE_AT_A_TIME.load(Ordering::SeqCst).then(|| lock(&DRIVER));
+    Ok(Permit { _guard, _mode: DefaultMode::enter() })
 }
 
 /// A child of `fork` has none of the driver's threads, and would wait for them for ever.

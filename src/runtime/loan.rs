@@ -1,7 +1,7 @@
 //! The host memory that a call lends to the driver, and the buffers over it.
 //!
 //! OpenCL leaves commands on buffers over the same host memory undefined. So tensors of a call that
-//! overlap share one buffer, and calls that overlap take turns, as their launches would anyway.
+//! overlap share one buffer, and calls that overlap run one by one, as their launches would anyway.
 
 use std::ops::Range;
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -13,7 +13,7 @@ use super::{Buffer, Device};
 
 /// What the calls on one device have lent.
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct Loans {
     entries: Mutex<Entries>,
     returned: Condvar,
 }
@@ -50,7 +50,7 @@ impl Span {
 
 /// A place in a loan.
 #[derive(Clone, Copy)]
-pub(super) struct Spot {
+pub(super) struct SpanOffset {
     span: usize,
     /// In bytes.
     pub offset: usize,
@@ -85,12 +85,12 @@ impl<'a> Loan<'a> {
     }
 
     /// Where these bytes are, if a buffer covers them from a whole number of elements on.
-    pub fn find(&self, start: Address, bytes: usize, element: usize) -> Option<Spot> {
+    pub fn find(&self, start: Address, bytes: usize, element: usize) -> Option<SpanOffset> {
         let start = start.0.addr();
         let span = self.spans.partition_point(|span| span.range().start <= start).checked_sub(1)?;
         let offset = start - self.spans[span].range().start;
         (offset + bytes <= self.spans[span].bytes && offset.is_multiple_of(element))
-            .then_some(Spot { span, offset })
+            .then_some(SpanOffset { span, offset })
     }
 
     /// Waits until no other call has lent any of it. If that may never be, it lends nothing.
@@ -98,10 +98,11 @@ impl<'a> Loan<'a> {
         if self.spans.is_empty() {
             return;
         }
-        let Ledger { entries, returned } = self.device.ledger();
+        let Loans { entries, returned } = self.device.loans();
         let mut entries = lock(entries);
-        while let Some(rival) = self.spans.iter().find_map(|span| entries.rival(span.range())) {
-            if rival == Term::Open {
+        while let Some(conflict) = self.spans.iter().find_map(|span| entries.conflict(span.range()))
+        {
+            if conflict == Term::Open {
                 return self.spans.clear();
             }
             entries.waiting += 1;
@@ -113,12 +114,12 @@ impl<'a> Loan<'a> {
         self.is_entered = true;
     }
 
-    /// Makes the buffer that has this spot, unless it is there.
+    /// Makes the buffer that has this position, unless it is there.
     ///
     /// # Safety
     /// The memory must stay valid, and the loan must not end, until the commands that use it have.
-    pub unsafe fn open(&mut self, spot: Spot) -> Result<(), Fault> {
-        let span = &mut self.spans[spot.span];
+    pub unsafe fn open(&mut self, position: SpanOffset) -> Result<(), Fault> {
+        let span = &mut self.spans[position.span];
         if span.buffer.is_none() {
             // SAFETY: the caller vouches for it. The driver works on the bytes themselves, and so
             // writes nothing back.
@@ -131,8 +132,8 @@ impl<'a> Loan<'a> {
         Ok(())
     }
 
-    pub fn buffer(&self, spot: Spot) -> &Buffer {
-        self.spans[spot.span].buffer.as_ref().expect("the spot was opened")
+    pub fn buffer(&self, position: SpanOffset) -> &Buffer {
+        self.spans[position.span].buffer.as_ref().expect("the position was opened")
     }
 
     /// Releases the buffers, and gives back the room for spans.
@@ -143,7 +144,7 @@ impl<'a> Loan<'a> {
             span.buffer = None;
         }
         if std::mem::take(&mut self.is_entered) {
-            let Ledger { entries, returned } = self.device.ledger();
+            let Loans { entries, returned } = self.device.loans();
             let mut entries = lock(entries);
             let own = |start| self.spans.binary_search_by_key(&start, |span| span.range().start);
             entries.lent.retain(|(range, _)| own(range.start).is_err());
@@ -164,22 +165,22 @@ impl Drop for Loan<'_> {
 
 impl Entries {
     /// The term of a loan that has some of these addresses.
-    fn rival(&self, range: Range<usize>) -> Option<Term> {
+    fn conflict(&self, range: Range<usize>) -> Option<Term> {
         let next = self.lent.partition_point(|(lent, _)| lent.end <= range.start);
         self.lent.get(next).filter(|(lent, _)| lent.start < range.end).map(|&(_, term)| term)
     }
 }
 
-/// Asserts, apart from the ledger, that no two live buffers of a device overlap.
+/// Asserts, apart from the list of loans, that no two live buffers of a device overlap.
 #[cfg(all(feature = "testing", debug_assertions))]
 mod audit {
     use super::*;
 
-    /// Each with the address of its device's ledger.
+    /// Each with the address of its device's list of loans.
     static LIVE: Mutex<Vec<(usize, Range<usize>)>> = Mutex::new(Vec::new());
 
     fn entry(span: &Span) -> Option<(usize, Range<usize>)> {
-        Some((std::ptr::from_ref(span.buffer.as_ref()?.device().ledger()).addr(), span.range()))
+        Some((std::ptr::from_ref(span.buffer.as_ref()?.device().loans()).addr(), span.range()))
     }
 
     pub fn created(span: &Span) {

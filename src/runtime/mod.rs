@@ -5,9 +5,10 @@
 //!
 //! All work on a device goes through one in-order queue. That is what lets a buffer be reused, or
 //! a module dropped, while launches that use it are still waiting to run. Borrowed host memory is
-//! another matter: it reaches the driver only through a `Stage`, which waits before it ends.
+//! another matter: it reaches the driver only through a `Staging`, which waits before it ends.
 
 mod buffer;
+mod byte_range;
 mod cache;
 mod compile;
 mod constants;
@@ -18,6 +19,7 @@ mod disk;
 mod driver;
 mod environment;
 mod event;
+mod fault_buffer;
 mod flaw;
 mod host_memory;
 #[cfg(target_os = "linux")]
@@ -32,31 +34,29 @@ mod module;
 mod pool;
 mod probe;
 mod queue;
-mod region;
 mod select;
 #[cfg(unix)]
 mod signals;
 mod source;
-mod stage;
+mod staging;
 mod tensor;
 #[cfg(test)]
 mod tests;
-mod watch;
 
 pub(crate) use buffer::{ALIGNMENT, Buffer};
+pub(crate) use byte_range::ByteRange;
 pub use cache::{Cache, CacheUsage};
 pub(crate) use compile::BUILD_OPTIONS;
 pub use destination::Destination;
 pub use device::Device;
 pub(crate) use driver::lock;
 pub use event::Event;
+pub(crate) use fault_buffer::{FaultBuffer, FaultDecoder, Report};
 pub(crate) use flaw::Flaw;
 pub use info::{DeviceInfo, DeviceKind};
 pub(crate) use loan::{Span, Term};
 pub(crate) use module::{Arg, Module};
-pub(crate) use region::Region;
 pub(crate) use select::Needs;
 pub use source::Source;
-pub(crate) use stage::{Route, Seat, Stage};
+pub(crate) use staging::{Binding, Route, Staging};
 pub use tensor::DeviceTensor;
-pub(crate) use watch::{Alarm, Reader, Report};

@@ -88,7 +88,7 @@ impl Handlers {
     /// Undoes what a driver has changed, and takes note of what the host has.
     pub fn restore(&mut self) {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = lock(&ONE_AT_A_TIME);
+        let _guard = lock(&ONE_AT_A_TIME);
         for (signal, host) in (1..).zip(&mut self.0) {
             let mut found = exchange(signal, None);
             if found.sa_sigaction != host.sa_sigaction && is_a_drivers(&found) {

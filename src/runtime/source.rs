@@ -6,7 +6,7 @@ use kfuse_ir::bind::Typed;
 use kfuse_ir::{DType, Element, Error, ErrorKind, Result, Tensor, TensorView, byte_count};
 
 use super::DeviceTensor;
-use super::region::{Axes, Base, Region};
+use super::byte_range::{Axes, Base, ByteRange};
 
 /// A borrowed tensor for a [`Call`](crate::Call) to read.
 ///
@@ -18,7 +18,7 @@ pub struct Source<'a> {
     /// In elements. Absent where they are dense and row-major.
     strides: Option<Axes<isize>>,
     /// From the element with the lowest address to the one with the highest.
-    region: Region<'a>,
+    byte_range: ByteRange<'a>,
 }
 
 impl<'a> Source<'a> {
@@ -42,8 +42,8 @@ impl<'a> Source<'a> {
     ) -> Result<Source<'a>> {
         let (before, span) = reach(dtype, shape, strides)?;
         // SAFETY: the allocation holds the lowest and the highest element, and so all between.
-        let region = unsafe { Region::on_host(first.cast_mut().wrapping_sub(before), span) };
-        Ok(Source::strided(dtype, shape, strides, region))
+        let byte_range = unsafe { ByteRange::on_host(first.cast_mut().wrapping_sub(before), span) };
+        Ok(Source::strided(dtype, shape, strides, byte_range))
     }
 
     /// The tensor whose element `[i, j, ...]` is element
@@ -57,34 +57,39 @@ impl<'a> Source<'a> {
         }
         let (before, span) = reach(self.dtype, shape, strides)?;
         let start = first.checked_mul(self.dtype.bytes()).and_then(|at| at.checked_sub(before));
-        let region = match span {
-            0 => self.region.part(0, 0),
-            _ => start.and_then(|start| self.region.part(start, span)),
+        let byte_range = match span {
+            0 => self.byte_range.part(0, 0),
+            _ => start.and_then(|start| self.byte_range.part(start, span)),
         };
-        let region = region.ok_or_else(|| {
+        let byte_range = byte_range.ok_or_else(|| {
             invalid(format!(
                 "a window of shape {shape:?} with strides {strides:?} from element {first} \
                  reaches outside {self:?}"
             ))
         })?;
-        Ok(Source::strided(self.dtype, shape, strides, region))
+        Ok(Source::strided(self.dtype, shape, strides, byte_range))
     }
 
     fn of_bytes(dtype: DType, shape: &[usize], bytes: &'a [u8]) -> Source<'a> {
         // SAFETY: the bytes are borrowed for `'a`, and a source is only read.
-        let region = unsafe { Region::on_host(bytes.as_ptr().cast_mut(), bytes.len()) };
-        Source::dense(dtype, shape, region)
+        let byte_range = unsafe { ByteRange::on_host(bytes.as_ptr().cast_mut(), bytes.len()) };
+        Source::dense(dtype, shape, byte_range)
     }
 
-    pub(super) fn dense(dtype: DType, shape: &[usize], region: Region<'a>) -> Source<'a> {
-        Source { dtype, shape: shape.into(), strides: None, region }
+    pub(super) fn dense(dtype: DType, shape: &[usize], byte_range: ByteRange<'a>) -> Source<'a> {
+        Source { dtype, shape: shape.into(), strides: None, byte_range }
     }
 
-    fn strided(dtype: DType, shape: &[usize], strides: &[isize], region: Region<'a>) -> Self {
+    fn strided(
+        dtype: DType,
+        shape: &[usize],
+        strides: &[isize],
+        byte_range: ByteRange<'a>,
+    ) -> Self {
         // No step is ever taken along an axis of one element.
         let strides = shape.iter().zip(strides).map(|(&n, &stride)| if n > 1 { stride } else { 0 });
         let mut steps = shape.iter().zip(strides.clone()).rev().filter(|axis| *axis.0 > 1);
-        let is_dense = region.bytes == 0
+        let is_dense = byte_range.bytes == 0
             || (steps.try_fold(1, |dense, (&n, stride)| {
                 (usize::try_from(stride) == Ok(dense)).then(|| dense * n)
             }))
@@ -93,7 +98,7 @@ impl<'a> Source<'a> {
             dtype,
             shape: shape.into(),
             strides: (!is_dense).then(|| strides.collect()),
-            region,
+            byte_range,
         }
     }
 
@@ -101,19 +106,19 @@ impl<'a> Source<'a> {
         self.strides.as_deref()
     }
 
-    pub(crate) fn region(&self) -> Region<'a> {
-        self.region
+    pub(crate) fn byte_range(&self) -> ByteRange<'a> {
+        self.byte_range
     }
 
-    /// Whether it is in host memory, and most of its region is gaps between its elements.
+    /// Whether it is in host memory, and most of its range is gaps between its elements.
     pub(super) fn is_sparse_on_host(&self) -> bool {
         let dense = byte_count(self.dtype, &self.shape).unwrap_or(usize::MAX);
-        self.region.device().is_none() && self.region.bytes / 2 > dense
+        self.byte_range.device().is_none() && self.byte_range.bytes / 2 > dense
     }
 
     /// A dense copy, if it is strided and in host memory.
     pub(super) fn packed(&self) -> Option<Result<Tensor>> {
-        let (Base::Host(lowest), Some(strides)) = (self.region.base, &self.strides) else {
+        let (Base::Host(lowest), Some(strides)) = (self.byte_range.base, &self.strides) else {
             return None;
         };
         let (shape, size) = (&self.shape, self.dtype.bytes());
@@ -175,7 +180,7 @@ impl<'a> From<&'a Tensor> for Source<'a> {
 
 impl<'a> From<&'a DeviceTensor> for Source<'a> {
     fn from(tensor: &'a DeviceTensor) -> Self {
-        Source::dense(tensor.dtype(), tensor.shape(), tensor.region())
+        Source::dense(tensor.dtype(), tensor.shape(), tensor.byte_range())
     }
 }
 

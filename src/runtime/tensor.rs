@@ -4,7 +4,7 @@ use std::fmt;
 
 use kfuse_ir::{DType, Result, Tensor, TensorView, byte_count};
 
-use super::region::{Axes, Region};
+use super::byte_range::{Axes, ByteRange};
 use super::{Buffer, Device};
 
 /// A dense row-major tensor that stays on a device. Dropping it frees its memory for reuse.
@@ -99,9 +99,9 @@ impl DeviceTensor {
         &self.buffer
     }
 
-    pub(super) fn region(&self) -> Region<'_> {
+    pub(super) fn byte_range(&self) -> ByteRange<'_> {
         let bytes = byte_count(self.dtype, &self.shape).expect("its bytes were counted before");
-        Region::on_device(&self.buffer, self.offset, bytes)
+        ByteRange::on_device(&self.buffer, self.offset, bytes)
     }
 }
 

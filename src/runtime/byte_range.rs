@@ -13,7 +13,7 @@ pub(crate) type Axes<T> = SmallVec<[T; 6]>;
 
 /// Bytes that stay valid for `'a`.
 #[derive(Clone, Copy)]
-pub(crate) struct Region<'a> {
+pub(crate) struct ByteRange<'a> {
     pub(super) base: Base<'a>,
     pub(super) bytes: usize,
 }
@@ -25,25 +25,25 @@ pub(super) enum Base<'a> {
     Device(&'a Buffer, usize),
 }
 
-impl<'a> Region<'a> {
-    pub(super) fn on_device(buffer: &'a Buffer, offset: usize, bytes: usize) -> Region<'a> {
-        Region { base: Base::Device(buffer, offset), bytes }
+impl<'a> ByteRange<'a> {
+    pub(super) fn on_device(buffer: &'a Buffer, offset: usize, bytes: usize) -> ByteRange<'a> {
+        ByteRange { base: Base::Device(buffer, offset), bytes }
     }
 
     /// # Safety
-    /// The bytes must be valid for `'a`, for all that the region is used for.
-    pub(super) unsafe fn on_host(start: *mut u8, bytes: usize) -> Region<'a> {
-        Region { base: Base::Host(Address(start)), bytes }
+    /// The bytes must be valid for `'a`, for all that the range is used for.
+    pub(super) unsafe fn on_host(start: *mut u8, bytes: usize) -> ByteRange<'a> {
+        ByteRange { base: Base::Host(Address(start)), bytes }
     }
 
     /// Some of its bytes, if it has them.
-    pub(super) fn part(self, offset: usize, bytes: usize) -> Option<Region<'a>> {
+    pub(super) fn part(self, offset: usize, bytes: usize) -> Option<ByteRange<'a>> {
         offset.checked_add(bytes).filter(|&end| end <= self.bytes)?;
         let base = match self.base {
             Base::Host(start) => Base::Host(Address(start.0.wrapping_add(offset))),
             Base::Device(buffer, start) => Base::Device(buffer, start + offset),
         };
-        Some(Region { base, bytes })
+        Some(ByteRange { base, bytes })
     }
 
     /// The device that holds it, or `None` for the host.
@@ -67,7 +67,7 @@ impl<'a> Region<'a> {
         }
     }
 
-    /// Its address space and its addresses. Two regions share bytes only if these overlap.
+    /// Its address space and its addresses. Two ranges share bytes only if these overlap.
     pub fn extent(&self) -> (usize, Range<usize>) {
         let Provenance { space, start, .. } = self.provenance();
         (space, start..start + self.bytes)

@@ -23,7 +23,7 @@ const OPERATION_BYTES: usize = 4;
 
 /// The program that checks a graph's indices, once a call has needed it.
 #[derive(Default)]
-pub(super) struct Screen(OnceLock<Result<Checker>>);
+pub(super) struct Precheck(OnceLock<Result<Checker>>);
 
 struct Checker {
     program: Box<Program>,
@@ -32,14 +32,14 @@ struct Checker {
 }
 
 /// What follows from the sizes of a call.
-pub(super) struct Screening {
+pub(super) struct PrecheckPlan {
     /// In bytes of a backup.
     cost: usize,
     /// The value of each of the whole graph's sizes.
     sizes: Vec<usize>,
 }
 
-impl Screen {
+impl Precheck {
     pub fn builds(&self) -> usize {
         self.0.get().into_iter().flatten().map(|checker| checker.program.builds()).sum()
     }
@@ -48,13 +48,18 @@ impl Screen {
 impl Program {
     /// Whether no index is bad, if finding that out is cheaper than a backup of so many bytes.
     /// Whatever goes wrong here is left to the call itself to report.
-    pub(super) fn clears(&self, prepared: &Prepared, sources: &[Source], backup: usize) -> bool {
-        let screening =
-            || prepared.screening.get_or_init(|| Screening::new(&self.graph, &prepared.sizes));
-        if backup < CALL_BYTES || backup < screening().cost {
+    pub(super) fn precheck_passes(
+        &self,
+        prepared: &Prepared,
+        sources: &[Source],
+        backup: usize,
+    ) -> bool {
+        let precheck =
+            || prepared.precheck.get_or_init(|| PrecheckPlan::new(&self.graph, &prepared.sizes));
+        if backup < CALL_BYTES || backup < precheck().cost {
             return false;
         }
-        let Ok(Checker { program, inputs }) = self.screen.0.get_or_init(|| Checker::new(self))
+        let Ok(Checker { program, inputs }) = self.precheck.0.get_or_init(|| Checker::new(self))
         else {
             return false;
         };
@@ -63,7 +68,7 @@ impl Program {
         for (port, &position) in program.graph.inputs().iter().zip(inputs) {
             call = call.input(port.name(), sources[position].clone());
         }
-        for (name, &value) in self.graph.sizes().iter().zip(&screening().sizes) {
+        for (name, &value) in self.graph.sizes().iter().zip(&precheck().sizes) {
             if program.graph.sizes().contains(name) {
                 call = call.size(name, value);
             }
@@ -96,8 +101,8 @@ impl Checker {
     }
 }
 
-impl Screening {
-    fn new(graph: &Graph, sizes: &Sizes) -> Screening {
+impl PrecheckPlan {
+    fn new(graph: &Graph, sizes: &Sizes) -> PrecheckPlan {
         let body = Body::of(graph);
         let count = |id: NodeId| sizes.shape(&body.nodes[id].shape).iter().product::<usize>();
         let computed = behind_indices(body).map(|id| {
@@ -109,13 +114,18 @@ impl Screening {
                     let depth = body.nodes[node.args[0]].shape.last();
                     count(id).saturating_mul(depth.map_or(1, |dim| sizes.eval(dim) as usize))
                 }
-                _ => count(id),
+                Op::Constant(_)
+                | Op::Size(_)
+                | Op::Map(_)
+                | Op::Concat(_)
+                | Op::Gather(..)
+                | Op::Scan(..) => count(id),
             }
         });
         let checked = gathers(body).map(|(indices, _)| count(indices));
         let operations = computed.chain(checked).fold(0, usize::saturating_add);
         let value = |name: &String| sizes.eval(&name.as_str().into()) as usize;
-        Screening {
+        PrecheckPlan {
             cost: operations.saturating_mul(OPERATION_BYTES).saturating_add(CALL_BYTES),
             sizes: graph.sizes().iter().map(value).collect(),
         }
@@ -126,7 +136,17 @@ impl Screening {
 fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
     body.nodes.values().filter_map(|node| match node.op {
         Op::Gather(_, axis) => Some((node.args[1], &body.nodes[node.args[0]].shape[axis])),
-        _ => None,
+        Op::Input(_)
+        | Op::Constant(_)
+        | Op::Array(_)
+        | Op::Size(_)
+        | Op::Arange
+        | Op::Map(_)
+        | Op::View(_)
+        | Op::Concat(_)
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul => None,
     })
 }
 
