@@ -3,9 +3,9 @@
 kfuse reads only an array's elements, so it would compute something else than those do.
 """
 
-import functools
 import sys
 import traceback
+import weakref
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ _CONVERSIONS = {
     "toarray": "x.toarray()",
     "filled": "x.filled(value)",
 }
+# An `lru_cache` would keep the classes of arguments alive.
+_VERDICTS = weakref.WeakKeyDictionary[type, bool]()
 
 
 def plain(array: Any) -> NDArray[Any]:
@@ -48,7 +50,9 @@ def check_plain(item: Any) -> None:
 
 
 def _check_kind(kind: Any) -> None:
-    if _has_own_meaning(kind):
+    if (is_refused := _VERDICTS.get(kind)) is None:
+        is_refused = _VERDICTS[kind] = _has_own_meaning(kind)
+    if is_refused:
         ways = (way for name, way in _CONVERSIONS.items() if hasattr(kind, name))
         raise UnsupportedError(
             f"kfuse takes no {kind.__name__} of {kind.__module__.partition('.')[0]}, whose "
@@ -65,7 +69,6 @@ def check_callers() -> None:
             _check_kind(type(frame.f_locals.get("self")))
 
 
-@functools.lru_cache(maxsize=256)
 def _has_own_meaning(kind: type) -> bool:
     if issubclass(kind, np.ndarray):
         added = (base for base in kind.__mro__ if base not in np.memmap.__mro__)
