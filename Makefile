@@ -20,15 +20,11 @@ OCLGRIND_RUNTIME ?= /usr/lib/oclgrind/liboclgrind-rt-icd.so
 OCLGRIND_LLVM ?= 14
 COUNT_LOADS = target/oclgrind/count_loads.so
 
-.PHONY: test demo lint lint-python test-drivers accuracy bench race device
+.PHONY: demo lint lint-python test-drivers accuracy bench race device
 .PHONY: test-plan test-oclgrind gpu-report try-gpu binary test-faults test-install
 
 .DEFAULT_GOAL := test
 -include make/*.mk
-
-# Runs every test.
-test: device
-	$(CARGO) test --workspace
 
 # Fuses layer norm, shows the kernel, and runs, checks and times it.
 demo:

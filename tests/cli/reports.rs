@@ -41,7 +41,7 @@ fn the_first_wrong_operation_is_named_and_saved_by_itself() {
     let out = String::from_utf8(output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert_has(&out, "The first operation that differs is sqrt in `r`. By itself:");
-    assert_has(&out, "inputs.npz' --size n=1 --target cpu");
+    assert_has(&out, "inputs.npz\" --size 'n=1' --target cpu");
     let minimal = "input r_1: f32[n]\noutput r = sqrt(r_1)";
     let text = folder.assert_reported("it's here/kfuse-report-2", minimal);
     let device = kfuse::Device::open_default().unwrap();

@@ -141,6 +141,8 @@ pub(super) fn cast<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 }
 
 pub(super) fn bitcast<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
+    // The bits of an input's floats are read by another operation than those of computed ones.
+    let x = if pool.choices.chance(25) { pool.input(DType::F32, x.dims().to_vec()) } else { x };
     let x = within(pool, x, Takes::Numbers);
     let fits = |dtype: &DType| *dtype != DType::Bool && dtype.bytes() == x.dtype().bytes();
     Some(x.bitcast(pool.choices.pick_any(DType::ALL.iter().copied().filter(fits))?))
