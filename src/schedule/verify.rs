@@ -80,6 +80,9 @@ impl Schedule {
         let bounds = loops.iter().filter_map(|var| self.loop_bounds.get(var));
         let mentioned = bounds.map(|(start, end)| start.vars() | end.vars()).collect::<VarSet>()
             | position.vars();
+        // Steps go through their rows together with all the tiles and blocks around them.
+        let stepped = !(self.steps() & loops).is_empty();
+        let mentioned = if stepped { mentioned | &self.parallel } else { mentioned };
         let dividers = (mentioned - loops).iter().filter(|&var| self.points_of(var).is_some());
         let vars: Vec<Var> = dividers.chain(loops.iter().copied()).collect();
         let lengths =
