@@ -83,7 +83,7 @@ fn commands_keep_their_flags_and_the_manual_has_each() {
     let job = "--input --size --device --target --seed";
     let steps = "--steps --carry --record --step-number";
     let commands = [
-        ("emit", format!("{job} --out")),
+        ("emit", format!("{job} --out --stage")),
         ("explain", format!("{job} --json --dot")),
         ("run", format!("{job} --output --batch --interpret --random {steps}")),
         ("check", format!("{job} --shrink --report --no-report {steps}")),
@@ -107,6 +107,17 @@ fn commands_keep_their_flags_and_the_manual_has_each() {
         found.iter().for_each(|flag| assert_has(manual, flag));
         assert_has(manual, &format!("\n## {command}\n"));
     }
+}
+
+#[test]
+fn emit_prints_each_stage_and_lists_them_after_a_wrong_name() {
+    let folder = Folder::new();
+    folder.write("sum.kf", "input x: f32[8, 512]\noutput y = sum(x, axis=1)");
+    let stages = [("graph", "sum(x"), ("flow", "x@0"), ("regions", "store y@1"), ("loops", "feed")];
+    for (stage, part) in stages {
+        assert_has(&folder.stdout(&format!("emit sum.kf --target cpu --stage {stage}")), part);
+    }
+    folder.fails("emit sum.kf --target cpu --stage vectorise", "vectorize");
 }
 
 #[test]
