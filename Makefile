@@ -20,7 +20,7 @@ OCLGRIND_RUNTIME ?= /usr/lib/oclgrind/liboclgrind-rt-icd.so
 OCLGRIND_LLVM ?= 14
 COUNT_LOADS = target/oclgrind/count_loads.so
 
-.PHONY: demo lint lint-python test-drivers accuracy bench race device
+.PHONY: demo lint lint-python test-drivers accuracy bench cliffs race device
 .PHONY: test-plan test-oclgrind gpu-report try-gpu binary test-faults test-install
 
 .DEFAULT_GOAL := test
@@ -60,6 +60,10 @@ accuracy:
 # Times compiling, calls, fused against unfused, bandwidth, start-up and the math functions.
 bench: device
 	$(CARGO) bench $(addprefix --bench ,$(BENCHES))
+
+# Times 200 ordinary graphs, each beside its limit, and lists the worst. ARGS="SEED COUNT" draws others.
+cliffs: device
+	POCL_AFFINITY=1 $(CARGO) bench --bench cliffs -- $(ARGS)
 
 # Times the workloads beside torch.compile, XLA, eager PyTorch and tinygrad, which it installs (several GB).
 race: device
