@@ -31,15 +31,8 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x) {
 {% endcomponent %}
 
 {# Long division of the significands, which is exact. #}
-{% component fmod(name, lanes, T, S, U, scalar, digits, f, ...rest) %}
+{% component long_division(name, T, U, digits, f, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ T }} y) {
-{%- if lanes > 1 %}
-    {{ S }} xs[{{ lanes }}], ys[{{ lanes }}];
-    vstore{{ lanes }}(x, 0, xs);
-    vstore{{ lanes }}(y, 0, ys);
-    for (int lane = 0; lane < {{ lanes }}; lane++) xs[lane] = {{ scalar }}(xs[lane], ys[lane]);
-    return vload{{ lanes }}(0, xs);
-{%- else %}
     if (!(fabs(x) < INFINITY && fabs(y) > 0)) return NAN;
     if (fabs(x) < fabs(y)) return x;
     const ulong a = as_{{ U }}(fabs(x)), b = as_{{ U }}(fabs(y));
@@ -49,6 +42,28 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ T }} y) {
     for (long left = high - low; left > 0; left -= {{ 63 - digits }})
         rest = (rest << min(left, {{ 63 - digits }}L)) % divisor;
     return copysign(({{ T }})rest * 0x1p-{{ digits }}{{ f }} * as_{{ T }}(({{ U }})low << {{ digits }}), x);
+}
+{% endcomponent %}
+
+{# Whatever whole number the quotient is, a rest that is smaller than the divisor is exact. Only a
+   huge quotient leaves a larger one, and takes the long division. #}
+{% component fmod(name, lanes, T, S, scalar, digits, f, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ T }} y) {
+    const {{ T }} a = fabs(x), b = fabs(y);
+    const {{ T }} quotient = (a / b + 0x1p{{ digits }}{{ f }}) - 0x1p{{ digits }}{{ f }};
+    const {{ T }} rest = a < b ? a : fma(-quotient, b, a);
+{%- if lanes > 1 %}
+    if (KF_ANY(fabs(rest) >= b)) {
+        {{ S }} xs[{{ lanes }}], ys[{{ lanes }}];
+        vstore{{ lanes }}(x, 0, xs);
+        vstore{{ lanes }}(y, 0, ys);
+        #pragma unroll 1
+        for (int lane = 0; lane < {{ lanes }}; lane++) xs[lane] = {{ scalar }}(xs[lane], ys[lane]);
+        return vload{{ lanes }}(0, xs);
+    }
+{%- else %}
+    if (fabs(rest) >= b) return {{ scalar }}(x, y);
 {%- endif %}
+    return copysign(rest < 0 ? rest + b : rest, x);
 }
 {% endcomponent %}

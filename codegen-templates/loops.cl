@@ -24,6 +24,21 @@ if (({{ trips }}) % {{ lanes }} > 0) {
 {%- endif %}
 {% endcomponent %}
 
+{# The last vector moves back until it is full. #}
+{% component overlapping(i, counter, start, end, last, lanes, unroll, whole, ...rest) %}
+{%- if unroll %}
+#pragma unroll
+{%- endif %}
+for (long {{ counter }} = {{ start }}; {{ counter }} < {{ end }}; {{ counter }} += {{ lanes }}) {
+    const long {{ i }} = min({{ counter }}, {{ last }});
+    {{ whole }}
+}
+{% endcomponent %}
+
+{% component accumulators(name, kind, count, padding) %}
+struct { {{ kind }} state;{% if padding %} {{ padding }} padding;{% endif %} } {{ name }}[{{ count }}];
+{% endcomponent %}
+
 {# Aligned for the widest vector, as helpers may take it for an array of vectors. #}
 {% component array(name, S, length, initial, unroll) %}
 {{ S }} {{ name }}[{{ length }}] __attribute__((aligned(128)));

@@ -23,6 +23,17 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to) {
 }
 {% endcomponent %}
 
+{# Each step reads a whole vector, and blends in the lanes that it has. #}
+{% component shuffled(name, lanes, space, E, read, steps, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from) {
+    {{ E }}{{ lanes }} a = 0, b;
+{%- for step in steps %}
+    b = {{ read }}(&from[{{ step[0] }}]), a = ({{ E }}{{ lanes }})({{ step[1] }});
+{%- endfor %}
+    return a;
+}
+{% endcomponent %}
+
 {# Lanes from `count` on repeat the last real one, so nothing past the end is read. #}
 {% component load(name, lanes, space, E, X, aligned, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} stride, {{ X }} count) {
@@ -51,6 +62,20 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}
 {% component gather(name, lanes, space, E, X, aligned, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}{{ lanes }} at) {
     return ({{ E }}{{ lanes }})(from[at.s0]{% for lane in range(start=1, end=lanes) %}, from[at.s{{ "0123456789abcdef"[lane] }}]{% endfor %});
+}
+{% endcomponent %}
+
+{# `room` elements are left in the array, of which `count` are needed. #}
+{% component read_some(name, lanes, space, E, X, read, other, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} count, {{ X }} room) {
+    return room >= {{ lanes }} ? {{ read }}(from) : {{ other }}(from, 1, count);
+}
+{% endcomponent %}
+
+{% component read_mostly(name, lanes, space, E, X, read, other, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} first, {{ X }} last, {{ X }}{{ lanes }} at) {
+    if (last - first == {{ lanes - 1 }}) return {{ read }}(from + first);
+    return {{ other }}(from, at);
 }
 {% endcomponent %}
 
@@ -103,7 +128,7 @@ KF_INLINE {{ X }}{{ N }} {{ name }}({{ T }} index, long length, long count, glob
 {%- if lanes == 1 %}
     if (bad && atomic_cmpxchg((volatile global int *)fault, 0, site) == 0) fault[1] = index;
 {%- else %}
-    if (any(bad)) {
+    if (KF_ANY(bad)) {
         {{ S }} indices[{{ lanes }}];
         long flags[{{ lanes }}];
         vstore{{ N }}(index, 0, indices);

@@ -20,6 +20,12 @@
 #if __has_builtin(__builtin_elementwise_roundeven) && (defined(__SSE4_1__) || defined(__aarch64__))
 #define KF_ROUND(x) __builtin_elementwise_roundeven(x)
 #endif
+#if __has_builtin(__builtin_reduce_or)
+#define KF_ANY(truths) __builtin_reduce_or(truths)
+#endif
+#endif
+#ifndef KF_ANY
+#define KF_ANY(truths) any(truths)
 #endif
 #ifndef KF_CLANG_CPU
 #define KF_STREAM(value, to) (*(to) = (value))

@@ -1,73 +1,124 @@
-{# Transposes between memory, which has a row for each lane, and an array of vectors. Four columns
-   go at a time, and the last four overlap those before. Where rows have gaps between them,
-   those of a later vector are prefetched. #}
+{# Transposes between memory, which has a row for each lane, and an array of vectors. `side` columns
+   go at a time, and the last ones overlap those before. Elements are shuffled in memory's form. #}
 
-{% component shuffle(name, T, low, high) -%}
-KF_INLINE {{ T }} {{ name }}_low({{ T }} a, {{ T }} b) { return ({{ T }})({{ low }}); }
-KF_INLINE {{ T }} {{ name }}_high({{ T }} a, {{ T }} b) { return ({{ T }})({{ high }}); }
-
-KF_INLINE void {{ name }}_shuffle({{ T }} *x) {
-    const {{ T }} a = {{ name }}_low(x[0], x[2]), b = {{ name }}_low(x[1], x[3]);
-    const {{ T }} c = {{ name }}_high(x[0], x[2]), d = {{ name }}_high(x[1], x[3]);
-    x[0] = {{ name }}_low(a, b), x[1] = {{ name }}_high(a, b);
-    x[2] = {{ name }}_low(c, d), x[3] = {{ name }}_high(c, d);
+{# Each round interleaves the first half of the vectors with the second. #}
+{% component shuffle(name, V, side, low, high) -%}
+KF_INLINE void {{ name }}_shuffle({{ V }} *x) {
+    #pragma unroll
+    for (int done = 1; done < {{ side }}; done *= 2) {
+        {{ V }} mixed[{{ side }}];
+        #pragma unroll
+        for (int k = 0; k < {{ side // 2 }}; k++) {
+            const {{ V }} a = x[k], b = x[k + {{ side // 2 }}];
+            mixed[2 * k] = ({{ V }})({{ low }});
+            mixed[2 * k + 1] = ({{ V }})({{ high }});
+        }
+        #pragma unroll
+        for (int k = 0; k < {{ side }}; k++) x[k] = mixed[k];
+    }
 }
 {%- endcomponent %}
 
-{% component transpose_in(name, lanes, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
-{{ <shuffle name={name} T={T} low={low} high={high} /> }}
+{# The last parameters, and the start of the body. Rows are a stride apart, or anywhere. #}
+{% component open_rows(lanes, anywhere) -%}
+{% if anywhere -%}
+long{{ lanes }} starts, long{{ lanes }} later, long length) {
+    const long *start = (const long *)&starts, *ahead = (const long *)&later;
+{%- else -%}
+long stride, long length) {
+    const long ahead = stride == length ? {{ lanes }} : {{ 2 * lanes }};
+{%- endif %}
+{%- endcomponent %}
 
-KF_INLINE void {{ name }}({{ S }} *array, global const {{ E }} *from, long stride, long length) {
-    for (long k = 0; length < 4 && k < length * {{ lanes }}; k++) {
-        const {{ E }} x = from[k % {{ lanes }} * stride + k / {{ lanes }}];
+{% component row_start(row, anywhere) -%}
+{% if anywhere %}start[{{ row }}]{% else %}({{ row }}) * stride{% endif %}
+{%- endcomponent %}
+
+{# Asks for as many lines of a later vector's rows as one step takes. #}
+{% component prefetch_rows(pointer, lanes, side, lines, anywhere) -%}
+#pragma unroll
+        for (int line = 0; line < {{ lines }}; line++) {
+            const ulong row = (ulong)(step / {{ side }} * {{ lines }} + line) % {{ lanes }};
+            KF_PREFETCH({{ pointer }}, {% if anywhere %}ahead[row]{% else %}(ahead + row) * stride{% endif %} + step);
+        }
+{%- endcomponent %}
+
+{% component transpose_in(name, lanes, side, pieces, lines, anywhere, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
+{%- set V = E ~ lanes %}
+{{ <shuffle name={name} V={V} side={side} low={low} high={high} /> }}
+
+KF_INLINE void {{ name }}({{ S }} *array, global const {{ E }} *from, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
+    #pragma unroll 1
+    for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++) {
+        const {{ E }} x = from[{{ <row_start row={"k % " ~ lanes} anywhere={anywhere} /> }} + k / {{ lanes }}];
         array[k] = {{ convert_one }};
     }
-    for (long step = 0; length >= 4 && step < length; step += 4) {
-        const long k = min(step, length - 4);
-        {{ T }} block[4];
+    #pragma unroll 1
+    for (long step = 0; length >= {{ side }} && step < length; step += {{ side }}) {
+        const long k = min(step, length - {{ side }});
+        {{ V }} block[{{ side }}];
         #pragma unroll
-        for (int row = 0; row < 4; row++) {
-            const {{ E }}{{ lanes }} x = ({{ E }}{{ lanes }})(
-            {%- for part in range(end=lanes // 4) %}{% if part %},{% endif %}
-                {{ mover }}(from + (row + {{ 4 * part }}) * stride + k)
+        for (int row = 0; row < {{ side }}; row++)
+            block[row] = ({{ V }})(
+            {%- for piece in pieces %}{% if not loop.first %},{% endif %}
+                {{ mover }}(from + {{ <row_start row={"row + " ~ (side * loop.index0)} anywhere={anywhere} /> }} + k)
             {%- endfor %});
-            block[row] = {{ convert }};
-        }
         {{ name }}_shuffle(block);
         #pragma unroll
-        for (int column = 0; column < 4; column++) (({{ T }} *)array)[k + column] = block[column];
-{%- for part in range(end=lanes // 4) %}
-        if (stride > length) KF_PREFETCH(from, (step / 4 % 4 + {{ 2 * lanes + 4 * part }}) * stride + step);
-{%- endfor %}
+        for (int column = 0; column < {{ side }}; column++) {
+            const {{ V }} x = block[column];
+            (({{ T }} *)array)[k + column] = {{ convert }};
+        }
+        {{ <prefetch_rows pointer="from" lanes={lanes} side={side} lines={lines} anywhere={anywhere} /> }}
     }
 }
 {% endcomponent %}
 
-{% component transpose_out(name, lanes, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
-{{ <shuffle name={name} T={T} low={low} high={high} /> }}
+{% component transpose_out(name, lanes, side, pieces, lines, anywhere, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
+{%- set V = E ~ lanes %}
+{{ <shuffle name={name} V={V} side={side} low={low} high={high} /> }}
 
-KF_INLINE void {{ name }}(const {{ S }} *array, global {{ E }} *to, long stride, long length) {
-    for (long k = 0; length < 4 && k < length * {{ lanes }}; k++) {
+KF_INLINE void {{ name }}(const {{ S }} *array, global {{ E }} *to, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
+    #pragma unroll 1
+    for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++) {
         const {{ S }} x = array[k];
-        to[k % {{ lanes }} * stride + k / {{ lanes }}] = {{ convert_one }};
+        to[{{ <row_start row={"k % " ~ lanes} anywhere={anywhere} /> }} + k / {{ lanes }}] = {{ convert_one }};
     }
-    for (long step = 0; length >= 4 && step < length; step += 4) {
-        const long k = min(step, length - 4);
-        {{ T }} block[4];
+    #pragma unroll 1
+    for (long step = 0; length >= {{ side }} && step < length; step += {{ side }}) {
+        const long k = min(step, length - {{ side }});
+        {{ V }} block[{{ side }}];
         #pragma unroll
-        for (int column = 0; column < 4; column++) block[column] = ((const {{ T }} *)array)[k + column];
+        for (int column = 0; column < {{ side }}; column++) {
+            const {{ T }} x = ((const {{ T }} *)array)[k + column];
+            block[column] = {{ convert }};
+        }
         {{ name }}_shuffle(block);
         #pragma unroll
-        for (int row = 0; row < 4; row++) {
-            const {{ T }} x = block[row];
-            const {{ E }}{{ lanes }} packed = {{ convert }};
-{%- for part in range(end=lanes // 4) %}
-            {{ mover }}(packed.s{{ ["0123", "4567", "89ab", "cdef"][part] }}, to + (row + {{ 4 * part }}) * stride + k);
+        for (int row = 0; row < {{ side }}; row++) {
+{%- for piece in pieces %}
+            {{ mover }}(block[row].s{{ piece }}, to + {{ <row_start row={"row + " ~ (side * loop.index0)} anywhere={anywhere} /> }} + k);
 {%- endfor %}
         }
-{%- for part in range(end=lanes // 4) %}
-        if (stride > length) KF_PREFETCH(to, (step / 4 % 4 + {{ 2 * lanes + 4 * part }}) * stride + step);
-{%- endfor %}
+        {{ <prefetch_rows pointer="to" lanes={lanes} side={side} lines={lines} anywhere={anywhere} /> }}
     }
+}
+{% endcomponent %}
+
+{# The same for rows of `side` elements that lie end to end. #}
+{% component interleave(name, lanes, side, vectors, T, S, E, mover, convert, ...rest) %}
+KF_INLINE void {{ name }}(const {{ S }} *array, global {{ E }} *to, long stride, long length) {
+    {{ E }}{{ lanes }} columns[{{ side }}], a = 0, b;
+    #pragma unroll
+    for (int column = 0; column < {{ side }}; column++) {
+        const {{ T }} x = ((const {{ T }} *)array)[column];
+        columns[column] = {{ convert }};
+    }
+{%- for blends in vectors %}
+{%- for blend in blends %}
+    b = columns[{{ loop.index0 }}], a = ({{ E }}{{ lanes }})({{ blend }});
+{%- endfor %}
+    {{ mover }}(a, to + {{ lanes * loop.index0 }});
+{%- endfor %}
 }
 {% endcomponent %}

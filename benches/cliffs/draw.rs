@@ -5,9 +5,6 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
-/// About how large the first input is. It is beyond the caches of most machines.
-const INPUT_BYTES: usize = 64 << 20;
-
 pub struct Case {
     /// The graph, in the `.kf` language.
     pub text: String,
@@ -25,12 +22,13 @@ struct Drawing {
     shape: Vec<usize>,
 }
 
-pub fn draw(seed: u64) -> Case {
+/// The first input has about `input_bytes`.
+pub fn draw(seed: u64, input_bytes: usize) -> Case {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
     let common =
         [DType::F32, DType::F32, DType::F32, DType::F32, DType::F64, DType::F64, DType::U8];
     let dtype = *[DType::ALL, &common[..]].concat().choose(&mut random).expect("there are types");
-    let shape = shape(&mut random, INPUT_BYTES / dtype.bytes());
+    let shape = shape(&mut random, input_bytes / dtype.bytes());
     let case = Case { text: String::new(), words: vec![format!("{dtype}{shape:?}")], work: 0.0 };
     let mut drawing = Drawing { random, case, dtype, shape };
     let fortran = drawing.shape.len() > 1 && drawing.random.random_bool(0.2);

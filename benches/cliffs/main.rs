@@ -19,6 +19,8 @@ use std::{env, fs};
 use common::{Data, bytes};
 use kfuse::{Device, Graph, Program, Result};
 
+/// About how large each first input is. It is beyond the caches of most machines.
+const INPUT_BYTES: usize = 64 << 20;
 const CALLS: usize = 5;
 /// The elements that the graphs which give the rates work on.
 const ELEMENTS: usize = 16 << 20;
@@ -72,7 +74,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("{:>6}{:>7}{:>9}{:>9}  graph", "seed", "share", "ms", "limit");
     let mut rows = Vec::new();
     for seed in (first..).take(count as usize) {
-        let case = draw::draw(seed);
+        let case = draw::draw(seed, INPUT_BYTES);
         fs::write(folder.join(format!("{seed}.kf")), &case.text)?;
         let graph = Graph::parse(&case.text)?;
         let seconds = Timed::new(&graph, &device)?.seconds()?;

@@ -4,13 +4,7 @@ use super::Printer;
 use super::helpers::Helpers;
 use super::types::{held, stored};
 use crate::index::Index;
-use crate::kernel::{Access, Memory, Pattern, Transpose, Type, Variable};
-
-/// The lanes that take, in each run of four, two neighbours from `first` of `a` and `b`, interleaved.
-fn interleaving(lanes: usize, first: usize) -> String {
-    let lane = |i: usize| format!("{}.s{:x}", ["a", "b"][i % 2], i / 4 * 4 + first + i % 4 / 2);
-    (0..lanes).map(lane).collect::<Vec<_>>().join(", ")
-}
+use crate::kernel::{Access, Memory, Pattern, Type, Variable};
 
 impl Helpers {
     /// A helper that moves vectors of a type, whatever their elements mean.
@@ -34,8 +28,32 @@ impl Printer<'_> {
         self.helpers.mover(component, access.of, memory, aligned)
     }
 
+    /// A helper that reads a whole vector where it can, and else calls the `other` component.
+    fn chooser(&mut self, component: &str, other: &str, from: &Access) -> String {
+        let (read, other) = (self.mover("read", from), self.mover(other, from));
+        let (memory, dtype) = (self.kernel.variables[from.array].storage().1, from.of.dtype);
+        self.helpers.define(
+            component,
+            read.replacen("read", component, 1),
+            from.of,
+            |_, context| {
+                context.insert("read", &read);
+                context.insert("other", &other);
+                context.insert("space", memory.name());
+                context.insert(
+                    "E",
+                    if memory == Memory::Global { stored(dtype) } else { held(dtype) },
+                );
+            },
+        )
+    }
+
     /// The conversion from an array's form to a register's, or if `written` the other way.
-    fn conversion(&self, array: Variable, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
+    pub(super) fn conversion(
+        &self,
+        array: Variable,
+        written: bool,
+    ) -> fn(&mut Helpers, Type, &str) -> String {
         match (self.kernel.variables[array].as_buffer().map(|buffer| buffer.verbatim), written) {
             (None, _) => |_, _, same| same.to_owned(),
             (Some(false), false) => Helpers::unpack,
@@ -62,6 +80,21 @@ impl Printer<'_> {
             }
             Pattern::Contiguous(first) | Pattern::Streamed(first) => {
                 format!("{}(&{})", self.mover("read", from), self.element(array, first))
+            }
+            Pattern::Leading { first, length } => {
+                let room = self.index(&(Index::from(length) - first));
+                let load = self.chooser("read_some", "load", from);
+                format!("{load}(&{}, count, {room})", self.element(array, first))
+            }
+            Pattern::Mostly { first, last, offsets } => {
+                let load = self.chooser("read_mostly", "gather", from);
+                let [first, last] = [first, last].map(|end| self.index(end));
+                format!("{load}({}, {first}, {last}, {})", &self.names[array], self.lanes(offsets))
+            }
+            Pattern::Shuffled { first, stride } => {
+                let memory = self.kernel.variables[array].storage().1;
+                let load = self.helpers.shuffled(from.of, memory, *stride);
+                format!("{load}(&{})", self.element(array, first))
             }
             Pattern::Strided { first, stride, .. } => {
                 let (load, first) = (self.mover("load", from), self.element(array, first));
@@ -101,6 +134,9 @@ impl Printer<'_> {
                     self.element(array, first)
                 )
             }
+            Pattern::Leading { .. } | Pattern::Mostly { .. } | Pattern::Shuffled { .. } => {
+                unreachable!("only loads touch elements that no lane has")
+            }
             Pattern::Strided { first, stride, .. } => {
                 let (store, first) = (self.mover("store", to), self.element(array, first));
                 format!("{store}({raw}, &{first}, {}, {});", self.dim(stride), real_lanes(to))
@@ -110,31 +146,6 @@ impl Printer<'_> {
                 format!("{scatter}({raw}, {}, {offsets}, {});", &self.names[array], real_lanes(to))
             }
         }
-    }
-
-    pub(super) fn transpose(&mut self, rows: &Transpose) -> String {
-        let (of, component) =
-            (rows.of, if rows.written { "transpose_out" } else { "transpose_in" });
-        let verbatim =
-            self.kernel.variables[rows.buffer].as_buffer().is_some_and(|buffer| buffer.verbatim);
-        let name = format!("{component}{}_{}", if verbatim { "_verbatim" } else { "" }, of.tag());
-        let convert = self.conversion(rows.buffer, rows.written);
-        let name = self.helpers.define(component, name, of, |helpers, context| {
-            let (one, four) = (Type { lanes: 1, ..of }, Type { lanes: 4, ..of });
-            let mover = if rows.written { "write" } else { "read" };
-            context.insert("mover", &helpers.mover(mover, four, Memory::Global, false));
-            context.insert("convert", &convert(helpers, of, "x"));
-            context.insert("convert_one", &convert(helpers, one, "x"));
-            context.insert("E", stored(of.dtype));
-            context.insert("low", &interleaving(of.lanes, 0));
-            context.insert("high", &interleaving(of.lanes, 2));
-        });
-        let (first, length) = (self.element(rows.buffer, &rows.offset), self.index(&rows.length));
-        format!(
-            "{name}({}, &{first}, {}, {length});",
-            &self.names[rows.array],
-            self.dim(&rows.stride)
-        )
     }
 }
 

@@ -10,6 +10,7 @@ mod memory;
 mod operation;
 mod product;
 mod routine;
+mod shuffle;
 mod statement;
 mod templates;
 mod types;

@@ -90,8 +90,8 @@ impl Helpers {
     /// A helper whose result is exact, so that the 16-bit floats can share that of `f32`.
     fn float(&mut self, component: &str, of: Type) -> String {
         let of = if of.is_wide() { of } else { of.with(DType::F32) };
-        let scalar = (component == "fmod" && of.lanes > 1)
-            .then(|| self.float(component, Type { lanes: 1, ..of }));
+        let scalar =
+            (component == "fmod").then(|| self.float("long_division", Type { lanes: 1, ..of }));
         self.define(component, format!("{component}_{}", of.tag()), of, |_, context| {
             context.insert("scalar", &scalar.unwrap_or_default());
             context.insert("digits", if of.is_wide() { &52 } else { &23 });

@@ -7,7 +7,7 @@ use tera::context;
 use super::types::{held, literal};
 use super::{Printer, templates};
 use crate::index::{Index, Var};
-use crate::kernel::{Count, Declaration, Expr, Statement, Variable, Vectors};
+use crate::kernel::{Count, Declaration, Expr, Lanes, Statement, Variable, Vectors};
 
 /// The text without the brackets that enclose all of it.
 pub(super) fn bare(mut text: &str) -> &str {
@@ -53,17 +53,40 @@ impl Printer<'_> {
             }
             Statement::Begin(variable) => {
                 let ((kind, _), name) = (self.accumulator(*variable), &names[*variable]);
-                format!("{kind} {name};\n{kind}_begin(&{name});")
+                let begin = format!("{kind}_begin({});", self.state(*variable));
+                match self.kernel.variables[*variable] {
+                    Declaration::Accumulators { .. } => begin,
+                    Declaration::Accumulator(..)
+                    | Declaration::Buffer(_)
+                    | Declaration::Array { .. }
+                    | Declaration::Value(_) => format!("{kind} {name};\n{begin}"),
+                }
+            }
+            Statement::Accumulators(variable) => {
+                let Declaration::Accumulators { accumulator, count, padded, .. } =
+                    self.kernel.variables[*variable]
+                else {
+                    unreachable!("it was declared as such")
+                };
+                let ((kind, _), name) = (self.accumulator(*variable), &names[*variable]);
+                let padding = if padded { accumulator.of.spelt() } else { String::new() };
+                let context =
+                    context! { name => name, kind => &kind, count => &count, padding => &padding };
+                templates::render("accumulators", &context)?
             }
             Statement::FeedFactors { into, factors, position } => {
                 let ((kind, _), [a, b]) =
                     (self.accumulator(*into), factors.each_ref().map(|x| self.bare(x)));
-                format!("{kind}_feed(&{}, {a}, {b}, {});", &names[*into], self.index(position))
+                format!("{kind}_feed({}, {a}, {b}, {});", self.state(*into), self.index(position))
             }
             Statement::Feed { into, element, position, count } => {
                 let (kind, _) = self.accumulator(*into);
-                let arguments =
-                    format!("&{}, {}, {}", &names[*into], self.bare(element), self.index(position));
+                let arguments = format!(
+                    "{}, {}, {}",
+                    self.state(*into),
+                    self.bare(element),
+                    self.index(position)
+                );
                 match count {
                     Count::All => format!("{kind}_feed({arguments});"),
                     Count::Partial => format!("{kind}_feed_some({arguments}, count);"),
@@ -141,6 +164,12 @@ impl Printer<'_> {
         let mut context = self.header(vectors.var, &vectors.start, &vectors.end);
         context.insert("lanes", &vectors.lanes);
         context.insert("unroll", &vectors.unrolled);
+        if let Some(overlap) = &vectors.overlap {
+            context.insert("counter", &self.var(overlap.counter));
+            context.insert("last", &self.lanes(&Lanes::scalar((&overlap.last).into())));
+            context.insert("whole", &self.block(&vectors.whole, 1)?);
+            return templates::render("overlapping", &context);
+        }
         context.insert("trips", &self.index(&(vectors.end.clone() - &vectors.start)));
         context.insert("whole", &self.block(&vectors.whole, 1)?);
         self.partial = true;
@@ -155,6 +184,15 @@ impl Printer<'_> {
             self.kernel.variables[variable].as_accumulator().expect("it was declared as one");
         let swaps = swaps.iter().map(|&swap| format!(", {}", &self.names[swap])).collect();
         (self.helpers.accumulator(accumulator), swaps)
+    }
+
+    /// A pointer to an accumulator, which in a strip is the present vector's.
+    fn state(&mut self, variable: Variable) -> String {
+        let name = &self.names[variable];
+        let Declaration::Accumulators { present, .. } = &self.kernel.variables[variable] else {
+            return format!("&{name}");
+        };
+        format!("&{name}[{}].state", bare(&self.index(present)))
     }
 
     /// The expression, where it needs no brackets.
@@ -200,13 +238,13 @@ impl Printer<'_> {
             Expr::Load(from) => self.load(from),
             Expr::Finish(variable, _) => {
                 let (kind, swaps) = self.accumulator(*variable);
-                format!("{kind}_finish(&{}{swaps})", &self.names[*variable])
+                format!("{kind}_finish({}{swaps})", self.state(*variable))
             }
             Expr::Scan(variable, element, position) => {
                 let ((kind, swaps), element) = (self.accumulator(*variable), self.bare(element));
                 format!(
-                    "{kind}_feed(&{}, {element}, {}{swaps})",
-                    &self.names[*variable],
+                    "{kind}_feed({}, {element}, {}{swaps})",
+                    self.state(*variable),
                     self.index(position)
                 )
             }

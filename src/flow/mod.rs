@@ -11,6 +11,7 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use kfuse_ir::graph::{Body, NodeId};
 use kfuse_ir::op::{Op, Reducer};
 use kfuse_ir::{DType, Dim};
+use rustc_hash::FxHashSet;
 
 pub(crate) use text::Labels;
 
@@ -60,6 +61,10 @@ pub(crate) struct Flow {
     pub outputs: Vec<Option<ValueId>>,
     /// Gathers that are computed only to check their indices.
     pub checks: Vec<ValueId>,
+    /// Values that are stored in their own order, as what they come from lies in another.
+    pub laid_out: FxHashSet<ValueId>,
+    /// Reductions whose kept axes were put in memory's order. Only such a one may compute another.
+    pub reordered: FxHashSet<ValueId>,
 }
 
 impl Value {

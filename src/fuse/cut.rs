@@ -133,6 +133,12 @@ impl Planner<'_> {
         {
             return Some(reason);
         }
+        let is_reordered = self.flow.reordered.contains(&id);
+        if self.flow.laid_out.contains(&id)
+            || (is_reordered && builders.clone().any(|builder| !builder.reordered))
+        {
+            return Some(Reason::Layout);
+        }
         if builders.clone().any(|builder| self.spoils_tiles(id, builder, stored)) {
             return Some(Reason::Product);
         }

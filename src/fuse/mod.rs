@@ -45,6 +45,8 @@ pub(crate) enum Reason {
     Parallelism,
     /// Its loops would have to nest against the layout of the data, or against another reduction.
     LoopOrder,
+    /// It is computed in the order that its operands lie in, or stored in the order of its users.
+    Layout,
     /// It holds the partial results of a reduction that is shared among cores.
     Partial,
     /// It is an output, so it is in memory anyway.

@@ -71,6 +71,7 @@ impl Planner<'_> {
         let (builder, weight) = (&mut self.regions[owner], self.weights[id]);
         builder.buffers += 1;
         builder.product |= weight.product;
+        builder.reordered |= self.flow.reordered.contains(&id);
         builder.sources |= weight.sources;
         builder.rows = builder.rows.or(weight.rows);
     }
@@ -141,6 +142,7 @@ impl Planner<'_> {
                 builder.space().count() + self.flow[id].shape.len() < Space::CROWDED / 2;
             !users.contains(&region)
                 && builder.product == weight.product
+                && builder.reordered == self.flow.reordered.contains(&id)
                 && roomy
                 && loops_fit
                 && !(clash && builder.sources & weight.sources == 0)
@@ -191,7 +193,7 @@ impl Planner<'_> {
         };
         let operand = self.flow[id].args[0];
         let (shape, dtype) = (&self.flow[operand].shape, self.flow[operand].dtype);
-        let boundary = first_column(shape, axes);
+        let boundary = classes.map_or(shape.len(), |_| first_column(shape, axes));
         let bytes = classes.map_or(0, |classes| {
             accumulator_bytes(
                 reducer,

@@ -112,6 +112,11 @@ impl Bounds {
         dim.eval(&|name| self.of(name).typical).max(1) as f64
     }
 
+    /// How far a stride typically goes, either way.
+    pub fn distance(&self, stride: &Dim) -> f64 {
+        (stride.eval(&|name| self.of(name).typical) as f64).abs()
+    }
+
     /// The number of elements in a shape, to estimate costs with.
     pub fn elements<'a>(&self, shape: impl IntoIterator<Item = &'a Dim>) -> f64 {
         shape.into_iter().map(|dim| self.typical(dim)).product()

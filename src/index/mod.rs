@@ -93,6 +93,21 @@ impl Index {
         self.nested().all(|inner| !inner.vars().contains(var)).then(|| self.coefficient(var))
     }
 
+    /// Whether it never rises by more than 1 when `var` does, and mostly by just that, as the
+    /// position in a rolled or padded axis does.
+    pub fn creeps(&self, var: Var) -> bool {
+        let moves = |index: &&Index| index.vars().contains(var);
+        let mut terms = self.terms.iter().filter(|term| moves(&&term.0.clone().into()));
+        let (Some((atom, scale)), None) = (terms.next(), terms.next()) else { return false };
+        scale.is(1)
+            && !matches!(atom, Atom::Div(..))
+            && atom.operands().iter().filter(moves).all(|operand| match atom {
+                // The remainder of something that falls could rise by any amount.
+                Atom::Mod(..) => operand.stride(var).is_some_and(|stride| stride.is(1)),
+                _ => operand.creeps(var),
+            })
+    }
+
     /// Whether the two variables appear only as `outer * extent + inner`.
     pub fn runs_through(&self, outer: Var, inner: Var, extent: &Dim) -> bool {
         self.coefficient(outer) == &self.coefficient(inner) * extent

@@ -8,7 +8,7 @@ use super::{Atom, Index, Space, Var};
 
 impl Space {
     /// A bound on an index from above, or else from below, where one is known.
-    fn bound(&self, index: &Index, above: bool) -> Option<Dim> {
+    pub fn bound(&self, index: &Index, above: bool) -> Option<Dim> {
         index.terms.iter().try_fold(index.constant.clone(), |sum, (atom, scale)| {
             let rising = self.bounds.is_natural(scale);
             if !rising && !self.bounds.is_natural(&-scale) {

@@ -62,6 +62,22 @@ pub(crate) enum Pattern {
     Aligned(Index),
     /// The same, stored past the cache.
     Streamed(Index),
+    /// Side by side, and partial. The spare lanes get what follows, if the array's `length` has it.
+    Leading {
+        first: Index,
+        length: Dim,
+    },
+    /// Side by side from `first` if `last` is where that puts the last lane, and else scattered.
+    Mostly {
+        first: Index,
+        last: Index,
+        offsets: Lanes,
+    },
+    /// So near one another that they are picked out of the whole vectors which cover them.
+    Shuffled {
+        first: Index,
+        stride: i64,
+    },
     /// If `aligned`, a whole vector with a stride of 1 is.
     Strided {
         first: Index,
@@ -86,20 +102,28 @@ impl Type {
     }
 }
 
+impl Lanes {
+    pub fn scalar(index: Index) -> Lanes {
+        Lanes { index, varying: VarSet::default(), lanes: 1 }
+    }
+}
+
 impl Pattern {
     pub fn index(&self) -> &Index {
         use Pattern::*;
         match self {
             Element(first) | Contiguous(first) | Aligned(first) | Streamed(first) => first,
-            Strided { first, .. } => first,
-            Scattered { offsets, .. } => &offsets.index,
+            Leading { first, .. } | Shuffled { first, .. } | Strided { first, .. } => first,
+            Mostly { offsets, .. } | Scattered { offsets, .. } => &offsets.index,
         }
     }
 
     pub fn is_partial(&self) -> bool {
         matches!(
             self,
-            Pattern::Strided { partial: true, .. } | Pattern::Scattered { partial: true, .. }
+            Pattern::Leading { .. }
+                | Pattern::Strided { partial: true, .. }
+                | Pattern::Scattered { partial: true, .. }
         )
     }
 }

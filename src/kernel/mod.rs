@@ -24,10 +24,11 @@ pub(crate) use expr::{Access, Expr, Lanes, Pattern, Type};
 pub(crate) use lower::{Parameter, lower};
 pub(crate) use names::{Names, identifier, size_name};
 pub(crate) use statement::{
-    Block, Count, FoldChains, GroupMultiply, Multiply, Statement, Transpose, Vectors,
+    Block, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement, Transpose,
+    Transposition, Vectors,
 };
 
-use crate::index::{Atom, Var};
+use crate::index::{Atom, Index, Var};
 use crate::machine::held_bytes;
 
 /// The room on the stack of a driver that runs a whole work-group on one thread.
@@ -64,6 +65,14 @@ pub(crate) enum Declaration {
     },
     /// With the local arrays that its members exchange values through.
     Accumulator(Accumulator, Vec<Variable>),
+    /// An accumulator for each of the `count` vectors of a strip, of which `present` is meant. If
+    /// `padded`, they lie a vector apart, so that large ones do not share their sets in the cache.
+    Accumulators {
+        accumulator: Accumulator,
+        count: usize,
+        present: Index,
+        padded: bool,
+    },
     Value(Type),
 }
 
@@ -135,9 +144,9 @@ impl Declaration {
         match *self {
             Declaration::Buffer(buffer) => (buffer.dtype, Memory::Global),
             Declaration::Array { dtype, memory, .. } => (dtype, memory),
-            Declaration::Accumulator(Accumulator { of, .. }, _) | Declaration::Value(of) => {
-                (of.dtype, Memory::Private)
-            }
+            Declaration::Accumulator(Accumulator { of, .. }, _)
+            | Declaration::Accumulators { accumulator: Accumulator { of, .. }, .. }
+            | Declaration::Value(of) => (of.dtype, Memory::Private),
         }
     }
 
@@ -146,8 +155,11 @@ impl Declaration {
     }
 
     pub fn as_accumulator(&self) -> Option<(Accumulator, &[Variable])> {
-        let Declaration::Accumulator(accumulator, swaps) = self else { return None };
-        Some((*accumulator, swaps))
+        match self {
+            Declaration::Accumulator(accumulator, swaps) => Some((*accumulator, swaps)),
+            Declaration::Accumulators { accumulator, .. } => Some((*accumulator, &[])),
+            Declaration::Buffer(_) | Declaration::Array { .. } | Declaration::Value(_) => None,
+        }
     }
 }
 
@@ -162,6 +174,7 @@ impl Kernel {
         let bytes = there.map(|declaration| match declaration {
             Declaration::Array { dtype, length, .. } => length * held_bytes(*dtype),
             Declaration::Accumulator(accumulator, _) => accumulator.bytes(),
+            Declaration::Accumulators { accumulator, count, .. } => count * accumulator.bytes(),
             Declaration::Buffer(_) | Declaration::Value(_) => 0,
         });
         bytes.sum()

@@ -3,7 +3,7 @@
 use kfuse_ir::Dim;
 use kfuse_ir::scalar::Scalar;
 
-use super::{Access, Expr, Type, Variable};
+use super::{Access, Expr, Lanes, Type, Variable};
 use crate::index::{Index, Var};
 use crate::machine::Registers;
 
@@ -25,7 +25,9 @@ pub(crate) enum Statement {
         initial: Option<Scalar>,
         unrolled: bool,
     },
-    /// Declares an accumulator.
+    /// Declares the accumulators of a strip.
+    Accumulators(Variable),
+    /// Empties an accumulator, and declares one that is of no strip.
     Begin(Variable),
     Feed {
         into: Variable,
@@ -84,19 +86,51 @@ pub(crate) struct Vectors {
     pub whole: Vec<Statement>,
     /// The same work for the elements that fill no vector. Empty if there are never any.
     pub tail: Vec<Statement>,
+    /// Present in the place of a tail.
+    pub overlap: Option<Overlap>,
+}
+
+/// The loop steps `counter`, and its own variable follows that up to `last`.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Overlap {
+    pub counter: Var,
+    pub last: Dim,
 }
 
 /// Copies a row of a buffer for each lane to an array of vectors, or if `written` from it.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Transpose {
     pub array: Variable,
+    /// Where in the array the first vector is.
+    pub position: Index,
     pub buffer: Variable,
     pub of: Type,
-    /// Where the first row begins, and how far apart the rows are.
-    pub offset: Index,
-    pub stride: Dim,
+    pub rows: Rows,
     pub length: Index,
     pub written: bool,
+    pub method: Transposition,
+}
+
+/// Where the rows begin.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) enum Rows {
+    Even {
+        first: Index,
+        stride: Dim,
+    },
+    /// Those of a later vector begin at `ahead`.
+    Anywhere {
+        starts: Lanes,
+        ahead: Lanes,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Transposition {
+    /// So many columns at a time, in square blocks.
+    Blocks(usize),
+    /// Rows of this length that lie end to end are written as whole vectors.
+    Interleaved(usize),
 }
 
 /// A block of an operand of a matrix product.

@@ -1,8 +1,8 @@
 //! The text form of a kernel.
 
 use super::{
-    Access, Block, Count, Declaration, Expr, Kernel, Mapping, Memory, Names, Pattern, Statement,
-    Variable,
+    Access, Block, Count, Declaration, Expr, Kernel, Mapping, Memory, Names, Pattern, Rows,
+    Statement, Variable,
 };
 use crate::flow::Labels;
 use crate::stage::{indented, list};
@@ -59,7 +59,8 @@ impl Text<'_> {
             Declaration::Array { dtype, length, memory } => {
                 format!("{} {name}: {dtype}[{length}]", memory.name())
             }
-            Declaration::Accumulator(accumulator, _) => {
+            Declaration::Accumulator(accumulator, _)
+            | Declaration::Accumulators { accumulator, .. } => {
                 let (reducer, of) = (accumulator.reducer.name(), accumulator.of.tag());
                 format!(
                     "begin {name}: {reducer} of {of}{}, {:?}",
@@ -94,6 +95,7 @@ impl Text<'_> {
                 self.declaration(*array)
                     + &initial.map_or(String::new(), |value| format!(" = {value}"))
             }
+            Statement::Accumulators(strip) => format!("{} for each vector", &names[*strip]),
             Statement::Begin(accumulator) => self.declaration(*accumulator),
             Statement::Feed { into, element, position, count } => {
                 let count = match count {
@@ -117,10 +119,11 @@ impl Text<'_> {
             Statement::Transpose(rows) => {
                 let (array, buffer) = (&names[rows.array], &names[rows.buffer]);
                 let way = if rows.written { "to" } else { "from" };
-                format!(
-                    "transpose {array} {way} {buffer}[{}], rows of {} by {}",
-                    rows.offset, rows.length, rows.stride
-                )
+                let (start, apart) = match &rows.rows {
+                    Rows::Even { first, stride } => (first, format!(" by {stride}")),
+                    Rows::Anywhere { starts, .. } => (&starts.index, String::new()),
+                };
+                format!("transpose {array} {way} {buffer}[{start}], rows of {}{apart}", rows.length)
             }
             Statement::Multiply(step) => {
                 let sides = list([&step.rows, &step.columns, &step.depth]);
@@ -158,8 +161,11 @@ impl Text<'_> {
                 let (unrolled, whole) =
                     (remark(vectors.unrolled, "unrolled"), self.block(&vectors.whole));
                 let tail = if vectors.tail.is_empty() { "" } else { "tail\n" };
+                let overlap = vectors.overlap.as_ref().map_or(String::new(), |overlap| {
+                    format!(", counted by {} and at most {}", overlap.counter, overlap.last)
+                });
                 format!(
-                    "for {var} in {start}..{end}, vectors of {lanes}{unrolled}\n{whole}{tail}{}",
+                    "for {var} in {start}..{end}, vectors of {lanes}{overlap}{unrolled}\n{whole}{tail}{}",
                     self.block(&vectors.tail)
                 )
             }
@@ -184,6 +190,9 @@ impl Text<'_> {
             Pattern::Contiguous(_) => "..".to_owned(),
             Pattern::Aligned(_) => ".., aligned".to_owned(),
             Pattern::Streamed(_) => ".., streamed".to_owned(),
+            Pattern::Leading { .. } => "..".to_owned(),
+            Pattern::Mostly { .. } => ", mostly side by side".to_owned(),
+            Pattern::Shuffled { stride, .. } => format!(".. by {stride}, shuffled"),
             Pattern::Strided { stride, .. } => format!(".. by {stride}"),
             Pattern::Scattered { .. } => ", scattered".to_owned(),
         };

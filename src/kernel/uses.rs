@@ -1,6 +1,6 @@
 //! Visits what a statement is made of.
 
-use super::{Access, Block, Expr, Statement, Variable};
+use super::{Access, Block, Expr, Pattern, Rows, Statement, Variable};
 use crate::index::Index;
 
 #[derive(Clone, Copy)]
@@ -23,7 +23,10 @@ impl Statement {
             |uses: &mut dyn Iterator<Item = Use<'a>>| uses.for_each(|part| part.visit(visit));
         let mut all = |uses: &[Use<'a>]| each(&mut uses.iter().copied());
         match self {
-            Statement::Array { .. } | Statement::Begin(_) | Statement::Barrier => {}
+            Statement::Array { .. }
+            | Statement::Accumulators(_)
+            | Statement::Begin(_)
+            | Statement::Barrier => {}
             Statement::Let(_, expr) | Statement::Check { index: expr, .. } => {
                 all(&[Use::Expr(expr)])
             }
@@ -42,7 +45,13 @@ impl Statement {
             }
             Statement::Transpose(rows) => {
                 all(&[rows.array, rows.buffer].map(Use::Variable));
-                all(&[&rows.offset, &rows.length].map(Use::Index))
+                all(&[&rows.position, &rows.length].map(Use::Index));
+                match &rows.rows {
+                    Rows::Even { first, .. } => all(&[Use::Index(first)]),
+                    Rows::Anywhere { starts, ahead } => {
+                        all(&[&starts.index, &ahead.index].map(Use::Index))
+                    }
+                }
             }
             Statement::Multiply(step) => {
                 all(&[&step.rows, &step.columns, &step.depth, &step.block].map(Use::Index));
@@ -74,6 +83,7 @@ impl Statement {
             | Define(..)
             | Check { .. }
             | Array { .. }
+            | Accumulators(_)
             | Begin(_)
             | Feed { .. }
             | FeedFactors { .. }
@@ -104,7 +114,10 @@ impl<'a> Use<'a> {
         match self {
             Use::Variable(_) | Use::Index(_) | Use::Expr(Expr::Constant(_)) => {}
             Use::Access(access) => {
-                all(&[Use::Variable(access.array), Use::Index(access.pattern.index())])
+                all(&[Use::Variable(access.array), Use::Index(access.pattern.index())]);
+                if let Pattern::Mostly { first, last, .. } = &access.pattern {
+                    all(&[first, last].map(Use::Index));
+                }
             }
             Use::Expr(Expr::Value(variable, _) | Expr::Finish(variable, _)) => {
                 all(&[Use::Variable(*variable)])

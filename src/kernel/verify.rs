@@ -69,7 +69,15 @@ impl Kernel {
             };
             use Statement::*;
             match statement {
-                Let(variable, _) | Array { array: variable, .. } | Begin(variable) => {
+                Begin(variable)
+                    if matches!(self.variables[*variable], Declaration::Accumulators { .. }) =>
+                {
+                    self.verify_use(Use::Variable(*variable), scope, declared)?
+                }
+                Let(variable, _)
+                | Array { array: variable, .. }
+                | Accumulators(variable)
+                | Begin(variable) => {
                     require(declared.insert(*variable), || {
                         format!("{variable} is declared twice")
                     })?;
@@ -78,7 +86,10 @@ impl Kernel {
                 Define(var, _) | Check { var, .. } => scope = with(*var)?,
                 Loop { var, body, .. } => self.verify_block(body, with(*var)?, declared)?,
                 Vectors(vectors) => {
-                    let inside = with(vectors.var)?;
+                    let mut inside = with(vectors.var)?;
+                    if let Some(overlap) = &vectors.overlap {
+                        inside.vars = inside.vars | overlap.counter;
+                    }
                     self.verify_block(&vectors.whole, inside, declared)?;
                     self.verify_block(&vectors.tail, Scope { partial: true, ..inside }, declared)?;
                 }
@@ -139,6 +150,7 @@ impl Kernel {
             Barrier | EndRound(_) | GroupMultiply(_) => all_arrive(scope),
             Define(..)
             | Array { .. }
+            | Accumulators(_)
             | Begin(_)
             | Prefetch(..)
             | Transpose(_)

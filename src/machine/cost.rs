@@ -11,6 +11,7 @@ pub(crate) fn op_cost(op: MapOp, dtype: DType) -> f64 {
         Math(function) => function.cost().into(),
         PowBy(exponent) => exponent.cost().into(),
         Div | Sqrt => 6.0,
+        Fmod if dtype.is_float() => 14.0,
         IntDiv | IntRem | IntPow | Fmod => 60.0,
         Round | Max | Min if dtype.is_float() => 3.0,
         Round | Max | Min | Floor | Ceil | Trunc | Cast | Bitcast | RawBits | Where => 1.0,

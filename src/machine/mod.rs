@@ -11,6 +11,9 @@ pub(crate) use dice::Dice;
 
 use crate::knobs::Knobs;
 
+/// A CPU loads lanes up to this far apart as whole vectors, and shuffles them together.
+pub(crate) const SHUFFLED_STRIDE: i64 = 8;
+
 /// What fusing and scheduling know of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -90,6 +93,24 @@ impl Machine {
         match self.family {
             Family::Cpu => rows <= 16.0 && 2.0 * rows <= self.cores as f64,
             Family::Gpu => rows <= 16.0,
+        }
+    }
+
+    /// Up to how many columns are too few for a vector, so that vectors run down each.
+    pub fn few_columns(&self, dtype: DType) -> i64 {
+        match self.family {
+            Family::Cpu => {
+                SHUFFLED_STRIDE.min(self.lanes as i64 / 2).min(24 / dtype.bytes() as i64)
+            }
+            Family::Gpu => 0,
+        }
+    }
+
+    /// What rows of accumulators are padded to a multiple of, so that a partial vector fits whole.
+    pub fn accumulator_grain(&self) -> usize {
+        match self.family {
+            Family::Cpu => 16,
+            Family::Gpu => 1,
         }
     }
 

@@ -18,11 +18,12 @@ use cranelift_entity::PrimaryMap;
 use kfuse_ir::Dim;
 use rustc_hash::FxHashMap;
 
-use free::Free;
+pub(crate) use free::Free;
 pub(crate) use pipeline::{Context, Passes};
 pub(crate) use tile::{Chains, Tile, Tiling};
 pub(crate) use tree::{
-    Assignment, CooperativeLoop, Distribution, Item, Loop, LoopTree, StoreMode, WorkGroupPlan, walk,
+    Assignment, CooperativeLoop, Distribution, Item, Loop, LoopTree, Span, Spans, StoreMode,
+    WorkGroupPlan, segments, walk,
 };
 
 use crate::index::{Index, Space, Var, VarSet};

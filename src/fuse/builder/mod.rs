@@ -64,6 +64,8 @@ pub(super) struct RegionBuilder {
     pub rows: Option<(usize, u64)>,
     /// Whether it computes a large matrix product or its end, and so must stay flat.
     pub product: bool,
+    /// Whether it stores one of [`Flow::reordered`], and so has its loops in memory's order.
+    pub reordered: bool,
     /// The domain's loops that work-items may share out.
     pub shared: VarSet,
 }
@@ -88,6 +90,7 @@ impl RegionBuilder {
             sources: 0,
             rows: None,
             product: false,
+            reordered: false,
         };
         (builder, loops)
     }

@@ -3,6 +3,7 @@
 //! and empty tensors go.
 
 mod gathers;
+mod layout;
 mod product;
 mod split;
 
@@ -12,11 +13,12 @@ use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
 use kfuse_ir::interpreter::apply;
 use kfuse_ir::math::{Exponent, Function};
-use kfuse_ir::op::{MapOp, Op, View};
+use kfuse_ir::op::{MapOp, Op, Reduce, View};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim, Graph};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use layout::Layout;
 pub(crate) use product::Packs;
 pub(super) use split::{accumulator_bytes, first_column};
 
@@ -30,6 +32,9 @@ struct Rewriter<'a> {
     pub machine: &'a Machine,
     pub packs: &'a Packs,
     known: FxHashMap<Value, ValueId>,
+    layouts: SecondaryMap<ValueId, Option<Layout>>,
+    /// See [`layout::spreads`].
+    spreads: SecondaryMap<NodeId, f64>,
     origin: NodeId,
 }
 
@@ -41,6 +46,8 @@ pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine, packs: 
         machine,
         packs,
         known: FxHashMap::default(),
+        layouts: SecondaryMap::new(),
+        spreads: layout::spreads(body, bounds),
         origin: NodeId::from_u32(0),
     };
     // An empty node has no value.
@@ -95,10 +102,13 @@ impl Rewriter<'_> {
         shape: impl Into<Arc<[Dim]>>,
     ) -> ValueId {
         let value = Value { step, args: args.to_vec(), dtype, shape: shape.into() };
-        *self
-            .known
-            .entry(value)
-            .or_insert_with_key(|value| self.flow.push(value.clone(), (self.origin, false)))
+        if let Some(&id) = self.known.get(&value) {
+            return id;
+        }
+        let id = self.flow.push(value.clone(), (self.origin, false));
+        self.layouts[id] = self.layout_of(&value);
+        self.known.insert(value, id);
+        id
     }
 
     pub fn op(
@@ -163,12 +173,21 @@ impl Rewriter<'_> {
                     self.reshape(args[0], shape)
                 }
             }
-            Op::Reduce(reduce) if let Some(split) = self.split(reduce, args[0]) => {
-                self.reshape(split, shape)
+            Op::Reduce(reduce) => {
+                let elements = self.bounds.elements(self.flow[args[0]].shape.iter());
+                let spreads = self.spreads[self.origin] > 0.75 * elements;
+                match self.reduce_as_laid(reduce, args[0], dtype, spreads) {
+                    Some(result) => self.reshape(result, shape),
+                    None => self.reduce(reduce, args[0], dtype, shape),
+                }
             }
             Op::Matmul if args.len() < 2 => self.constant(Scalar::from_int(dtype, 0), &shape),
             Op::Matmul => self.product(args[0], args[1], shape),
             Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
+            Op::Scan(..) => {
+                self.lay_out(args[0]);
+                self.op(op, &args, dtype, shape)
+            }
             Op::Concat(axis) => {
                 // No operation may need more buffers than a kernel can take.
                 let most = (self.machine.arguments / 4).clamp(2, 32);
@@ -184,9 +203,20 @@ impl Rewriter<'_> {
             | Op::Arange
             | Op::Map(_)
             | Op::View(_)
-            | Op::Gather(..)
-            | Op::Reduce(_)
-            | Op::Scan(..) => self.op(op, &args, dtype, shape),
+            | Op::Gather(..) => self.op(op, &args, dtype, shape),
+        }
+    }
+
+    fn reduce(
+        &mut self,
+        reduce: &Reduce,
+        operand: ValueId,
+        dtype: DType,
+        shape: Arc<[Dim]>,
+    ) -> ValueId {
+        match self.split(reduce, operand) {
+            Some(split) => self.reshape(split, shape),
+            None => self.op(Op::Reduce(reduce.clone()), &[operand], dtype, shape),
         }
     }
 

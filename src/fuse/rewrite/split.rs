@@ -39,12 +39,23 @@ impl Rewriter<'_> {
                 .map(|axis| shape[axis].clone())
                 .collect()
         };
-        let boundary = first_column(&shape, axes);
+        let mut boundary = first_column(&shape, axes);
+        let few =
+            self.bounds.most(&Dim::product(&shape[boundary..])) <= self.machine.few_columns(dtype);
+        let is_long = self.bounds.elements(axes.iter().map(|&axis| &shape[axis])) >= BLOCK as f64;
+        let is_skinny = boundary < shape.len() && self.machine.dice.choose(few && is_long, 8);
+        let width = self.bounds.elements(&shape[boundary..]);
+        if is_skinny {
+            boundary = shape.len();
+        }
         let (outer, columns) = (kept(0..boundary), kept(boundary..shape.len()));
         let count = Dim::product(axes.iter().map(|&axis| &shape[axis]));
-        let (length, width) = (self.bounds.typical(&count), self.bounds.elements(&columns));
+        let length = self.bounds.typical(&count);
 
-        let (classes, pays) = if columns.is_empty() {
+        let (classes, pays) = if is_skinny && width > 1.0 {
+            // Each column of a block is a run of its own, which finds the block in the cache.
+            (None, length * width >= LONG)
+        } else if columns.is_empty() {
             (None, length >= LONG && self.machine.idles_on(self.bounds.elements(&outer)))
         } else {
             let classes = self.machine.lane_classes(self.machine.dice.choose(width >= 64.0, 2));

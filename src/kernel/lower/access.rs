@@ -1,9 +1,12 @@
 //! Lowers loads and stores, by how an index moves across the lanes of a vector.
 
+use kfuse_ir::Dim;
+
 use super::Lowering;
 use crate::flow::ValueId;
 use crate::index::{Index, VarSet};
-use crate::kernel::{Access, Lanes, Memory, Pattern, Statement, Type, Variable};
+use crate::kernel::{Access, Expr, Lanes, Memory, Pattern, Statement, Type, Variable};
+use crate::machine::SHUFFLED_STRIDE;
 use crate::region::Inst;
 
 /// What is known of the memory around a vector.
@@ -19,7 +22,7 @@ pub(super) enum Room {
 impl Lowering<'_> {
     pub(super) fn lanes(&self, index: &Index) -> Lanes {
         let Some(vector) = self.scope.vector else {
-            return Lanes { index: index.clone(), varying: VarSet::default(), lanes: 1 };
+            return Lanes::scalar(index.clone());
         };
         let index =
             self.space.substitute(index, vector.var, &(Index::from(vector.var) + self.lane));
@@ -52,11 +55,39 @@ impl Lowering<'_> {
         Access { array, of, pattern }
     }
 
-    pub(super) fn in_memory(&self, value: ValueId, offset: &Index) -> Access {
-        if let Some(((array, position), vector)) =
-            self.transposed(value, offset).zip(self.scope.vector)
+    /// A load from an array with at least that `length`, which on a CPU takes whole vectors where it can.
+    pub(super) fn load(&self, mut from: Access, length: Dim) -> Expr {
+        if self.counters.is_some() {
+            return Expr::Load(from);
+        }
+        // Another work-item may be writing the elements that no lane needs.
+        let is_shared = self.variables.declarations[from.array]
+            .as_buffer()
+            .is_some_and(|buffer| buffer.aliased);
+        let lanes = from.of.lanes as i64;
+        if let Pattern::Strided { first, stride, partial, .. } = &from.pattern
+            && let Some(stride) = stride.as_constant().filter(|_| !is_shared)
         {
-            return self.access(array, &(position * vector.lanes + self.lane), Room::Unknown);
+            let first = first.clone();
+            if *partial && stride == 1 && self.space.bounds.most(&length) >= lanes {
+                from.pattern = Pattern::Leading { first, length };
+            } else if !partial && stride.abs() <= SHUFFLED_STRIDE.min(lanes / 2) {
+                from.pattern = Pattern::Shuffled { first, stride };
+            }
+        } else if let Pattern::Scattered { offsets, partial: false } = &from.pattern
+            && offsets.varying == self.lane.into()
+            && offsets.index.creeps(self.lane)
+        {
+            let at = |lane: i64| self.space.substitute(&offsets.index, self.lane, &lane.into());
+            from.pattern =
+                Pattern::Mostly { first: at(0), last: at(lanes - 1), offsets: offsets.clone() };
+        }
+        Expr::Load(from)
+    }
+
+    pub(super) fn in_memory(&self, value: ValueId, offset: &Index) -> Access {
+        if let Some(access) = self.in_span(offset) {
+            return access;
         }
         let (buffer, parameter) = self.variables.buffer(value);
         // In a work-group, each whole vector begins at a multiple of its lanes.

@@ -2,8 +2,8 @@
 
 use kfuse_ir::op::Reducer;
 
-use super::Lowering;
 use super::access::Room;
+use super::{Lowering, Vector};
 use crate::index::Index;
 use crate::kernel::{Access, Declaration, Expr, Memory, Statement, Variable};
 use crate::region::Inst;
@@ -16,6 +16,8 @@ pub(super) struct Array {
     pub variable: Variable,
     /// With several, each element is a vector.
     pub lanes: usize,
+    /// With several, each element has so many vectors, one for each of a strip.
+    pub vectors: usize,
     /// Whether each member holds only its own elements, one for each step of a cooperative loop.
     pub by_step: bool,
     /// For the tile of a product, the totals of its earlier chains.
@@ -29,11 +31,17 @@ impl Lowering<'_> {
         id: Inst,
         length: usize,
         combine: Option<Reducer>,
+        vectors: usize,
     ) -> Option<Statement> {
         let (memory, lanes, by_step, length) = match self.cooperative_loop_of(id) {
             Some(_) if self.tree.schedule.is_tiled() => (Memory::Local, 1, false, length),
             Some(coop) => (Memory::Private, coop.lanes, true, coop.steps * coop.lanes),
-            None => (Memory::Private, self.lanes_across(id), false, length * self.lanes_across(id)),
+            None => (
+                Memory::Private,
+                self.lanes_across(id),
+                false,
+                length * self.lanes_across(id) * vectors,
+            ),
         };
         let inst = &self.tree.schedule.insts[id];
         let variable = self.variables.declare(
@@ -41,7 +49,7 @@ impl Lowering<'_> {
             "row",
             Declaration::Array { dtype: inst.dtype, length, memory },
         );
-        self.arrays.insert(id, Array { variable, lanes, by_step, stack: None });
+        self.arrays.insert(id, Array { variable, lanes, vectors, by_step, stack: None });
         (memory == Memory::Private).then(|| self.declare_array(variable, length, combine))
     }
 
@@ -58,13 +66,33 @@ impl Lowering<'_> {
     }
 
     pub(super) fn in_array(&self, id: Inst, position: &Index) -> Access {
-        let Array { variable, lanes, by_step, .. } = self.arrays[&id];
+        let Array { variable, lanes, vectors, by_step, .. } = self.arrays[&id];
         let step = self.counters.filter(|_| by_step).map(|counters| Index::from(counters.step));
         let position = step.as_ref().unwrap_or(position);
+        let strip = self.scope.strip.as_ref().filter(|_| vectors > 1);
+        let column = strip.map_or(Index::default(), |strip| strip.column.clone()) + self.lane;
         match lanes {
+            1 if self.is_padded(variable, position) => {
+                self.access(variable, position, Room::Padded)
+            }
             1 => self.access(variable, position, Room::Unknown),
-            _ => self.access(variable, &(position.clone() * lanes + self.lane), Room::Padded),
+            _ => self.access(
+                variable,
+                &(position.clone() * (lanes * vectors) + column),
+                Room::Padded,
+            ),
         }
+    }
+
+    /// Whether the spare lanes of a loop's last vector fall between the rows of an array.
+    fn is_padded(&self, array: Variable, position: &Index) -> bool {
+        let Some(Vector { var, lanes, .. }) = self.scope.vector.filter(|_| self.scope.is_whole)
+        else {
+            return false;
+        };
+        matches!(self.variables.declarations[array], Declaration::Array { length, .. } if length % lanes == 0)
+            && position.stride(var).is_some_and(|stride| stride.is(1))
+            && (position.clone() - var).is_multiple(lanes)
     }
 
     pub(super) fn fill(

@@ -4,6 +4,7 @@ mod access;
 mod accumulator;
 mod array;
 mod product;
+mod strip;
 mod transpose;
 mod value;
 mod variables;
@@ -12,17 +13,18 @@ mod work_group;
 
 use std::collections::BTreeSet;
 
-use kfuse_ir::DType;
+use kfuse_ir::{DType, MAX_ELEMENTS};
 use rustc_hash::FxHashMap;
 
 use array::Array;
+use strip::Strip;
 use transpose::Transposed;
 use value::Value;
 pub(crate) use variables::Parameter;
 use variables::Variables;
 
 use super::uses::{Use, walk};
-use super::{Counters, Kernel, Mapping, Names, Statement, Variable, Vectors};
+use super::{Counters, Kernel, Mapping, Names, Overlap, Statement, Variable, Vectors};
 use crate::flow::Labels;
 use crate::index::{Atom, Index, Space, Var, VarSet};
 use crate::region::Inst;
@@ -35,6 +37,9 @@ struct Lowering<'a> {
     /// The tree's variables, and those of the kernel's own.
     space: Space,
     lane: Var,
+    /// What counts the strips of a vector loop, and the vectors of one whose last overlaps.
+    strip_number: Var,
+    counter: Var,
     /// Present in a work-group kernel.
     counters: Option<Counters>,
     /// The type of indices.
@@ -51,10 +56,13 @@ struct Lowering<'a> {
 #[derive(Default)]
 struct Scope<'a> {
     vector: Option<Vector>,
-    /// The innermost loop that is no vector loop.
-    plain_loop: Option<&'a Loop>,
+    /// Whether that is a CPU's loop over the whole extent of its variable.
+    is_whole: bool,
+    strip: Option<Strip<'a>>,
+    /// The item itself.
+    item: Option<&'a Item>,
     cooperative: Option<&'a CooperativeLoop>,
-    transposed: Transposed,
+    transposed: Transposed<'a>,
     /// The variables of gathers that are vectors.
     varying: VarSet,
 }
@@ -88,12 +96,15 @@ pub(crate) fn lower(
             (Mapping::WorkGroups { work_group, thread_group, counters }, Some(counters))
         }
     };
+    let [strip_number, counter] = [(); 2].map(|()| space.var(MAX_ELEMENTS));
     let variables = Variables::new(&tree.schedule, labels, parameters);
     let (scope, values, accumulators, arrays) = Default::default();
     let mut lowering = Lowering {
         tree,
         space,
         lane,
+        strip_number,
+        counter,
         counters,
         index,
         variables,
@@ -130,53 +141,63 @@ fn find_floored(index: &Index, space: &Space, floored: &mut BTreeSet<Atom>) {
 
 impl<'a> Lowering<'a> {
     fn block(&mut self, items: &'a [Item]) -> Vec<Statement> {
-        let (uses, transposed, mut out) =
-            (self.uses(items), self.scope.transposed.rows.len(), Vec::new());
+        let (uses, mut out) = (self.uses(items), Vec::new());
+        let spans = self.open_spans(items, &mut out);
         let is_first_part = |inner: &&Loop| inner.range.0.is(0);
         let alone = items.iter().filter_map(Item::as_loop).filter(is_first_part).count() == 1;
         let mut rest = items.iter().enumerate();
         while let Some((place, item)) = rest.next() {
-            match item {
-                Item::Compute(id) => self.compute(*id, uses.get(id) == Some(&1), &mut out),
-                Item::Begin(id) => self.begin(*id, &items[place..], &mut out),
-                Item::Feed { into, inst, position } => self.feed(*into, *inst, position, &mut out),
-                Item::End(id) => self.finish(*id, &mut out),
-                Item::Store { mode: StoreMode::Skipped, .. } => {}
-                Item::Store { value, inst, offset, mode } => {
-                    let store = self.store(*value, *inst, offset, *mode == StoreMode::Streamed);
-                    out.extend(self.guarded(store));
-                }
-                Item::Prefetch { value, offset } => {
-                    out.push(Statement::Prefetch(self.variables.buffer(*value).0, offset.clone()))
-                }
-                Item::Loop(inner) => {
-                    let later = items[place + 1..].iter().map_while(Item::as_loop);
-                    let parts: Vec<&Loop> = [inner]
-                        .into_iter()
-                        .chain(later.take_while(|part| !is_first_part(part)))
-                        .collect();
-                    if let Some(statements) = self.divided_loop(&parts, alone) {
-                        out.extend(statements);
-                        rest.by_ref().take(parts.len() - 1).for_each(drop);
-                    } else if inner.lanes > 1 {
-                        out.push(self.vectors(inner));
-                    } else {
-                        let after = self.transpose_rows(inner, &mut out);
-                        out.push(self.scalars(inner));
-                        out.extend(after);
-                    }
+            if let Item::Loop(inner) = item {
+                let later = items[place + 1..].iter().map_while(Item::as_loop);
+                let parts: Vec<&Loop> = [inner]
+                    .into_iter()
+                    .chain(later.take_while(|part| !is_first_part(part)))
+                    .collect();
+                if let Some(statements) = self.divided_loop(&parts, alone) {
+                    out.extend(statements);
+                    rest.by_ref().take(parts.len() - 1).for_each(drop);
+                    continue;
                 }
             }
+            out.extend(self.transpositions(&spans, place, false));
+            self.item(&items[place..], &uses, &mut out);
+            out.extend(self.transpositions(&spans, place, true));
         }
-        self.scope.transposed.rows.truncate(transposed);
+        self.scope.transposed.open.truncate(spans.start);
         out
+    }
+
+    /// Lowers the first of the items. `uses` are those of its block.
+    fn item(&mut self, items: &'a [Item], uses: &FxHashMap<Inst, usize>, out: &mut Vec<Statement>) {
+        self.scope.item = items.first();
+        match &items[0] {
+            Item::Compute(id) => self.compute(*id, uses.get(id) == Some(&1), out),
+            Item::Begin(id) => self.begin(*id, items, out),
+            Item::Feed { into, inst, position } => self.feed(*into, *inst, position, out),
+            Item::End(id) => self.finish(*id, out),
+            Item::Store { mode: StoreMode::Skipped, .. } => {}
+            Item::Store { value, inst, offset, mode } => {
+                let store = self.store(*value, *inst, offset, *mode == StoreMode::Streamed);
+                out.extend(self.guarded(store));
+            }
+            Item::Prefetch { value, offset } => {
+                out.push(Statement::Prefetch(self.variables.buffer(*value).0, offset.clone()))
+            }
+            Item::Loop(inner) if inner.strip > 1 => out.push(self.strips(inner)),
+            Item::Loop(inner) if inner.lanes > 1 => {
+                let (start, end) = (inner.start.clone(), inner.end.clone());
+                let vectors = self.vector_loop(inner, start, end, |this| this.block(&inner.body));
+                out.push(Statement::Vectors(vectors));
+            }
+            Item::Loop(inner) => out.push(self.scalars(inner)),
+        }
     }
 
     /// Declares what the items `after` it feed.
     fn begin(&mut self, id: Inst, after: &[Item], out: &mut Vec<Statement>) {
         let op = &self.tree.schedule.insts[id].op;
         if let Operation::Fill { length, combine, .. } = *op {
-            out.extend(self.begin_array(id, length, combine));
+            out.extend(self.begin_array(id, length, combine, 1));
         } else if let Operation::Extra(Tiling::Tile(tile)) = op {
             self.begin_tile(id, tile, out);
         } else {
@@ -205,23 +226,30 @@ impl<'a> Lowering<'a> {
         // The tail of a vector loop runs once, and is not worth the code.
         let in_tail =
             self.counters.is_none() && self.scope.vector.is_some_and(|vector| vector.partial);
-        let outer = self.scope.plain_loop.replace(inner);
         let body = self.block(&inner.body);
-        self.scope.plain_loop = outer;
         let (start, end) = (inner.start.clone(), inner.end.clone());
         Statement::Loop { var: inner.var, start, end, unrolled: inner.unrolled && !in_tail, body }
     }
 
-    fn vectors(&mut self, inner: &'a Loop) -> Statement {
-        let Loop { var, lanes, unrolled, .. } = *inner;
-        let (start, end) = (inner.start.clone(), inner.end.clone());
+    /// The part `start..end` of a vector loop, with the statements that `body` makes.
+    fn vector_loop(
+        &mut self,
+        inner: &Loop,
+        start: Index,
+        end: Index,
+        mut body: impl FnMut(&mut Self) -> Vec<Statement>,
+    ) -> Vectors {
+        let Loop { var, lanes, unrolled, overlaps, .. } = *inner;
+        self.scope.is_whole = inner.start == 0.into() && inner.end == self.space.extent(var).into();
         let mut body = |partial| {
             self.scope.vector = Some(Vector { var, lanes, partial });
-            self.block(&inner.body)
+            body(self)
         };
-        let whole = body(false);
-        let tail = if (end.clone() - &start).is_multiple(lanes) { Vec::new() } else { body(true) };
+        let has_tail = !overlaps && !(inner.end.clone() - &inner.start).is_multiple(lanes);
+        let (whole, tail) = (body(false), if has_tail { body(true) } else { Vec::new() });
         self.scope.vector = None;
-        Statement::Vectors(Vectors { var, start, end, lanes, unrolled, whole, tail })
+        let overlap = overlaps
+            .then(|| Overlap { counter: self.counter, last: &inner.range.1 - lanes as i64 });
+        Vectors { var, start, end, lanes, unrolled, whole, tail, overlap }
     }
 }

@@ -38,7 +38,7 @@ impl Lowering<'_> {
             stack
         });
         let lanes = if by_step { tile.registers.lanes } else { 1 };
-        self.arrays.insert(id, Array { variable, lanes, by_step, stack });
+        self.arrays.insert(id, Array { variable, lanes, vectors: 1, by_step, stack });
     }
 
     /// Adds one block of the shared axis to a tile.

@@ -1,135 +1,132 @@
-//! Where each lane of a vector walks a short row of its own, moves those rows between memory and
-//! a private array in one transposition, which spares a separate access for each element.
+//! Lowers spans: their arrays, the transpositions to and from them, and the accesses that they serve.
 
+use std::ops::Range;
+
+use kfuse_ir::Dim;
+
+use super::access::Room;
 use super::{Lowering, Vector};
-use crate::flow::ValueId;
-use crate::index::{Index, Var, VarSet};
-use crate::kernel::{Declaration, Memory, Statement, Transpose, Type, Variable};
+use crate::index::Index;
+use crate::kernel::{
+    Access, Declaration, Memory, Rows, Statement, Transpose, Transposition, Type, Variable,
+};
 use crate::machine::held_bytes;
-use crate::schedule::{Instance, Item, Loop, Operation, StoreMode};
+use crate::schedule::{Item, Span, Spans};
 
 /// The room for these arrays in one kernel, beyond what the schedule has given to its own.
 const ROOM: usize = 128 << 10;
+/// Shuffles are quickest within this many bytes.
+const SHUFFLE_BYTES: usize = 16;
+/// The longest rows that are interleaved. That takes a shuffle for each pair of columns.
+const INTERLEAVED: i64 = 5;
 
 #[derive(Default)]
-pub(super) struct Transposed {
-    /// The rows that are in an array for now.
-    pub rows: Vec<(Rows, Variable)>,
-    /// The bytes of all such arrays so far.
+pub(super) struct Transposed<'a> {
+    /// The spans of the blocks around, each with its array and the present vector's place in it.
+    pub open: Vec<(Span<'a>, Variable, Index)>,
+    /// The bytes of all such arrays so far, but for those of strips.
     bytes: usize,
 }
 
-/// The elements of a value at `offset`, in the loop over `var` from `start` to `end`.
-#[derive(PartialEq)]
-pub(super) struct Rows {
-    value: ValueId,
-    offset: Index,
-    var: Var,
-    start: Index,
-    end: Index,
-}
-
-impl Rows {
-    fn new(value: ValueId, offset: &Index, inner: &Loop) -> Rows {
-        let (start, end) = (inner.start.clone(), inner.end.clone());
-        Rows { value, offset: offset.clone(), var: inner.var, start, end }
-    }
-}
-
-impl Transposed {
-    fn array(&self, rows: &Rows) -> Option<Variable> {
-        self.rows.iter().find(|known| known.0 == *rows).map(|known| known.1)
-    }
-}
-
-impl Lowering<'_> {
-    /// The array and the position that stand in for an access in the present loop, if any do.
-    pub(super) fn transposed(&self, value: ValueId, offset: &Index) -> Option<(Variable, Index)> {
-        let inner = self.scope.plain_loop.filter(|_| !self.scope.transposed.rows.is_empty())?;
-        let array = self.scope.transposed.array(&Rows::new(value, offset, inner))?;
-        Some((array, Index::from(inner.var) - &inner.start))
-    }
-
-    /// Adds what must come before a plain loop to `before`, and returns what must follow it.
-    pub(super) fn transpose_rows(
+impl<'a> Lowering<'a> {
+    /// Declares the arrays for a block's spans, and returns the numbers of those.
+    pub(super) fn open_spans(
         &mut self,
-        outer: &Loop,
-        before: &mut Vec<Statement>,
-    ) -> Vec<Statement> {
-        let mut after = Vec::new();
-        if let Some(vector @ Vector { lanes: 4.., partial: false, .. }) = self.scope.vector
-            && self.tree.transposes_rows
-        {
-            self.transpose_loop(outer, vector, VarSet::default(), [before, &mut after]);
-        }
-        after
-    }
-
-    /// `between` are the loops that the statements are outside of, and `inner` inside.
-    fn transpose_loop(
-        &mut self,
-        inner: &Loop,
-        vector: Vector,
-        between: VarSet,
-        [before, after]: [&mut Vec<Statement>; 2],
-    ) {
-        let schedule = &self.tree.schedule;
-        for item in &inner.body {
-            let (value, offset, written) = match item {
-                Item::Compute(id) => match &schedule.insts[*id] {
-                    Instance { op: Operation::Load(value, offset), args, .. }
-                        if args.is_empty() =>
-                    {
-                        (*value, offset, false)
-                    }
-                    Instance { .. } => continue,
-                },
-                Item::Store { value, offset, mode, .. }
-                    if between.is_empty() && *mode != StoreMode::Skipped =>
-                {
-                    (*value, offset, true)
-                }
-                Item::Loop(deeper) => {
-                    self.transpose_loop(deeper, vector, between | inner.var, [before, after]);
-                    continue;
-                }
-                Item::Store { .. }
-                | Item::Begin(_)
-                | Item::Feed { .. }
-                | Item::End(_)
-                | Item::Prefetch { .. } => continue,
-            };
-            let Some((stride, most)) = inner.short_row(offset, vector.var, schedule) else {
-                continue;
-            };
-            let moves =
-                !((offset.vars() | inner.start.vars() | inner.end.vars()) & between).is_empty();
-            let (buffer, rows) = (self.variables.buffer(value).0, Rows::new(value, offset, inner));
-            let (dtype, length) =
-                (self.variables.declarations[buffer].storage().0, most * vector.lanes);
-            let bytes = self.scope.transposed.bytes + length * held_bytes(dtype);
-            if moves || bytes > ROOM || self.scope.transposed.array(&rows).is_some() {
+        items: &'a [Item],
+        out: &mut Vec<Statement>,
+    ) -> Range<usize> {
+        let (tree, outer) = (self.tree, self.scope.transposed.open.len());
+        let Some(Vector { var, lanes: lanes @ 4.., partial: false }) =
+            self.scope.vector.filter(|_| tree.transposes_rows)
+        else {
+            return outer..outer;
+        };
+        let (flow, open) = (self.variables.labels.flow, &self.scope.transposed.open);
+        let is_served = |item: &Item| open.iter().any(|(span, ..)| span.serves(item));
+        let spans = Spans { flow, schedule: &tree.schedule, free: &tree.free, across: var };
+        let strip = self.scope.strip.clone().filter(|_| items.iter().any(Item::encloses_strip));
+        for span in spans.of(items, &is_served) {
+            let (dtype, mut length) = (flow[span.value].dtype, span.most * lanes);
+            let mut position = Index::default();
+            if let Some(strip) = &strip {
+                (length, position) = (length * strip.vectors, strip.column.clone() * span.most);
+            } else if self.scope.transposed.bytes + length * held_bytes(dtype) <= ROOM {
+                self.scope.transposed.bytes += length * held_bytes(dtype);
+            } else {
                 continue;
             }
             let array = self.variables.declare_for(
-                buffer,
+                self.variables.buffer(span.value).0,
                 "rows",
                 Declaration::Array { dtype, length, memory: Memory::Private },
             );
-            before.push(self.declare_array(array, length, None));
-            if written { &mut *after } else { &mut *before }.push(Statement::Transpose(
-                Transpose {
-                    array,
-                    buffer,
-                    of: Type { dtype, lanes: vector.lanes },
-                    offset: self.space.substitute(offset, inner.var, &inner.start),
-                    stride,
-                    length: inner.end.clone() - &inner.start,
-                    written,
-                },
-            ));
-            self.scope.transposed.bytes = bytes;
-            self.scope.transposed.rows.push((rows, array));
+            out.push(self.declare_array(array, length, None));
+            self.scope.transposed.open.push((span, array, position));
         }
+        outer..self.scope.transposed.open.len()
+    }
+
+    /// The transpositions among `spans` that go before the item at `place`, or if `written` after.
+    pub(super) fn transpositions(
+        &self,
+        spans: &Range<usize>,
+        place: usize,
+        written: bool,
+    ) -> Vec<Statement> {
+        let Some(Vector { var, lanes, partial: false }) = self.scope.vector else {
+            return Vec::new();
+        };
+        let due = self.scope.transposed.open[spans.clone()].iter().filter(|(span, ..)| {
+            span.written == written && place == if written { span.last } else { span.first }
+        });
+        let transpose = |(span, array, position): &(Span, Variable, Index)| {
+            let dtype = self.variables.declarations[*array].storage().0;
+            let length = span.end.clone() - &span.start;
+            let gapless = span
+                .stride
+                .as_ref()
+                .and_then(Dim::as_constant)
+                .filter(|&stride| length == stride.into());
+            let columns = (SHUFFLE_BYTES / dtype.bytes()).max(4).min(lanes);
+            let method = match gapless {
+                Some(length @ ..=INTERLEAVED) if written => {
+                    Transposition::Interleaved(length as usize)
+                }
+                _ => {
+                    Transposition::Blocks(columns.min(1 << (span.typical as usize).max(2).ilog2()))
+                }
+            };
+            let rows = match span.stride.clone() {
+                Some(stride) => Rows::Even { first: span.start.clone(), stride },
+                None => {
+                    let later = Index::from(var) + 2 * lanes as i64;
+                    Rows::Anywhere {
+                        starts: self.lanes(&span.start),
+                        ahead: self.lanes(&self.space.substitute(&span.start, var, &later)),
+                    }
+                }
+            };
+            Statement::Transpose(Transpose {
+                array: *array,
+                position: position.clone(),
+                buffer: self.variables.buffer(span.value).0,
+                of: Type { dtype, lanes },
+                rows,
+                length,
+                written,
+                method,
+            })
+        };
+        due.map(transpose).collect()
+    }
+
+    /// The access to an array that stands in for the present item's to memory, if one does.
+    pub(super) fn in_span(&self, offset: &Index) -> Option<Access> {
+        let (item, vector) =
+            (self.scope.item?, self.scope.vector.filter(|vector| !vector.partial)?);
+        let (span, array, position) =
+            self.scope.transposed.open.iter().find(|(span, ..)| span.serves(item))?;
+        let position = (offset.clone() - &span.start) * vector.lanes + position + self.lane;
+        Some(self.access(*array, &position, Room::Unknown))
     }
 }

@@ -1,5 +1,6 @@
 //! Lowers instances to expressions, and names those that are long or used more than once.
 
+use kfuse_ir::Dim;
 use kfuse_ir::op::MapOp;
 use rustc_hash::FxHashMap;
 
@@ -57,7 +58,7 @@ impl Lowering<'_> {
         out.push(Statement::Let(variable, expr));
     }
 
-    fn inline(&mut self, id: Inst, expr: Expr, size: usize) {
+    pub(super) fn inline(&mut self, id: Inst, expr: Expr, size: usize) {
         self.values.insert(id, Value { unrounded: expr.before_rounding(), expr, size });
     }
 
@@ -67,8 +68,11 @@ impl Lowering<'_> {
         let expr = match &inst.op {
             Operation::Constant(value) => return self.inline(id, Expr::Constant(*value), 0),
             Operation::Index(index) => Expr::Index(self.lanes(index)),
-            Operation::Load(value, offset) => Expr::Load(self.in_memory(*value, offset)),
-            Operation::Fetch(position) => Expr::Load(self.in_array(inst.args[0], position)),
+            Operation::Load(value, offset) => self
+                .load(self.in_memory(*value, offset), self.variables.labels.flow[*value].count()),
+            Operation::Fetch(position) => {
+                self.load(self.in_array(inst.args[0], position), Dim::default())
+            }
             Operation::Map(op) => {
                 let expr = Expr::map(*op, inst.dtype, (0..inst.args.len()).map(arg).collect());
                 let size = 1 + inst.args.iter().map(|arg| self.values[arg].size).sum::<usize>();

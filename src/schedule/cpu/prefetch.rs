@@ -65,15 +65,53 @@ impl Prefetcher<'_> {
         }
         for (pass, added) in passes.into_iter().zip(added) {
             pass.body.extend(added);
+            if pass.lanes > 1 {
+                let hints = self.next_slabs(pass, outer);
+                pass.body.extend(hints);
+            }
             if pass.lanes == 1 {
                 outer.push((pass.var, pass.trips));
                 self.block(&mut pass.body, outer);
                 outer.pop();
             } else {
                 self.across(pass);
-                self.down_columns(&mut pass.body, pass.var);
+                self.down_columns(&mut pass.body, pass.var, pass.strip * pass.lanes);
             }
         }
+    }
+
+    /// Where a pass picks a row's elements out of order, or one column of a block, it fetches the
+    /// next row or block in order.
+    fn next_slabs(&self, pass: &Loop, outer: &[Outer]) -> Vec<Item> {
+        let (Schedule { insts, space, .. }, along) = (self.schedule, Index::from(pass.var));
+        let hint = |item: &Item| {
+            let (Item::Compute(id), (value, offset)) = (item, item.access(self.schedule)?) else {
+                return None;
+            };
+            let bytes = self.flow[value].dtype.bytes() as f64;
+            let slab = if let [check] = insts[*id].args[..] {
+                let Operation::Check(gathered) = insts[check].op else { return None };
+                let length = space.typical(gathered.into());
+                let fits = length <= 2.0 * pass.trips && length * bytes <= 2.0 * ROW_BYTES.end();
+                let &(rows, _) = outer.iter().rfind(|outer| offset.vars().contains(outer.0))?;
+                let is_along = !offset.vars().contains(pass.var) && offset.stride(gathered)?.is(1);
+                let in_order = space.substitute(offset, gathered, &along);
+                let steps = (4.0 * self.distance / (length * bytes)).ceil();
+                (fits && is_along).then(|| self.later(&in_order, rows, steps))?
+            } else {
+                let (&(column, width), &(blocks, _)) = (outer.last()?, outer.iter().nth_back(1)?);
+                let stride =
+                    offset.stride(pass.var)?.as_constant().filter(|&by| by as f64 == width)?;
+                let first = space.substitute(offset, pass.var, &pass.start) - column;
+                let passed = Index::from(column) * pass.trips as i64 + &along - &pass.start;
+                let is_block =
+                    stride > 2 && offset.stride(column)?.is(1) && insts[*id].args.is_empty();
+                is_block.then(|| self.later(&first, blocks, 1.0) + passed)?
+            };
+            let is_large = space.bounds.typical(&self.flow[value].bytes()) >= LARGE_BYTES;
+            is_large.then_some(Item::Prefetch { value, offset: slab })
+        };
+        pass.body.iter().filter_map(hint).take(MOST_RUNS).collect()
     }
 
     /// Where the lanes' rows lie end to end, the busiest pass fetches those of a later vector.
@@ -96,23 +134,27 @@ impl Prefetcher<'_> {
         }
     }
 
-    /// Where the lanes are neighbouring columns, each inner loop fetches some rows further down.
-    fn down_columns(&self, items: &mut [Item], columns: Var) {
+    /// Where the lanes are neighbouring columns, so many to a strip, each inner loop fetches some
+    /// rows further down.
+    fn down_columns(&self, items: &mut [Item], columns: Var, width: usize) {
         for inner in loops_mut(items) {
+            let bounds = &self.schedule.space.bounds;
             let far = |offset: &Index| {
-                offset
-                    .stride(inner.var)
-                    .is_some_and(|row| self.schedule.space.bounds.typical(&row) >= NEAR as f64)
+                let row = offset.stride(inner.var).unwrap_or_default();
+                bounds.distance(&row) >= NEAR as f64
             };
             let runs = self.runs(&inner.body, columns).into_iter().filter(|run| far(&run.1));
-            let rows = self.distance / 64.0;
-            let hints = runs.take(MOST_RUNS).map(|(value, offset)| Item::Prefetch {
-                value,
-                offset: self.later(&offset, inner.var, rows),
+            let hints = runs.take(MOST_RUNS).filter_map(|(value, offset)| {
+                let rows = match inner.encloses_strip {
+                    true => 4.0 * self.distance / (width * self.flow[value].dtype.bytes()) as f64,
+                    false => self.distance / 64.0,
+                };
+                let offset = self.later(&offset, inner.var, rows.ceil());
+                (inner.trips > rows).then_some(Item::Prefetch { value, offset })
             });
             let hints: Vec<Item> = hints.collect();
-            inner.body.extend(hints.into_iter().filter(|_| inner.trips > rows));
-            self.down_columns(&mut inner.body, columns);
+            inner.body.extend(hints);
+            self.down_columns(&mut inner.body, columns, width);
         }
     }
 
@@ -150,7 +192,8 @@ impl Prefetcher<'_> {
         });
         let mut runs: Vec<(ValueId, Index)> = accesses
             .filter(|(value, offset)| {
-                offset.stride(along).is_some_and(|stride| stride.is(1))
+                (offset.creeps(along)
+                    || offset.stride(along).is_some_and(|stride| stride.is(-1) || stride.is(2)))
                     && (bounds.typical(&self.flow[*value].bytes()) >= LARGE_BYTES)
             })
             .map(|(value, offset)| (value, offset.clone()))

@@ -34,7 +34,7 @@ fn mark(items: &mut [Item], outer: Option<Var>, schedule: &Schedule, flow: &Flow
 
 /// A line that is streamed only in part costs more than it saves.
 fn mark_vectors(inner: &mut Loop, outer: Option<Var>, schedule: &Schedule, flow: &Flow) -> bool {
-    let Loop { var, lanes, trips, .. } = *inner;
+    let Loop { var, lanes, trips, strip, .. } = *inner;
     let (length, start) = (inner.end.clone() - &inner.start, inner.start.clone());
     let (mut any, mut bodies) = (false, vec![(&mut inner.body, true)]);
     while let Some((items, is_innermost)) = bodies.pop() {
@@ -57,7 +57,7 @@ fn mark_vectors(inner: &mut Loop, outer: Option<Var>, schedule: &Schedule, flow:
             let (run, vector) = (trips * value.dtype.bytes() as f64, lanes * value.dtype.bytes());
             let fills_lines = match is_innermost {
                 true => run >= 1024.0 || (aligned && (goes_on || run >= LINE as f64)),
-                false => aligned && vector >= LINE,
+                false => aligned && (vector >= LINE || strip * vector >= 1024),
             };
             let streams = !matches!(value.step, Step::Blocks { .. })
                 && offset.stride(var).is_some_and(|stride| stride.is(1))

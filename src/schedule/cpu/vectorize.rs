@@ -1,23 +1,19 @@
 //! Chooses one of each set of nested loops to run as vectors: an innermost one, along rows, or an outer
 //! one, with a row in each lane. The choice goes by an estimate of instructions.
 
-use kfuse_ir::op::MapOp;
-
-use crate::index::{Index, Var, VarSet};
+use super::estimate::{Estimate, Vector};
+use super::overlap::may_overlap;
+use crate::index::{Index, VarSet};
 use crate::knobs::Knob;
-use crate::machine::{Machine, held_bytes, op_cost};
-use crate::region::Inst;
+use crate::machine::{Machine, held_bytes};
 use crate::schedule::tree::{each_loop, loops_mut};
 use crate::schedule::{
-    Context, Distribution, Free, Item, Loop, LoopTree, Operation, Schedule, Tiling, walk,
+    Context, Distribution, Item, Loop, LoopTree, Operation, Schedule, Tiling, walk,
 };
-
-/// A vector's share of transposing short rows.
-const TRANSPOSE: f64 = 4.0;
 
 struct Chooser<'a> {
     schedule: &'a Schedule,
-    free: &'a Free,
+    estimate: Estimate<'a>,
     machine: &'a Machine,
     /// Arrays grow when each lane has a row of its own, and this much room is left for that.
     room: usize,
@@ -59,12 +55,13 @@ fn doubled_loops(tree: &LoopTree, machine: &Machine) -> VarSet {
     if wanted { all - excluded } else { VarSet::default() }
 }
 
-pub(super) fn vectorize(tree: &mut LoopTree, &Context { machine, .. }: &Context) {
+pub(super) fn vectorize(tree: &mut LoopTree, &Context { flow, machine, .. }: &Context) {
     tree.transposes_rows = machine.dice.choose(true, 4);
     let room = machine.private_bytes.saturating_sub(tree.schedule.array_bytes());
     let doubled = doubled_loops(tree, machine);
-    Chooser { schedule: &tree.schedule, free: &tree.free, machine, room, doubled }
-        .choose(&mut tree.body);
+    let schedule = &tree.schedule;
+    let estimate = Estimate { flow, schedule, free: &tree.free };
+    Chooser { schedule, estimate, machine, room, doubled }.choose(&mut tree.body);
     let innermost = tree.schedule.parallel.last().copied();
     let Distribution::Ranges(share) = &mut tree.distribution else { return };
     each_loop(&mut tree.body, &mut |inner| {
@@ -81,7 +78,7 @@ impl Chooser<'_> {
         let own: f64 = items
             .iter()
             .filter(|item| !matches!(item, Item::Loop(_)))
-            .map(|item| self.cost(item, None, None, 1.0))
+            .map(|item| self.estimate.item(item, None))
             .sum();
         own + loops_mut(items).map(|inner| self.choose_loop(inner)).sum::<f64>()
     }
@@ -94,33 +91,45 @@ impl Chooser<'_> {
         if lanes == 1 || !self.allows(inner, widest) {
             return plain;
         }
-        let width = lanes as f64;
-        let body = |least| {
-            1.0 + inner
-                .body
-                .iter()
-                .map(|item| self.cost(item, None, Some((inner.var, width)), least))
-                .sum::<f64>()
-        };
-        let reduces = |id: Inst| matches!(self.schedule.insts[id].op, Operation::Reduce { .. });
-        let folds = inner
-            .body
-            .iter()
-            .filter(|item| matches!(item, Item::Feed { into, .. } if reduces(*into)));
-        let tail = if (inner.end.clone() - &inner.start).is_multiple(lanes) {
-            0.0
-        } else {
-            body(width / 2.0)
-        };
-        let vector = (inner.trips / width).floor() * body(1.0)
-            + tail
-            + (self.machine.knobs.get(Knob::Fold) * folds.count()) as f64;
-        if !self.machine.dice.choose(vector < plain, 3) {
+        let mut best = (self.as_vectors(inner, lanes), widest);
+        // A short loop may be better off with two vectors that overlap than with a partial one.
+        if lanes > most && lanes > 2 && may_overlap(self.schedule, inner, lanes / 2) {
+            let halves = self.as_vectors(inner, lanes / 2);
+            if self.machine.dice.choose(halves < best.0, 3) {
+                best = (halves, lanes / 2);
+            }
+        }
+        if !self.machine.dice.choose(best.0 < plain, 3) {
             return plain;
         }
-        each_loop(&mut inner.body, &mut |deeper| deeper.lanes = 1);
-        inner.lanes = widest;
-        vector
+        each_loop(&mut inner.body, &mut |deeper| (deeper.lanes, deeper.overlaps) = (1, false));
+        inner.lanes = best.1;
+        inner.overlaps = !(inner.end.clone() - &inner.start).is_multiple(inner.lanes)
+            && may_overlap(self.schedule, inner, inner.lanes)
+            && self.machine.dice.choose(true, 3);
+        best.0
+    }
+
+    fn as_vectors(&self, inner: &Loop, lanes: usize) -> f64 {
+        let body = |partial| {
+            let vector = Vector { var: inner.var, lanes, partial };
+            1.0 + self.estimate.block(&inner.body, vector, &mut Vec::new())
+        };
+        // The lanes are folded once, however many loops around this one feed the reduction too.
+        let folds = inner.body.iter().filter_map(|item| {
+            let Item::Feed { into, .. } = item else { return None };
+            let Operation::Reduce { count, .. } = &self.schedule.insts[*into].op else {
+                return None;
+            };
+            Some((inner.trips / self.schedule.space.bounds.typical(count)).min(1.0))
+        });
+        let (whole, rounds) = (body(false), (inner.trips / lanes as f64).floor());
+        let tail = match (inner.end.clone() - &inner.start).is_multiple(lanes) {
+            true => 0.0,
+            false if may_overlap(self.schedule, inner, lanes) => whole,
+            false => body(true),
+        };
+        rounds * whole + tail + self.machine.knobs.get(Knob::Fold) as f64 * folds.sum::<f64>()
     }
 
     fn allows(&self, inner: &Loop, lanes: usize) -> bool {
@@ -158,78 +167,5 @@ impl Chooser<'_> {
             });
         }
         allowed && bytes <= self.room
-    }
-
-    /// The cost of an item, perhaps `within` a plain loop in a `vector` loop. A contiguous access
-    /// costs `least`.
-    fn cost(
-        &self,
-        item: &Item,
-        within: Option<&Loop>,
-        vector: Option<(Var, f64)>,
-        least: f64,
-    ) -> f64 {
-        let access = |index: &Index, gathers: bool| match vector {
-            None => 1.0,
-            Some((var, width)) => match index.stride(var).filter(|_| !gathers) {
-                Some(stride) if stride.is(0) => 1.0,
-                Some(stride) if stride.is(1) => least,
-                Some(_) => 1.25 * width,
-                None => 2.0 * width,
-            },
-        };
-        let in_memory = |index: &Index, gathers: bool| match within.zip(vector) {
-            Some((inner, (var, _)))
-                if !gathers
-                    && least == 1.0
-                    && inner.short_row(index, var, self.schedule).is_some() =>
-            {
-                TRANSPOSE
-            }
-            _ => access(index, gathers),
-        };
-        match item {
-            Item::Loop(inner) => {
-                inner.trips
-                    * (1.0
-                        + inner
-                            .body
-                            .iter()
-                            .map(|item| self.cost(item, Some(inner), vector, least))
-                            .sum::<f64>())
-            }
-            Item::Store { offset, .. } => in_memory(offset, false),
-            Item::Feed { into, position, .. }
-                if matches!(self.schedule.insts[*into].op, Operation::Fill { .. }) =>
-            {
-                access(position, false)
-            }
-            Item::Feed { .. } => 2.0,
-            Item::Begin(_) | Item::End(_) | Item::Prefetch { .. } => 1.0,
-            Item::Compute(id) => {
-                let inst = &self.schedule.insts[*id];
-                let varies =
-                    |arg: &Inst| vector.is_some_and(|(var, _)| self.free[*arg].contains(var));
-                match &inst.op {
-                    Operation::Load(_, index) => in_memory(index, inst.args.iter().any(varies)),
-                    Operation::Fetch(index) => access(index, inst.args[1..].iter().any(varies)),
-                    Operation::Map(op @ (MapOp::IntDiv | MapOp::IntRem | MapOp::Fmod)) => {
-                        op_cost(*op, inst.dtype) / 8.0 * vector.map_or(1.0, |v| v.1)
-                    }
-                    Operation::Map(op) => op_cost(*op, inst.dtype),
-                    Operation::Scan(..) => 10.0,
-                    Operation::Constant(_)
-                    | Operation::Index(_)
-                    | Operation::Choose(_)
-                    | Operation::Check(_)
-                    | Operation::Gathered
-                    | Operation::Factors
-                    | Operation::Extra(_) => 1.0,
-                    Operation::Reduce { .. } | Operation::Chain { .. } | Operation::Fill { .. } => {
-                        unreachable!("loops feed these")
-                    }
-                }
-            }
-        }
     }
 }

@@ -1,27 +1,23 @@
 //! The GPU family: a thread group for each task, whose members read neighbouring addresses.
 
 mod product;
+mod transpose;
 mod work_group;
 
-use super::passes::transpose::{self, Square};
 use super::passes::{blocks, in_place, merge, unroll};
-use super::{Context, LoopTree, Passes, Schedule};
+use super::{Context, LoopTree, Passes};
 use crate::index::VarSet;
 
 pub(super) const PASSES: Passes = Passes {
     on_region: &[("merge", merge::merge_loops)],
     to_schedule: ("blocks", blocks::split_into_blocks),
-    on_schedule: &[("products", product::tile_products), ("transposes", tile_transposes)],
+    on_schedule: &[
+        ("products", product::tile_products),
+        ("transposes", transpose::tile_transposes),
+    ],
     to_loops: ("distribute", work_group::distribute),
     on_loops: &[("in-place", in_place::write_in_place), ("unroll", unroll_loops)],
 };
-
-fn tile_transposes(schedule: &mut Schedule, cx: &Context) {
-    // In local memory, rows one element longer put each column across all the banks.
-    let room = cx.machine.local_bytes;
-    let square = Square { side: 32, padding: 1, room, transposes_on_fill: false };
-    transpose::tile(schedule, cx.machine, square);
-}
 
 fn unroll_loops(tree: &mut LoopTree, _: &Context) {
     // Parallel and cooperative loops are no loops in the kernel.

@@ -4,11 +4,15 @@
 use kfuse_ir::op::{BLOCK, LANES};
 use kfuse_ir::{DType, Dim};
 
-use crate::index::{Index, Var};
+use crate::flow::Flow;
+use crate::index::{Index, Space, Var};
 use crate::region::{Blocking, Inst, Partial, Region, Store};
 use crate::schedule::{Context, Instance, Operation, Role, Schedule};
 
-pub(crate) fn split_into_blocks(region: Region, _: &Context) -> Schedule {
+/// In a row of more columns, a partial vector matters little, and room is scarce.
+const NARROW: i64 = 256;
+
+pub(crate) fn split_into_blocks(region: Region, cx: &Context) -> Schedule {
     let Region { space, insts, stores, partials, blocking, parallel, scanned, .. } = region;
     let insts = insts.into_iter().map(|(_, inst)| {
         let Ok(op) = inst.op.restage();
@@ -21,8 +25,14 @@ pub(crate) fn split_into_blocks(region: Region, _: &Context) -> Schedule {
         let block = schedule.space.var(count.ceil_div(BLOCK as i64));
         schedule.roles.insert(block, Role::Blocks(blocking.reduced.clone()));
         match blocking.classes {
-            None => runs(&mut schedule, &blocking, &partials, block),
-            Some(classes) => columns(&mut schedule, &blocking, &partials, block, classes),
+            None => {
+                let inner = interleaved(&blocking, &partials, cx.flow, &schedule);
+                runs(&mut schedule, &blocking, &partials, block, inner)
+            }
+            Some(classes) => {
+                let grain = cx.machine.accumulator_grain();
+                columns(&mut schedule, &blocking, &partials, block, [classes, grain])
+            }
         }
     }
     schedule
@@ -43,12 +53,38 @@ fn add(schedule: &mut Schedule, partial: &Partial, op: Operation, args: Vec<Inst
     schedule.insts.push(Instance { op, args, dtype, value: partial.value })
 }
 
-/// A block is a run of consecutive points of the reduced loops.
-fn runs(schedule: &mut Schedule, blocking: &Blocking, partials: &[Partial], block: Var) {
+/// How many of the last kept loops are columns, whose elements lie between those that are reduced.
+fn interleaved(
+    blocking: &Blocking,
+    partials: &[Partial],
+    flow: &Flow,
+    schedule: &Schedule,
+) -> usize {
+    let value = &flow[partials[0].value];
+    let after = value.folded_axes().last().map_or(0, |axis| axis + 1);
+    let width = Dim::product(&flow[value.args[0]].shape[after..]);
+    let spans = |count: &usize| {
+        schedule.space.volume(&blocking.kept[blocking.kept.len() - count..]) == width
+    };
+    (0..=blocking.kept.len()).find(spans).unwrap_or(0)
+}
+
+/// A block is a run of consecutive points of the reduced loops. The last `inner` of the kept loops
+/// go inside the loop over blocks.
+fn runs(
+    schedule: &mut Schedule,
+    blocking: &Blocking,
+    partials: &[Partial],
+    block: Var,
+    inner: usize,
+) {
     let start = Index::from(block) * BLOCK;
     schedule.confine(&blocking.reduced, &start, &(start.clone() + BLOCK as i64));
-    replace_reduced(schedule, blocking, &[&[block], &blocking.reduced[..]].concat());
-    schedule.parallel = [&blocking.kept[..], &[block]].concat();
+    let (outer, columns) = blocking.kept.split_at(blocking.kept.len() - inner);
+    schedule.parallel = [outer, &[block], columns].concat();
+    for store in &mut schedule.stores {
+        store.vars.splice(..blocking.kept.len(), schedule.parallel.iter().copied());
+    }
     for partial in partials {
         let (vars, position) =
             (blocking.reduced.clone(), schedule.space.position(&blocking.reduced) - &start);
@@ -60,8 +96,8 @@ fn runs(schedule: &mut Schedule, blocking: &Blocking, partials: &[Partial], bloc
             count: BLOCK.into(),
         };
         let inst = add(schedule, partial, op, vec![partial.operand]);
-        let (vars, offset) =
-            (schedule.parallel.clone(), schedule.space.position(&schedule.parallel));
+        let offset = schedule.space.position(&[&blocking.kept[..], &[block]].concat());
+        let vars = schedule.parallel.clone();
         schedule.stores.push(Store { value: partial.value, vars, offset, inst });
     }
 }
@@ -72,7 +108,7 @@ fn columns(
     blocking: &Blocking,
     partials: &[Partial],
     block: Var,
-    classes: usize,
+    [classes, grain]: [usize; 2],
 ) {
     let (class, step) = (schedule.space.var(classes), schedule.space.var(BLOCK / classes));
     let rows = schedule.space.volume(&blocking.reduced);
@@ -92,8 +128,7 @@ fn columns(
     replace_reduced(schedule, blocking, &[block, class, step]);
     schedule.parallel = [&blocking.kept[..], &[block, class]].concat();
 
-    let (width, column) =
-        (schedule.space.volume(&blocking.columns), schedule.space.position(&blocking.columns));
+    let (width, column) = padded_row(&schedule.space, &blocking.columns, grain);
     for partial in partials {
         let reducer = partial.reducer;
         let lanes = if reducer.is_ordered(schedule.insts[partial.operand].dtype) {
@@ -138,5 +173,19 @@ fn columns(
             vars,
             inst: level[0],
         });
+    }
+}
+
+/// The length of a row of accumulators, and a column's place in it. A narrow row is padded along
+/// its last loop.
+fn padded_row(space: &Space, columns: &[Var], grain: usize) -> (Dim, Index) {
+    let plain = (space.volume(columns), space.position(columns));
+    let Some((&last, outer)) = columns.split_last() else { return plain };
+    let pitch = space.extent(last).ceil_div(grain as i64) * grain;
+    let width = space.volume(outer) * &pitch;
+    if space.bounds.most(&width) > NARROW {
+        plain
+    } else {
+        (width, space.position(outer) * pitch + last)
     }
 }

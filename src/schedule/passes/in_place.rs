@@ -8,7 +8,7 @@ use kfuse_ir::op::MapOp;
 use crate::flow::ValueId;
 use crate::index::Index;
 use crate::region::Inst;
-use crate::schedule::tree::each_item;
+use crate::schedule::tree::{each_item, each_loop};
 use crate::schedule::{Context, Item, Loop, LoopTree, Operation, Schedule, StoreMode};
 
 pub(crate) fn write_in_place(tree: &mut LoopTree, cx: &Context) {
@@ -16,6 +16,8 @@ pub(crate) fn write_in_place(tree: &mut LoopTree, cx: &Context) {
         if is_safe(tree, input, output) {
             tree.in_place.push((input, output));
             let is_read = tree.schedule.insts.values().any(|inst| inst.op.source() == Some(input));
+            // An element that is computed again would be read after it was overwritten.
+            each_loop(&mut tree.body, &mut |inner| inner.overlaps &= !is_read);
             each_item(&mut tree.body, &mut |item| {
                 if let Item::Store { value, inst, offset, mode } = item
                     && *value == output

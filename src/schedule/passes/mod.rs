@@ -5,5 +5,4 @@ pub(super) mod factors;
 pub(super) mod in_place;
 pub(super) mod merge;
 pub(super) mod product;
-pub(super) mod transpose;
 pub(super) mod unroll;

@@ -15,6 +15,7 @@ pub(crate) fn unroll(tree: &mut LoopTree, most: impl Fn(&Loop) -> f64) {
             (inner.trips / inner.lanes as f64, inner.body.iter().filter(is_code).count());
         inner.unrolled = length.as_dim().is_some_and(|length| length.as_constant().is_some())
             && inner.is_innermost()
+            && !inner.encloses_strip
             && rounds * items as f64 <= most(inner)
             && (inner.lanes == 1 || rounds <= 4.0);
     });

@@ -4,20 +4,21 @@ mod build;
 mod distribution;
 mod partition;
 mod rows;
+mod segments;
+pub(super) mod spans;
 mod text;
 mod verify;
 
 use kfuse_ir::Dim;
 
 pub(crate) use distribution::{Assignment, CooperativeLoop, Distribution, Share, WorkGroupPlan};
+pub(crate) use segments::segments;
+pub(crate) use spans::{Span, Spans};
 
-use super::{Free, Schedule};
+use super::{Free, Operation, Schedule};
 use crate::flow::ValueId;
 use crate::index::{Index, Var};
 use crate::region::Inst;
-
-/// The most elements in a row that is transposed as a whole.
-const SHORT_ROW: usize = 256;
 
 pub(crate) struct LoopTree {
     /// Holds the instances and the variables that the items name.
@@ -28,7 +29,7 @@ pub(crate) struct LoopTree {
     pub body: Vec<Item>,
     /// Streamed stores pass the cache when this is at least 0.
     pub streams: Option<Dim>,
-    /// Whether short rows that run across the lanes are transposed as a whole.
+    /// Whether vector loops transpose their [`Span`]s.
     pub transposes_rows: bool,
     /// The inputs that share a buffer with an output, each with that output.
     pub in_place: Vec<(ValueId, ValueId)>,
@@ -79,6 +80,12 @@ pub(crate) struct Loop {
     pub range: (Dim, Dim),
     /// How many iterations run as one vector. Loops inside a vector loop have 1.
     pub lanes: usize,
+    /// Whether a last vector that is not full moves back over the one before, and so needs no tail.
+    pub overlaps: bool,
+    /// How many vectors make a strip, all of which pass through one row before the next.
+    pub strip: usize,
+    /// Whether it is a loop over those rows, in a vector loop with a `strip` of more than 1.
+    pub encloses_strip: bool,
     pub unrolled: bool,
     /// The typical number of iterations.
     pub trips: f64,
@@ -100,6 +107,16 @@ impl Item {
         if let Item::Loop(inner) = self { Some(inner) } else { None }
     }
 
+    /// The buffer and the offset of a load, or of a store that is not skipped.
+    pub fn access<'a>(&'a self, schedule: &'a Schedule) -> Option<(ValueId, &'a Index)> {
+        if let Item::Store { value, offset, mode, .. } = self {
+            return (*mode != StoreMode::Skipped).then_some((*value, offset));
+        }
+        let Item::Compute(id) = self else { return None };
+        let Operation::Load(value, offset) = &schedule.insts[*id].op else { return None };
+        Some((*value, offset))
+    }
+
     /// Whether it gives an element to this reduction or array.
     pub fn feeds(&self, id: Inst) -> bool {
         matches!(self, Item::Feed { into, .. } if *into == id)
@@ -109,21 +126,6 @@ impl Item {
 impl Loop {
     pub fn is_innermost(&self) -> bool {
         self.body.iter().all(|item| item.as_loop().is_none())
-    }
-
-    /// Whether this loop walks a short row at `offset`, with another row for each value of `across`.
-    /// Gives the distance between the rows, and their greatest length.
-    pub fn short_row(
-        &self,
-        offset: &Index,
-        across: Var,
-        schedule: &Schedule,
-    ) -> Option<(Dim, usize)> {
-        let stride = offset.stride(across).filter(|stride| !stride.is(0) && !stride.is(1))?;
-        let whole = schedule.space.bounds.most(&(&self.range.1 - &self.range.0)) as usize;
-        let most = schedule.side(self.var).map_or(whole, |side| side.min(whole));
-        (offset.stride(self.var)?.is(1) && (4..=SHORT_ROW).contains(&most))
-            .then_some((stride, most))
     }
 }
 

@@ -4,13 +4,15 @@
 use kfuse_ir::Dim;
 use rustc_hash::FxHashMap;
 
-use super::Item;
 use super::build::{Builder, Goal};
+use super::{Distribution, Item};
 use crate::index::{Index, Var, VarSet};
 use crate::schedule::Operation;
 
 /// A part costs at least this much of the allowance, for its loop and its tail.
 const PART: usize = 12;
+/// Fewer points than this fill no vector.
+const SHORT: f64 = 16.0;
 
 impl Builder<'_> {
     /// Adds the loops that together run through `var`.
@@ -43,12 +45,21 @@ impl Builder<'_> {
         }
     }
 
+    /// Whether the loops inside one over `var` are too short or too scattered to be the vectors.
+    fn may_be_vector(&self, var: Var, goal: &Goal) -> bool {
+        let inner = &goal.vars[1..];
+        let has_choice = matches!(self.distribution, Distribution::Ranges(_));
+        let is_short = self.schedule.space.typical(inner.into()) < SHORT;
+        inner.is_empty()
+            || (has_choice && (is_short || goal.position.stride(var).is_some_and(|s| s.is(1))))
+    }
+
     fn cut(&mut self, var: Var, goals: &[Goal]) -> Option<Dim> {
         if self.schedule.scanned.contains(var) {
             return None;
         }
         // In an outer loop a bent index is one scalar for a whole row, and not worth a part.
-        let innermost = goals.iter().all(|goal| goal.vars.len() == 1);
+        let innermost = goals.iter().all(|goal| self.may_be_vector(var, goal));
         let (space, inside) =
             (&self.schedule.space, self.reach(goals, |inst| self.free[inst].contains(var)));
         let point = inside.iter().rev().find_map(|&id| {

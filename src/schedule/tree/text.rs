@@ -54,7 +54,7 @@ impl LoopTree {
     }
 
     fn kind(&self, inner: &Loop) -> String {
-        let (mut lanes, mut kind) = (inner.lanes, "");
+        let mut lanes = inner.lanes;
         if let Some(plan) = self.work_groups() {
             if plan.cooperative.iter().any(|coop| coop.vars.contains(&inner.var)) {
                 return ", cooperative".to_owned();
@@ -62,10 +62,14 @@ impl LoopTree {
                 lanes = plan.lanes;
             }
         }
-        if inner.unrolled {
-            kind = ", unrolled";
-        }
-        if lanes > 1 { format!(", vectors of {lanes}{kind}") } else { kind.to_owned() }
+        let remarks = [
+            (lanes > 1, format!(", vectors of {lanes}")),
+            (inner.overlaps, ", overlapping".to_owned()),
+            (inner.strip > 1, format!(", strips of {}", inner.strip)),
+            (inner.encloses_strip, ", around the strip".to_owned()),
+            (inner.unrolled, ", unrolled".to_owned()),
+        ];
+        remarks.into_iter().filter(|remark| remark.0).map(|remark| remark.1).collect()
     }
 }
 

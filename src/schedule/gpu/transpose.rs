@@ -5,24 +5,16 @@ use cranelift_entity::SecondaryMap;
 
 use crate::index::{Index, Var};
 use crate::knobs::Knob;
-use crate::machine::{Machine, held_bytes};
+use crate::machine::held_bytes;
 use crate::region::Inst;
-use crate::schedule::{Instance, Operation, Schedule};
+use crate::schedule::{Context, Instance, Operation, Schedule};
 
-/// What a family chooses about its tiles.
-pub(crate) struct Square {
-    pub side: usize,
-    /// How much longer than the side each row of the array is.
-    pub padding: usize,
-    /// The bytes that all the arrays may take.
-    pub room: usize,
-    /// Whether a tile is transposed on its way into the array, or else on its way out.
-    pub transposes_on_fill: bool,
-}
+const SIDE: usize = 32;
 
-pub(crate) fn tile(schedule: &mut Schedule, machine: &Machine, square: Square) {
-    let side = machine.dice.pick(machine.knobs.scale(Knob::Tile, square.side), &[4, 8, 16]);
-    let (pitch, mut room) = (side + square.padding, square.room);
+pub(super) fn tile_transposes(schedule: &mut Schedule, &Context { machine, .. }: &Context) {
+    let side = machine.dice.pick(machine.knobs.scale(Knob::Tile, SIDE), &[4, 8, 16]);
+    // In local memory, rows one element longer put each column across all the banks.
+    let (pitch, mut room) = (side + 1, machine.local_bytes);
     let length = side * pitch;
     let Some((across, along)) = crossing(schedule, side).filter(|_| length * 8 <= room) else {
         return;
@@ -32,8 +24,7 @@ pub(crate) fn tile(schedule: &mut Schedule, machine: &Machine, square: Square) {
         (tiles, Index::from(var) - schedule.tile_side(var, tiles, side).start)
     };
     let ((row_tiles, row), (column_tiles, column)) = (within(across), within(along));
-    let position =
-        if square.transposes_on_fill { row * pitch + column } else { column * pitch + row };
+    let position = column * pitch + row;
     schedule.parallel.retain(|&var| var != across && var != along);
     schedule.parallel.extend([row_tiles, column_tiles]);
 

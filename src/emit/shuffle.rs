@@ -1,0 +1,109 @@
+//! Prints the moves that rearrange lanes: transpositions, and loads of near lanes.
+
+use super::Printer;
+use super::helpers::Helpers;
+use super::types::{held, stored};
+use crate::kernel::{Memory, Rows, Transpose, Transposition, Type};
+
+fn listed(lanes: usize, lane: impl Fn(usize) -> String) -> String {
+    (0..lanes).map(lane).collect::<Vec<_>>().join(", ")
+}
+
+/// The lanes that interleave, in each `run`, the halves of `a` and `b` that begin at `first`.
+fn interleaving(lanes: usize, run: usize, first: usize) -> String {
+    listed(lanes, |i| format!("{}.s{:x}", ["a", "b"][i % 2], i / run * run + first + i % run / 2))
+}
+
+/// Builds a vector `a` from several, each in turn called `b`. `source` gives a lane's vector and
+/// its lane there. Compilers turn two vectors into a shuffle more surely than they do many.
+fn blends(lanes: usize, vectors: usize, source: impl Fn(usize) -> (usize, usize)) -> Vec<String> {
+    let blend = |vector| {
+        listed(lanes, |i| match source(i) {
+            (from, lane) if from == vector => format!("b.s{lane:x}"),
+            _ => format!("a.s{i:x}"),
+        })
+    };
+    (0..vectors).map(blend).collect()
+}
+
+impl Helpers {
+    /// Loads lanes that are `stride` apart, and reads nothing before the lowest or past the highest.
+    pub fn shuffled(&mut self, of: Type, memory: Memory, stride: i64) -> String {
+        let element = if memory == Memory::Global { stored(of.dtype) } else { held(of.dtype) };
+        let (lanes, step) = (of.lanes, stride.unsigned_abs() as usize);
+        let way = if stride < 0 { "back" } else { "every" };
+        let name = format!("read_{way}{step}_{}_{element}{lanes}", memory.name());
+        self.define("shuffled", name, of, |helpers, context| {
+            let reach = (lanes - 1) * step;
+            let start = |vector: usize| (vector * lanes).min(reach + 1 - lanes);
+            let source = |i: usize| {
+                let at = if stride < 0 { reach - i * step } else { i * step };
+                (at / lanes, at - start(at / lanes))
+            };
+            let lowest = if stride < 0 { -(reach as i64) } else { 0 };
+            let blends = blends(lanes, reach / lanes + 1, source).into_iter().enumerate();
+            let steps = blends.map(|(vector, blend)| (lowest + start(vector) as i64, blend));
+            context.insert("steps", &steps.collect::<Vec<_>>());
+            context.insert("read", &helpers.mover("read", of, memory, false));
+            context.insert("space", memory.name());
+            context.insert("E", element);
+        })
+    }
+}
+
+impl Printer<'_> {
+    pub(super) fn transpose(&mut self, rows: &Transpose) -> String {
+        let (component, side) = match rows.method {
+            Transposition::Blocks(side) if rows.written => ("transpose_out", side),
+            Transposition::Blocks(side) => ("transpose_in", side),
+            Transposition::Interleaved(length) => ("interleave", length),
+        };
+        let (of, lanes) = (rows.of, rows.of.lanes);
+        let verbatim =
+            self.kernel.variables[rows.buffer].as_buffer().is_some_and(|buffer| buffer.verbatim);
+        let anywhere = matches!(rows.rows, Rows::Anywhere { .. });
+        let details = [(verbatim, "_verbatim"), (anywhere, "_rows_anywhere")];
+        let details = details.map(|(applies, word)| if applies { word } else { "" }).concat();
+        let name = format!("{component}{side}{details}_{}", of.tag());
+        let convert = self.conversion(rows.buffer, rows.written);
+        let name = self.helpers.define(component, name, of, |helpers, context| {
+            let (one, mover) =
+                (Type { lanes: 1, ..of }, if rows.written { "write" } else { "read" });
+            context.insert("convert", &convert(helpers, of, "x"));
+            context.insert("E", stored(of.dtype));
+            context.insert("side", &side);
+            if let Transposition::Interleaved(_) = rows.method {
+                let source =
+                    |vector: usize, i| ((vector * lanes + i) % side, (vector * lanes + i) / side);
+                let vectors = (0..side).map(|vector| blends(lanes, side, |i| source(vector, i)));
+                context.insert("vectors", &vectors.collect::<Vec<_>>());
+                return context.insert("mover", &helpers.mover(mover, of, Memory::Global, false));
+            }
+            let piece = Type { lanes: side, ..of };
+            let lanes_of = |piece: usize| (0..side).map(move |i| format!("{:x}", piece * side + i));
+            let pieces = (0..lanes / side).map(|piece| lanes_of(piece).collect::<String>());
+            context.insert("anywhere", &anywhere);
+            context.insert("pieces", &pieces.collect::<Vec<_>>());
+            context.insert("mover", &helpers.mover(mover, piece, Memory::Global, false));
+            context.insert("convert_one", &convert(helpers, one, "x"));
+            context.insert("low", &interleaving(lanes, side, 0));
+            context.insert("high", &interleaving(lanes, side, side / 2));
+            context.insert("lines", &(lanes * side * of.dtype.bytes()).div_ceil(64));
+        });
+        let place = match &rows.rows {
+            Rows::Even { first, stride } => {
+                format!("&{}, {}", self.element(rows.buffer, first), self.dim(stride))
+            }
+            Rows::Anywhere { starts, ahead } => {
+                format!(
+                    "{}, {}, {}",
+                    &self.names[rows.buffer],
+                    self.lanes(starts),
+                    self.lanes(ahead)
+                )
+            }
+        };
+        let array = self.element(rows.array, &rows.position);
+        format!("{name}(&{array}, {place}, {});", self.index(&rows.length))
+    }
+}
