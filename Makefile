@@ -63,7 +63,7 @@ bench: device
 
 # Times 200 ordinary graphs, each beside its limit, and lists the worst. ARGS="SEED COUNT" draws others.
 cliffs: device
-	POCL_AFFINITY=1 $(CARGO) bench --bench cliffs -- $(ARGS)
+	$(CARGO) bench --bench cliffs -- $(ARGS)
 
 # Times the workloads beside torch.compile, XLA, eager PyTorch and tinygrad, which it installs (several GB).
 race: device

@@ -9,9 +9,11 @@ for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
 }
 {% endcomponent %}
 
-{% component vectors(i, start, end, trips, lanes, unroll, whole, tail, ...rest) %}
+{% component vectors(i, start, end, trips, lanes, unroll, grouped, whole, tail, ...rest) %}
 {%- if unroll %}
 #pragma unroll
+{%- elif grouped > 1 %}
+#pragma unroll {{ grouped }}
 {%- endif %}
 for (long {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
     {{ whole }}

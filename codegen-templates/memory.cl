@@ -91,7 +91,8 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}
 {% component stream(name, lanes, E, ...rest) %}
 KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, global {{ E }} *to, bool large) {
     typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof({{ E }})))) unaligned;
-    if (large && (size_t)to % sizeof(x) == 0) KF_STREAM(x, (global {{ E }}{{ lanes }} *)to);
+    typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof(x) < 64 ? sizeof(x) : 64))) aligned;
+    if (large && (size_t)to % __alignof__(aligned) == 0) KF_STREAM(x, (global aligned *)to);
     else *(volatile global unaligned *)to = x;
 }
 {% endcomponent %}

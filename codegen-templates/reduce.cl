@@ -70,6 +70,29 @@ KF_INLINE {{ R }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
+{# The same order, where each of `count` elements has a lane to itself. #}
+{% component short(name, T, combine, count, steps, ...rest) %}
+typedef struct {
+    {{ T }} slots[{{ count }}];
+} {{ name }};
+
+KF_INLINE {{ T }} {{ name }}_combine({{ T }} a, {{ T }} b) { return {{ combine }}; }
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) { state->slots[at] = x; }
+
+KF_INLINE {{ T }} {{ name }}_finish({{ name }} *state) {
+    {{ T }} x[{{ count }}];
+#pragma unroll
+    for (int k = 0; k < {{ count }}; k++) x[k] = state->slots[k];
+{%- for step in steps %}
+    x[{{ step[0] }}] = {{ name }}_combine(x[{{ step[0] }}], x[{{ step[1] }}]);
+{%- endfor %}
+    return x[0];
+}
+{% endcomponent %}
+
 {# The same order, for vectors that begin anywhere. Elements wait in an array for their block to fill. #}
 {% component staged(name, lanes, T, S, inner, read, write, identity, block, room, ...rest) %}
 typedef struct {

@@ -74,11 +74,11 @@ KF_INLINE void {{ name }}({{ S }} *array, global const {{ E }} *from, {{ <open_r
 }
 {% endcomponent %}
 
-{% component transpose_out(name, lanes, side, pieces, lines, anywhere, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
+{% component transpose_out(name, space, lanes, side, pieces, lines, anywhere, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
 {%- set V = E ~ lanes %}
 {{ <shuffle name={name} V={V} side={side} low={low} high={high} /> }}
 
-KF_INLINE void {{ name }}(const {{ S }} *array, global {{ E }} *to, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
+KF_INLINE void {{ name }}(const {{ S }} *array, {{ space }} {{ E }} *to, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
     #pragma unroll 1
     for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++) {
         const {{ S }} x = array[k];
@@ -100,14 +100,16 @@ KF_INLINE void {{ name }}(const {{ S }} *array, global {{ E }} *to, {{ <open_row
             {{ mover }}(block[row].s{{ piece }}, to + {{ <row_start row={"row + " ~ (side * loop.index0)} anywhere={anywhere} /> }} + k);
 {%- endfor %}
         }
+{%- if space == "global" %}
         {{ <prefetch_rows pointer="to" lanes={lanes} side={side} lines={lines} anywhere={anywhere} /> }}
+{%- endif %}
     }
 }
 {% endcomponent %}
 
 {# The same for rows of `side` elements that lie end to end. #}
-{% component interleave(name, lanes, side, vectors, T, S, E, mover, convert, ...rest) %}
-KF_INLINE void {{ name }}(const {{ S }} *array, global {{ E }} *to, long stride, long length) {
+{% component interleave(name, space, lanes, side, vectors, T, S, E, mover, convert, ...rest) %}
+KF_INLINE void {{ name }}(const {{ S }} *array, {{ space }} {{ E }} *to, long stride, long length) {
     {{ E }}{{ lanes }} columns[{{ side }}], a = 0, b;
     #pragma unroll
     for (int column = 0; column < {{ side }}; column++) {

@@ -20,8 +20,6 @@ mod steps;
 mod summary;
 #[cfg(feature = "testing")]
 mod tamper;
-#[cfg(target_os = "linux")]
-mod threads;
 mod values;
 
 use std::process::ExitCode;
@@ -29,12 +27,6 @@ use std::process::ExitCode;
 use args::Command;
 
 fn main() -> ExitCode {
-    #[cfg(target_os = "linux")]
-    #[allow(unsafe_code)]
-    // SAFETY: no thread has been started.
-    unsafe {
-        threads::pin_the_drivers()
-    };
     let result = match Command::from_arguments() {
         Command::Emit { job, stage: Some(name), .. } => commands::emit_stage(&job, &name),
         Command::Emit { job, out, .. } => commands::emit(&job, out.as_deref()),

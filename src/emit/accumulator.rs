@@ -28,6 +28,16 @@ fn describe_lanes(lanes: usize, folded: usize, context: &mut Context) {
         .insert("numbers", &(0..lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "));
 }
 
+/// The pairs that fold into lane `first` all those of `count` that are a multiple of `apart` from
+/// it. They come depth first, so that few totals wait at a time.
+fn fold_by_halves(count: usize, first: usize, apart: usize, pairs: &mut Vec<[usize; 2]>) {
+    if first + apart < count {
+        fold_by_halves(count, first, 2 * apart, pairs);
+        fold_by_halves(count, first + apart, 2 * apart, pairs);
+        pairs.push([first, first + apart]);
+    }
+}
+
 /// A stack's part in a name.
 pub(super) fn with_depth(depth: u32) -> String {
     if depth == 0 { String::new() } else { format!("_depth{depth}") }
@@ -58,6 +68,16 @@ impl Helpers {
                 accumulator,
                 fold(slots, BLOCK, depth),
             ),
+            Algorithm::Short { count } => {
+                let mut steps = Vec::new();
+                fold_by_halves(count, 0, 1, &mut steps);
+                self.alone(
+                    "short",
+                    &format!("_of{count}"),
+                    accumulator,
+                    context! { count => &count, steps => &steps },
+                )
+            }
             Algorithm::Pairs { depth } => {
                 self.alone("fold", &format!("_pairs{depth}"), accumulator, fold(1, 1, depth))
             }

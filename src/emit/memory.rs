@@ -10,6 +10,18 @@ impl Helpers {
     /// A helper that moves vectors of a type, whatever their elements mean.
     pub fn mover(&mut self, component: &str, of: Type, memory: Memory, aligned: bool) -> String {
         let element = if memory == Memory::Global { stored(of.dtype) } else { held(of.dtype) };
+        self.mover_of(component, of, memory, element, aligned)
+    }
+
+    /// The same, for elements of this type wherever they are.
+    pub fn mover_of(
+        &mut self,
+        component: &str,
+        of: Type,
+        memory: Memory,
+        element: &str,
+        aligned: bool,
+    ) -> String {
         let space = memory.name();
         let detail = if aligned { "_aligned" } else { "" };
         let name = format!("{component}{detail}_{space}_{element}{}", of.lanes);
@@ -81,6 +93,7 @@ impl Printer<'_> {
             Pattern::Contiguous(first) | Pattern::Streamed(first) => {
                 format!("{}(&{})", self.mover("read", from), self.element(array, first))
             }
+            Pattern::Buffered { .. } => unreachable!("only stores are buffered"),
             Pattern::Leading { first, length } => {
                 let room = self.index(&(Index::from(length) - first));
                 let load = self.chooser("read_some", "load", from);
@@ -134,6 +147,7 @@ impl Printer<'_> {
                     self.element(array, first)
                 )
             }
+            Pattern::Buffered { writer, first, .. } => self.put(*writer, to, first, raw),
             Pattern::Leading { .. } | Pattern::Mostly { .. } | Pattern::Shuffled { .. } => {
                 unreachable!("only loads touch elements that no lane has")
             }
@@ -149,6 +163,6 @@ impl Printer<'_> {
     }
 }
 
-fn real_lanes(access: &Access) -> String {
+pub(super) fn real_lanes(access: &Access) -> String {
     if access.pattern.is_partial() { "count".into() } else { access.of.lanes.to_string() }
 }

@@ -14,6 +14,7 @@ mod shuffle;
 mod statement;
 mod templates;
 mod types;
+mod writer;
 
 use kfuse_ir::{DType, Result};
 use tera::context;

@@ -62,9 +62,14 @@ impl Printer<'_> {
         let verbatim =
             self.kernel.variables[rows.buffer].as_buffer().is_some_and(|buffer| buffer.verbatim);
         let anywhere = matches!(rows.rows, Rows::Anywhere { .. });
-        let details = [(verbatim, "_verbatim"), (anywhere, "_rows_anywhere")];
+        let details = [
+            (verbatim, "_verbatim"),
+            (anywhere, "_rows_anywhere"),
+            (rows.writer.is_some(), "_buffered"),
+        ];
         let details = details.map(|(applies, word)| if applies { word } else { "" }).concat();
         let name = format!("{component}{side}{details}_{}", of.tag());
+        let memory = if rows.writer.is_some() { Memory::Private } else { Memory::Global };
         let convert = self.conversion(rows.buffer, rows.written);
         let name = self.helpers.define(component, name, of, |helpers, context| {
             let (one, mover) =
@@ -72,25 +77,35 @@ impl Printer<'_> {
             context.insert("convert", &convert(helpers, of, "x"));
             context.insert("E", stored(of.dtype));
             context.insert("side", &side);
+            context.insert("space", memory.name());
             if let Transposition::Interleaved(_) = rows.method {
                 let source =
                     |vector: usize, i| ((vector * lanes + i) % side, (vector * lanes + i) / side);
                 let vectors = (0..side).map(|vector| blends(lanes, side, |i| source(vector, i)));
                 context.insert("vectors", &vectors.collect::<Vec<_>>());
-                return context.insert("mover", &helpers.mover(mover, of, Memory::Global, false));
+                return context.insert(
+                    "mover",
+                    &helpers.mover_of(mover, of, memory, stored(of.dtype), false),
+                );
             }
             let piece = Type { lanes: side, ..of };
             let lanes_of = |piece: usize| (0..side).map(move |i| format!("{:x}", piece * side + i));
             let pieces = (0..lanes / side).map(|piece| lanes_of(piece).collect::<String>());
             context.insert("anywhere", &anywhere);
             context.insert("pieces", &pieces.collect::<Vec<_>>());
-            context.insert("mover", &helpers.mover(mover, piece, Memory::Global, false));
+            context
+                .insert("mover", &helpers.mover_of(mover, piece, memory, stored(of.dtype), false));
             context.insert("convert_one", &convert(helpers, one, "x"));
             context.insert("low", &interleaving(lanes, side, 0));
             context.insert("high", &interleaving(lanes, side, side / 2));
             context.insert("lines", &(lanes * side * of.dtype.bytes()).div_ceil(64));
         });
         let place = match &rows.rows {
+            Rows::Even { first, stride } if let Some(writer) = rows.writer => {
+                let count = self.dim(&(stride.clone() * lanes));
+                let place = self.place(writer, rows.buffer, first, &count);
+                format!("{place}, {}", self.dim(stride))
+            }
             Rows::Even { first, stride } => {
                 format!("&{}, {}", self.element(rows.buffer, first), self.dim(stride))
             }

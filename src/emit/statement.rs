@@ -59,6 +59,7 @@ impl Printer<'_> {
                     Declaration::Accumulator(..)
                     | Declaration::Buffer(_)
                     | Declaration::Array { .. }
+                    | Declaration::Writer { .. }
                     | Declaration::Value(_) => format!("{kind} {name};\n{begin}"),
                 }
             }
@@ -114,9 +115,15 @@ impl Printer<'_> {
                 let (spelt, var) = (of.with(self.kernel.index).spelt(), self.var(*var));
                 format!("const {spelt} {var} = {check}({index}, {length}, {count}, fault, {site});")
             }
-            Statement::Prefetch(buffer, offset) => {
-                format!("KF_PREFETCH({}, {});", &names[*buffer], self.index(offset))
+            Statement::Prefetch { buffer, offset, row } => {
+                let row = row.as_ref().map(|(index, stride)| {
+                    format!(" + (ulong){} * ({})", self.expr(index), self.dim(stride))
+                });
+                let (offset, row) = (self.index(offset), row.unwrap_or_default());
+                format!("KF_PREFETCH({}, {offset}{row});", &names[*buffer])
             }
+            Statement::Writer(writer) => self.open_writer(*writer)?,
+            Statement::Flush { writer, buffer } => self.flush(*writer, *buffer),
             Statement::Transpose(rows) => self.transpose(rows),
             Statement::Multiply(multiply) => self.multiply(multiply),
             Statement::GroupMultiply(multiply) => self.group_multiply(multiply),
@@ -170,6 +177,7 @@ impl Printer<'_> {
             context.insert("whole", &self.block(&vectors.whole, 1)?);
             return templates::render("overlapping", &context);
         }
+        context.insert("grouped", &vectors.grouped);
         context.insert("trips", &self.index(&(vectors.end.clone() - &vectors.start)));
         context.insert("whole", &self.block(&vectors.whole, 1)?);
         self.partial = true;

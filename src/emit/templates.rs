@@ -18,6 +18,7 @@ static TEMPLATES: LazyLock<Result<Tera, String>> = LazyLock::new(|| {
         "loops.cl",
         "memory.cl",
         "transpose.cl",
+        "writer.cl",
         "convert.cl",
         "float.cl",
         "integer.cl",

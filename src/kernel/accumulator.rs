@@ -24,6 +24,10 @@ pub(crate) enum Algorithm {
         slots: usize,
         depth: u32,
     },
+    /// The same for a row of just so many elements, each of which has a lane to itself.
+    Short {
+        count: usize,
+    },
     /// The same for vectors that begin anywhere, whose elements wait in an array with this `room`.
     Staged {
         slots: usize,
@@ -77,7 +81,7 @@ impl Accumulator {
         let one = Type { lanes: 1, ..self.of };
         match self.algorithm {
             Ordered { .. } | Staged { .. } | Pairs { .. } | AnyOrder | Extreme => Vec::new(),
-            Position { .. } | Chain { .. } | Scan => Vec::new(),
+            Short { .. } | Position { .. } | Chain { .. } | Scan => Vec::new(),
             GroupPosition { .. } => vec![one, Type { dtype: index, lanes: 1 }],
             GroupFold { block: 2.., .. } => vec![self.of],
             GroupFold { .. } | GroupScan => vec![one],
@@ -90,6 +94,7 @@ impl Accumulator {
         let lanes = self.of.lanes;
         let elements = match self.algorithm {
             Ordered { slots, depth } => (slots + depth as usize) * lanes,
+            Short { count } => count * lanes,
             Staged { slots, depth, room } => (slots + depth as usize) * lanes + room,
             Pairs { depth } | Chain { depth } => (1 + depth as usize) * lanes,
             GroupFold { depth, .. } => lanes + depth as usize,

@@ -62,6 +62,12 @@ pub(crate) enum Pattern {
     Aligned(Index),
     /// The same, stored past the cache.
     Streamed(Index),
+    /// One element or several side by side, which a writer stores past the cache.
+    Buffered {
+        writer: Variable,
+        first: Index,
+        partial: bool,
+    },
     /// Side by side, and partial. The spare lanes get what follows, if the array's `length` has it.
     Leading {
         first: Index,
@@ -113,7 +119,10 @@ impl Pattern {
         use Pattern::*;
         match self {
             Element(first) | Contiguous(first) | Aligned(first) | Streamed(first) => first,
-            Leading { first, .. } | Shuffled { first, .. } | Strided { first, .. } => first,
+            Buffered { first, .. }
+            | Leading { first, .. }
+            | Shuffled { first, .. }
+            | Strided { first, .. } => first,
             Mostly { offsets, .. } | Scattered { offsets, .. } => &offsets.index,
         }
     }
@@ -122,6 +131,7 @@ impl Pattern {
         matches!(
             self,
             Pattern::Leading { .. }
+                | Pattern::Buffered { partial: true, .. }
                 | Pattern::Strided { partial: true, .. }
                 | Pattern::Scattered { partial: true, .. }
         )

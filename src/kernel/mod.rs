@@ -34,6 +34,9 @@ use crate::machine::held_bytes;
 /// The room on the stack of a driver that runs a whole work-group on one thread.
 const STACK_BYTES: usize = 512 << 10;
 
+/// How much a writer collects before it streams.
+pub(crate) const WRITER_BYTES: usize = 1024;
+
 /// A buffer, an array, an accumulator or a value. The integers that indices use are [`Var`]s.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Variable(u32);
@@ -72,6 +75,11 @@ pub(crate) enum Declaration {
         count: usize,
         present: Index,
         padded: bool,
+    },
+    /// Collects a buffer's elements into whole lines, and takes up to `room` of them at once.
+    Writer {
+        dtype: DType,
+        room: usize,
     },
     Value(Type),
 }
@@ -144,6 +152,7 @@ impl Declaration {
         match *self {
             Declaration::Buffer(buffer) => (buffer.dtype, Memory::Global),
             Declaration::Array { dtype, memory, .. } => (dtype, memory),
+            Declaration::Writer { dtype, .. } => (dtype, Memory::Private),
             Declaration::Accumulator(Accumulator { of, .. }, _)
             | Declaration::Accumulators { accumulator: Accumulator { of, .. }, .. }
             | Declaration::Value(of) => (of.dtype, Memory::Private),
@@ -158,7 +167,10 @@ impl Declaration {
         match self {
             Declaration::Accumulator(accumulator, swaps) => Some((*accumulator, swaps)),
             Declaration::Accumulators { accumulator, .. } => Some((*accumulator, &[])),
-            Declaration::Buffer(_) | Declaration::Array { .. } | Declaration::Value(_) => None,
+            Declaration::Buffer(_)
+            | Declaration::Array { .. }
+            | Declaration::Writer { .. }
+            | Declaration::Value(_) => None,
         }
     }
 }
@@ -175,6 +187,7 @@ impl Kernel {
             Declaration::Array { dtype, length, .. } => length * held_bytes(*dtype),
             Declaration::Accumulator(accumulator, _) => accumulator.bytes(),
             Declaration::Accumulators { accumulator, count, .. } => count * accumulator.bytes(),
+            Declaration::Writer { dtype, room } => WRITER_BYTES + room * dtype.bytes(),
             Declaration::Buffer(_) | Declaration::Value(_) => 0,
         });
         bytes.sum()

@@ -47,7 +47,19 @@ pub(crate) enum Statement {
         to: Access,
         element: Expr,
     },
-    Prefetch(Variable, Index),
+    /// With `row`, the offset moves by that gathered index times that stride.
+    Prefetch {
+        buffer: Variable,
+        offset: Index,
+        row: Option<(Expr, Dim)>,
+    },
+    /// Declares a writer, which is empty.
+    Writer(Variable),
+    /// Stores all that a writer still holds.
+    Flush {
+        writer: Variable,
+        buffer: Variable,
+    },
     Transpose(Transpose),
     Multiply(Box<Multiply>),
     GroupMultiply(Box<GroupMultiply>),
@@ -83,6 +95,8 @@ pub(crate) struct Vectors {
     pub end: Index,
     pub lanes: usize,
     pub unrolled: bool,
+    /// How many iterations the compiler should join in one, if it is not unrolled.
+    pub grouped: usize,
     pub whole: Vec<Statement>,
     /// The same work for the elements that fill no vector. Empty if there are never any.
     pub tail: Vec<Statement>,
@@ -109,6 +123,8 @@ pub(crate) struct Transpose {
     pub length: Index,
     pub written: bool,
     pub method: Transposition,
+    /// Present if the rows lie end to end, and go to the buffer through this writer.
+    pub writer: Option<Variable>,
 }
 
 /// Where the rows begin.

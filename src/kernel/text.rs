@@ -68,6 +68,9 @@ impl Text<'_> {
                     accumulator.algorithm
                 )
             }
+            Declaration::Writer { dtype, room } => {
+                format!("writer {name}: {dtype}, {room} at once")
+            }
             Declaration::Value(of) => format!("{name}: {}", of.tag()),
         }
     }
@@ -113,9 +116,12 @@ impl Text<'_> {
             Statement::Store { to, element } => {
                 format!("{} = {}", self.access(to), self.expr(element))
             }
-            Statement::Prefetch(buffer, offset) => {
-                format!("prefetch {}[{offset}]", &names[*buffer])
+            Statement::Prefetch { buffer, offset, row } => {
+                let row = row.as_ref().map(|(index, by)| format!(" + {} * {by}", self.expr(index)));
+                format!("prefetch {}[{offset}{}]", &names[*buffer], row.unwrap_or_default())
             }
+            Statement::Writer(writer) => self.declaration(*writer),
+            Statement::Flush { writer, .. } => format!("flush {}", &names[*writer]),
             Statement::Transpose(rows) => {
                 let (array, buffer) = (&names[rows.array], &names[rows.buffer]);
                 let way = if rows.written { "to" } else { "from" };
@@ -190,6 +196,7 @@ impl Text<'_> {
             Pattern::Contiguous(_) => "..".to_owned(),
             Pattern::Aligned(_) => ".., aligned".to_owned(),
             Pattern::Streamed(_) => ".., streamed".to_owned(),
+            Pattern::Buffered { .. } => ".., buffered".to_owned(),
             Pattern::Leading { .. } => "..".to_owned(),
             Pattern::Mostly { .. } => ", mostly side by side".to_owned(),
             Pattern::Shuffled { stride, .. } => format!(".. by {stride}, shuffled"),

@@ -25,6 +25,7 @@ impl Statement {
         match self {
             Statement::Array { .. }
             | Statement::Accumulators(_)
+            | Statement::Writer(_)
             | Statement::Begin(_)
             | Statement::Barrier => {}
             Statement::Let(_, expr) | Statement::Check { index: expr, .. } => {
@@ -40,9 +41,11 @@ impl Statement {
             }
             Statement::EndRound(accumulator) => all(&[Use::Variable(*accumulator)]),
             Statement::Store { to, element } => all(&[Use::Access(to), Use::Expr(element)]),
-            Statement::Prefetch(buffer, offset) => {
-                all(&[Use::Variable(*buffer), Use::Index(offset)])
+            Statement::Prefetch { buffer, offset, row } => {
+                all(&[Use::Variable(*buffer), Use::Index(offset)]);
+                row.iter().for_each(|(index, _)| all(&[Use::Expr(index)]))
             }
+            Statement::Flush { writer, buffer } => all(&[*writer, *buffer].map(Use::Variable)),
             Statement::Transpose(rows) => {
                 all(&[rows.array, rows.buffer].map(Use::Variable));
                 all(&[&rows.position, &rows.length].map(Use::Index));
@@ -89,7 +92,9 @@ impl Statement {
             | FeedFactors { .. }
             | EndRound(_)
             | Store { .. }
-            | Prefetch(..)
+            | Prefetch { .. }
+            | Writer(_)
+            | Flush { .. }
             | Transpose(_)
             | Multiply(_)
             | GroupMultiply(_)

@@ -77,6 +77,7 @@ impl Kernel {
                 Let(variable, _)
                 | Array { array: variable, .. }
                 | Accumulators(variable)
+                | Writer(variable)
                 | Begin(variable) => {
                     require(declared.insert(*variable), || {
                         format!("{variable} is declared twice")
@@ -104,7 +105,8 @@ impl Kernel {
                 | FeedFactors { .. }
                 | EndRound(_)
                 | Store { .. }
-                | Prefetch(..)
+                | Prefetch { .. }
+                | Flush { .. }
                 | Transpose(_)
                 | Multiply(_)
                 | GroupMultiply(_)
@@ -152,7 +154,9 @@ impl Kernel {
             | Array { .. }
             | Accumulators(_)
             | Begin(_)
-            | Prefetch(..)
+            | Prefetch { .. }
+            | Writer(_)
+            | Flush { .. }
             | Transpose(_)
             | Multiply(_)
             | FoldChains(_)
@@ -172,7 +176,8 @@ impl Kernel {
                 require(scope.vars.covers(index.vars()), || format!("{index} is out of scope"))
             }
             Use::Access(Access { array, of, pattern }) => {
-                let lanes_suit = matches!(pattern, Pattern::Element(_)) == (of.lanes == 1);
+                let lanes_suit = matches!(pattern, Pattern::Element(_)) == (of.lanes == 1)
+                    || matches!(pattern, Pattern::Buffered { .. });
                 let typed = self.variables[*array].storage().0 == of.dtype;
                 require(typed && lanes_suit && (scope.partial || !pattern.is_partial()), || {
                     format!("an access does not suit {array}")

@@ -11,6 +11,8 @@ pub(crate) use dice::Dice;
 
 use crate::knobs::Knobs;
 
+/// The bytes in a line of the cache.
+pub(crate) const LINE: usize = 64;
 /// A CPU loads lanes up to this far apart as whole vectors, and shuffles them together.
 pub(crate) const SHUFFLED_STRIDE: i64 = 8;
 

@@ -82,14 +82,20 @@ fn search() -> Result<Vec<Found>, Fault> {
 
 fn devices_of(platform: PlatformId) -> Result<Vec<DeviceId>, Fault> {
     let _permit = driver::enter()?;
+    #[cfg(target_os = "linux")]
+    let earlier = super::affinity::namesakes();
     // SAFETY: `handles` passes room for `capacity` handles, and the loader has listed the platform.
     let ids = handles("clGetDeviceIDs", |capacity, list, count| unsafe {
         ffi::clGetDeviceIDs(platform.as_ptr(), ffi::CL_DEVICE_TYPE_ALL, capacity, list, count)
     })?;
-    let name = || core::get_platform_info(platform, PlatformInfo::Name);
-    if ids.is_empty() && name().is_ok_and(|name| tidy(&name.to_string()) == POCL) {
-        // It has no devices where it cannot make its cache.
-        disk::require_for_pocl(disk::to_compile(0))?;
+    let name = core::get_platform_info(platform, PlatformInfo::Name);
+    if name.is_ok_and(|name| tidy(&name.to_string()) == POCL) {
+        #[cfg(target_os = "linux")]
+        super::affinity::pin_new_threads(&earlier);
+        if ids.is_empty() {
+            // It has no devices where it cannot make its cache.
+            disk::require_for_pocl(disk::to_compile(0))?;
+        }
     }
     // SAFETY: they come from the driver, and stay valid for the life of the process.
     Ok(ids.into_iter().map(|id| unsafe { DeviceId::from_raw(id) }).collect())

@@ -7,6 +7,8 @@
 //! a module dropped, while launches that use it are still waiting to run. Borrowed host memory is
 //! another matter: it reaches the driver only through a `Staging`, which waits before it ends.
 
+#[cfg(target_os = "linux")]
+mod affinity;
 mod buffer;
 mod byte_range;
 mod cache;

@@ -22,8 +22,8 @@ pub(crate) use free::Free;
 pub(crate) use pipeline::{Context, Passes};
 pub(crate) use tile::{Chains, Tile, Tiling};
 pub(crate) use tree::{
-    Assignment, CooperativeLoop, Distribution, Item, Loop, LoopTree, Span, Spans, StoreMode,
-    WorkGroupPlan, segments, walk,
+    Assignment, CooperativeLoop, Distribution, Gathered, Item, Loop, LoopTree, Span, Spans,
+    StoreMode, WorkGroupPlan, segments, walk,
 };
 
 use crate::index::{Index, Space, Var, VarSet};

@@ -4,6 +4,7 @@
 use kfuse_ir::Dim;
 use kfuse_ir::op::{Fill, Gather, Op, Reducer, View};
 
+use super::affine::known_index;
 use super::{At, Open, Operation, RegionBuilder};
 use crate::flow::{Flow, Step, Value, ValueId};
 use crate::index::{Index, Var, VarSet};
@@ -41,9 +42,7 @@ impl RegionBuilder {
                 (ALIAS, vec![self.broadcast(flow, value.args[0], &from.into())])
             }
             Step::Op(Op::Concat(axis)) => (ALIAS, vec![self.concat(flow, inst, *axis)]),
-            Step::Op(Op::Gather(gather, axis)) => {
-                (Operation::Gathered, self.gather(flow, inst, *gather, *axis))
-            }
+            Step::Op(Op::Gather(gather, axis)) => self.gather(flow, inst, *gather, *axis),
             Step::Op(Op::Reduce(reduce)) => {
                 self.reduce(flow, inst, reduce.reducer, reduce.keepdims)
             }
@@ -148,20 +147,28 @@ impl RegionBuilder {
         })
     }
 
-    fn gather(&mut self, flow: &Flow, inst: Inst, gather: Gather, axis: usize) -> Vec<Inst> {
+    fn gather(
+        &mut self,
+        flow: &Flow,
+        inst: Inst,
+        gather: Gather,
+        axis: usize,
+    ) -> (Operation, Vec<Inst>) {
         let (at, args) = (self.positions[inst].clone(), &flow[self.region.insts[inst].value].args);
         let (chooser, after) = match gather {
             Gather::Take => at[axis..].split_at(flow[args[1]].shape.len()),
             Gather::Along => (&at[..], &at[axis + 1..]),
         };
+        let (from, length) =
+            (|index| [&at[..axis], &[index], after].concat(), &flow[args[0]].shape[axis]);
+        if let Some(index) = known_index(flow, self.space(), args[1], chooser, length) {
+            return (ALIAS, vec![self.broadcast(flow, args[0], &from(index).into())]);
+        }
         let index = self.broadcast(flow, args[1], &chooser.into());
-        let var = self.region.space.var(&flow[args[0]].shape[axis]);
+        let var = self.region.space.var(length);
         self.order.add_gather(var, self.needs(index));
         let check = self.helper(inst, Operation::Check(var), vec![index]);
-        vec![
-            self.broadcast(flow, args[0], &[&at[..axis], &[var.into()], after].concat().into()),
-            check,
-        ]
+        (Operation::Gathered, vec![self.broadcast(flow, args[0], &from(var.into()).into()), check])
     }
 
     /// Whether a pass inside `outer` may run over loops of the domain.

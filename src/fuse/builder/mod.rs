@@ -1,6 +1,7 @@
 //! A region while it is planned. It grows from its stored values toward their operands, so its
 //! newest instances are still pending: each will be computed here, or loaded.
 
+mod affine;
 mod compute;
 mod finish;
 mod order;

@@ -8,6 +8,7 @@ use crate::index::{Index, VarSet};
 use crate::kernel::{Access, Expr, Lanes, Memory, Pattern, Statement, Type, Variable};
 use crate::machine::SHUFFLED_STRIDE;
 use crate::region::Inst;
+use crate::schedule::StoreMode;
 
 /// What is known of the memory around a vector.
 #[derive(Clone, Copy, PartialEq)]
@@ -101,14 +102,18 @@ impl Lowering<'_> {
     }
 
     pub(super) fn store(
-        &self,
+        &mut self,
         value: ValueId,
         inst: Inst,
         offset: &Index,
-        streamed: bool,
+        mode: StoreMode,
     ) -> Statement {
         let mut to = self.in_memory(value, offset);
-        if streamed && let Pattern::Contiguous(first) = to.pattern {
+        if mode == StoreMode::Buffered {
+            self.buffer(value, &mut to);
+        } else if mode == StoreMode::Streamed
+            && let Pattern::Contiguous(first) = to.pattern
+        {
             to.pattern = Pattern::Streamed(first);
         }
         let in_buffer = self.variables.declarations[to.array].storage().1 == Memory::Global;

@@ -16,6 +16,8 @@ struct Reduction {
     dtype: DType,
     /// The most elements in a row.
     most: usize,
+    /// Whether every row has that many.
+    is_exact: bool,
 }
 
 impl Reduction {
@@ -39,6 +41,9 @@ impl Reduction {
         let (depth, room) = (self.depth(BLOCK), self.most.min(BLOCK).next_power_of_two());
         match self.is_ordered() {
             true if misaligned => Algorithm::Staged { slots, depth, room },
+            true if step == 1 && self.is_exact && self.most <= LANES => {
+                Algorithm::Short { count: self.most }
+            }
             true => Algorithm::Ordered { slots, depth },
             false if self.reducer.is_arg() => {
                 Algorithm::Position { wide: self.most > i32::MAX as usize }
@@ -61,6 +66,7 @@ impl Lowering<'_> {
                 reducer,
                 dtype,
                 most: self.space.bounds.most(count).clamp(1, limit) as usize,
+                is_exact: count.as_constant().is_some(),
             }
         };
         let (reducer, algorithm, step) = match &inst.op {

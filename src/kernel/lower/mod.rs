@@ -10,6 +10,7 @@ mod value;
 mod variables;
 mod verbatim;
 mod work_group;
+mod writer;
 
 use std::collections::BTreeSet;
 
@@ -24,12 +25,12 @@ pub(crate) use variables::Parameter;
 use variables::Variables;
 
 use super::uses::{Use, walk};
-use super::{Counters, Kernel, Mapping, Names, Overlap, Statement, Variable, Vectors};
+use super::{Counters, Expr, Kernel, Mapping, Names, Overlap, Statement, Variable, Vectors};
 use crate::flow::Labels;
 use crate::index::{Atom, Index, Space, Var, VarSet};
 use crate::region::Inst;
 use crate::schedule::{
-    CooperativeLoop, Distribution, Item, Loop, LoopTree, Operation, StoreMode, Tiling,
+    CooperativeLoop, Distribution, Gathered, Item, Loop, LoopTree, Operation, StoreMode, Tiling,
 };
 
 struct Lowering<'a> {
@@ -50,6 +51,8 @@ struct Lowering<'a> {
     values: FxHashMap<Inst, Value>,
     accumulators: FxHashMap<Inst, Variable>,
     arrays: FxHashMap<Inst, Array>,
+    /// Buffers, each with its writer.
+    writers: Vec<(Variable, Variable)>,
 }
 
 /// What surrounds the item that is being lowered.
@@ -98,7 +101,7 @@ pub(crate) fn lower(
     };
     let [strip_number, counter] = [(); 2].map(|()| space.var(MAX_ELEMENTS));
     let variables = Variables::new(&tree.schedule, labels, parameters);
-    let (scope, values, accumulators, arrays) = Default::default();
+    let (scope, values, accumulators, arrays, writers) = Default::default();
     let mut lowering = Lowering {
         tree,
         space,
@@ -112,8 +115,10 @@ pub(crate) fn lower(
         values,
         accumulators,
         arrays,
+        writers,
     };
     let body = if counters.is_some() { lowering.task() } else { lowering.block(&tree.body) };
+    let body = lowering.with_writers(body);
 
     let (mut checks, mut floored) = (false, BTreeSet::new());
     walk(&body, &mut |statement| {
@@ -177,11 +182,15 @@ impl<'a> Lowering<'a> {
             Item::End(id) => self.finish(*id, out),
             Item::Store { mode: StoreMode::Skipped, .. } => {}
             Item::Store { value, inst, offset, mode } => {
-                let store = self.store(*value, *inst, offset, *mode == StoreMode::Streamed);
+                let store = self.store(*value, *inst, offset, *mode);
                 out.extend(self.guarded(store));
             }
-            Item::Prefetch { value, offset } => {
-                out.push(Statement::Prefetch(self.variables.buffer(*value).0, offset.clone()))
+            Item::Prefetch { value, offset, row } => {
+                let row = row.as_ref().map(|Gathered { indices, at, stride }| {
+                    (Expr::Load(self.in_memory(*indices, at)), stride.clone())
+                });
+                let (buffer, offset) = (self.variables.buffer(*value).0, offset.clone());
+                out.push(Statement::Prefetch { buffer, offset, row })
             }
             Item::Loop(inner) if inner.strip > 1 => out.push(self.strips(inner)),
             Item::Loop(inner) if inner.lanes > 1 => {
@@ -239,7 +248,7 @@ impl<'a> Lowering<'a> {
         end: Index,
         mut body: impl FnMut(&mut Self) -> Vec<Statement>,
     ) -> Vectors {
-        let Loop { var, lanes, unrolled, overlaps, .. } = *inner;
+        let Loop { var, lanes, unrolled, grouped, overlaps, .. } = *inner;
         self.scope.is_whole = inner.start == 0.into() && inner.end == self.space.extent(var).into();
         let mut body = |partial| {
             self.scope.vector = Some(Vector { var, lanes, partial });
@@ -250,6 +259,6 @@ impl<'a> Lowering<'a> {
         self.scope.vector = None;
         let overlap = overlaps
             .then(|| Overlap { counter: self.counter, last: &inner.range.1 - lanes as i64 });
-        Vectors { var, start, end, lanes, unrolled, whole, tail, overlap }
+        Vectors { var, start, end, lanes, unrolled, grouped, whole, tail, overlap }
     }
 }

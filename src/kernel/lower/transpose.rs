@@ -22,10 +22,18 @@ const INTERLEAVED: i64 = 5;
 
 #[derive(Default)]
 pub(super) struct Transposed<'a> {
-    /// The spans of the blocks around, each with its array and the present vector's place in it.
-    pub open: Vec<(Span<'a>, Variable, Index)>,
+    /// The spans of the blocks around.
+    pub open: Vec<Open<'a>>,
     /// The bytes of all such arrays so far, but for those of strips.
     bytes: usize,
+}
+
+pub(super) struct Open<'a> {
+    span: Span<'a>,
+    array: Variable,
+    /// The present vector's place in the array.
+    position: Index,
+    writer: Option<Variable>,
 }
 
 impl<'a> Lowering<'a> {
@@ -42,7 +50,7 @@ impl<'a> Lowering<'a> {
             return outer..outer;
         };
         let (flow, open) = (self.variables.labels.flow, &self.scope.transposed.open);
-        let is_served = |item: &Item| open.iter().any(|(span, ..)| span.serves(item));
+        let is_served = |item: &Item| open.iter().any(|Open { span, .. }| span.serves(item));
         let spans = Spans { flow, schedule: &tree.schedule, free: &tree.free, across: var };
         let strip = self.scope.strip.clone().filter(|_| items.iter().any(Item::encloses_strip));
         for span in spans.of(items, &is_served) {
@@ -61,7 +69,11 @@ impl<'a> Lowering<'a> {
                 Declaration::Array { dtype, length, memory: Memory::Private },
             );
             out.push(self.declare_array(array, length, None));
-            self.scope.transposed.open.push((span, array, position));
+            let (run, bytes) = (span.most * lanes, &mut self.scope.transposed.bytes);
+            let buffers = span.is_buffered() && *bytes + run * dtype.bytes() <= ROOM;
+            *bytes += if buffers { run * dtype.bytes() } else { 0 };
+            let writer = buffers.then(|| self.writer(span.value, run));
+            self.scope.transposed.open.push(Open { span, array, position, writer });
         }
         outer..self.scope.transposed.open.len()
     }
@@ -76,10 +88,11 @@ impl<'a> Lowering<'a> {
         let Some(Vector { var, lanes, partial: false }) = self.scope.vector else {
             return Vec::new();
         };
-        let due = self.scope.transposed.open[spans.clone()].iter().filter(|(span, ..)| {
-            span.written == written && place == if written { span.last } else { span.first }
-        });
-        let transpose = |(span, array, position): &(Span, Variable, Index)| {
+        let due =
+            self.scope.transposed.open[spans.clone()].iter().filter(|Open { span, .. }| {
+                span.written == written && place == if written { span.last } else { span.first }
+            });
+        let transpose = |Open { span, array, position, writer }: &Open| {
             let dtype = self.variables.declarations[*array].storage().0;
             let length = span.end.clone() - &span.start;
             let gapless = span
@@ -115,6 +128,7 @@ impl<'a> Lowering<'a> {
                 length,
                 written,
                 method,
+                writer: *writer,
             })
         };
         due.map(transpose).collect()
@@ -124,8 +138,8 @@ impl<'a> Lowering<'a> {
     pub(super) fn in_span(&self, offset: &Index) -> Option<Access> {
         let (item, vector) =
             (self.scope.item?, self.scope.vector.filter(|vector| !vector.partial)?);
-        let (span, array, position) =
-            self.scope.transposed.open.iter().find(|(span, ..)| span.serves(item))?;
+        let Open { span, array, position, .. } =
+            self.scope.transposed.open.iter().find(|Open { span, .. }| span.serves(item))?;
         let position = (offset.clone() - &span.start) * vector.lanes + position + self.lane;
         Some(self.access(*array, &position, Room::Unknown))
     }

@@ -1,6 +1,7 @@
 //! The CPU family: a few work-items, each with a range of the tasks and with vector loops.
 
 mod estimate;
+mod group;
 mod overlap;
 mod prefetch;
 mod product;
@@ -33,4 +34,5 @@ pub(super) const PASSES: Passes = Passes {
 
 fn unroll_loops(tree: &mut LoopTree, _: &Context) {
     unroll::unroll(tree, |_| unroll::ITEMS);
+    group::group_light_loops(tree);
 }

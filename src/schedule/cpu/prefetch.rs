@@ -1,12 +1,14 @@
 //! Asks for memory before it is needed. The hardware follows only long runs, and waits while a
 //! row's later passes work on what is in the cache already.
 
+use kfuse_ir::op::MapOp;
+
 use crate::flow::{Flow, ValueId};
 use crate::index::{Index, Var};
 use crate::knobs::Knob;
 use crate::machine::op_cost;
 use crate::schedule::tree::loops_mut;
-use crate::schedule::{Context, Item, Loop, LoopTree, Operation, Schedule, StoreMode};
+use crate::schedule::{Context, Gathered, Item, Loop, LoopTree, Operation, Schedule, StoreMode};
 
 /// A buffer smaller than this stays in a near cache.
 const LARGE_BYTES: f64 = (256 << 10) as f64;
@@ -58,7 +60,7 @@ impl Prefetcher<'_> {
                 );
                 let ahead = || Some((number, self.ahead(&offset, bytes, pass, outer)?));
                 if let Some((place, offset)) = next_row.or_else(ahead) {
-                    added[place].push(Item::Prefetch { value, offset });
+                    added[place].push(Item::Prefetch { value, offset, row: None });
                 }
                 seen.push((value, offset));
             }
@@ -68,6 +70,9 @@ impl Prefetcher<'_> {
             if pass.lanes > 1 {
                 let hints = self.next_slabs(pass, outer);
                 pass.body.extend(hints);
+                let width =
+                    if pass.is_innermost() { pass.trips as usize } else { pass.strip * pass.lanes };
+                self.gathered_rows(&mut pass.body, pass.var, width);
             }
             if pass.lanes == 1 {
                 outer.push((pass.var, pass.trips));
@@ -78,6 +83,40 @@ impl Prefetcher<'_> {
                 self.down_columns(&mut pass.body, pass.var, pass.strip * pass.lanes);
             }
         }
+    }
+
+    /// Where vectors take `width` elements from each gathered row, they fetch those of a later index.
+    fn gathered_rows(&self, items: &mut Vec<Item>, columns: Var, width: usize) {
+        let Schedule { insts, space, .. } = self.schedule;
+        let hint = |item: &Item| {
+            let (Item::Compute(id), (value, offset)) = (item, item.access(self.schedule)?) else {
+                return None;
+            };
+            let &[check] = &insts[*id].args[..] else { return None };
+            let (Operation::Check(var), mut index) =
+                (&insts[check].op, &insts[insts[check].args[0]])
+            else {
+                return None;
+            };
+            if index.op == Operation::Map(MapOp::Cast) {
+                index = &insts[index.args[0]];
+            }
+            let Operation::Load(indices, at) = &index.op else { return None };
+            let suits = index.args.is_empty()
+                && index.dtype.is_integer()
+                && !at.vars().contains(columns)
+                && offset.stride(columns)?.is(1)
+                && space.bounds.typical(&self.flow[value].bytes()) >= LARGE_BYTES;
+            let run = (width * self.flow[value].dtype.bytes()) as f64;
+            let steps = (4.0 * self.distance / run).ceil().min(16.0) as i64;
+            let at = space.min(at.clone() + steps, self.flow[*indices].count() - 1);
+            let row = Some(Gathered { indices: *indices, at, stride: offset.stride(*var)? });
+            let offset = space.substitute(offset, *var, &Index::default());
+            (suits && run <= 64.0 * self.distance).then_some(Item::Prefetch { value, offset, row })
+        };
+        let hints: Vec<Item> = items.iter().filter_map(hint).take(MOST_RUNS).collect();
+        items.extend(hints);
+        loops_mut(items).for_each(|inner| self.gathered_rows(&mut inner.body, columns, width));
     }
 
     /// Where a pass picks a row's elements out of order, or one column of a block, it fetches the
@@ -109,7 +148,7 @@ impl Prefetcher<'_> {
                 is_block.then(|| self.later(&first, blocks, 1.0) + passed)?
             };
             let is_large = space.bounds.typical(&self.flow[value].bytes()) >= LARGE_BYTES;
-            is_large.then_some(Item::Prefetch { value, offset: slab })
+            is_large.then_some(Item::Prefetch { value, offset: slab, row: None })
         };
         pass.body.iter().filter_map(hint).take(MOST_RUNS).collect()
     }
@@ -129,7 +168,7 @@ impl Prefetcher<'_> {
                 let spread =
                     self.schedule.space.substitute(&offset, var, &(Index::from(var) * rows.lanes));
                 let offset = self.later(&spread, rows.var, 2.0 * rows.lanes as f64);
-                busiest.body.push(Item::Prefetch { value, offset });
+                busiest.body.push(Item::Prefetch { value, offset, row: None });
             }
         }
     }
@@ -150,7 +189,7 @@ impl Prefetcher<'_> {
                     false => self.distance / 64.0,
                 };
                 let offset = self.later(&offset, inner.var, rows.ceil());
-                (inner.trips > rows).then_some(Item::Prefetch { value, offset })
+                (inner.trips > rows).then_some(Item::Prefetch { value, offset, row: None })
             });
             let hints: Vec<Item> = hints.collect();
             inner.body.extend(hints);
@@ -231,7 +270,9 @@ impl Prefetcher<'_> {
         }
         for (level, &(var, trips)) in outer.iter().enumerate().rev() {
             // What a loop does not move is read again from the cache.
-            if !offset.vars().contains(var) {
+            if pass.start.vars().contains(var) {
+                return along;
+            } else if !offset.vars().contains(var) {
                 return None;
             }
             let stride =

@@ -1,72 +1,119 @@
-//! Stores large outputs past the cache, which spares reading each line before it is written.
+//! Stores large outputs past the cache, which spares reading each line before it is written. A line
+//! that is streamed only in part costs more than it saves.
 
 use kfuse_ir::Dim;
 
-use crate::flow::{Flow, Step};
-use crate::index::{Index, Var};
-use crate::schedule::tree::loops_mut;
+use crate::flow::{Step, ValueId};
+use crate::index::Index;
+use crate::machine::LINE;
+use crate::schedule::tree::each_item;
+use crate::schedule::tree::spans::LONGEST;
 use crate::schedule::{Context, Item, Loop, LoopTree, Schedule, StoreMode};
 
-/// The bytes in a line of the cache.
-const LINE: usize = 64;
+/// A run of this many bytes is long enough that the partial lines at its ends matter little.
+const LONG_RUN: f64 = 8192.0;
+/// Each buffer takes room on the stack.
+const MOST_BUFFERED: usize = 8;
+
+/// A store and the loops around it, outermost first.
+struct Site<'a> {
+    value: ValueId,
+    offset: &'a Index,
+    loops: Vec<&'a Loop>,
+}
 
 pub(super) fn stream_stores(tree: &mut LoopTree, cx: &Context) {
     let (schedule, Context { flow, machine, region, .. }) = (&tree.schedule, cx);
     let buffers = region.loaded().into_iter().chain(region.stored());
     let moved = buffers.fold(Dim::default(), |sum, value| sum + flow[value].bytes());
     let excess = machine.streaming_bytes.map(|least| moved - least);
-    tree.streams = excess
-        .filter(|excess| schedule.space.bounds.most(excess) >= 0)
-        .filter(|_| mark(&mut tree.body, None, schedule, flow));
-}
+    let Some(excess) = excess.filter(|excess| schedule.space.bounds.most(excess) >= 0) else {
+        return;
+    };
 
-/// Marks the stores in the loops among `items`, which are inside `outer`. Returns whether any.
-fn mark(items: &mut [Item], outer: Option<Var>, schedule: &Schedule, flow: &Flow) -> bool {
-    let mut any = false;
-    for inner in loops_mut(items) {
-        any |= match inner.lanes {
-            1 => mark(&mut inner.body, Some(inner.var), schedule, flow),
-            _ => mark_vectors(inner, outer, schedule, flow),
-        };
-    }
-    any
-}
-
-/// A line that is streamed only in part costs more than it saves.
-fn mark_vectors(inner: &mut Loop, outer: Option<Var>, schedule: &Schedule, flow: &Flow) -> bool {
-    let Loop { var, lanes, trips, strip, .. } = *inner;
-    let (length, start) = (inner.end.clone() - &inner.start, inner.start.clone());
-    let (mut any, mut bodies) = (false, vec![(&mut inner.body, true)]);
-    while let Some((items, is_innermost)) = bodies.pop() {
-        for item in items {
-            if let Item::Loop(deeper) = item {
-                bodies.push((&mut deeper.body, false));
-                continue;
-            }
-            let Item::Store { value, offset, mode, .. } = item else { continue };
-            let value = &flow[*value];
-            // Work-items begin their shares at multiples of a vector.
-            let first = if schedule.parallel.last() == Some(&var) {
-                Index::default()
-            } else {
-                start.clone()
-            };
-            let aligned = schedule.space.substitute(offset, var, &first).is_multiple(lanes);
-            let goes_on =
-                outer.and_then(|var| offset.stride(var)).is_some_and(|row| length == row.into());
-            let (run, vector) = (trips * value.dtype.bytes() as f64, lanes * value.dtype.bytes());
-            let fills_lines = match is_innermost {
-                true => run >= 1024.0 || (aligned && (goes_on || run >= LINE as f64)),
-                false => aligned && (vector >= LINE || strip * vector >= 1024),
-            };
-            let streams = !matches!(value.step, Step::Blocks { .. })
-                && offset.stride(var).is_some_and(|stride| stride.is(1))
-                && vector >= 16
-                && fills_lines;
-            if streams {
-                (*mode, any) = (StoreMode::Streamed, true);
-            }
+    let (mut sites, mut modes, mut buffered) = (Vec::new(), Vec::new(), 0);
+    find_sites(&tree.body, &mut Vec::new(), &mut sites);
+    for value in region.stored().filter(|&value| !matches!(flow[value].step, Step::Blocks { .. })) {
+        let (bytes, own) =
+            (flow[value].dtype.bytes(), || sites.iter().filter(|site| site.value == value));
+        let is_long = own().any(|site| site.run(schedule) * bytes as f64 >= LONG_RUN);
+        if own().all(|site| site.fills_lines(schedule, bytes)) {
+            modes.push((value, StoreMode::Streamed));
+        } else if buffered < MOST_BUFFERED && machine.dice.choose(is_long, 2) {
+            modes.push((value, StoreMode::Buffered));
+            buffered += 1;
         }
     }
-    any
+    each_item(&mut tree.body, &mut |item| {
+        if let Item::Store { value, mode, .. } = item {
+            *mode = modes.iter().find(|chosen| chosen.0 == *value).map_or(*mode, |chosen| chosen.1);
+        }
+    });
+    tree.streams = Some(excess).filter(|_| !modes.is_empty());
+}
+
+fn find_sites<'a>(items: &'a [Item], loops: &mut Vec<&'a Loop>, sites: &mut Vec<Site<'a>>) {
+    for item in items {
+        if let Item::Loop(inner) = item {
+            loops.push(inner);
+            find_sites(&inner.body, loops, sites);
+            loops.pop();
+        } else if let Item::Store { value, offset, .. } = item {
+            sites.push(Site { value: *value, offset, loops: loops.clone() });
+        }
+    }
+}
+
+impl Site<'_> {
+    fn vector_loop(&self) -> Option<usize> {
+        self.loops.iter().position(|inner| inner.lanes > 1)
+    }
+
+    /// Whether its vectors are aligned, and whole lines are written at a time.
+    fn fills_lines(&self, schedule: &Schedule, bytes: usize) -> bool {
+        let Some(place) = self.vector_loop() else { return false };
+        let Loop { var, lanes, ref start, strip, trips, .. } = *self.loops[place];
+        // Work-items begin their shares at multiples of a vector.
+        let is_shared = schedule.parallel.last() == Some(&var) && self.loops[place].range.0.is(0);
+        let first = if is_shared { Index::default() } else { start.clone() };
+        let (first, vector) = (schedule.space.substitute(self.offset, var, &first), lanes * bytes);
+        let is_innermost = place + 1 == self.loops.len();
+        let run = if is_innermost { trips } else { (strip * lanes) as f64 } * bytes as f64;
+        self.offset.stride(var).is_some_and(|stride| stride.is(1))
+            && vector >= 16
+            && first.is_multiple(lanes.min(LINE / bytes))
+            && (vector >= LINE || run >= 1024.0 || self.run(schedule) * bytes as f64 >= 1024.0)
+    }
+
+    /// How many consecutive elements it typically writes before it goes elsewhere.
+    fn run(&self, schedule: &Schedule) -> f64 {
+        let Some(place) = self.vector_loop() else { return 1.0 };
+        let (columns, mut order) = (self.loops[place], self.loops.clone());
+        let around =
+            self.loops[place + 1..].iter().take_while(|inner| inner.encloses_strip).count();
+        order[place..=place + around].rotate_left(1);
+        let (mut run, mut stride, mut is_outside) = (1.0, Dim::from(1), false);
+        for inner in order.into_iter().rev() {
+            let is_columns = inner.var == columns.var;
+            // What lies inside the vectors is a span, or else scattered.
+            if self.offset.stride(inner.var) != Some(stride.clone())
+                || (is_columns && run > LONGEST as f64)
+            {
+                break;
+            }
+            is_outside |= is_columns;
+            let whole = schedule.space.typical(inner.var.into());
+            let width = (columns.strip * columns.lanes) as f64;
+            let part = match schedule.side(inner.var) {
+                _ if is_columns && around > 0 => width,
+                Some(side) => side as f64,
+                None => whole,
+            };
+            (run, stride) = (run * part.min(whole), stride * schedule.space.extent(inner.var));
+            if part < whole {
+                break;
+            }
+        }
+        if is_outside { run } else { 1.0 }
+    }
 }

@@ -240,6 +240,7 @@ impl Builder<'_> {
             strip: 1,
             encloses_strip: false,
             unrolled: false,
+            grouped: 1,
             trips,
             body,
         }));

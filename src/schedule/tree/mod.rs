@@ -58,8 +58,17 @@ pub(crate) enum Item {
     Prefetch {
         value: ValueId,
         offset: Index,
+        row: Option<Gathered>,
     },
     Loop(Loop),
+}
+
+/// Moves an offset by `stride` times the element of `indices` that is `at` this place.
+#[derive(Clone)]
+pub(crate) struct Gathered {
+    pub indices: ValueId,
+    pub at: Index,
+    pub stride: Dim,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +76,8 @@ pub(crate) enum StoreMode {
     Cached,
     /// Past the cache.
     Streamed,
+    /// The same, for a run that begins anywhere. It collects in a private array until lines are full.
+    Buffered,
     /// Written in place, the element is there already.
     Skipped,
 }
@@ -87,6 +98,8 @@ pub(crate) struct Loop {
     /// Whether it is a loop over those rows, in a vector loop with a `strip` of more than 1.
     pub encloses_strip: bool,
     pub unrolled: bool,
+    /// If it is not, how many iterations the compiler should join in one.
+    pub grouped: usize,
     /// The typical number of iterations.
     pub trips: f64,
     pub body: Vec<Item>,

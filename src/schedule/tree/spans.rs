@@ -3,7 +3,7 @@
 
 use kfuse_ir::Dim;
 
-use super::{Item, Loop};
+use super::{Item, Loop, StoreMode};
 use crate::flow::{Flow, ValueId};
 use crate::index::{Atom, Index, Var, VarSet};
 use crate::region::Inst;
@@ -56,6 +56,12 @@ struct Access<'a, 'b> {
 }
 
 impl Span<'_> {
+    /// Whether the lanes' runs lie end to end, and are to be stored through a buffer.
+    pub fn is_buffered(&self) -> bool {
+        self.stride.as_ref().is_some_and(|stride| self.end.clone() - &self.start == stride.into())
+            && matches!(self.accesses[0], Item::Store { mode: StoreMode::Buffered, .. })
+    }
+
     pub fn serves(&self, item: &Item) -> bool {
         self.accesses.iter().any(|&access| std::ptr::eq(access, item))
     }

@@ -37,12 +37,16 @@ impl LoopTree {
                 let verb = match mode {
                     StoreMode::Cached => "store",
                     StoreMode::Streamed => "stream",
+                    StoreMode::Buffered => "buffer",
                     StoreMode::Skipped => "skip",
                 };
                 format!("{verb} {}[{offset}] = {inst}", labels.value(*value))
             }
-            Item::Prefetch { value, offset } => {
-                format!("prefetch {}[{offset}]", labels.value(*value))
+            Item::Prefetch { value, offset, row } => {
+                let row = row.as_ref().map_or(String::new(), |row| {
+                    format!(" + {}[{}] * {}", labels.value(row.indices), row.at, row.stride)
+                });
+                format!("prefetch {}[{offset}{row}]", labels.value(*value))
             }
             Item::Loop(inner) => {
                 let Loop { var, start, end, .. } = inner;
@@ -67,6 +71,7 @@ impl LoopTree {
             (inner.overlaps, ", overlapping".to_owned()),
             (inner.strip > 1, format!(", strips of {}", inner.strip)),
             (inner.encloses_strip, ", around the strip".to_owned()),
+            (inner.grouped > 1, format!(", {} at a time", inner.grouped)),
             (inner.unrolled, ", unrolled".to_owned()),
         ];
         remarks.into_iter().filter(|remark| remark.0).map(|remark| remark.1).collect()

@@ -121,7 +121,11 @@ impl LoopTree {
                         || format!("a store of {value} is skipped that would change it"),
                     )?;
                     require(
-                        *mode != StoreMode::Streamed || (scope.in_vector && self.streams.is_some()),
+                        match mode {
+                            StoreMode::Streamed => scope.in_vector && self.streams.is_some(),
+                            StoreMode::Buffered => self.streams.is_some(),
+                            StoreMode::Cached | StoreMode::Skipped => true,
+                        },
                         || format!("{value} cannot be streamed there"),
                     )?;
                 }
