@@ -133,6 +133,30 @@ KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
+{# The greatest or least integer along a row. The compiler then never widens what it loads. #}
+{% component narrow(name, lanes, T, S, I, E, identity, greatest, halves, numbers, ...rest) %}
+{%- set pick = "max" if greatest else "min" %}
+typedef struct {
+    {{ E }}{{ lanes }} best;
+} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) { state->best = convert_{{ E }}{{ lanes }}({{ identity }}); }
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
+    state->best = {{ pick }}(state->best, convert_{{ E }}{{ lanes }}(x));
+}
+
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
+
+KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state) {
+    {{ E }}{{ lanes }} best = state->best;
+{%- for half in halves %}
+    best = {{ pick }}(best, best{{ half }});
+{%- endfor %}
+    return best.s0;
+}
+{% endcomponent %}
+
 {# The greatest or least float. Three integer extremes of the bits tell it, with NaN and the sign of
    zero, and each costs one short instruction for a vector. #}
 {% component extreme(name, lanes, T, S, I, U, identity, along, greatest, halves, numbers, infinity, minus_infinity, ...rest) %}

@@ -6,7 +6,7 @@ use kfuse_ir::scalar::Scalar;
 use tera::{Context, context};
 
 use super::helpers::Helpers;
-use super::types::literal;
+use super::types::{literal, stored};
 use crate::kernel::{Accumulator, Algorithm, Memory, Type};
 
 /// The swizzle that puts lane `source(i)` in each lane `i`.
@@ -19,11 +19,14 @@ fn doublings(first: usize, end: usize) -> Vec<usize> {
     std::iter::successors(Some(first), |n| Some(2 * n)).take_while(|&n| n < end).collect()
 }
 
+/// The swizzles that bring together the first `folded` lanes, neighbours first.
+fn halves(folded: usize) -> Vec<String> {
+    doublings(1, folded).into_iter().map(|half| swizzle(folded, |lane| lane ^ half)).collect()
+}
+
 /// The lanes' numbers, and the swizzles that fold the first `folded` of them by halves.
 fn describe_lanes(lanes: usize, folded: usize, context: &mut Context) {
-    let halves =
-        doublings(1, folded).into_iter().rev().map(|half| swizzle(folded, |lane| lane ^ half));
-    context.insert("halves", &halves.collect::<Vec<_>>());
+    context.insert("halves", &halves(folded).into_iter().rev().collect::<Vec<_>>());
     context
         .insert("numbers", &(0..lanes).map(|lane| lane.to_string()).collect::<Vec<_>>().join(", "));
 }
@@ -79,13 +82,18 @@ impl Helpers {
                 )
             }
             Algorithm::Pairs { depth } => {
-                self.alone("fold", &format!("_pairs{depth}"), accumulator, fold(1, 1, depth))
+                let mut context = fold(1, accumulator.step(), depth);
+                context.insert("halves", &halves(accumulator.step()));
+                self.alone("fold", &format!("_pairs{depth}"), accumulator, context)
             }
             Algorithm::AnyOrder => self.alone("fold", "", accumulator, fold(1, BLOCK, 0)),
             Algorithm::Staged { slots, depth, room } => {
                 let inner =
                     Accumulator { algorithm: Algorithm::Ordered { slots, depth }, ..accumulator };
                 self.staged(inner, room)
+            }
+            Algorithm::Narrow => {
+                self.alone("narrow", "_narrow", accumulator, context! { E => stored(of.dtype) })
             }
             Algorithm::Extreme => {
                 let float = if of.is_wide() { DType::F64 } else { DType::F32 };

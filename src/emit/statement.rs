@@ -150,6 +150,14 @@ impl Printer<'_> {
                     &context! { conditions => &conditions, code => &self.block(body, 1)? },
                 )?
             }
+            Statement::IfAny(truth, body) => {
+                let any = if truth.of().lanes > 1 { "KF_ANY" } else { "" };
+                let conditions = [format!("{any}({})", self.bare(truth))];
+                templates::render(
+                    "when",
+                    &context! { conditions => &conditions, code => &self.block(body, 1)? },
+                )?
+            }
             Statement::Partial(count, body) => {
                 let count =
                     format!("const {} count = {};", held(self.kernel.index), self.index(count));

@@ -71,9 +71,10 @@ fn describe(reason: Reason) -> (&'static str, String) {
         Reason::LoopOrder => {
             ("loop_order", "its reduction needs another order of loops than its user has")
         }
-        Reason::Layout => {
-            ("layout", "its operands lie in memory in another order than its user runs in")
-        }
+        Reason::Layout => (
+            "layout",
+            "its user would read the operands against their order in memory, or while it overwrites them",
+        ),
         Reason::Partial => (
             "split_reduction",
             "the reduction is shared among cores, and a later kernel folds their results",

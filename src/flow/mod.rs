@@ -61,7 +61,8 @@ pub(crate) struct Flow {
     pub outputs: Vec<Option<ValueId>>,
     /// Gathers that are computed only to check their indices.
     pub checks: Vec<ValueId>,
-    /// Values that are stored in their own order, as what they come from lies in another.
+    /// Values that are stored by a kernel of their own, as what they come from lies where their
+    /// users cannot read it well.
     pub laid_out: FxHashSet<ValueId>,
     /// Reductions whose kept axes were put in memory's order. Only such a one may compute another.
     pub reordered: FxHashSet<ValueId>,

@@ -40,6 +40,8 @@ pub(crate) enum Algorithm {
     },
     /// One running total, where every order gives the same.
     AnyOrder,
+    /// The greatest or least of narrow integers, kept as narrow as they are in memory.
+    Narrow,
     /// The greatest or least float, by the integer extremes of its bits.
     Extreme,
     /// The position of an extreme, which if `wide` may need more than 31 bits.
@@ -81,7 +83,7 @@ impl Accumulator {
         let one = Type { lanes: 1, ..self.of };
         match self.algorithm {
             Ordered { .. } | Staged { .. } | Pairs { .. } | AnyOrder | Extreme => Vec::new(),
-            Short { .. } | Position { .. } | Chain { .. } | Scan => Vec::new(),
+            Short { .. } | Narrow | Position { .. } | Chain { .. } | Scan => Vec::new(),
             GroupPosition { .. } => vec![one, Type { dtype: index, lanes: 1 }],
             GroupFold { block: 2.., .. } => vec![self.of],
             GroupFold { .. } | GroupScan => vec![one],
@@ -99,7 +101,9 @@ impl Accumulator {
             Pairs { depth } | Chain { depth } => (1 + depth as usize) * lanes,
             GroupFold { depth, .. } => lanes + depth as usize,
             Scan => (2 + SCAN_GROUP.ilog2() as usize) * lanes,
-            AnyOrder | Extreme | Position { .. } | GroupPosition { .. } | GroupScan => 3 * lanes,
+            AnyOrder | Narrow | Extreme | Position { .. } | GroupPosition { .. } | GroupScan => {
+                3 * lanes
+            }
         };
         elements * held_bytes(self.of.dtype)
     }

@@ -74,6 +74,8 @@ pub(crate) enum Statement {
     Vectors(Vectors),
     /// Runs if, in each pair, the first is less than the second.
     When(Vec<(Index, Index)>, Vec<Statement>),
+    /// Runs if the bool is true in any lane.
+    IfAny(Expr, Vec<Statement>),
     /// Statements on vectors of which only so many lanes are real.
     Partial(Index, Vec<Statement>),
     Barrier,

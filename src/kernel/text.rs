@@ -185,6 +185,9 @@ impl Text<'_> {
                     self.block(body)
                 )
             }
+            Statement::IfAny(truth, body) => {
+                format!("if any({})\n{}", self.expr(truth), self.block(body))
+            }
             Statement::Partial(count, body) => format!("with {count} lanes\n{}", self.block(body)),
             Statement::Barrier => "barrier".to_owned(),
         }

@@ -28,9 +28,9 @@ impl Statement {
             | Statement::Writer(_)
             | Statement::Begin(_)
             | Statement::Barrier => {}
-            Statement::Let(_, expr) | Statement::Check { index: expr, .. } => {
-                all(&[Use::Expr(expr)])
-            }
+            Statement::Let(_, expr)
+            | Statement::IfAny(expr, _)
+            | Statement::Check { index: expr, .. } => all(&[Use::Expr(expr)]),
             Statement::Define(_, index) | Statement::Partial(index, _) => all(&[Use::Index(index)]),
             Statement::Feed { into, element, position, .. } => {
                 all(&[Use::Variable(*into), Use::Expr(element), Use::Index(position)])
@@ -80,7 +80,7 @@ impl Statement {
     pub(super) fn bodies(&self) -> [&[Statement]; 2] {
         use Statement::*;
         match self {
-            Loop { body, .. } | When(_, body) | Partial(_, body) => [body, &[]],
+            Loop { body, .. } | When(_, body) | IfAny(_, body) | Partial(_, body) => [body, &[]],
             Vectors(vectors) => [&vectors.whole, &vectors.tail],
             Let(..)
             | Define(..)

@@ -98,6 +98,9 @@ impl Kernel {
                     let divergent = scope.divergent || !conditions.is_empty();
                     self.verify_block(body, Scope { divergent, ..scope }, declared)?;
                 }
+                IfAny(_, body) => {
+                    self.verify_block(body, Scope { divergent: true, ..scope }, declared)?
+                }
                 Partial(_, body) => {
                     self.verify_block(body, Scope { partial: true, ..scope }, declared)?
                 }
@@ -163,6 +166,7 @@ impl Kernel {
             | Loop { .. }
             | Vectors(_)
             | When(..)
+            | IfAny(..)
             | Partial(..) => Ok(()),
         }
     }

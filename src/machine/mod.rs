@@ -4,7 +4,7 @@ mod cost;
 mod dice;
 
 use kfuse_ir::DType;
-use kfuse_ir::op::LANES;
+use kfuse_ir::op::{LANES, Reducer};
 
 pub(crate) use cost::op_cost;
 pub(crate) use dice::Dice;
@@ -98,9 +98,31 @@ impl Machine {
         }
     }
 
-    /// Up to how many columns are too few for a vector, so that vectors run down each.
-    pub fn few_columns(&self, dtype: DType) -> i64 {
+    /// Whether only a loop of some length runs well, as its iterations are a vector's lanes.
+    pub fn needs_long_runs(&self) -> bool {
         match self.family {
+            Family::Cpu => true,
+            Family::Gpu => false,
+        }
+    }
+
+    /// Whether strips of columns, each with all its rows, keep the device busy and fit its cache.
+    pub fn suits_strips(&self, rows: f64, row_bytes: f64, matrices: f64) -> bool {
+        match self.family {
+            Family::Cpu => {
+                rows <= 512.0
+                    && row_bytes >= 512.0
+                    && matrices * row_bytes >= 2048.0 * self.work_items as f64
+            }
+            Family::Gpu => false,
+        }
+    }
+
+    /// Up to how many columns are too few for a vector, so that vectors run down each.
+    pub fn few_columns(&self, reducer: Reducer, dtype: DType) -> i64 {
+        match self.family {
+            // Positions are not sought a block of rows at a time, so this is their one way to all cores.
+            Family::Cpu if reducer.is_arg() => 24,
             Family::Cpu => {
                 SHUFFLED_STRIDE.min(self.lanes as i64 / 2).min(24 / dtype.bytes() as i64)
             }

@@ -16,6 +16,7 @@ kernel void k0_y(
     for (long i0 = first; i0 < last; i0++) {
         sum_f32x16_along_slots4 d_sum_state_1;
         sum_f32x16_along_slots4_begin(&d_sum_state_1);
+        #pragma unroll 4
         for (long i1 = 0; i1 + 16 <= 768; i1 += 16) {
             const float16 x_1 = read_global_float16(&in_x[i0 * 768 + i1]);
             const float16 residual_1 = read_global_float16(&in_residual[i0 * 768 + i1]);
@@ -28,6 +29,7 @@ kernel void k0_y(
         sum_f32x16_along_slots4 y_sum_state_1;
         sum_f32x16_along_slots4_begin(&y_sum_state_1);
         float d_row_1[768] __attribute__((aligned(128)));
+        #pragma unroll 4
         for (long i1 = 0; i1 + 16 <= 768; i1 += 16) {
             const float16 x_2 = read_global_float16(&in_x[i0 * 768 + i1]);
             const float16 residual_2 = read_global_float16(&in_residual[i0 * 768 + i1]);

@@ -311,7 +311,7 @@ def _arguments(items: Iterable[Any]) -> list[Any]:
         if kind is Tracer:
             item = item.value
         elif kind is Number:
-            item = item.pin() if item.dim is None else item.dim
+            item = _arguments([item.pin()])[0] if item.dim is None else item.dim
         elif kind is slice:
             item = slice(*_arguments((item.start, item.stop, item.step)))
         elif isinstance(item, (list, tuple)):

@@ -16,8 +16,8 @@ use crate::index::Bounds;
 const LARGE: f64 = (1 << 17) as f64;
 /// So many elements side by side make a run that is worth reading.
 const RUN: f64 = 16.0;
-/// A reduction over this few elements is transposed as it goes.
-const SHORT: f64 = 256.0;
+/// This few elements are transposed as they are read.
+const SHORT: f64 = 512.0;
 
 /// Where the largest tensor that a value comes from has that value's elements.
 #[derive(Clone, Default)]
@@ -125,21 +125,27 @@ impl Rewriter<'_> {
     }
 
     /// The order of a tensor's axes in memory, if reading it in their own would be slow.
-    fn awkward_order(&self, id: ValueId) -> Option<Vec<usize>> {
+    pub(super) fn awkward_order(&self, id: ValueId) -> Option<Vec<usize>> {
         let layout = self.layouts[id].as_ref().filter(|_| !self.flow.laid_out.contains(&id))?;
         let order = layout.order();
         let shared = order.iter().enumerate().rposition(|(place, &axis)| place != axis);
         let is_short = shared.is_some_and(|place| self.elements(id, &order[place + 1..]) < RUN);
-        // Elements that are read many times come from the cache.
-        let repeats = self.elements(id, &order) > 2.0 * layout.elements;
-        (self.machine.fuse && !repeats && (is_short || layout.mixed)).then_some(order)
+        (self.is_large(id) && (is_short || layout.mixed)).then_some(order)
     }
 
     fn elements(&self, id: ValueId, axes: &[usize]) -> f64 {
         self.bounds.elements(axes.iter().map(|&axis| &self.flow[id].shape[axis]))
     }
 
-    /// Has a tensor stored in the order of its axes, if it lies in an awkward one.
+    /// Whether a tensor is large, and has no more elements than what it comes from.
+    pub(super) fn is_large(&self, id: ValueId) -> bool {
+        let elements = self.bounds.elements(self.flow[id].shape.iter());
+        // Elements that are read many times come from the cache.
+        self.machine.fuse
+            && self.layouts[id].as_ref().is_some_and(|layout| elements <= 2.0 * layout.elements)
+    }
+
+    /// Has a tensor stored in the order of its axes, before any cast that widens it.
     pub(super) fn lay_out(&mut self, id: ValueId) {
         let mut narrowest = id;
         while let Value { step: Step::Op(Op::Map(MapOp::Cast)), args, dtype, .. } =
@@ -148,11 +154,12 @@ impl Rewriter<'_> {
         {
             narrowest = args[0];
         }
-        let bytes = self.bounds.typical(&self.flow[narrowest].bytes());
-        if self.awkward_order(narrowest).is_some() && bytes <= self.machine.allocation_bytes as f64
+        if self.bounds.typical(&self.flow[narrowest].bytes())
+            <= self.machine.allocation_bytes as f64
         {
             self.flow.laid_out.insert(narrowest);
             self.layouts[id] = self.row_major(&self.flow[id].shape);
+            self.runs[id] = self.bounds.elements(self.flow[id].shape.iter());
         }
     }
 
@@ -166,15 +173,21 @@ impl Rewriter<'_> {
         dtype: DType,
         spreads: bool,
     ) -> Option<ValueId> {
-        let mut order = self.awkward_order(operand)?;
-        let (fastest, is_reduced) = (*order.last()?, |axis: &usize| reduce.axes.contains(axis));
+        let physical = self.awkward_order(operand)?;
+        let (mut order, is_reduced) = (physical.clone(), |axis: &usize| reduce.axes.contains(axis));
         if reduce.reducer.is_arg() || reduce.reducer.is_ordered(dtype) {
             let places = order.iter_mut().filter(|axis| is_reduced(axis));
             places.zip(&reduce.axes).for_each(|(place, &axis)| *place = axis);
         }
-        let faster = order.rsplit(|&axis| axis == fastest).next()?;
-        let is_mixed = self.layouts[operand].as_ref()?.mixed;
-        if spreads || is_mixed || self.elements(operand, faster) > SHORT {
+        let differs = |place: &usize| order[*place] != physical[*place];
+        let is_scattered = (0..order.len())
+            .find(differs)
+            .zip((0..order.len()).rfind(differs))
+            .is_some_and(|(first, last)| {
+                self.elements(operand, &order[first..]) > SHORT
+                    && self.elements(operand, &order[last + 1..]) < RUN
+            });
+        if spreads || is_scattered || self.layouts[operand].as_ref()?.mixed {
             self.lay_out(operand);
             return None;
         }

@@ -5,7 +5,9 @@
 mod gathers;
 mod layout;
 mod product;
+mod runs;
 mod split;
+mod update;
 
 use std::sync::Arc;
 
@@ -13,7 +15,7 @@ use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
 use kfuse_ir::interpreter::apply;
 use kfuse_ir::math::{Exponent, Function};
-use kfuse_ir::op::{MapOp, Op, Reduce, View};
+use kfuse_ir::op::{MapOp, Op, Reduce, Reducer, View};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim, Graph};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,6 +35,7 @@ struct Rewriter<'a> {
     pub packs: &'a Packs,
     known: FxHashMap<Value, ValueId>,
     layouts: SecondaryMap<ValueId, Option<Layout>>,
+    runs: SecondaryMap<ValueId, f64>,
     /// See [`layout::spreads`].
     spreads: SecondaryMap<NodeId, f64>,
     origin: NodeId,
@@ -47,6 +50,7 @@ pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine, packs: 
         packs,
         known: FxHashMap::default(),
         layouts: SecondaryMap::new(),
+        runs: SecondaryMap::new(),
         spreads: layout::spreads(body, bounds),
         origin: NodeId::from_u32(0),
     };
@@ -107,6 +111,7 @@ impl Rewriter<'_> {
         }
         let id = self.flow.push(value.clone(), (self.origin, false));
         self.layouts[id] = self.layout_of(&value);
+        self.runs[id] = self.run_of(&value);
         self.known.insert(value, id);
         id
     }
@@ -161,6 +166,10 @@ impl Rewriter<'_> {
             {
                 self.op(Op::Map(MapOp::PowBy(exponent)), &args[..1], dtype, shape)
             }
+            Op::Map(MapOp::Where) => {
+                self.compute_part_ahead(args[0], args[1], args[2]);
+                self.op(op, &args, dtype, shape)
+            }
             Op::Reduce(reduce) if args.is_empty() => {
                 self.constant(reduce.reducer.of_nothing(dtype), &shape)
             }
@@ -172,6 +181,16 @@ impl Rewriter<'_> {
                 } else {
                     self.reshape(args[0], shape)
                 }
+            }
+            Op::Reduce(reduce) if let Some(narrow) = self.narrow_terms(reduce, args[0]) => {
+                let terms = self.op(
+                    Op::Map(MapOp::Cast),
+                    &[narrow],
+                    DType::I32,
+                    self.flow[narrow].shape.clone(),
+                );
+                let total = self.node(op, vec![terms], DType::I32, shape.clone());
+                self.op(Op::Map(MapOp::Cast), &[total], dtype, shape)
             }
             Op::Reduce(reduce) => {
                 let elements = self.bounds.elements(self.flow[args[0]].shape.iter());
@@ -185,7 +204,9 @@ impl Rewriter<'_> {
             Op::Matmul => self.product(args[0], args[1], shape),
             Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
             Op::Scan(..) => {
-                self.lay_out(args[0]);
+                if self.awkward_order(args[0]).is_some() {
+                    self.lay_out(args[0]);
+                }
                 self.op(op, &args, dtype, shape)
             }
             Op::Concat(axis) => {
@@ -207,6 +228,22 @@ impl Rewriter<'_> {
         }
     }
 
+    /// The narrow integers whose sum in 64 bits this is, if it cannot leave 32.
+    fn narrow_terms(&self, reduce: &Reduce, operand: ValueId) -> Option<ValueId> {
+        let Value { step: Step::Op(Op::Map(MapOp::Cast)), args, dtype, shape } =
+            &self.flow[operand]
+        else {
+            return None;
+        };
+        let narrow = self.flow[args[0]].dtype;
+        let bits = if narrow == DType::Bool { 1 } else { 8 * narrow.bytes() };
+        let count = self.bounds.most(&Dim::product(reduce.axes.iter().map(|&axis| &shape[axis])));
+        let is_wide_sum =
+            reduce.reducer == Reducer::Sum && dtype.is_integer() && dtype.bytes() == 8;
+        (is_wide_sum && !narrow.is_float() && bits <= 16 && count < 1 << (31 - bits))
+            .then_some(args[0])
+    }
+
     fn reduce(
         &mut self,
         reduce: &Reduce,
@@ -214,6 +251,12 @@ impl Rewriter<'_> {
         dtype: DType,
         shape: Arc<[Dim]>,
     ) -> ValueId {
+        if self.machine.needs_long_runs()
+            && self.is_large(operand)
+            && self.is_choppy(reduce, operand)
+        {
+            self.lay_out(operand);
+        }
         match self.split(reduce, operand) {
             Some(split) => self.reshape(split, shape),
             None => self.op(Op::Reduce(reduce.clone()), &[operand], dtype, shape),

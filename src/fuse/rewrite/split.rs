@@ -40,8 +40,8 @@ impl Rewriter<'_> {
                 .collect()
         };
         let mut boundary = first_column(&shape, axes);
-        let few =
-            self.bounds.most(&Dim::product(&shape[boundary..])) <= self.machine.few_columns(dtype);
+        let few = self.bounds.most(&Dim::product(&shape[boundary..]))
+            <= self.machine.few_columns(reducer, dtype);
         let is_long = self.bounds.elements(axes.iter().map(|&axis| &shape[axis])) >= BLOCK as f64;
         let is_skinny = boundary < shape.len() && self.machine.dice.choose(few && is_long, 8);
         let width = self.bounds.elements(&shape[boundary..]);
@@ -68,7 +68,10 @@ impl Rewriter<'_> {
             if reducer.is_arg() || bytes > self.machine.private_bytes * 2 / 3 {
                 return None;
             }
-            (Some(classes), length >= 256.0 && length * width >= LONG)
+            let (row_bytes, matrices) =
+                (width * dtype.bytes() as f64, self.bounds.elements(&outer));
+            let is_long = length >= 256.0 && length * width >= LONG;
+            (Some(classes), is_long && !self.machine.suits_strips(length, row_bytes, matrices))
         };
         if !self.machine.dice.choose(pays, 3) || !count.ceil_div(BLOCK as i64).is_tame() {
             return None;

@@ -39,6 +39,7 @@ impl Reduction {
         // Lanes that stay empty change nothing, so a short row needs fewer.
         let slots = (self.most.min(LANES).next_power_of_two() / step).max(1);
         let (depth, room) = (self.depth(BLOCK), self.most.min(BLOCK).next_power_of_two());
+        let is_narrow = self.dtype.is_integer() && self.dtype.bytes() < 4;
         match self.is_ordered() {
             true if misaligned => Algorithm::Staged { slots, depth, room },
             true if step == 1 && self.is_exact && self.most <= LANES => {
@@ -49,6 +50,11 @@ impl Reduction {
                 Algorithm::Position { wide: self.most > i32::MAX as usize }
             }
             false if self.dtype.is_float() => Algorithm::Extreme,
+            false
+                if step > 1 && is_narrow && matches!(self.reducer, Reducer::Max | Reducer::Min) =>
+            {
+                Algorithm::Narrow
+            }
             false => Algorithm::AnyOrder,
         }
     }

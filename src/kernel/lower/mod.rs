@@ -14,6 +14,7 @@ mod writer;
 
 use std::collections::BTreeSet;
 
+use kfuse_ir::op::MapOp;
 use kfuse_ir::{DType, MAX_ELEMENTS};
 use rustc_hash::FxHashMap;
 
@@ -182,7 +183,13 @@ impl<'a> Lowering<'a> {
             Item::End(id) => self.finish(*id, out),
             Item::Store { mode: StoreMode::Skipped, .. } => {}
             Item::Store { value, inst, offset, mode } => {
-                let store = self.store(*value, *inst, offset, *mode);
+                let mut store = self.store(*value, *inst, offset, *mode);
+                if *mode == StoreMode::Conditional {
+                    let conditions = self.tree.changes(*value, *inst, offset).into_iter();
+                    let either = |a, b| Expr::map(MapOp::Or, DType::Bool, vec![a, b]);
+                    let any = conditions.map(|id| self.value(id)).reduce(either);
+                    store = Statement::IfAny(any.expect("it has a condition"), vec![store]);
+                }
                 out.extend(self.guarded(store));
             }
             Item::Prefetch { value, offset, row } => {

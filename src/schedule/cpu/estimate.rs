@@ -81,7 +81,7 @@ impl Estimate<'_> {
                 Some(stride) if loads && !partial && stride.abs() <= SHUFFLED_STRIDE => {
                     (1.5 * stride.abs() as f64).min(1.25 * width)
                 }
-                _ => 1.25 * width * self.scatter(&stride),
+                _ => 1.25 * width * self.scatter(&stride).powi(2),
             }
         };
         match item {

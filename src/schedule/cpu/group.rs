@@ -1,5 +1,6 @@
 //! Finds the long vector loops that do so little that their own counting would show.
 
+use crate::flow::Flow;
 use crate::machine::op_cost;
 use crate::schedule::tree::each_loop;
 use crate::schedule::{Item, LoopTree, Operation, StoreMode};
@@ -10,7 +11,7 @@ const GROUP: usize = 4;
 const LIGHT: f64 = 12.0;
 const LONG: f64 = 16.0;
 
-pub(super) fn group_light_loops(tree: &mut LoopTree) {
+pub(super) fn group_light_loops(tree: &mut LoopTree, flow: &Flow) {
     let insts = &tree.schedule.insts;
     each_loop(&mut tree.body, &mut |inner| {
         let (mut work, mut gains) = (0.0, false);
@@ -47,6 +48,10 @@ pub(super) fn group_light_loops(tree: &mut LoopTree) {
         if gains && is_long && work <= LIGHT && !inner.unrolled {
             // Its tail is short code too, and spares each vector a comparison.
             (inner.grouped, inner.overlaps) = (GROUP, false);
+            // Asking for each line four times would cost more than it brings.
+            inner.body.retain(|item| {
+                !matches!(item, Item::Prefetch { value, row: None, .. } if flow[*value].dtype.bytes() == 1)
+            });
         }
     });
 }

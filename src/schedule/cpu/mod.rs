@@ -32,7 +32,7 @@ pub(super) const PASSES: Passes = Passes {
     ],
 };
 
-fn unroll_loops(tree: &mut LoopTree, _: &Context) {
+fn unroll_loops(tree: &mut LoopTree, cx: &Context) {
     unroll::unroll(tree, |_| unroll::ITEMS);
-    group::group_light_loops(tree);
+    group::group_light_loops(tree, cx.flow);
 }

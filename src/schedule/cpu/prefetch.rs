@@ -108,13 +108,20 @@ impl Prefetcher<'_> {
                 && offset.stride(columns)?.is(1)
                 && space.bounds.typical(&self.flow[value].bytes()) >= LARGE_BYTES;
             let run = (width * self.flow[value].dtype.bytes()) as f64;
-            let steps = (4.0 * self.distance / run).ceil().min(16.0) as i64;
+            let steps = (16.0 * self.distance / run).ceil().min(32.0) as i64;
             let at = space.min(at.clone() + steps, self.flow[*indices].count() - 1);
             let row = Some(Gathered { indices: *indices, at, stride: offset.stride(*var)? });
             let offset = space.substitute(offset, *var, &Index::default());
-            (suits && run <= 64.0 * self.distance).then_some(Item::Prefetch { value, offset, row })
+            // A row that is not aligned reaches into one more line, which matters if it is short.
+            let ends = [0, 15].into_iter().take(if run <= self.distance { 2 } else { 1 });
+            let hint = move |lane: i64| Item::Prefetch {
+                value,
+                offset: offset.clone() + lane,
+                row: row.clone(),
+            };
+            (suits && run <= 64.0 * self.distance).then(|| ends.map(hint))
         };
-        let hints: Vec<Item> = items.iter().filter_map(hint).take(MOST_RUNS).collect();
+        let hints: Vec<Item> = items.iter().filter_map(hint).take(MOST_RUNS).flatten().collect();
         items.extend(hints);
         loops_mut(items).for_each(|inner| self.gathered_rows(&mut inner.body, columns, width));
     }

@@ -15,6 +15,8 @@ const STREAMS: f64 = 8.0;
 /// A buffer smaller than this stays in a near cache, and rows nearer than this are one run.
 const LARGE_BYTES: f64 = (256 << 10) as f64;
 const FAR_BYTES: f64 = 128.0;
+/// Lanes up to this many elements apart still take one run together.
+const NEAR: f64 = 16.0;
 /// The run that a strip should take from each row.
 const RUN_BYTES: usize = 4096;
 /// The room for what the segments of one kernel's strips carry.
@@ -49,10 +51,10 @@ impl Strip<'_> {
             .count();
         if let Some(bytes) = bytes.filter(|_| columns.body.iter().any(Item::encloses_strip)) {
             let most =
-                if passes > 1 { (REREAD_BYTES / rows).max(512.0) as usize } else { usize::MAX };
+                if passes > 1 { (REREAD_BYTES / rows).max(1024.0) as usize } else { usize::MAX };
             let run = self.cx.machine.knobs.scale(Knob::Tile, RUN_BYTES).min(most);
             let needed = (columns.trips / columns.lanes as f64).ceil() as usize;
-            let wanted = (run / narrowest.min(8) / columns.lanes).min(needed);
+            let wanted = (run / narrowest / columns.lanes).min(needed);
             let widest = self.cx.machine.dice.pick(wanted, &[2, 3, 8]).min(*room / bytes.max(1));
             // Strips of equal width leave no narrow one at the end.
             columns.strip = needed.div_ceil(needed.div_ceil(widest.max(1)).max(1)).max(1);
@@ -64,7 +66,7 @@ impl Strip<'_> {
     }
 
     /// Marks the loops that should run outside the strip, and returns how many rows the items
-    /// reach. `narrowest` gets the bytes of the smallest element in those rows.
+    /// reach. `narrowest` gets the fewest bytes that a lane takes of such a row.
     fn mark(&self, items: &mut [Item], narrowest: &mut usize) -> f64 {
         loops_mut(items).fold(1.0, |most, inner| {
             let (within, bytes) = (self.mark(&mut inner.body, narrowest), self.far_element(inner));
@@ -76,7 +78,7 @@ impl Strip<'_> {
         })
     }
 
-    /// The bytes of the smallest element that the loop moves on to another row for, if it does.
+    /// The fewest bytes that a lane takes of a row, if the loop moves on to other rows.
     fn far_element(&self, inner: &Loop) -> Option<usize> {
         let (schedule, mut gathered, mut sizes) =
             (&self.tree.schedule, VarSet::default(), Vec::new());
@@ -92,12 +94,11 @@ impl Strip<'_> {
             let Some((value, offset)) = item.access(schedule) else { return };
             let (value, vars) = (&self.cx.flow[value], offset.vars());
             let bytes = value.dtype.bytes();
-            let is_along =
-                vars.contains(self.var) && size(offset, self.var).is_some_and(|s| s <= 2.0);
+            let apart = size(offset, self.var).filter(|apart| (1.0..=NEAR).contains(apart));
             let is_far = size(offset, inner.var).is_none_or(|row| row * bytes as f64 >= FAR_BYTES)
                 || !(vars & gathered).is_empty();
-            if is_along && is_far && bounds.typical(&value.bytes()) >= LARGE_BYTES {
-                sizes.push(bytes);
+            if is_far && bounds.typical(&value.bytes()) >= LARGE_BYTES {
+                sizes.extend(apart.map(|apart| bytes * apart as usize));
             }
         });
         sizes.into_iter().min()

@@ -154,8 +154,13 @@ impl Chooser<'_> {
         for item in &inner.body {
             if let Item::Feed { into, .. } = item {
                 let op = &insts[*into].op;
-                allowed &=
-                    matches!(op, Operation::Reduce { pairs: false, .. } | Operation::Fill { .. });
+                // Pairs are folded within a vector, so vectors must begin at multiples of their lanes.
+                let is_whole = inner.start == 0.into()
+                    && inner.end == self.schedule.space.extent(inner.var).into();
+                allowed &= matches!(
+                    op,
+                    Operation::Reduce { pairs: false, .. } | Operation::Fill { .. }
+                ) || matches!(op, Operation::Reduce { vars, .. } if is_whole && vars.len() == 1);
             }
             // Elements must arrive in order, so only the innermost loop that feeds may be a vector.
             walk(item.as_loop().map_or(&[], |deeper| &deeper.body), &mut |item| {

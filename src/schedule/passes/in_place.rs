@@ -4,6 +4,7 @@
 
 use kfuse_ir::Dim;
 use kfuse_ir::op::MapOp;
+use rustc_hash::FxHashSet;
 
 use crate::flow::ValueId;
 use crate::index::Index;
@@ -24,14 +25,56 @@ pub(crate) fn write_in_place(tree: &mut LoopTree, cx: &Context) {
                 {
                     if is_unchanged(&tree.schedule, *inst, input, offset) {
                         *mode = StoreMode::Skipped;
+                    } else if !changes(&tree.schedule, *inst, input, offset).is_empty() {
+                        *mode = StoreMode::Conditional;
                     } else if is_read {
                         // The load has just put the line in the cache.
                         *mode = StoreMode::Cached;
                     }
                 }
             });
+            drop_idle_hints(&mut tree.body);
         }
     }
+}
+
+/// A loop that stores nothing, or little, must not fetch what it passes over.
+fn drop_idle_hints(items: &mut [Item]) {
+    each_loop(items, &mut |inner| {
+        let is_idle = |item: &Item| match item {
+            Item::Store { mode, .. } => matches!(mode, StoreMode::Skipped | StoreMode::Conditional),
+            Item::Compute(_) | Item::Prefetch { .. } => true,
+            Item::Begin(_) | Item::Feed { .. } | Item::End(_) | Item::Loop(_) => false,
+        };
+        if inner.body.iter().all(is_idle) {
+            inner.body.retain(|item| !matches!(item, Item::Prefetch { .. }));
+        }
+    });
+}
+
+/// The conditions under which an instance is not the input's element at `offset`, if they follow
+/// from the position and from scalars. Otherwise none.
+pub(crate) fn changes(
+    schedule: &Schedule,
+    mut id: Inst,
+    input: ValueId,
+    offset: &Index,
+) -> Vec<Inst> {
+    let (insts, mut conditions) = (&schedule.insts, Vec::new());
+    while let (Operation::Map(MapOp::Where), &[condition, _, no]) =
+        (&insts[id].op, &insts[id].args[..])
+    {
+        conditions.push(condition);
+        id = no;
+    }
+    let (mut stack, mut seen) = (conditions.clone(), FxHashSet::default());
+    let mut suits = insts[id].op == Operation::Load(input, offset.clone());
+    while let Some(id) = stack.pop().filter(|_| suits) {
+        // A mask in memory would make the branch a guess.
+        suits = !matches!(&insts[id].op, Operation::Load(_, at) if at.as_dim().is_none());
+        stack.extend(insts[id].args.iter().filter(|&&arg| seen.insert(arg)));
+    }
+    if suits { conditions } else { Vec::new() }
 }
 
 /// Whether an instance is the input's element at `offset`, perhaps through choices whose condition

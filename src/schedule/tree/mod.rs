@@ -15,6 +15,7 @@ pub(crate) use distribution::{Assignment, CooperativeLoop, Distribution, Share, 
 pub(crate) use segments::segments;
 pub(crate) use spans::{Span, Spans};
 
+use super::passes::in_place;
 use super::{Free, Operation, Schedule};
 use crate::flow::ValueId;
 use crate::index::{Index, Var};
@@ -80,6 +81,8 @@ pub(crate) enum StoreMode {
     Buffered,
     /// Written in place, the element is there already.
     Skipped,
+    /// Written in place, and only where one of [`LoopTree::changes`] holds.
+    Conditional,
 }
 
 #[derive(Clone)]
@@ -108,6 +111,12 @@ pub(crate) struct Loop {
 impl LoopTree {
     pub fn share(&self) -> Option<&Share> {
         if let Distribution::Ranges(share) = &self.distribution { Some(share) } else { None }
+    }
+
+    /// The conditions of a [`StoreMode::Conditional`] store.
+    pub fn changes(&self, output: ValueId, inst: Inst, offset: &Index) -> Vec<Inst> {
+        let inputs = self.in_place.iter().filter(|pair| pair.1 == output);
+        inputs.flat_map(|pair| in_place::changes(&self.schedule, inst, pair.0, offset)).collect()
     }
 
     pub fn work_groups(&self) -> Option<&WorkGroupPlan> {

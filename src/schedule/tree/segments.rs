@@ -1,7 +1,7 @@
 //! In a strip, the loops down the rows run outside the loop over its vectors. What lies between
 //! them is a segment, which has a vector loop of its own.
 
-use super::{Item, LoopTree, walk};
+use super::{Item, LoopTree, StoreMode, walk};
 use crate::index::Var;
 use crate::region::Inst;
 use crate::schedule::Operation;
@@ -33,7 +33,12 @@ impl LoopTree {
                 fed.push(*into);
                 read.push(*inst);
             }
-            Item::Store { inst, .. } => read.push(*inst),
+            Item::Store { value, inst, offset, mode } => {
+                read.push(*inst);
+                if *mode == StoreMode::Conditional {
+                    read.extend(self.changes(*value, *inst, offset));
+                }
+            }
             Item::Begin(_) | Item::End(_) | Item::Prefetch { .. } | Item::Loop(_) => {}
         });
         let mut carried = Carried::default();

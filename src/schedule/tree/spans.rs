@@ -189,12 +189,13 @@ impl Spans<'_> {
         })
     }
 
-    /// The buffer and the offset, unless each lane gathers from a place of its own.
+    /// The buffer and the offset, unless each lane gathers from a place of its own or may store nothing.
     fn target<'a>(&'a self, item: &'a Item) -> Option<(ValueId, &'a Index)> {
         let varies = |check: &Inst| self.free[*check].contains(self.across);
         let gathers =
             matches!(item, Item::Compute(id) if self.schedule.insts[*id].args.iter().any(varies));
-        item.access(self.schedule).filter(|_| !gathers)
+        let is_conditional = matches!(item, Item::Store { mode: StoreMode::Conditional, .. });
+        item.access(self.schedule).filter(|_| !gathers && !is_conditional)
     }
 
     /// The first and the last value of a variable, over all parts of its loop.

@@ -38,6 +38,7 @@ impl LoopTree {
                     StoreMode::Cached => "store",
                     StoreMode::Streamed => "stream",
                     StoreMode::Buffered => "buffer",
+                    StoreMode::Conditional => "update",
                     StoreMode::Skipped => "skip",
                 };
                 format!("{verb} {}[{offset}] = {inst}", labels.value(*value))

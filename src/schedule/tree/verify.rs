@@ -121,10 +121,15 @@ impl LoopTree {
                         || format!("a store of {value} is skipped that would change it"),
                     )?;
                     require(
+                        *mode != StoreMode::Conditional
+                            || !self.changes(*value, *inst, offset).is_empty(),
+                        || format!("a store of {value} has no condition"),
+                    )?;
+                    require(
                         match mode {
                             StoreMode::Streamed => scope.in_vector && self.streams.is_some(),
                             StoreMode::Buffered => self.streams.is_some(),
-                            StoreMode::Cached | StoreMode::Skipped => true,
+                            StoreMode::Cached | StoreMode::Skipped | StoreMode::Conditional => true,
                         },
                         || format!("{value} cannot be streamed there"),
                     )?;

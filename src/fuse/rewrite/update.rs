@@ -1,0 +1,64 @@
+//! Computes the new part of an update ahead, where it reads the input that is updated. The update
+//! then reads each element only where it stores it, and so can be done in place.
+
+use kfuse_ir::op::{MapOp, Op, View};
+use rustc_hash::FxHashSet;
+
+use super::Rewriter;
+use crate::flow::{Step, ValueId};
+
+/// A part with more than this share of the elements gains nothing by it.
+const SMALL: f64 = 0.25;
+/// How many values are looked at before giving up.
+const SEARCH: usize = 256;
+
+impl Rewriter<'_> {
+    /// For `where(inside, placed, old)`.
+    pub(super) fn compute_part_ahead(&mut self, inside: ValueId, placed: ValueId, old: ValueId) {
+        let (flow, elements) =
+            (&self.flow, |id: ValueId| self.bounds.elements(self.flow[id].shape.iter()));
+        let earlier = |&id: &ValueId| {
+            (flow[id].step == Step::Op(Op::Map(MapOp::Where))).then(|| flow[id].args[2])
+        };
+        let input = std::iter::successors(Some(old), earlier).take(SEARCH).last().unwrap_or(old);
+        if !matches!(flow[input].step, Step::Op(Op::Input(_))) || !self.is_large(input) {
+            return;
+        }
+        let is_small = |id: ValueId| elements(id) <= SMALL * elements(input);
+        // A part is placed by padding it with constants, and by views and gathers of that.
+        let within = |&id: &ValueId| {
+            let value = &flow[id];
+            if let Step::Op(Op::Concat(_)) = value.step {
+                let mut parts = value.args.iter().filter(|&&part| !self.is_constant(part));
+                return parts.next().copied().filter(|_| parts.next().is_none());
+            }
+            let places = value.is_view() || matches!(value.step, Step::Op(Op::Gather(..)));
+            (places && !is_small(id)).then(|| value.args[0])
+        };
+        let part = std::iter::successors(Some(placed), within).last().unwrap_or(placed);
+        let is_mask = |id: ValueId| flow[id].is_given() && elements(id) > 1.0;
+        if is_small(part) && self.reads(part, |id| id == input) && !self.reads(inside, is_mask) {
+            self.flow.laid_out.insert(part);
+        }
+    }
+
+    fn is_constant(&self, id: ValueId) -> bool {
+        let value = &self.flow[id];
+        value.is_generated()
+            || (value.step == Step::Op(Op::View(View::Broadcast))
+                && self.flow[value.args[0]].is_generated())
+    }
+
+    /// Whether computing a value may need one that is `wanted`.
+    fn reads(&self, id: ValueId, wanted: impl Fn(ValueId) -> bool) -> bool {
+        let (mut stack, mut seen) = (vec![id], FxHashSet::default());
+        while let Some(id) = stack.pop() {
+            if wanted(id) || seen.len() == SEARCH {
+                return true;
+            } else if seen.insert(id) {
+                stack.extend(&self.flow[id].args);
+            }
+        }
+        false
+    }
+}
