@@ -59,9 +59,15 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}
 }
 {% endcomponent %}
 
+{# On a CPU, volatile keeps the compiler from its gather instructions, which are slower than loads. #}
 {% component gather(name, lanes, space, E, X, aligned, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}{{ lanes }} at) {
-    return ({{ E }}{{ lanes }})(from[at.s0]{% for lane in range(start=1, end=lanes) %}, from[at.s{{ "0123456789abcdef"[lane] }}]{% endfor %});
+#ifdef KF_CLANG_CPU
+    {{ space }} const volatile {{ E }} *each = from;
+#else
+    {{ space }} const {{ E }} *each = from;
+#endif
+    return ({{ E }}{{ lanes }})(each[at.s0]{% for lane in range(start=1, end=lanes) %}, each[at.s{{ "0123456789abcdef"[lane] }}]{% endfor %});
 }
 {% endcomponent %}
 

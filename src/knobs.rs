@@ -31,7 +31,7 @@ knobs! {
     /// The work-items for each core. With a few, one slow core holds up little.
     Shares "shares" Cpu [4, 1, 16];
     /// How many bytes ahead to prefetch.
-    Prefetch "prefetch" Cpu [1024, 0, 512, 4096];
+    Prefetch "prefetch" Cpu [4096, 0, 1024, 16384];
     /// Whether large outputs are stored past the cache: 0 never, 1 by size, 2 always.
     Stream "stream" Cpu [1, 0, 2];
     /// The elements in a vector, with 0 for what suits the device and the types.

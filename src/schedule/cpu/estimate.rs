@@ -5,15 +5,18 @@ use kfuse_ir::op::MapOp;
 
 use crate::flow::Flow;
 use crate::index::{Index, Var};
-use crate::machine::{SHUFFLED_STRIDE, op_cost};
+use crate::machine::{LINE, SHUFFLED_STRIDE, op_cost};
 use crate::region::Inst;
-use crate::schedule::{Free, Item, Operation, Schedule, Span, Spans};
+use crate::schedule::{Free, Item, Loop, Operation, Schedule, Span, Spans};
 
 /// A vector's share of transposing a span, and what any span costs.
 const TRANSPOSE: f64 = 3.0;
 const SPAN: f64 = 8.0;
 /// Lanes this many elements apart lie in different pages.
 const FAR: f64 = 1024.0;
+/// What a line from memory costs, and how many bytes stay in a near cache.
+const MISS: f64 = 12.0;
+const CACHED_BYTES: f64 = (1 << 20) as f64;
 
 pub(super) struct Estimate<'a> {
     pub flow: &'a Flow,
@@ -57,6 +60,20 @@ impl Estimate<'_> {
         cost
     }
 
+    /// What an iteration of an innermost loop pays for the lines that it fetches and uses little of. In a
+    /// long one, they are gone when another pass wants the rest.
+    pub fn waste(&self, inner: &Loop, lanes: usize) -> f64 {
+        let accesses = inner.body.iter().filter_map(|item| item.access(self.schedule));
+        let lines = accesses.filter_map(|(value, offset)| {
+            let bytes = self.flow[value].dtype.bytes() as f64;
+            let apart = self.schedule.space.bounds.distance(&offset.stride(inner.var)?) * bytes;
+            let unused = (apart.min(LINE as f64) - bytes).max(0.0) * lanes as f64;
+            (inner.is_innermost() && apart * inner.trips > CACHED_BYTES)
+                .then_some(unused / LINE as f64)
+        });
+        MISS * lines.sum::<f64>()
+    }
+
     /// How much more an access costs for the distance between its lanes. Each is a run for the
     /// hardware to follow, and those that are whole pages apart share their sets in the cache.
     fn scatter(&self, stride: &Dim) -> f64 {
@@ -71,7 +88,7 @@ impl Estimate<'_> {
             let gathers = checks.iter().any(|&check| self.free[check].contains(var));
             let Some(stride) = index.stride(var).filter(|_| !gathers) else {
                 let is_mostly_whole = loads && !gathers && !partial && index.creeps(var);
-                return if is_mostly_whole { 4.0 } else { 2.0 * width };
+                return if is_mostly_whole { 4.0 } else { 3.0 * width };
             };
             match stride.as_constant() {
                 Some(0) => 1.0,
@@ -104,7 +121,12 @@ impl Estimate<'_> {
                         op_cost(*op, inst.dtype) / 8.0 * width
                     }
                     Operation::Map(op) => op_cost(*op, inst.dtype),
-                    Operation::Scan(..) => 10.0,
+                    Operation::Scan(_, along)
+                        if vector.is_some_and(|vector| vector.var == *along) =>
+                    {
+                        10.0
+                    }
+                    Operation::Scan(..) => 5.0,
                     Operation::Constant(_)
                     | Operation::Index(_)
                     | Operation::Choose(_)

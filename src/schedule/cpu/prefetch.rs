@@ -108,18 +108,18 @@ impl Prefetcher<'_> {
                 && offset.stride(columns)?.is(1)
                 && space.bounds.typical(&self.flow[value].bytes()) >= LARGE_BYTES;
             let run = (width * self.flow[value].dtype.bytes()) as f64;
-            let steps = (16.0 * self.distance / run).ceil().min(32.0) as i64;
+            let steps = (4.0 * self.distance / run).ceil().min(32.0) as i64;
             let at = space.min(at.clone() + steps, self.flow[*indices].count() - 1);
             let row = Some(Gathered { indices: *indices, at, stride: offset.stride(*var)? });
             let offset = space.substitute(offset, *var, &Index::default());
             // A row that is not aligned reaches into one more line, which matters if it is short.
-            let ends = [0, 15].into_iter().take(if run <= self.distance { 2 } else { 1 });
+            let ends = [0, 15].into_iter().take(if run <= 1024.0 { 2 } else { 1 });
             let hint = move |lane: i64| Item::Prefetch {
                 value,
                 offset: offset.clone() + lane,
                 row: row.clone(),
             };
-            (suits && run <= 64.0 * self.distance).then(|| ends.map(hint))
+            (suits && run <= 16.0 * self.distance).then(|| ends.map(hint))
         };
         let hints: Vec<Item> = items.iter().filter_map(hint).take(MOST_RUNS).flatten().collect();
         items.extend(hints);
@@ -174,7 +174,9 @@ impl Prefetcher<'_> {
             {
                 let spread =
                     self.schedule.space.substitute(&offset, var, &(Index::from(var) * rows.lanes));
-                let offset = self.later(&spread, rows.var, 2.0 * rows.lanes as f64);
+                let vector = busiest.trips * (rows.lanes * self.flow[value].dtype.bytes()) as f64;
+                let vectors = (self.distance / vector).ceil().max(2.0);
+                let offset = self.later(&spread, rows.var, vectors * rows.lanes as f64);
                 busiest.body.push(Item::Prefetch { value, offset, row: None });
             }
         }
@@ -192,8 +194,8 @@ impl Prefetcher<'_> {
             let runs = self.runs(&inner.body, columns).into_iter().filter(|run| far(&run.1));
             let hints = runs.take(MOST_RUNS).filter_map(|(value, offset)| {
                 let rows = match inner.encloses_strip {
-                    true => 4.0 * self.distance / (width * self.flow[value].dtype.bytes()) as f64,
-                    false => self.distance / 64.0,
+                    true => 2.0 * self.distance / (width * self.flow[value].dtype.bytes()) as f64,
+                    false => self.distance / 256.0,
                 };
                 let offset = self.later(&offset, inner.var, rows.ceil());
                 (inner.trips > rows).then_some(Item::Prefetch { value, offset, row: None })
@@ -277,10 +279,8 @@ impl Prefetcher<'_> {
         }
         for (level, &(var, trips)) in outer.iter().enumerate().rev() {
             // What a loop does not move is read again from the cache.
-            if pass.start.vars().contains(var) {
-                return along;
-            } else if !offset.vars().contains(var) {
-                return None;
+            if !offset.vars().contains(var) {
+                return along.filter(|_| pass.start.vars().contains(var));
             }
             let stride =
                 offset.stride(var).map(|stride| self.schedule.space.bounds.typical(&stride));

@@ -84,7 +84,8 @@ impl Chooser<'_> {
     }
 
     fn choose_loop(&self, inner: &mut Loop) -> f64 {
-        let plain = inner.trips * (1.0 + self.choose(&mut inner.body));
+        let plain =
+            inner.trips * (1.0 + self.estimate.waste(inner, 1) + self.choose(&mut inner.body));
         let most = self.schedule.space.bounds.most(self.schedule.space.extent(inner.var)) as usize;
         let lanes = self.machine.lanes.min(most.min(16).next_power_of_two());
         let widest = if self.doubled.contains(inner.var) { 16.min(2 * lanes) } else { lanes };
@@ -113,7 +114,8 @@ impl Chooser<'_> {
     fn as_vectors(&self, inner: &Loop, lanes: usize) -> f64 {
         let body = |partial| {
             let vector = Vector { var: inner.var, lanes, partial };
-            1.0 + self.estimate.block(&inner.body, vector, &mut Vec::new())
+            1.0 + self.estimate.waste(inner, lanes)
+                + self.estimate.block(&inner.body, vector, &mut Vec::new())
         };
         // The lanes are folded once, however many loops around this one feed the reduction too.
         let folds = inner.body.iter().filter_map(|item| {
