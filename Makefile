@@ -20,7 +20,7 @@ OCLGRIND_RUNTIME ?= /usr/lib/oclgrind/liboclgrind-rt-icd.so
 OCLGRIND_LLVM ?= 14
 COUNT_LOADS = target/oclgrind/count_loads.so
 
-.PHONY: demo lint lint-python test-drivers accuracy bench cliffs race device
+.PHONY: demo lint lint-python test-drivers accuracy bench cliffs race race-everyday device
 .PHONY: test-plan test-oclgrind gpu-report try-gpu binary test-faults test-install
 
 .DEFAULT_GOAL := test
@@ -71,6 +71,12 @@ race: device
 	python3 -m venv $(PEERS)
 	$(PEERS)/bin/pip install --quiet numpy scipy torch jax tinygrad
 	$(PEERS)/bin/python benches/peers/race.py --kfuse target/release/kfuse $(ARGS)
+
+# Times everyday NumPy under `kfuse.jit` beside NumPy, XLA and PyTorch. Narrow it with ARGS="loops".
+race-everyday:
+	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
+	$(UV_INSTALL) jax
+	$(PYTHON_ENV)/bin/python benches/peers/everyday.py $(ARGS)
 
 # Runs the tests of generated code on the system's driver, on PoCL 7 and on Intel's CPU runtime.
 test-drivers: device

@@ -102,6 +102,13 @@ impl Options {
         Options { scramble: Some(seed), ..self }
     }
 
+    /// Fixes the settings that tuning changes, as in `stream=2 lanes=8`.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn knobs(self, settings: &str) -> Options {
+        self.pinned(Knobs::parse(settings).expect("known settings"))
+    }
+
     /// Edits the source before a [`Program`](crate::Program) builds it.
     #[cfg(feature = "testing")]
     #[doc(hidden)]

@@ -10,11 +10,12 @@ mod common;
 use std::fs;
 use std::path::Path;
 
-use common::{TARGETS, compare, device, element, options, run};
+use common::{TARGETS, agree, compare, device, element, options, run};
 use kfuse::{
     Builder, Cache, DType, ErrorKind, Graph, Inputs, Outputs, Plan, Program, Target, Tensor,
     TensorView, interpret,
 };
+use kfuse_ir::scalar::Scalar;
 
 /// The expression for a value of a type and shape such as `f32[2, 3]`.
 fn typed(signature: &str, value: &str) -> String {
@@ -284,4 +285,38 @@ fn a_program_runs_again_after_an_index_out_of_range() {
     let error = program.run([("x", &case.given[0].1), ("i", &tensor("i64[3]", "3"))]).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::IndexOutOfRange);
     assert_eq!(matches(program.run(inputs(&case.given)), &case.expected), Ok(()));
+}
+
+/// A vector takes the quick way only if all its lanes can, so each has quotients of one size.
+#[test]
+fn float_remainders_are_exact_for_quotients_of_every_size() {
+    for (dtype, least) in [(DType::F32, -149), (DType::F64, -1074)] {
+        let text = format!(
+            "input x: {dtype}[n]\ninput y: {dtype}[n]\noutput r = fmod(x, y)\noutput s = x % y"
+        );
+        let pairs = [least + 3, least + 40, -1, 60].into_iter().flat_map(|scale: i32| {
+            (-2..60).flat_map(move |power| {
+                (0..32).map(move |lane| {
+                    let y = (1.0 + f64::from(lane % 7) / 7.0)
+                        * 2f64.powi(scale / 2)
+                        * 2f64.powi(scale - scale / 2);
+                    // Whole multiples, halves, and their neighbours.
+                    let times = 2f64.powi(power) + f64::from(lane / 4 - 4) / 2.0;
+                    (y * times * if lane % 3 == 0 { -1.0 } else { 1.0 }, y)
+                })
+            })
+        });
+        let pairs: Vec<(f64, f64)> = pairs.collect();
+        let [mut x, mut y] = [(); 2].map(|()| Tensor::zeros(dtype, &[pairs.len()]).unwrap());
+        for (i, &(a, b)) in pairs.iter().enumerate() {
+            Scalar::from_float(dtype, a).write(&mut x, i);
+            Scalar::from_float(dtype, b).write(&mut y, i);
+        }
+        let (graph, inputs) =
+            (Graph::parse(&text).unwrap(), || Inputs::from([("x", &x), ("y", &y)]));
+        for target in TARGETS {
+            let got = run(&graph, &options(target), inputs());
+            assert_eq!(agree(&got, &interpret(&graph, inputs())), Ok(()));
+        }
+    }
 }

@@ -29,22 +29,52 @@ fn seeds(usual: Range<u64>) -> impl Iterator<Item = u64> {
     (usual.start + 100_000 * setting("KFUSE_SEED", 0.0) as u64..).take(count.ceil() as usize)
 }
 
-fn graph(seed: u64, bytes: usize) -> Graph {
-    Graph::parse(&draw::draw(seed, bytes).text).unwrap()
+/// A graph, and the value of its one named size if it has one.
+struct Case {
+    graph: Graph,
+    n: usize,
+    seed: u64,
 }
 
-fn fault(graph: &Graph, seed: u64, options: &Options) -> Option<String> {
+impl Case {
+    /// Every other graph has a named size for one of its lengths.
+    fn new(seed: u64, bytes: usize) -> Case {
+        let text = draw::draw(seed, bytes).text;
+        let graph = Graph::parse(&text).unwrap();
+        let lengths = shape(&graph.inputs()[0], 0);
+        let n = lengths[seed as usize / 2 % lengths.len()];
+        let name = |line: &str| match line.split_once('[').filter(|_| line.starts_with("input")) {
+            Some((head, rest)) => {
+                let (lengths, tail) = rest.split_once(']').unwrap();
+                let named = lengths
+                    .split(", ")
+                    .map(|length| if length == n.to_string() { "n" } else { length });
+                format!("{head}[{}]{tail}\n", named.collect::<Vec<_>>().join(", "))
+            }
+            None => format!("{line}\n"),
+        };
+        // An input that is added after a slice has a length of its own, which then does not fit.
+        let named = Graph::parse(&text.lines().map(name).collect::<String>()).ok();
+        Case { graph: named.filter(|_| seed % 2 == 1).unwrap_or(graph), n, seed }
+    }
+
+    fn sizes(&self) -> Vec<(&str, usize)> {
+        self.graph.sizes().iter().map(|name| (name.as_str(), self.n)).collect()
+    }
+}
+
+fn fault(&Case { ref graph, n, seed }: &Case, options: &Options) -> Option<String> {
     let mix = [Mix::Ordinary, Mix::Ties, Mix::Sprinkled][seed as usize % 3];
     let tensors = graph.inputs().iter().zip(seed..).map(|(port, seed)| {
         let mix = port.range().map_or(mix, |(low, end)| Mix::Between(low as i64, end as i64 - 1));
-        (port.name(), tensor(port.dtype(), &shape(port, 0), mix, seed))
+        (port.name(), tensor(port.dtype(), &shape(port, n), mix, seed))
     });
     let tensors: Vec<_> = tensors.collect();
     let inputs = || tensors.iter().map(|(name, t)| (name, t)).collect::<Inputs<_>>();
     let expected = interpret(graph, inputs());
     assert!(expected.is_ok(), "seed {seed}: {expected:?}");
     let fault = agree(&run(graph, options, inputs()), &expected).err()?;
-    Some(format!("seed {seed}: {fault}\n{graph}"))
+    Some(format!("seed {seed}, n = {n}: {fault}\n{graph}"))
 }
 
 fn assert_none(faults: impl Iterator<Item = String>) {
@@ -52,37 +82,66 @@ fn assert_none(faults: impl Iterator<Item = String>) {
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }
 
+/// Large outputs pass the cache, which takes sizes beyond those of a test unless it is asked for.
+fn streaming() -> Options {
+    options(Target::Cpu).knobs("stream=2")
+}
+
+fn chosen(seeds: impl Iterator<Item = u64>) -> impl Iterator<Item = (Case, Options)> {
+    seeds.map(|seed| {
+        (Case::new(seed, LARGE), if seed % 4 < 2 { streaming() } else { options(Target::Cpu) })
+    })
+}
+
+fn scrambled(seeds: impl Iterator<Item = u64>) -> impl Iterator<Item = (Case, Options)> {
+    seeds.map(|seed| (Case::new(seed, SMALL), options(Target::Cpu).scramble(seed)))
+}
+
 #[test]
 fn large_graphs_as_chosen() {
-    let options = options(Target::Cpu);
-    assert_none(seeds(LARGE_SEEDS).filter_map(|seed| fault(&graph(seed, LARGE), seed, &options)));
+    assert_none(chosen(seeds(LARGE_SEEDS)).filter_map(|(case, options)| fault(&case, &options)));
 }
 
 #[test]
 fn small_graphs_scrambled() {
-    let options = |seed| options(Target::Cpu).scramble(seed);
-    assert_none(
-        seeds(SMALL_SEEDS).filter_map(|seed| fault(&graph(seed, SMALL), seed, &options(seed))),
-    );
+    assert_none(scrambled(seeds(SMALL_SEEDS)).filter_map(|(case, options)| fault(&case, &options)));
 }
 
 #[test]
 fn large_graphs_for_a_gpu() {
     let options = options(Target::Gpu);
-    assert_none(seeds(2000..2008).filter_map(|seed| fault(&graph(seed, LARGE), seed, &options)));
+    assert_none(seeds(2000..2008).filter_map(|seed| fault(&Case::new(seed, LARGE), &options)));
+}
+
+/// What the drawn graphs seldom reach.
+const RARE: [&str; 6] = [
+    "input x: f32[5003]\noutput y = cumsum(roll(x, 21))",
+    "input x: f32[9, 1001]\noutput y = cumsum(pad(x, [[0, 0], [19, 3]], mode=\"edge\"), axis=1)",
+    "input x: f32[2000, 100]\ninput at: i32[70, 11]  # in 0..2000\noutput y = sum(take(x, at, axis=0), axis=1)",
+    "input x: f64[9000]\ninput w: f64[33]\noutput y = sum(take(x, arange(8968)[:, None] + arange(33), axis=0) * w, axis=1)",
+    "input x: u8[3, 70001]\noutput y = transpose(x)",
+    "input x: i16[300, 1003]\noutput y = max(x, axis=1)\noutput z = sum(x, axis=0)",
+];
+
+fn rare() -> impl Iterator<Item = (Case, Options)> {
+    RARE.iter()
+        .map(|text| (Case { graph: Graph::parse(text).unwrap(), n: 0, seed: 0 }, streaming()))
+}
+
+#[test]
+fn rare_graphs() {
+    assert_none(rare().filter_map(|(case, options)| fault(&case, &options)));
 }
 
 #[test]
 fn plans_pass_the_verifiers() {
     let plans = seeds(3000..3400).flat_map(|seed| {
-        let (graph, plain) = (
-            graph(seed, [SMALL, LARGE, 64 << 20][seed as usize % 3]),
-            common::TARGETS.map(options),
-        );
+        let case = Case::new(seed, [SMALL, LARGE, 64 << 20][seed as usize % 3]);
+        let plain = common::TARGETS.map(options);
         let scrambled = plain.clone().map(|options| options.scramble(seed));
         plain.into_iter().chain(scrambled).filter_map(move |options| {
-            let error = Plan::new(&graph, &[], None, &options).err()?;
-            Some(format!("seed {seed}: {error}\n{options:?}\n{graph}"))
+            let error = Plan::new(&case.graph, &case.sizes(), None, &options).err()?;
+            Some(format!("seed {seed}: {error}\n{options:?}\n{}", case.graph))
         })
     });
     assert_none(plans);
@@ -90,24 +149,27 @@ fn plans_pass_the_verifiers() {
 
 #[test]
 fn the_device_meets_every_schedule_for_memory() {
-    let chosen = LARGE_SEEDS.map(|seed| (graph(seed, LARGE), options(Target::Cpu)));
-    let scrambled =
-        SMALL_SEEDS.map(|seed| (graph(seed, SMALL), options(Target::Cpu).scramble(seed)));
-    let source = |(graph, options): (Graph, Options)| {
-        Plan::stage("source", &graph, &[], None, &options).unwrap()
+    let source = |(case, options): (Case, Options)| {
+        Plan::stage("source", &case.graph, &case.sizes(), None, &options).unwrap()
     };
-    let sources: String = chosen.chain(scrambled).map(source).collect();
+    let sources: String =
+        chosen(LARGE_SEEDS).chain(scrambled(SMALL_SEEDS)).chain(rare()).map(source).collect();
     let marks = [
         "transpose_in",
         "transpose_out",
         "interleave",
         "_rows_anywhere",
+        "_buffered",
+        "_put16",
         "read_every",
         "read_back",
-        "].state",
-        "_strip",
         "read_some",
         "read_mostly",
+        "].state",
+        "_strip",
+        "_narrow",
+        "_along_pairs",
+        "+ (ulong)",
     ];
     let missing: Vec<&str> = marks.into_iter().filter(|mark| !sources.contains(mark)).collect();
     assert!(missing.is_empty(), "never drawn: {missing:?}");

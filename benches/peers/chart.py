@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
-"""Turns what `race.py --save` wrote into the manual's table and the README's chart.
+"""Turns what `race.py` and `everyday.py` saved into the manual's tables and the README's chart.
 
-chart.py RESULTS.json CHART.svg
+chart.py RACE.json EVERYDAY.json CHART.svg
 """
 
 import json
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -12,8 +13,15 @@ from typing import Any
 
 Rows = dict[str, Any]
 
-CHARTED = {"memory": "#1f6fb2", "cache": "#9cc3e4"}
-LEFT, TOP, ROW, UNIT = 150, 56, 22, 100
+# Each panel's title, and the colour of each set of results in it.
+PANELS = {
+    "Twenty workloads": {"memory": "#1f6fb2", "cache": "#9cc3e4"},
+    "Everyday NumPy": {"loops": "#2e8b57"},
+    "More everyday NumPy": {"neighbours": "#2e8b57"},
+}
+# Ratios are on a logarithmic scale, on which a bar grows from 1.
+TICKS = (0.25, 0.5, 1, 2, 4, 8)
+LABEL, TOP, HEIGHT, OCTAVE, WIDTH = 135, 78, 510, 34, 335
 
 
 def number(ms: float) -> str:
@@ -24,10 +32,10 @@ def mean(rows: Rows) -> float:
     return statistics.geometric_mean(row["ratio"] for row in rows.values())
 
 
-def table(results: dict[str, Rows]) -> str:
+def table(results: dict[str, Rows], headings: list[str]) -> str:
     every = [row for rows in results.values() for row in rows.values()]
     names = list(dict.fromkeys(name for row in every for name in row["times"]))
-    lines = [["Size", "Workload", *names, "Ratio"], ["---"] * (len(names) + 3)]
+    lines = [[*headings, *names, "Ratio"], ["---"] * (len(names) + 3)]
     for size, rows in results.items():
         for workload, row in rows.items():
             times, ratio = row["times"], f"{row['ratio']:.2f}"
@@ -45,42 +53,54 @@ def text(x: float, y: float, words: str, anchor: str = "start") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{words}</text>'
 
 
-def bar(x: float, y: float, width: float, colour: str) -> str:
-    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.0f}" height="9" fill="{colour}"/>'
+def bar(x: float, y: float, width: float, height: float, colour: str) -> str:
+    place = f'x="{min(x, x + width):.0f}" y="{y:.0f}"'
+    return f'<rect {place} width="{max(abs(width), 1):.0f}" height="{height:.0f}" fill="{colour}"/>'
+
+
+def panel(left: int, title: str, colours: dict[str, str], results: dict[str, Rows]) -> list[str]:
+    first = results[next(iter(colours))]
+    order = sorted(first, key=lambda name: -first[name]["ratio"])
+    one, pitch = left + LABEL - math.log2(TICKS[0]) * OCTAVE, HEIGHT / len(order)
+    parts, thickness = [text(left + LABEL, 40, title)], 0.75 * pitch / len(colours)
+    for place, (key, colour) in enumerate(colours.items()):
+        y, label = 47 + 13 * place, f"{key}, geometric mean {mean(results[key]):.2f}"
+        parts += [bar(left + LABEL, y, 9, 9, colour), text(left + LABEL + 14, y + 9, label)]
+        for row, name in enumerate(order):
+            length = math.log2(results[key][name]["ratio"]) * OCTAVE
+            y = round(TOP + pitch * row + thickness * place)
+            parts.append(bar(one, y, length, thickness, colour if length >= 0 else "#c0392b"))
+    for row, name in enumerate(order):
+        parts.append(text(left + LABEL - 14, TOP + pitch * (row + 0.4) + 4, name, "end"))
+    for tick in TICKS:
+        x, shade = one + math.log2(tick) * OCTAVE, 0.9 if tick == 1 else 0.15
+        parts.append(f'<path d="M{x:.0f} {TOP - 4}v{HEIGHT}" stroke="black" opacity="{shade}"/>')
+        parts.append(text(x, TOP + HEIGHT + 12, f"{tick}×", "middle"))
+    return parts
 
 
 def chart(results: dict[str, Rows]) -> str:
-    order = sorted(results["memory"], key=lambda name: -results["memory"][name]["ratio"])
-    most = int(max(row["ratio"] for size in CHARTED for row in results[size].values())) + 1
-    width, bottom = LEFT + most * UNIT + 20, TOP + ROW * len(order)
+    width, height = WIDTH * len(PANELS) + 10, TOP + HEIGHT + 22
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 26}"'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}"'
         ' font-family="sans-serif" font-size="12">',
         '<rect width="100%" height="100%" fill="white"/>',
-        text(LEFT, 18, "Speed of kfuse over that of the fastest peer"),
+        text(LABEL, 18, "Speed of kfuse over that of the fastest peer. Losses are red."),
     ]
-    for place, (size, colour) in enumerate(CHARTED.items()):
-        label = f"{size} size, geometric mean {mean(results[size]):.2f}"
-        parts += [bar(LEFT + 250 * place, 30, 9, colour), text(LEFT + 250 * place + 14, 39, label)]
-        for row, name in enumerate(order):
-            length = results[size][name]["ratio"] * UNIT
-            parts.append(bar(LEFT, TOP + ROW * row + 9 * place, length, colour))
-    parts += [text(LEFT - 8, TOP + ROW * row + 13, name, "end") for row, name in enumerate(order)]
-    for tick in range(most + 1):
-        x, shade = LEFT + tick * UNIT, 0.9 if tick == 1 else 0.15
-        parts.append(f'<path d="M{x} {TOP - 4}V{bottom}" stroke="black" opacity="{shade}"/>')
-        parts.append(text(x, bottom + 16, f"{tick}×", "middle"))
+    for place, (title, colours) in enumerate(PANELS.items()):
+        parts += panel(WIDTH * place, title, colours, results)
     return "\n".join([*parts, "</svg>\n"])
 
 
 def main() -> None:
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
-    results = json.loads(Path(sys.argv[1]).read_text())
-    print(table(results))
-    if missing := CHARTED.keys() - results.keys():
-        sys.exit(f"the chart needs the sizes {', '.join(sorted(missing))}")
-    Path(sys.argv[2]).write_text(chart(results))
+    workloads, everyday = (json.loads(Path(path).read_text()) for path in sys.argv[1:3])
+    print(table(workloads, ["Size", "Workload"]), table(everyday, ["Group", "Case"]), sep="\n\n")
+    results = workloads | everyday
+    if missing := set().union(*PANELS.values()) - results.keys():
+        sys.exit(f"the chart needs results for {', '.join(sorted(missing))}")
+    Path(sys.argv[3]).write_text(chart(results))
 
 
 if __name__ == "__main__":

@@ -365,3 +365,30 @@ def test_trace_and_profile_functions_keep_working():
 
     with pytest.raises(kfuse.UnsupportedError, match="isinstance"):
         interpreted(recovering)(sample(3))
+
+
+def _bump(a, i, row):
+    a[0, 0] += 1
+
+
+def _set_row(a, i, row):
+    a[i] = row
+
+
+def _add_to_column(a, i, row):
+    a[:, i] += row[:400]
+
+
+def _copy_edges(a, i, row):
+    a[0], a[:, -1] = a[i], a[:, -2]
+    return a[:2].sum(1)
+
+
+@pytest.mark.parametrize("function", [_bump, _set_row, _add_to_column, _copy_edges])
+@pytest.mark.parametrize("index", [int, np.int64, np.uint8, np.array])
+def test_a_small_write_to_a_large_argument_is_numpys(function, index):
+    got, row = sample((400, 403), "i4"), sample(403, "i4", seed=1)
+    want, jitted = got.copy(), kfuse.jit(function)
+    for i in (7, 0, 200):
+        np.testing.assert_array_equal(jitted(got, index(i), row), function(want, index(i), row))
+        assert_same_bits(got, want)

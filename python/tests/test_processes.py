@@ -3,6 +3,7 @@
 import os
 import pickle
 import re
+import subprocess
 import sys
 
 import numpy as np
@@ -147,3 +148,20 @@ def test_without_a_device_only_running_kernels_fails(tmp_path):
     environment = os.environ | {"OCL_ICD_VENDORS": str(tmp_path), "KFUSE_DEVICE": ""}
     first, second = python("-c", NO_DEVICE, env=environment).split("\n", 1)
     assert first == "[] True [-1.]" and "OpenCL" in second
+
+
+@pytest.mark.parametrize("chosen", [None, "0"])
+def test_pocls_threads_are_pinned_unless_the_user_has_chosen(chosen):
+    code = """
+import os, kfuse
+kfuse.devices()
+threads = [int(t) for t in os.listdir("/proc/self/task")]
+drivers = [t for t in threads if open(f"/proc/self/task/{t}/comm").read() == "opencl\\n"]
+print(sorted(sorted(os.sched_getaffinity(t)) for t in drivers), sorted(os.sched_getaffinity(0)))
+"""
+    cores = sorted(os.sched_getaffinity(0))
+    env = os.environ | {"POCL_MAX_PTHREAD_COUNT": str(len(cores))}
+    env.pop("POCL_AFFINITY", None)
+    env |= {"POCL_AFFINITY": chosen} if chosen else {}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    assert printed.strip() == f"{[cores if chosen else [core] for core in cores]} {cores}"

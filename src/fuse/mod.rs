@@ -61,13 +61,15 @@ pub(crate) enum Reason {
     Asked,
 }
 
+/// `replaced` has the positions of the inputs that an output may be written over.
 pub(crate) fn fuse(
     graph: &Graph,
     bounds: &Rc<Bounds>,
     machine: &Machine,
     packs: &Packs,
+    replaced: &[usize],
 ) -> Result<Fusion> {
-    let flow = rewrite::rewrite(graph, bounds, machine, packs);
+    let flow = rewrite::rewrite(graph, bounds, machine, packs, replaced);
     if VERIFIES_EVERY_PASS {
         flow.verify().map_err(blame("flow"))?;
     }

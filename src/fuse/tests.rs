@@ -24,7 +24,7 @@ impl Fused {
         let (graph, machine) =
             (Graph::parse(text).unwrap(), Options::new().target(target).machine(None));
         let bounds = Rc::new(Bounds::new(&[], &SizeClass::of(&[]), &[]));
-        let fusion = fuse(&graph, &bounds, &machine, &Default::default()).unwrap();
+        let fusion = fuse(&graph, &bounds, &machine, &Default::default(), &[]).unwrap();
         Fused { graph, machine, fusion }
     }
 

@@ -167,11 +167,13 @@ impl Text<'_> {
                 let (unrolled, whole) =
                     (remark(vectors.unrolled, "unrolled"), self.block(&vectors.whole));
                 let tail = if vectors.tail.is_empty() { "" } else { "tail\n" };
+                let grouped =
+                    remark(vectors.grouped > 1, &format!("{} at a time", vectors.grouped));
                 let overlap = vectors.overlap.as_ref().map_or(String::new(), |overlap| {
                     format!(", counted by {} and at most {}", overlap.counter, overlap.last)
                 });
                 format!(
-                    "for {var} in {start}..{end}, vectors of {lanes}{overlap}{unrolled}\n{whole}{tail}{}",
+                    "for {var} in {start}..{end}, vectors of {lanes}{overlap}{grouped}{unrolled}\n{whole}{tail}{}",
                     self.block(&vectors.tail)
                 )
             }

@@ -39,7 +39,8 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let Request { graph, classes, class, layout } = request;
     machine.arguments = buffer_arguments(request, machine.arguments)?;
     let bounds = &classes.bounds(graph, class);
-    let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs)?;
+    let replaced: Vec<usize> = layout.replaced.iter().map(|ports| ports.0).collect();
+    let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs, &replaced)?;
     let labels = Labels { flow: &flow, graph: Body::of(graph) };
     listing.offer(&["flow"], || labels.text());
     listing.end_part("flow");

@@ -91,11 +91,13 @@ fn count_traffic(
 fn describe_ranges(tree: &LoopTree) -> Vec<String> {
     let (schedule, arrays) = (&tree.schedule, arrays(tree));
     let (mut along, mut across, mut prefetches) = (1, 1, false);
+    let mut strips = false;
     walk(&tree.body, &mut |item| {
         prefetches |= matches!(item, Item::Prefetch { .. });
         if let Item::Loop(inner) = item {
             let widest = if inner.is_innermost() { &mut along } else { &mut across };
             *widest = inner.lanes.max(*widest);
+            strips |= inner.strip > 1;
         }
     });
     let shared: Vec<_> = schedule.parallel.iter().map(|&var| schedule.space.extent(var)).collect();
@@ -105,6 +107,7 @@ fn describe_ranges(tree: &LoopTree) -> Vec<String> {
         (schedule.is_tiled(), "tiles".into()),
         (along > 1, format!("vectors of {along} along rows")),
         (across > 1, format!("vectors of {across} across rows")),
+        (strips, "strips of columns".into()),
         (along.max(across) == 1, "scalar loops".into()),
         (arrays > 0, format!("{arrays} private array{}", if arrays == 1 { "" } else { "s" })),
         (prefetches, "prefetching".into()),

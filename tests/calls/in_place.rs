@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use kfuse::{
-    Destination, Dim, Graph, Inputs, Options, Outputs, Program, Target, Tensor, interpret,
+    Destination, Dim, Graph, Inputs, Options, Outputs, Plan, Program, Target, Tensor, interpret,
 };
 use kfuse_ir::generate::{Mix, tensor};
 
@@ -119,8 +119,41 @@ fn a_slice_update_stores_only_the_slice() {
     }
 }
 
+#[test]
+fn a_small_update_of_a_large_tensor_works_in_place_whatever_it_reads() {
+    let updates = [
+        "x[0, 0] += 1",
+        "x[3] = x[7]",
+        "x[0] = 0; x[:, 0] = x[:, 1]; x[:, -1] = x[:, -2]",
+        "x[::64, 1::100] *= x[5, 5]",
+        "x[at] = x[at] * 2",
+        "x[:, at] += x[0, 0]",
+    ];
+    for update in updates {
+        let text = format!("input x: f32[400, 403]\ninput at: i32[]\n{update}\noutput y = x");
+        for target in TARGETS {
+            let graph = Graph::parse(&text).unwrap();
+            let loops = Plan::stage("in-place", &graph, &[], None, &options(target)).unwrap();
+            assert!(loops.contains("takes the place of x"), "{update}: {loops}");
+            checked_source(&text, 1, options(target));
+        }
+    }
+}
+
+#[test]
+fn an_update_at_a_tensor_stores_only_where_it_changes_something() {
+    let text =
+        "input x: f32[400, 403]\ninput row: f32[403]\ninput at: i32[]\nx[at] = row\noutput y = x";
+    let graph = Graph::parse(text).unwrap();
+    for target in TARGETS {
+        let loops = Plan::stage("in-place", &graph, &[], None, &options(target)).unwrap();
+        assert!(loops.contains("update x") && !loops.contains("store x"), "{loops}");
+        checked_source(text, 1, options(target));
+    }
+}
+
 /// Statements that make a square `C` from squares `A` and `B`.
-const STATEMENTS: [&str; 18] = [
+const STATEMENTS: [&str; 19] = [
     "C = A + B",
     "C = A * 0.5 - B",
     "C = A * B",
@@ -139,6 +172,7 @@ const STATEMENTS: [&str; 18] = [
     "C = A; C[2:4] = B[2:4]",
     "C = A; C[:, 1:-1] += B[:, 2:]",
     "C = A; C[1:, 3] = 0",
+    "C = A; C[1::3, 2] = B[0, 0] + A[1, 1]",
 ];
 
 /// Three statements on the inputs `t0` and `t1`, of which the last two make the outputs.

@@ -33,6 +33,7 @@ struct Rewriter<'a> {
     pub bounds: &'a Bounds,
     pub machine: &'a Machine,
     pub packs: &'a Packs,
+    replaced: &'a [usize],
     known: FxHashMap<Value, ValueId>,
     layouts: SecondaryMap<ValueId, Option<Layout>>,
     runs: SecondaryMap<ValueId, f64>,
@@ -41,13 +42,20 @@ struct Rewriter<'a> {
     origin: NodeId,
 }
 
-pub(super) fn rewrite(graph: &Graph, bounds: &Bounds, machine: &Machine, packs: &Packs) -> Flow {
+pub(super) fn rewrite(
+    graph: &Graph,
+    bounds: &Bounds,
+    machine: &Machine,
+    packs: &Packs,
+    replaced: &[usize],
+) -> Flow {
     let body = Body::of(graph);
     let mut rewriter = Rewriter {
         flow: Flow::default(),
         bounds,
         machine,
         packs,
+        replaced,
         known: FxHashMap::default(),
         layouts: SecondaryMap::new(),
         runs: SecondaryMap::new(),

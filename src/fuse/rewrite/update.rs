@@ -21,7 +21,9 @@ impl Rewriter<'_> {
             (flow[id].step == Step::Op(Op::Map(MapOp::Where))).then(|| flow[id].args[2])
         };
         let input = std::iter::successors(Some(old), earlier).take(SEARCH).last().unwrap_or(old);
-        if !matches!(flow[input].step, Step::Op(Op::Input(_))) || !self.is_large(input) {
+        if !matches!(&flow[input].step, Step::Op(Op::Input(position)) if self.replaced.contains(position))
+            || !self.is_large(input)
+        {
             return;
         }
         let is_small = |id: ValueId| elements(id) <= SMALL * elements(input);

@@ -36,7 +36,8 @@ pub(super) fn group_light_loops(tree: &mut LoopTree, flow: &Flow) {
                     }
                 }
                 Item::Feed { into, .. } => {
-                    gains |= insts[into].op.is_reduction();
+                    let dtype = insts[into].dtype;
+                    gains |= matches!(insts[into].op, Operation::Reduce { reducer, pairs: false, .. } if reducer.is_ordered(dtype));
                     1.0
                 }
                 Item::Loop(_) | Item::Store { mode: StoreMode::Buffered, .. } => LIGHT,

@@ -2,7 +2,6 @@
 
 mod estimate;
 mod group;
-mod overlap;
 mod prefetch;
 mod product;
 mod share;

@@ -12,8 +12,9 @@ use crate::schedule::{Context, Item, Loop, LoopTree, Schedule, StoreMode};
 
 /// A run of this many bytes is long enough that the partial lines at its ends matter little.
 const LONG_RUN: f64 = 8192.0;
-/// Each buffer takes room on the stack.
+/// Each buffer takes room on the stack, and each part of a loop that stores to it takes code.
 const MOST_BUFFERED: usize = 8;
+const MOST_PARTS: usize = 9;
 
 /// A store and the loops around it, outermost first.
 struct Site<'a> {
@@ -31,25 +32,35 @@ pub(super) fn stream_stores(tree: &mut LoopTree, cx: &Context) {
         return;
     };
 
-    let (mut sites, mut modes, mut buffered) = (Vec::new(), Vec::new(), 0);
+    let (mut sites, mut buffered) = (Vec::new(), Vec::new());
     find_sites(&tree.body, &mut Vec::new(), &mut sites);
-    for value in region.stored().filter(|&value| !matches!(flow[value].step, Step::Blocks { .. })) {
-        let (bytes, own) =
-            (flow[value].dtype.bytes(), || sites.iter().filter(|site| site.value == value));
-        let is_long = own().any(|site| site.run(schedule) * bytes as f64 >= LONG_RUN);
-        if own().all(|site| site.fills_lines(schedule, bytes)) {
-            modes.push((value, StoreMode::Streamed));
-        } else if buffered < MOST_BUFFERED && machine.dice.choose(is_long, 2) {
-            modes.push((value, StoreMode::Buffered));
-            buffered += 1;
+    let bytes = |site: &Site| flow[site.value].dtype.bytes();
+    // The partial results of a reduction are read again at once.
+    let is_final = |value: &ValueId| !matches!(flow[*value].step, Step::Blocks { .. });
+    for value in region.stored().filter(is_final) {
+        let own = || sites.iter().filter(|site| site.value == value);
+        let is_long = own().any(|site| site.run(schedule) * bytes(site) as f64 >= LONG_RUN);
+        if !own().all(|site| site.fills_lines(schedule, bytes(site)))
+            && own().count() <= MOST_PARTS
+            && buffered.len() < MOST_BUFFERED
+            && machine.dice.choose(is_long, 2)
+        {
+            buffered.push(value);
         }
     }
+    let mode = |site: &Site| match site.fills_lines(schedule, bytes(site)) {
+        _ if buffered.contains(&site.value) => StoreMode::Buffered,
+        true if is_final(&site.value) => StoreMode::Streamed,
+        _ => StoreMode::Cached,
+    };
+    let modes: Vec<StoreMode> = sites.iter().map(mode).collect();
+    tree.streams = Some(excess).filter(|_| modes.iter().any(|mode| *mode != StoreMode::Cached));
+    let mut modes = modes.into_iter();
     each_item(&mut tree.body, &mut |item| {
-        if let Item::Store { value, mode, .. } = item {
-            *mode = modes.iter().find(|chosen| chosen.0 == *value).map_or(*mode, |chosen| chosen.1);
+        if let Item::Store { mode, .. } = item {
+            *mode = modes.next().expect("each store is a site");
         }
     });
-    tree.streams = Some(excess).filter(|_| !modes.is_empty());
 }
 
 fn find_sites<'a>(items: &'a [Item], loops: &mut Vec<&'a Loop>, sites: &mut Vec<Site<'a>>) {

@@ -2,11 +2,10 @@
 //! one, with a row in each lane. The choice goes by an estimate of instructions.
 
 use super::estimate::{Estimate, Vector};
-use super::overlap::may_overlap;
 use crate::index::{Index, VarSet};
 use crate::knobs::Knob;
 use crate::machine::{Machine, held_bytes};
-use crate::schedule::tree::{each_loop, loops_mut};
+use crate::schedule::tree::{each_loop, loops_mut, may_overlap};
 use crate::schedule::{
     Context, Distribution, Item, Loop, LoopTree, Operation, Schedule, Tiling, walk,
 };

@@ -168,7 +168,19 @@ fn a_reduction_or_a_panel_that_outruns_its_block_is_caught() {
         let fed = schedule.insts.values().flat_map(|inst| inst.op.loops());
         fed.for_each(|var| drop(schedule.loop_bounds.remove(var)));
     };
-    for text in ["input x: f32[300000]; output s = sum(x)", COLUMNS, PRODUCT, TRANSPOSE] {
+    for text in ["input x: f32[300000]; output s = sum(x)", COLUMNS, PRODUCT] {
         after_tiling(text, unconfined, "do not feed");
     }
+}
+
+#[test]
+fn a_strip_or_an_overlap_that_would_change_the_result_is_caught() {
+    let overlapping = |tree: &mut LoopTree, _: &Context| {
+        each_loop(&mut tree.body, &mut |inner| inner.overlaps = true)
+    };
+    at_the_end(SOFTMAX, overlapping, "must not overlap");
+    let enclosing = |tree: &mut LoopTree, _: &Context| {
+        each_loop(&mut tree.body, &mut |inner| inner.encloses_strip = true)
+    };
+    at_the_end(SOFTMAX, enclosing, "has no strip");
 }

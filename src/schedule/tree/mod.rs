@@ -2,6 +2,7 @@
 
 mod build;
 mod distribution;
+mod overlap;
 mod partition;
 mod rows;
 mod segments;
@@ -12,6 +13,7 @@ mod verify;
 use kfuse_ir::Dim;
 
 pub(crate) use distribution::{Assignment, CooperativeLoop, Distribution, Share, WorkGroupPlan};
+pub(super) use overlap::may_overlap;
 pub(crate) use segments::segments;
 pub(crate) use spans::{Span, Spans};
 

@@ -4,7 +4,7 @@
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::Dim;
 
-use super::{Item, Loop, LoopTree, StoreMode};
+use super::{Item, Loop, LoopTree, StoreMode, may_overlap};
 use crate::index::{Index, Space, Var, VarSet};
 use crate::region::{Inst, Store};
 use crate::schedule::Operation;
@@ -17,6 +17,8 @@ struct Scope {
     vars: VarSet,
     innermost: Option<Var>,
     in_vector: bool,
+    /// Whether a loop here may enclose a strip.
+    in_strip: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -144,9 +146,20 @@ impl LoopTree {
                     require(*lanes == 1 || !scope.in_vector, || {
                         format!("the vector loop {var} is in another")
                     })?;
+                    require(!inner.overlaps || self.is_repeatable(inner), || {
+                        format!("the vectors of {var} must not overlap")
+                    })?;
+                    require(!inner.encloses_strip || scope.in_strip, || {
+                        format!("the loop {var} has no strip to enclose")
+                    })?;
+                    let in_strip = inner.strip > 1 || inner.encloses_strip;
                     let in_vector = scope.in_vector || *lanes > 1;
-                    let inside =
-                        Scope { vars: scope.vars | *var, innermost: Some(*var), in_vector };
+                    let inside = Scope {
+                        vars: scope.vars | *var,
+                        innermost: Some(*var),
+                        in_vector,
+                        in_strip,
+                    };
                     require(self.keeps_bounds(inner, space), || {
                         format!("the loop {var} does not meet each element of its range")
                     })?;
@@ -165,6 +178,12 @@ impl LoopTree {
         }
         outside.into_iter().rev().for_each(|(id, before)| progress[id] = before);
         Ok(())
+    }
+
+    fn is_repeatable(&self, inner: &Loop) -> bool {
+        let mut loaded = self.schedule.insts.values().filter_map(|inst| inst.op.source());
+        let overwrites = loaded.any(|value| self.in_place.iter().any(|pair| pair.0 == value));
+        inner.lanes > 1 && !overwrites && may_overlap(&self.schedule, inner, inner.lanes)
     }
 
     /// Whether a loop runs through just that part of its range which is within the schedule's bounds.

@@ -8,7 +8,7 @@ use crate::schedule::{Item, Loop, Operation, Schedule, walk};
 ///
 /// A loop that covers only a work-item's share or a tile then reaches beyond it. It stores there
 /// what the owner of those elements stores too, and it has no array for them.
-pub(super) fn may_overlap(schedule: &Schedule, inner: &Loop, lanes: usize) -> bool {
+pub(in crate::schedule) fn may_overlap(schedule: &Schedule, inner: &Loop, lanes: usize) -> bool {
     let (var, insts) = (inner.var, &schedule.insts);
     let is_confined = schedule.loop_bounds.contains_key(&var);
     let is_free = schedule.parallel.contains(&var) || schedule.side(var).is_some();
@@ -21,8 +21,8 @@ pub(super) fn may_overlap(schedule: &Schedule, inner: &Loop, lanes: usize) -> bo
         Item::Compute(id) => {
             let inst = &insts[*id];
             let fetches = matches!(inst.op, Operation::Fetch(_)) && !begun.contains(&inst.args[0]);
-            harmless &= !(is_confined && fetches)
-                && !matches!(inst.op, Operation::Scan(_, along) if along == var);
+            let scans = matches!(inst.op, Operation::Scan(_, along) if along == var);
+            harmless &= !(scans || is_confined && fetches);
         }
         Item::Feed { .. }
         | Item::End(_)
