@@ -1,8 +1,9 @@
 {# A writer collects a run of stores in `lines`, and streams the lines that the run fills. Element 0
    of `lines` belongs at `base` in the buffer, where a line begins, and `begin..end` are in use.
-   Stores may come in any order, but each jump costs two partial lines. #}
+   A store may jump anywhere, at the cost of two partial lines. One that goes back into the run must
+   reach its end again, as an overlapping vector does. #}
 
-{% component writer(name, E, line, capacity, ...rest) %}
+{% component writer(name, E, line, capacity, kept, carried, ...rest) %}
 typedef struct {
     long base, begin, end;
 } {{ name }};
@@ -23,15 +24,15 @@ KF_INLINE void {{ name }}_flush({{ name }} *writer, const {{ E }} *lines, global
     }
 }
 
-// The latest 16 elements stay, as an overlapping vector may come back to them.
+// The latest elements stay, as an overlapping vector may come back to them.
 KF_INLINE {{ E }} *{{ name }}_place({{ name }} *writer, {{ E }} *lines, global {{ E }} *to, bool large, long first, long count) {
     long at = first - writer->base;
     const bool jumps = at < writer->begin || at > writer->end;
-    if (jumps || at >= {{ capacity }} + 16) {
-        const long done = jumps ? writer->end : (at - 16) & -{{ line }};
+    if (jumps || at >= {{ capacity + kept }}) {
+        const long done = jumps ? writer->end : (at - {{ kept }}) & -{{ line }};
         {{ name }}_flush(writer, lines, to, large, done);
         #pragma unroll
-        for (int k = 0; !jumps && k < 3; k++) ((uint16 *)lines)[k] = ((const uint16 *)(lines + done))[k];
+        for (int k = 0; !jumps && k < {{ carried }}; k++) ((uint16 *)lines)[k] = ((const uint16 *)(lines + done))[k];
         at = jumps ? (long)((size_t)(to + first) / sizeof({{ E }}) % {{ line }}) : at - done;
         writer->base = first - at;
         writer->begin = jumps ? at : 0;
@@ -41,9 +42,9 @@ KF_INLINE {{ E }} *{{ name }}_place({{ name }} *writer, {{ E }} *lines, global {
 }
 {% endcomponent %}
 
-{# No store goes on from an empty run that lies before the buffer. #}
+{# Its run lies before the buffer, so that the first store is a jump. #}
 {% component open_writer(name, kind, E, length) %}
-{{ E }} {{ name }}_lines[{{ length }}] __attribute__((aligned(64)));
+{{ E }} lines_{{ name }}[{{ length }}] __attribute__((aligned(64)));
 {{ kind }} {{ name }} = {-1, 0, 0};
 {% endcomponent %}
 

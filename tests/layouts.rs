@@ -114,7 +114,12 @@ fn large_graphs_for_a_gpu() {
 }
 
 /// What the drawn graphs seldom reach.
-const RARE: [&str; 6] = [
+const RARE: [&str; 11] = [
+    "input x: f32[13]\noutput y = max(sin(roll(x, 5)))",
+    "input a: f32[2, 8]\ninput b: f32[2, 5]\noutput y = softmax(concat([tanh(a), tanh(b)], axis=1))",
+    "input a: f32[8]\ninput b: f32[5]\noutput y = argmax(concat([exp(a), exp(b)]))",
+    "input a: f32[4]\ninput b: f32[3]\noutput y = max(concat([sin(a), sin(b)]))",
+    "input x: f64[2003, 19]\noutput y_writer_1_lines = max(x, axis=1)\noutput y = x - y_writer_1_lines[:, None]",
     "input x: f32[5003]\noutput y = cumsum(roll(x, 21))",
     "input x: f32[9, 1001]\noutput y = cumsum(pad(x, [[0, 0], [19, 3]], mode=\"edge\"), axis=1)",
     "input x: f32[2000, 100]\ninput at: i32[70, 11]  # in 0..2000\noutput y = sum(take(x, at, axis=0), axis=1)",

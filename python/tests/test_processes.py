@@ -3,7 +3,6 @@
 import os
 import pickle
 import re
-import subprocess
 import sys
 
 import numpy as np
@@ -163,5 +162,5 @@ print(sorted(sorted(os.sched_getaffinity(t)) for t in drivers), sorted(os.sched_
     env = os.environ | {"POCL_MAX_PTHREAD_COUNT": str(len(cores))}
     env.pop("POCL_AFFINITY", None)
     env |= {"POCL_AFFINITY": chosen} if chosen else {}
-    printed = subprocess.check_output([sys.executable, "-c", code], env=env, text=True)
+    printed = python("-c", code, env=env)
     assert printed.strip() == f"{[cores if chosen else [core] for core in cores]} {cores}"

@@ -59,7 +59,7 @@ impl Printer<'_> {
                     Declaration::Accumulator(..)
                     | Declaration::Buffer(_)
                     | Declaration::Array { .. }
-                    | Declaration::Writer { .. }
+                    | Declaration::Writer(_)
                     | Declaration::Value(_) => format!("{kind} {name};\n{begin}"),
                 }
             }

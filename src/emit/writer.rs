@@ -1,41 +1,42 @@
 //! Prints what a writer does.
 
-use kfuse_ir::{DType, Result};
+use kfuse_ir::Result;
 use tera::context;
 
 use super::memory::real_lanes;
 use super::types::stored;
 use super::{Printer, templates};
 use crate::index::Index;
-use crate::kernel::{Access, Declaration, Memory, Type, Variable, WRITER_BYTES};
+use crate::kernel::{Access, Declaration, Memory, Type, Variable, Writer};
 use crate::machine::LINE;
 
 impl Printer<'_> {
-    /// The name of the writer's type, its elements' type and how many it takes at once.
-    fn writer(&mut self, writer: Variable) -> (String, DType, usize) {
-        let Declaration::Writer { dtype, room } = self.kernel.variables[writer] else {
+    /// The name of the writer's type, and what it is.
+    fn writer(&mut self, writer: Variable) -> (String, Writer) {
+        let Declaration::Writer(own @ Writer { dtype, .. }) = self.kernel.variables[writer] else {
             unreachable!("it was declared as one")
         };
         let (element, of) = (stored(dtype), Type { dtype, lanes: 1 });
         let kind = self.helpers.define("writer", format!("writer_{element}"), of, |_, context| {
             context.insert("E", element);
             context.insert("line", &(LINE / dtype.bytes()));
-            context.insert("capacity", &(WRITER_BYTES / dtype.bytes()));
+            context.insert("capacity", &(Writer::BYTES / dtype.bytes()));
+            context.insert("kept", &Writer::KEPT);
+            context.insert("carried", &Writer::CARRIED);
         });
-        (kind, dtype, room)
+        (kind, own)
     }
 
     /// The arguments that every function of a writer begins with.
     fn writing(&self, writer: Variable, buffer: Variable) -> String {
-        format!("&{0}, {0}_lines, {1}, large", &self.names[writer], &self.names[buffer])
+        format!("&{0}, lines_{0}, {1}, large", &self.names[writer], &self.names[buffer])
     }
 
     pub(super) fn open_writer(&mut self, writer: Variable) -> Result<String> {
-        let ((kind, dtype, room), name) = (self.writer(writer), &self.names[writer]);
-        // It keeps 16 elements back, and carries three lines over from wherever it has streamed to.
-        let length = (WRITER_BYTES + 3 * LINE) / dtype.bytes() + 16 + room;
+        let ((kind, own), name) = (self.writer(writer), &self.names[writer]);
+        let length = own.length();
         let context =
-            context! { name => name, kind => &kind, E => stored(dtype), length => &length };
+            context! { name => name, kind => &kind, E => stored(own.dtype), length => &length };
         templates::render("open_writer", &context)
     }
 

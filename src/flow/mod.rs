@@ -64,7 +64,8 @@ pub(crate) struct Flow {
     /// Values that are stored by a kernel of their own, as what they come from lies where their
     /// users cannot read it well.
     pub laid_out: FxHashSet<ValueId>,
-    /// Reductions whose kept axes were put in memory's order. Only such a one may compute another.
+    /// Reductions whose kept axes were put in memory's order. Only a region that stores one of them
+    /// may compute another, as its loops are in that order too.
     pub reordered: FxHashSet<ValueId>,
 }
 

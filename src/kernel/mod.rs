@@ -13,6 +13,7 @@ mod statement;
 mod text;
 mod uses;
 mod verify;
+mod writer;
 
 use std::collections::BTreeSet;
 
@@ -27,15 +28,13 @@ pub(crate) use statement::{
     Block, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement, Transpose,
     Transposition, Vectors,
 };
+pub(crate) use writer::Writer;
 
 use crate::index::{Atom, Index, Var};
 use crate::machine::held_bytes;
 
 /// The room on the stack of a driver that runs a whole work-group on one thread.
 const STACK_BYTES: usize = 512 << 10;
-
-/// How much a writer collects before it streams.
-pub(crate) const WRITER_BYTES: usize = 1024;
 
 /// A buffer, an array, an accumulator or a value. The integers that indices use are [`Var`]s.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -76,11 +75,7 @@ pub(crate) enum Declaration {
         present: Index,
         padded: bool,
     },
-    /// Collects a buffer's elements into whole lines, and takes up to `room` of them at once.
-    Writer {
-        dtype: DType,
-        room: usize,
-    },
+    Writer(Writer),
     Value(Type),
 }
 
@@ -152,7 +147,7 @@ impl Declaration {
         match *self {
             Declaration::Buffer(buffer) => (buffer.dtype, Memory::Global),
             Declaration::Array { dtype, memory, .. } => (dtype, memory),
-            Declaration::Writer { dtype, .. } => (dtype, Memory::Private),
+            Declaration::Writer(Writer { dtype, .. }) => (dtype, Memory::Private),
             Declaration::Accumulator(Accumulator { of, .. }, _)
             | Declaration::Accumulators { accumulator: Accumulator { of, .. }, .. }
             | Declaration::Value(of) => (of.dtype, Memory::Private),
@@ -169,7 +164,7 @@ impl Declaration {
             Declaration::Accumulators { accumulator, .. } => Some((*accumulator, &[])),
             Declaration::Buffer(_)
             | Declaration::Array { .. }
-            | Declaration::Writer { .. }
+            | Declaration::Writer(_)
             | Declaration::Value(_) => None,
         }
     }
@@ -187,7 +182,7 @@ impl Kernel {
             Declaration::Array { dtype, length, .. } => length * held_bytes(*dtype),
             Declaration::Accumulator(accumulator, _) => accumulator.bytes(),
             Declaration::Accumulators { accumulator, count, .. } => count * accumulator.bytes(),
-            Declaration::Writer { dtype, room } => WRITER_BYTES + room * dtype.bytes(),
+            Declaration::Writer(writer) => writer.length() * writer.dtype.bytes(),
             Declaration::Buffer(_) | Declaration::Value(_) => 0,
         });
         bytes.sum()

@@ -2,7 +2,7 @@
 
 use super::{
     Access, Block, Count, Declaration, Expr, Kernel, Mapping, Memory, Names, Pattern, Rows,
-    Statement, Variable,
+    Statement, Variable, Writer,
 };
 use crate::flow::Labels;
 use crate::stage::{indented, list};
@@ -68,7 +68,7 @@ impl Text<'_> {
                     accumulator.algorithm
                 )
             }
-            Declaration::Writer { dtype, room } => {
+            Declaration::Writer(Writer { dtype, room }) => {
                 format!("writer {name}: {dtype}, {room} at once")
             }
             Declaration::Value(of) => format!("{name}: {}", of.tag()),
@@ -202,7 +202,7 @@ impl Text<'_> {
             Pattern::Aligned(_) => ".., aligned".to_owned(),
             Pattern::Streamed(_) => ".., streamed".to_owned(),
             Pattern::Buffered { .. } => ".., buffered".to_owned(),
-            Pattern::Leading { .. } => "..".to_owned(),
+            Pattern::Leading { .. } => ".. and beyond".to_owned(),
             Pattern::Mostly { .. } => ", mostly side by side".to_owned(),
             Pattern::Shuffled { stride, .. } => format!(".. by {stride}, shuffled"),
             Pattern::Strided { stride, .. } => format!(".. by {stride}"),

@@ -21,7 +21,12 @@ pub fn pin_new_threads(earlier: &[Pid]) {
     let Ok(allowed) = sched_getaffinity(None) else { return };
     let threads: Vec<Pid> =
         namesakes().into_iter().filter(|thread| !earlier.contains(thread)).collect();
-    if threads.len() != allowed.count() as usize || std::env::var_os("POCL_AFFINITY").is_some() {
+    // Under a quota, other processes have a claim to the same cores.
+    let has_all = std::thread::available_parallelism().is_ok_and(|own| own.get() == threads.len());
+    if !has_all
+        || threads.len() != allowed.count() as usize
+        || std::env::var_os("POCL_AFFINITY").is_some()
+    {
         return;
     }
     for (thread, core) in

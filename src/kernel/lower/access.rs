@@ -56,8 +56,9 @@ impl Lowering<'_> {
         Access { array, of, pattern }
     }
 
-    /// A load from an array with at least that `length`, which on a CPU takes whole vectors where it can.
-    pub(super) fn load(&self, mut from: Access, length: Dim) -> Expr {
+    /// A load, which on a CPU takes whole vectors where it can. Given the array's `length`, a partial
+    /// vector may read on to its end.
+    pub(super) fn load(&self, mut from: Access, length: Option<Dim>) -> Expr {
         if self.counters.is_some() {
             return Expr::Load(from);
         }
@@ -70,7 +71,8 @@ impl Lowering<'_> {
             && let Some(stride) = stride.as_constant().filter(|_| !is_shared)
         {
             let first = first.clone();
-            if *partial && stride == 1 && self.space.bounds.most(&length) >= lanes {
+            let length = length.filter(|length| self.space.bounds.most(length) >= lanes);
+            if let Some(length) = length.filter(|_| *partial && stride == 1) {
                 from.pattern = Pattern::Leading { first, length };
             } else if !partial && stride.abs() <= SHUFFLED_STRIDE.min(lanes / 2) {
                 from.pattern = Pattern::Shuffled { first, stride };

@@ -1,6 +1,5 @@
 //! Lowers instances to expressions, and names those that are long or used more than once.
 
-use kfuse_ir::Dim;
 use kfuse_ir::op::MapOp;
 use rustc_hash::FxHashMap;
 
@@ -68,11 +67,11 @@ impl Lowering<'_> {
         let expr = match &inst.op {
             Operation::Constant(value) => return self.inline(id, Expr::Constant(*value), 0),
             Operation::Index(index) => Expr::Index(self.lanes(index)),
-            Operation::Load(value, offset) => self
-                .load(self.in_memory(*value, offset), self.variables.labels.flow[*value].count()),
-            Operation::Fetch(position) => {
-                self.load(self.in_array(inst.args[0], position), Dim::default())
-            }
+            Operation::Load(value, offset) => self.load(
+                self.in_memory(*value, offset),
+                Some(self.variables.labels.flow[*value].count()),
+            ),
+            Operation::Fetch(position) => self.load(self.in_array(inst.args[0], position), None),
             Operation::Map(op) => {
                 let expr = Expr::map(*op, inst.dtype, (0..inst.args.len()).map(arg).collect());
                 let size = 1 + inst.args.iter().map(|arg| self.values[arg].size).sum::<usize>();

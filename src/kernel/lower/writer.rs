@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::flow::ValueId;
-use crate::kernel::{Access, Declaration, Pattern, Statement, Variable};
+use crate::kernel::{Access, Declaration, Pattern, Statement, Variable, Writer};
 
 impl Lowering<'_> {
     /// The writer of a value, with room to take at least so many elements at once.
@@ -11,11 +11,11 @@ impl Lowering<'_> {
             (self.variables.buffer(value).0, self.variables.labels.flow[value].dtype);
         let known = self.writers.iter().find(|known| known.0 == buffer).map(|known| known.1);
         let writer = known.unwrap_or_else(|| {
-            let writer = Declaration::Writer { dtype, room: 0 };
+            let writer = Declaration::Writer(Writer { dtype, room: 0 });
             self.writers.push((buffer, self.variables.declare_for(buffer, "writer", writer)));
             self.writers[self.writers.len() - 1].1
         });
-        if let Declaration::Writer { room, .. } = &mut self.variables.declarations[writer] {
+        if let Declaration::Writer(Writer { room, .. }) = &mut self.variables.declarations[writer] {
             *room = elements.max(*room);
         }
         writer

@@ -10,8 +10,13 @@ mod strips;
 mod transpose;
 mod vectorize;
 
+use kfuse_ir::op::MapOp;
+
 use super::passes::{blocks, in_place, merge, unroll};
-use super::{Context, LoopTree, Passes};
+use super::{Context, Item, LoopTree, Operation, Passes};
+
+/// A math function is one item, and the code of so many.
+const MATH_ITEMS: f64 = 24.0;
 
 pub(super) const PASSES: Passes = Passes {
     on_region: &[("merge", merge::merge_loops)],
@@ -32,6 +37,12 @@ pub(super) const PASSES: Passes = Passes {
 };
 
 fn unroll_loops(tree: &mut LoopTree, cx: &Context) {
-    unroll::unroll(tree, |_| unroll::ITEMS);
+    let insts = tree.schedule.insts.clone();
+    let is_math = |item: &&Item| matches!(item, Item::Compute(id) if matches!(insts[*id].op, Operation::Map(MapOp::Math(_))));
+    unroll::unroll(tree, |inner| {
+        let (items, math) =
+            (inner.body.len() as f64, inner.body.iter().filter(is_math).count() as f64);
+        unroll::ITEMS * items / (items + MATH_ITEMS * math)
+    });
     group::group_light_loops(tree, cx.flow);
 }

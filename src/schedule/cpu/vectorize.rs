@@ -93,7 +93,9 @@ impl Chooser<'_> {
         }
         let mut best = (self.as_vectors(inner, lanes), widest);
         // A short loop may be better off with two vectors that overlap than with a partial one.
-        if lanes > most && lanes > 2 && may_overlap(self.schedule, inner, lanes / 2) {
+        // The parts of one loop must agree, as they may feed one accumulator.
+        let is_whole = inner.range == (0.into(), self.schedule.space.extent(inner.var).clone());
+        if is_whole && lanes > most && lanes > 2 && may_overlap(self.schedule, inner, lanes / 2) {
             let halves = self.as_vectors(inner, lanes / 2);
             if self.machine.dice.choose(halves < best.0, 3) {
                 best = (halves, lanes / 2);

@@ -25,7 +25,7 @@ pub(crate) fn write_in_place(tree: &mut LoopTree, cx: &Context) {
                 {
                     if is_unchanged(&tree.schedule, *inst, input, offset) {
                         *mode = StoreMode::Skipped;
-                    } else if !changes(&tree.schedule, *inst, input, offset).is_empty() {
+                    } else if changes(&tree.schedule, *inst, input, offset).is_some() {
                         *mode = StoreMode::Conditional;
                     } else if is_read {
                         // The load has just put the line in the cache.
@@ -53,13 +53,13 @@ fn drop_idle_hints(items: &mut [Item]) {
 }
 
 /// The conditions under which an instance is not the input's element at `offset`, if they follow
-/// from the position and from scalars. Otherwise none.
+/// from the position and from scalars.
 pub(crate) fn changes(
     schedule: &Schedule,
     mut id: Inst,
     input: ValueId,
     offset: &Index,
-) -> Vec<Inst> {
+) -> Option<Vec<Inst>> {
     let (insts, mut conditions) = (&schedule.insts, Vec::new());
     while let (Operation::Map(MapOp::Where), &[condition, _, no]) =
         (&insts[id].op, &insts[id].args[..])
@@ -74,7 +74,7 @@ pub(crate) fn changes(
         suits = !matches!(&insts[id].op, Operation::Load(_, at) if at.as_dim().is_none());
         stack.extend(insts[id].args.iter().filter(|&&arg| seen.insert(arg)));
     }
-    if suits { conditions } else { Vec::new() }
+    (suits && !conditions.is_empty()).then_some(conditions)
 }
 
 /// Whether an instance is the input's element at `offset`, perhaps through choices whose condition

@@ -118,7 +118,10 @@ impl LoopTree {
     /// The conditions of a [`StoreMode::Conditional`] store.
     pub fn changes(&self, output: ValueId, inst: Inst, offset: &Index) -> Vec<Inst> {
         let inputs = self.in_place.iter().filter(|pair| pair.1 == output);
-        inputs.flat_map(|pair| in_place::changes(&self.schedule, inst, pair.0, offset)).collect()
+        inputs
+            .filter_map(|pair| in_place::changes(&self.schedule, inst, pair.0, offset))
+            .flatten()
+            .collect()
     }
 
     pub fn work_groups(&self) -> Option<&WorkGroupPlan> {

@@ -7,7 +7,7 @@ use crate::schedule::{Item, Loop, Operation, Schedule, walk};
 /// Whether computing some of the loop's elements twice changes nothing, and there are enough.
 ///
 /// A loop that covers only a work-item's share or a tile then reaches beyond it. It stores there
-/// what the owner of those elements stores too, and it has no array for them.
+/// what the owner of those elements stores too. It must use no outer array, which ends with the tile.
 pub(in crate::schedule) fn may_overlap(schedule: &Schedule, inner: &Loop, lanes: usize) -> bool {
     let (var, insts) = (inner.var, &schedule.insts);
     let is_confined = schedule.loop_bounds.contains_key(&var);

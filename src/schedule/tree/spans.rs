@@ -13,8 +13,8 @@ use crate::schedule::{Free, Operation, Schedule};
 pub(crate) const LONGEST: usize = 512;
 /// Moving an element that no access needs is worth it up to so many for each that one does.
 const SPARSEST: f64 = 4.0;
-/// Lanes up to this far apart are picked out of whole vectors, which is cheaper still.
-pub(crate) const CLOSE: i64 = 4;
+/// Up to this distance between lanes, a shuffled load for each access is cheaper than a span.
+const CLOSE: i64 = 4;
 
 pub(crate) struct Span<'a> {
     pub value: ValueId,
@@ -168,7 +168,7 @@ impl Spans<'_> {
         if most > LONGEST as i64 || moves || !is_whole || !(exact || is_inside()) {
             return None;
         }
-        // Only a part of a tile's side can be empty. The span is then so too.
+        // Only a part of a tile's side can be empty. A count of 0 or less then makes the length so too.
         let is_part = |inner: &&Loop| inner.range != (0.into(), space.extent(inner.var).clone());
         let may_be_empty = !counts.is_empty() && access.loops.iter().any(is_part);
         let shortened = |length, count| space.min(length, count * most);

@@ -4,7 +4,7 @@
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::Dim;
 
-use super::{Item, Loop, LoopTree, StoreMode, may_overlap};
+use super::{Item, Loop, LoopTree, StoreMode, may_overlap, walk};
 use crate::index::{Index, Space, Var, VarSet};
 use crate::region::{Inst, Store};
 use crate::schedule::Operation;
@@ -88,6 +88,9 @@ impl LoopTree {
                     let feeds = |item: &Item| item.feeds(id);
                     require(loops.is_empty() || self.visits_once(later, loops, &feeds), || {
                         format!("the loops do not feed {id} each element once")
+                    })?;
+                    require(!insts[id].op.is_reduction() || feeds_evenly(later, id), || {
+                        format!("vectors of several widths feed {id}")
                     })?;
                     let last = later.iter().rposition(|item| contains(item, &feeds));
                     filling.extend(
@@ -219,6 +222,16 @@ impl LoopTree {
         });
         each_follows && reached == *self.schedule.space.extent(var)
     }
+}
+
+/// Whether all the vector loops that feed a reduction have the same lanes.
+fn feeds_evenly(items: &[Item], id: Inst) -> bool {
+    let mut widths = Vec::new();
+    walk(items, &mut |item| {
+        let feeder = item.as_loop().filter(|inner| inner.body.iter().any(|item| item.feeds(id)));
+        widths.extend(feeder.map(|inner| inner.lanes).filter(|&lanes| lanes > 1));
+    });
+    widths.windows(2).all(|pair| pair[0] == pair[1])
 }
 
 /// Whether the item, or one inside it, passes the test.
