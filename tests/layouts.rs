@@ -114,7 +114,10 @@ fn large_graphs_for_a_gpu() {
 }
 
 /// What the drawn graphs seldom reach.
-const RARE: [&str; 11] = [
+const RARE: [&str; 14] = [
+    "input x: bf16[600, 4, 19, 5, 3]\noutput y = var(x, axis=[0, 1, 3])",
+    "input x: u8[50, 2, 700, 2, 2]\noutput y = sum(x, axis=[0, 2, 4], keepdims=true)\noutput z = argmax(x, axis=[0, 2, 4])",
+    "input x: f16[301, 70]\noutput y = pad(transpose(x), [[1, 2], [0, 0]])",
     "input x: f32[13]\noutput y = max(sin(roll(x, 5)))",
     "input a: f32[2, 8]\ninput b: f32[2, 5]\noutput y = softmax(concat([tanh(a), tanh(b)], axis=1))",
     "input a: f32[8]\ninput b: f32[5]\noutput y = argmax(concat([exp(a), exp(b)]))",

@@ -1,10 +1,12 @@
 //! Prints loads and stores.
 
+use kfuse_ir::DType;
+
 use super::Printer;
 use super::helpers::Helpers;
 use super::types::{held, stored};
 use crate::index::Index;
-use crate::kernel::{Access, Memory, Pattern, Type, Variable};
+use crate::kernel::{Access, Form, Memory, Pattern, Type, Variable};
 
 impl Helpers {
     /// A helper that moves vectors of a type, whatever their elements mean.
@@ -66,12 +68,18 @@ impl Printer<'_> {
         array: Variable,
         written: bool,
     ) -> fn(&mut Helpers, Type, &str) -> String {
-        match (self.kernel.variables[array].as_buffer().map(|buffer| buffer.verbatim), written) {
+        match (self.kernel.variables[array].as_buffer().map(|buffer| buffer.form), written) {
             (None, _) => |_, _, same| same.to_owned(),
-            (Some(false), false) => Helpers::unpack,
-            (Some(false), true) => Helpers::pack,
-            (Some(true), false) => Helpers::unpack_verbatim,
-            (Some(true), true) => Helpers::pack_verbatim,
+            (Some(Form::Number), false) => Helpers::unpack,
+            (Some(Form::Number), true) => Helpers::pack,
+            (Some(Form::Verbatim), false) => Helpers::unpack_verbatim,
+            (Some(Form::Verbatim), true) => Helpers::pack_verbatim,
+            (Some(Form::Bits), false) => {
+                |helpers, of, raw| helpers.unpack(of.with(DType::BF16), raw)
+            }
+            (Some(Form::Bits), true) => {
+                |_, of, x| format!("convert_ushort{0}(as_uint{0}({x}) >> 16)", of.width())
+            }
         }
     }
 

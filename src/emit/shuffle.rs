@@ -59,15 +59,11 @@ impl Printer<'_> {
             Transposition::Interleaved(length) => ("interleave", length),
         };
         let (of, lanes) = (rows.of, rows.of.lanes);
-        let verbatim =
-            self.kernel.variables[rows.buffer].as_buffer().is_some_and(|buffer| buffer.verbatim);
+        let form =
+            self.kernel.variables[rows.buffer].as_buffer().and_then(|buffer| buffer.form.name());
         let anywhere = matches!(rows.rows, Rows::Anywhere { .. });
-        let details = [
-            (verbatim, "_verbatim"),
-            (anywhere, "_rows_anywhere"),
-            (rows.writer.is_some(), "_buffered"),
-        ];
-        let details = details.map(|(applies, word)| if applies { word } else { "" }).concat();
+        let details = [form, anywhere.then_some("rows_anywhere"), rows.writer.map(|_| "buffered")];
+        let details: String = details.iter().flatten().map(|word| format!("_{word}")).collect();
         let name = format!("{component}{side}{details}_{}", of.tag());
         let memory = if rows.writer.is_some() { Memory::Private } else { Memory::Global };
         let convert = self.conversion(rows.buffer, rows.written);

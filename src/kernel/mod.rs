@@ -83,12 +83,32 @@ pub(crate) enum Declaration {
 pub(crate) struct Buffer {
     pub dtype: DType,
     pub written: bool,
-    /// Whether a NaN must keep its pattern on the way to or from a register.
-    pub verbatim: bool,
+    pub form: Form,
     /// Whether an offset in bytes comes with it, among the last parameters.
     pub shifted: bool,
     /// Whether it may be another of the kernel's buffers.
     pub aliased: bool,
+}
+
+/// What a buffer's elements become in a register. Only 16-bit floats have other forms than the first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    Number,
+    /// The same, and a NaN keeps its pattern.
+    Verbatim,
+    /// Their bits, in the upper half. The kernel only moves them.
+    Bits,
+}
+
+impl Form {
+    /// Its name, unless it is the usual one.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Form::Number => None,
+            Form::Verbatim => Some("verbatim"),
+            Form::Bits => Some("bits"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

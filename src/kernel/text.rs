@@ -45,7 +45,7 @@ impl Text<'_> {
         match &self.kernel.variables[variable] {
             Declaration::Buffer(buffer) => {
                 let remarks = [
-                    (buffer.verbatim, "verbatim"),
+                    (buffer.form.name().is_some(), buffer.form.name().unwrap_or_default()),
                     (buffer.shifted, "shifted"),
                     (buffer.aliased, "aliased"),
                 ];

@@ -5,6 +5,7 @@
 mod gathers;
 mod layout;
 mod product;
+mod reduce;
 mod runs;
 mod split;
 mod update;
@@ -15,7 +16,7 @@ use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
 use kfuse_ir::interpreter::apply;
 use kfuse_ir::math::{Exponent, Function};
-use kfuse_ir::op::{MapOp, Op, Reduce, Reducer, View};
+use kfuse_ir::op::{MapOp, Op, View};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim, Graph};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -190,24 +191,7 @@ impl Rewriter<'_> {
                     self.reshape(args[0], shape)
                 }
             }
-            Op::Reduce(reduce) if let Some(narrow) = self.narrow_terms(reduce, args[0]) => {
-                let terms = self.op(
-                    Op::Map(MapOp::Cast),
-                    &[narrow],
-                    DType::I32,
-                    self.flow[narrow].shape.clone(),
-                );
-                let total = self.node(op, vec![terms], DType::I32, shape.clone());
-                self.op(Op::Map(MapOp::Cast), &[total], dtype, shape)
-            }
-            Op::Reduce(reduce) => {
-                let elements = self.bounds.elements(self.flow[args[0]].shape.iter());
-                let spreads = self.spreads[self.origin] > 0.75 * elements;
-                match self.reduce_as_laid(reduce, args[0], dtype, spreads) {
-                    Some(result) => self.reshape(result, shape),
-                    None => self.reduce(reduce, args[0], dtype, shape),
-                }
-            }
+            Op::Reduce(reduce) => self.reduction(reduce, args[0], dtype, shape),
             Op::Matmul if args.len() < 2 => self.constant(Scalar::from_int(dtype, 0), &shape),
             Op::Matmul => self.product(args[0], args[1], shape),
             Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
@@ -233,41 +217,6 @@ impl Rewriter<'_> {
             | Op::Map(_)
             | Op::View(_)
             | Op::Gather(..) => self.op(op, &args, dtype, shape),
-        }
-    }
-
-    /// The narrow integers whose sum in 64 bits this is, if it cannot leave 32.
-    fn narrow_terms(&self, reduce: &Reduce, operand: ValueId) -> Option<ValueId> {
-        let Value { step: Step::Op(Op::Map(MapOp::Cast)), args, dtype, shape } =
-            &self.flow[operand]
-        else {
-            return None;
-        };
-        let narrow = self.flow[args[0]].dtype;
-        let bits = if narrow == DType::Bool { 1 } else { 8 * narrow.bytes() };
-        let count = self.bounds.most(&Dim::product(reduce.axes.iter().map(|&axis| &shape[axis])));
-        let is_wide_sum =
-            reduce.reducer == Reducer::Sum && dtype.is_integer() && dtype.bytes() == 8;
-        (is_wide_sum && !narrow.is_float() && bits <= 16 && count < 1 << (31 - bits))
-            .then_some(args[0])
-    }
-
-    fn reduce(
-        &mut self,
-        reduce: &Reduce,
-        operand: ValueId,
-        dtype: DType,
-        shape: Arc<[Dim]>,
-    ) -> ValueId {
-        if self.machine.needs_long_runs()
-            && self.is_large(operand)
-            && self.is_choppy(reduce, operand)
-        {
-            self.lay_out(operand);
-        }
-        match self.split(reduce, operand) {
-            Some(split) => self.reshape(split, shape),
-            None => self.op(Op::Reduce(reduce.clone()), &[operand], dtype, shape),
         }
     }
 

@@ -45,7 +45,13 @@ impl Rewriter<'_> {
         let is_long = self.bounds.elements(axes.iter().map(|&axis| &shape[axis])) >= BLOCK as f64;
         let is_skinny = boundary < shape.len() && self.machine.dice.choose(few && is_long, 8);
         let width = self.bounds.elements(&shape[boundary..]);
-        if is_skinny {
+        let rows = (0..boundary).rev().take_while(|axis| axes.contains(axis) || shape[*axis].is(1));
+        let is_broken = self.bounds.elements(rows.map(|axis| &shape[axis])) < 16.0;
+        if is_skinny && width > 1.0 && is_broken && self.bounds.elements(&kept(0..boundary)) >= 32.0
+        {
+            // Too few rows follow one another for a vector, which runs across a kept axis instead.
+            return None;
+        } else if is_skinny {
             boundary = shape.len();
         }
         let (outer, columns) = (kept(0..boundary), kept(boundary..shape.len()));

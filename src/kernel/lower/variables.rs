@@ -4,9 +4,9 @@ use cranelift_entity::PrimaryMap;
 use kfuse_ir::DType;
 use rustc_hash::FxHashMap;
 
-use super::verbatim::verbatim_buffers;
+use super::verbatim::{is_only_moved, verbatim_buffers};
 use crate::flow::{Labels, ValueId};
-use crate::kernel::{Buffer, Declaration, Memory, Names, Variable, identifier};
+use crate::kernel::{Buffer, Declaration, Form, Memory, Names, Variable, identifier};
 use crate::machine::held_type;
 use crate::schedule::Schedule;
 
@@ -42,8 +42,12 @@ impl<'a> Variables<'a> {
         let moved = verbatim_buffers(schedule);
         for &Parameter { value, written, shifted, aliased, .. } in parameters {
             let dtype = labels.flow[value].dtype;
-            let verbatim = matches!(dtype, DType::F16 | DType::BF16) && moved.contains(&value);
-            let buffer = Buffer { dtype, written, verbatim, shifted, aliased };
+            let form = match matches!(dtype, DType::F16 | DType::BF16) {
+                true if is_only_moved(schedule, dtype) => Form::Bits,
+                true if moved.contains(&value) => Form::Verbatim,
+                _ => Form::Number,
+            };
+            let buffer = Buffer { dtype, written, form, shifted, aliased };
             let variable = declarations.push(Declaration::Buffer(buffer));
             names.prefixed(variable, if written { "out" } else { "in" }, labels.name(value));
         }

@@ -2,6 +2,7 @@
 //! region only moves. The usual conversions to and from registers are cheaper, and change a NaN.
 
 use cranelift_entity::SecondaryMap;
+use kfuse_ir::DType;
 use kfuse_ir::op::MapOp;
 use rustc_hash::FxHashSet;
 
@@ -29,6 +30,20 @@ fn moved(inst: &Instance) -> &[Inst] {
         | Operation::Fill { .. }
         | Operation::Extra(_) => &[],
     }
+}
+
+/// Whether all that the schedule does with a type is to load it, move it and store it. Zero is the
+/// same in any form.
+pub(super) fn is_only_moved(schedule: &Schedule, dtype: DType) -> bool {
+    schedule.insts.values().all(|inst| {
+        let is_given = matches!(inst.op, Operation::Load(..) | Operation::Constant(_))
+            && !matches!(inst.op, Operation::Constant(value) if value.bits() != 0);
+        let is_computed = inst.dtype == dtype && !is_given;
+        let is_used = inst.args.iter().any(|&arg| schedule.insts[arg].dtype == dtype);
+        !moved(inst).is_empty()
+            || matches!(inst.op, Operation::Check(_) | Operation::Load(..))
+            || !(is_computed || is_used)
+    })
 }
 
 pub(super) fn verbatim_buffers(schedule: &Schedule) -> FxHashSet<ValueId> {
