@@ -3,6 +3,7 @@
 mod access;
 mod accumulator;
 mod array;
+mod overlap;
 mod product;
 mod strip;
 mod transpose;
@@ -42,6 +43,8 @@ struct Lowering<'a> {
     /// What counts the strips of a vector loop, and the vectors of one whose last overlaps.
     strip_number: Var,
     counter: Var,
+    /// See [`Lowering::within_bounds`].
+    own_bounds: [Var; 2],
     /// Present in a work-group kernel.
     counters: Option<Counters>,
     /// The type of indices.
@@ -100,7 +103,7 @@ pub(crate) fn lower(
             (Mapping::WorkGroups { work_group, thread_group, counters }, Some(counters))
         }
     };
-    let [strip_number, counter] = [(); 2].map(|()| space.var(MAX_ELEMENTS));
+    let [strip_number, counter, own_start, own_end] = [(); 4].map(|()| space.var(MAX_ELEMENTS));
     let variables = Variables::new(&tree.schedule, labels, parameters);
     let (scope, values, accumulators, arrays, writers) = Default::default();
     let mut lowering = Lowering {
@@ -109,6 +112,7 @@ pub(crate) fn lower(
         lane,
         strip_number,
         counter,
+        own_bounds: [own_start, own_end],
         counters,
         index,
         variables,
@@ -199,11 +203,13 @@ impl<'a> Lowering<'a> {
                 let (buffer, offset) = (self.variables.buffer(*value).0, offset.clone());
                 out.push(Statement::Prefetch { buffer, offset, row })
             }
-            Item::Loop(inner) if inner.strip > 1 => out.push(self.strips(inner)),
             Item::Loop(inner) if inner.lanes > 1 => {
-                let (start, end) = (inner.start.clone(), inner.end.clone());
-                let vectors = self.vector_loop(inner, start, end, |this| this.block(&inner.body));
-                out.push(Statement::Vectors(vectors));
+                out.push(self.within_bounds(inner, |this, start, end| match inner.strip {
+                    1 => Statement::Vectors(
+                        this.vector_loop(inner, start, end, |this| this.block(&inner.body)),
+                    ),
+                    _ => this.strips(inner, start, end),
+                }))
             }
             Item::Loop(inner) => out.push(self.scalars(inner)),
         }

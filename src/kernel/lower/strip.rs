@@ -21,15 +21,15 @@ pub(super) struct Strip<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub(super) fn strips(&mut self, columns: &'a Loop) -> Statement {
+    pub(super) fn strips(&mut self, columns: &'a Loop, first: Index, last: Index) -> Statement {
         let (var, width) = (self.strip_number, columns.strip * columns.lanes);
-        let start = Index::from(var) * width + &columns.start;
-        let end = self.space.min(start.clone() + width as i64, &columns.end);
+        let start = Index::from(var) * width + &first;
+        let end = self.space.min(start.clone() + width as i64, &last);
         let column = Index::from(self.counter) - &start;
         self.scope.strip = Some(Strip { columns, start, end, vectors: columns.strip, column });
         let body = self.strip_block(&columns.body);
         self.scope.strip = None;
-        let length = columns.end.clone() - &columns.start;
+        let length = last - first;
         let end = self.space.div(&(length + (width as i64 - 1)), &width.into());
         Statement::Loop { var, start: Index::default(), end, unrolled: false, body }
     }

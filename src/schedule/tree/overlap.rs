@@ -6,8 +6,8 @@ use crate::schedule::{Item, Loop, Operation, Schedule, walk};
 
 /// Whether computing some of the loop's elements twice changes nothing, and there are enough.
 ///
-/// A loop that covers only a work-item's share or a tile then reaches beyond it. It stores there
-/// what the owner of those elements stores too. It must use no outer array, which ends with the tile.
+/// The bounds of a loop over a share or a tile then move to whole vectors. So it must use no outer
+/// array, which ends with the tile.
 pub(in crate::schedule) fn may_overlap(schedule: &Schedule, inner: &Loop, lanes: usize) -> bool {
     let (var, insts) = (inner.var, &schedule.insts);
     let is_confined = schedule.loop_bounds.contains_key(&var);
