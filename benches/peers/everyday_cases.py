@@ -18,6 +18,8 @@ class Case:
     # Each takes the library's namespace, and then the arrays.
     numpy: Callable[..., Any]
     torch: Callable[..., Any] | None = None
+    # The inputs that keep their size where gpu.py repeats the others.
+    fixed: tuple[int, ...] = ()
 
     def arrays(self) -> list[Array]:
         rng = np.random.default_rng(0)
@@ -96,6 +98,7 @@ LOOPS = {
         [whole(2160, 3840, 3, high=256, dtype=u8), uniform(3)],
         lambda xp, x, w: (x * w).sum(-1),
         lambda t, x, w: x.float() @ w,
+        fixed=(1,),
     ),
     "blend_bytes": Case(
         [whole(2160, 3840, 3, high=256, dtype=u8)] * 2, lambda xp, a, b: (a >> 1) + (b >> 1)
@@ -112,11 +115,13 @@ LOOPS = {
         [normal(65536), whole(8 * M, high=65536, dtype=i32)],
         lambda xp, x, i: x[i],
         lambda t, x, i: x.index_select(0, i),
+        fixed=(0,),
     ),
     "embedding_bag": Case(
         [normal(50000, 128), whole(4096, 32, high=50000)],
         lambda xp, x, i: x[i].sum(1),
         lambda t, x, i: t.nn.functional.embedding_bag(i, x, mode="sum"),
+        fixed=(0,),
     ),
     "integer_remainder": Case([whole(4 * M, high=1 << 40)], lambda xp, x: x % 1000 + x // 86400),
     "float_remainder": Case([uniform(4 * M, high=100, dtype=f64)], lambda xp, x: x % 6.25),
@@ -127,15 +132,16 @@ LOOPS = {
     "life": Case([whole(4000, 4000, high=2, dtype=u8)], life),
     "pool_by_reshape": Case(
         [normal(16, 64, 112, 112)],
-        lambda xp, x: x.reshape(16, 64, 56, 2, 56, 2).max((3, 5)),
+        lambda xp, x: x.reshape(-1, 64, 56, 2, 56, 2).max((3, 5)),
         lambda t, x: t.nn.functional.max_pool2d(x, 2),
     ),
     "fir": Case(
         [normal(2 * M), normal(63)],
         lambda xp, x, w: xp.convolve(x, w, "valid"),
         lambda t, x, w: t.nn.functional.conv1d(x[None, None], w.flip(0)[None, None])[0, 0],
+        fixed=(1,),
     ),
-    "gravity": Case([normal(2000, 3, dtype=f64), uniform(2000, dtype=f64)], gravity),
+    "gravity": Case([normal(2000, 3, dtype=f64), uniform(2000, dtype=f64)], gravity, fixed=(0, 1)),
 }
 
 # Cases of the same kinds, with other shapes, types and layouts.
@@ -170,7 +176,7 @@ NEIGHBOURS = {
         lambda t, x: x.T.contiguous(),
     ),
     "mean_pool_3": Case(
-        [normal(8, 64, 120, 120)], lambda xp, x: x.reshape(8, 64, 40, 3, 40, 3).mean((3, 5))
+        [normal(8, 64, 120, 120)], lambda xp, x: x.reshape(-1, 64, 40, 3, 40, 3).mean((3, 5))
     ),
     "downsample": Case([normal(4000, 4000)], lambda xp, x: x[::2, ::2] * 2),
     "blur_rgb": Case([normal(1080, 1920, 3)], blur),
@@ -179,10 +185,14 @@ NEIGHBOURS = {
         lambda xp, x: xp.convolve(x, xp.ones(9, x.dtype) / 9, "same"),
         lambda t, x: t.nn.functional.avg_pool1d(x[None], 9, 1, 4)[0],
     ),
-    "take_rows": Case([normal(100000, 64), whole(200000, high=100000)], lambda xp, x, i: x[i]),
-    "take_columns": Case([normal(4000, 2000), whole(1000, high=2000)], lambda xp, x, i: x[:, i]),
+    "take_rows": Case(
+        [normal(100000, 64), whole(200000, high=100000)], lambda xp, x, i: x[i], fixed=(0,)
+    ),
+    "take_columns": Case(
+        [normal(4000, 2000), whole(1000, high=2000)], lambda xp, x, i: x[:, i], fixed=(1,)
+    ),
     "palette": Case(
-        [normal(256, 3), whole(2000, 2000, high=256, dtype=i32)], lambda xp, x, i: x[i]
+        [normal(256, 3), whole(2000, 2000, high=256, dtype=i32)], lambda xp, x, i: x[i], fixed=(0,)
     ),
     "cumsum_rows": Case(
         [uniform(4000, 2001)], lambda xp, x: xp.cumsum(x, 1), lambda t, x: x.cumsum(1)
@@ -204,7 +214,7 @@ NEIGHBOURS = {
         [whole(8 * M, high=10**6, dtype=i32), whole(8 * M, low=1, high=1000, dtype=i32)],
         lambda xp, a, b: a // b,
     ),
-    "scale_rgb": Case([normal(4 * M, 3), uniform(3)], lambda xp, x, w: x * w + w),
+    "scale_rgb": Case([normal(4 * M, 3), uniform(3)], lambda xp, x, w: x * w + w, fixed=(1,)),
     "diff_rows": Case([normal(2 * M, 6, dtype=f64)], lambda xp, x: x[:, 1:] - x[:, :-1]),
     "log_ratio": Case([uniform(4 * M, dtype=f64)] * 2, lambda xp, a, b: xp.log(a / (b + 1))),
 }
