@@ -1,15 +1,32 @@
 {# Float operations whose built-in forms are undefined, slow or wrong somewhere. #}
 
+{# PTX puts -0 below +0, which OpenCL does not promise. #}
+{% component ptx_extreme(instruction, lanes, T) -%}
+#ifdef KF_PTX
+    union { {{ T }} value; float lanes[{{ lanes }}]; } x = { a }, y = { b };
+#pragma unroll
+    for (int lane = 0; lane < {{ lanes }}; lane++)
+        __asm__("{{ instruction }}.f32 %0, %0, %1;" : "+f"(x.lanes[lane]) : "f"(y.lanes[lane]));
+    return isunordered(a, b) ? ({{ T }})(NAN) : x.value;
+#endif
+{%- endcomponent %}
+
 {# The two choices differ only for zeros and NaN, where their bits combine to the right answer. #}
-{% component maximum(name, T, I, ...rest) %}
+{% component maximum(name, lanes, T, S, I, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} a, {{ T }} b) {
+{%- if S == "float" %}
+{{ <ptx_extreme instruction="max" lanes={lanes} T={T} /> }}
+{%- endif %}
     const {{ T }} greater = as_{{ T }}(as_{{ I }}(a > b ? a : b) & as_{{ I }}(b > a ? b : a));
     return a != a || b != b ? ({{ T }})(NAN) : greater;
 }
 {% endcomponent %}
 
-{% component minimum(name, T, I, ...rest) %}
+{% component minimum(name, lanes, T, S, I, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} a, {{ T }} b) {
+{%- if S == "float" %}
+{{ <ptx_extreme instruction="min" lanes={lanes} T={T} /> }}
+{%- endif %}
     return as_{{ T }}(as_{{ I }}(a < b ? a : b) | as_{{ I }}(b < a ? b : a));
 }
 {% endcomponent %}

@@ -4,8 +4,17 @@
 
 {# The value of the member whose number differs from this one's by `mask`. Without `volatile`,
    PoCL 7.1 gives wrong values from a series of these. #}
-{% component exchange(name, lanes, T, S, ...rest) %}
+{% component exchange(name, T, S, words, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
+#ifdef KF_PTX
+    if (mask < 32) {
+        union { {{ T }} value; uint words[{{ words }}]; } own = { x };
+#pragma unroll
+        for (int word = 0; word < {{ words }}; word++)
+            __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(own.words[word]) : "r"(mask));
+        return own.value;
+    }
+#endif
     volatile local {{ T }} *values = (volatile local {{ T }} *)swap;
     values[get_local_id(0)] = x;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -16,8 +25,8 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
 {% endcomponent %}
 
 {# The language's order, spread over a thread group. The members of a block hold its 64 lanes, so folding by
-   halves goes from member to member and then within a vector. The blocks of a round then fold as
-   adjacent pairs, and so do the rounds, on a stack with a place for each binary digit. #}
+   halves goes from member to member and then within a vector, or if that is striped the other way round.
+   The blocks of a round then fold as adjacent pairs, and so do the rounds, on a stack with a place for each binary digit. #}
 {% component group_fold(name, lanes, T, S, I, combine, identity, numbers, halves, combine_one, identity_one, exchange, exchange_one, inner, outer, depth, ...rest) %}
 typedef struct {
     {{ T }} lanes;
@@ -87,7 +96,7 @@ KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state, local {{ S }} *swap) {
 {% endcomponent %}
 
 {# The position of the first NaN, or else of the first extreme. Each member meets its own in order. #}
-{% component group_position(name, lanes, T, S, X, identity_one, greatest, exchange_one, exchange_at, outer, ...rest) %}
+{% component group_position(name, lanes, T, S, X, spacing, identity_one, greatest, exchange_one, exchange_at, outer, ...rest) %}
 typedef struct {
     {{ S }} best;
     {{ X }} at;
@@ -104,7 +113,7 @@ KF_INLINE void {{ name }}_begin({{ name }} *state) {
 
 KF_INLINE void {{ name }}_feed_some({{ name }} *state, {{ T }} x, {{ X }} at, int count) {
 {%- for lane in range(end=lanes) %}{% set element = "x.s" ~ "0123456789abcdef"[lane] if lanes > 1 else "x" %}
-    if (count > {{ lane }} && {{ name }}_beats({{ element }}, state->best)) state->best = {{ element }}, state->at = at + {{ lane }};
+    if (count > {{ lane }} && {{ name }}_beats({{ element }}, state->best)) state->best = {{ element }}, state->at = at + {{ lane * spacing }};
 {%- endfor %}
 }
 
@@ -133,6 +142,14 @@ typedef struct {
     {{ S }} blocks, groups;
 } {{ name }};
 
+KF_INLINE void {{ name }}_meet(void) {
+#ifdef KF_PTX
+    __asm__ volatile("bar.warp.sync -1;" ::: "memory");
+#else
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+}
+
 KF_INLINE {{ T }} {{ name }}_combine({{ T }} a, {{ T }} b) { return {{ combine }}; }
 KF_INLINE {{ S }} {{ name }}_combine_one({{ S }} a, {{ S }} b) { return {{ combine_one }}; }
 
@@ -147,7 +164,7 @@ KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} x, int step, local 
     x.s3 = {{ name }}_combine_one(x.s1, {{ name }}_combine_one(x.s2, x.s3));
     x.s2 = {{ name }}_combine_one(x.s1, x.s2);
     totals[member] = x.s3;
-    barrier(CLK_LOCAL_MEM_FENCE);
+    {{ name }}_meet();
     const {{ S }} neighbour = totals[member & ~1];
     {{ S }} lower = {{ identity_one }}, earlier = state->groups;
 #pragma unroll
@@ -158,7 +175,7 @@ KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} x, int step, local 
         earlier = group == member / 4 ? state->groups : earlier;
         state->groups = {{ name }}_combine_one(state->groups, {{ name }}_combine_one(half_total, {{ name }}_combine_one(t.s2, t.s3)));
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
+    {{ name }}_meet();
     x = member & 1 ? {{ name }}_combine(({{ T }})(neighbour), x) : x;
     x = member & 2 ? {{ name }}_combine(({{ T }})(lower), x) : x;
     x = {{ name }}_combine(({{ T }})(state->blocks), {{ name }}_combine(({{ T }})(earlier), x));

@@ -34,16 +34,24 @@ KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from) {
 }
 {% endcomponent %}
 
-{# Lanes from `count` on repeat the last real one, so nothing past the end is read. #}
+{# Lanes from `count` on repeat a real one, so nothing past the end is read. A CPU must not branch. #}
 {% component load(name, lanes, space, E, X, aligned, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} stride, {{ X }} count) {
     if (stride == 1 && count == {{ lanes }}) return {% if aligned %}*({{ space }} const {{ E }}{{ lanes }} *)from{% else %}vload{{ lanes }}(0, from){% endif %};
+#ifdef KF_CLANG_CPU
     const {{ X }} last = count > 0 ? count - 1 : 0;
     return ({{ E }}{{ lanes }})(
         from[0]
 {%- for lane in range(start=1, end=lanes) %},
         from[(count > {{ lane }} ? {{ lane }} : last) * stride]
 {%- endfor %});
+#else
+    {{ E }}{{ lanes }} x = from[0];
+{%- for lane in range(start=1, end=lanes) %}
+    if (count > {{ lane }}) x.s{{ "0123456789abcdef"[lane] }} = from[{{ lane }} * stride];
+{%- endfor %}
+    return x;
+#endif
 }
 {% endcomponent %}
 

@@ -24,6 +24,11 @@
 #define KF_ANY(truths) __builtin_reduce_or(truths)
 #endif
 #endif
+// NVIDIA's compiler takes PTX, with which the 32 work-items of a warp exchange values directly.
+#ifdef __NV_CL_C_VERSION
+#define KF_PTX
+#define KF_ROUND(x) rint(x)
+#endif
 #ifndef KF_ANY
 #define KF_ANY(truths) any(truths)
 #endif

@@ -32,3 +32,15 @@ KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} x, ulong at) {
     return result;
 }
 {% endcomponent %}
+
+{# The running total of the blocks of a scan that was split. #}
+{% component running(name, T, combine, identity, ...rest) %}
+typedef {{ T }} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) { *state = {{ identity }}; }
+
+KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} b, ulong at) {
+    const {{ T }} a = *state;
+    return *state = {{ combine }};
+}
+{% endcomponent %}

@@ -14,6 +14,7 @@ from workload import Array, Function
 BURST = 10
 SAMPLES = 1 << 16
 COPY_BYTES = 1 << 30
+XLA_SHARE = 0.12
 # One call that is this slow is measured well enough.
 SLOW_S = 0.02
 
@@ -47,7 +48,7 @@ class Kfuse:
         return entry.kfuse(self.library, **options)
 
     def wait(self, _: object) -> None:
-        """A call returns when its results are complete."""
+        self.library.synchronize()
 
     def sample(self, array: Array, step: int) -> Array:
         return np.asarray(self.apply(lambda x: x.reshape(-1)[::step], array))
@@ -88,6 +89,8 @@ class Torch:
 class Xla:
     def __init__(self, _: str, kind: str) -> None:
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        # It never gives memory back, and shares the card with the others.
+        os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = str(XLA_SHARE)
         import jax
 
         jax.config.update("jax_enable_x64", True)

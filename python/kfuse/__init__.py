@@ -11,7 +11,7 @@ Fusion never changes the answer: results equal those of the unfused interpreter 
 `torch.compile(model, backend="kfuse")`; see `kfuse.torch`.
 """
 
-from ._arrays import DeviceArray, DeviceInfo, devices, empty_cache, to_device
+from ._arrays import DeviceArray, DeviceInfo, devices, empty_cache, synchronize, to_device
 from ._core import __version__
 from ._errors import (
     DeviceError,
@@ -85,6 +85,7 @@ __all__ = [
     "silu",
     "softmax",
     "softplus",
+    "synchronize",
     "to_device",
 ]
 

@@ -41,6 +41,11 @@ def empty_cache() -> None:
     _core.empty_cache()
 
 
+def synchronize() -> None:
+    """Waits until the devices have finished all calls. Only timing needs it."""
+    _core.synchronize()
+
+
 class DeviceArray:
     """An array in a device's memory. A call that is given one leaves its results there too.
 

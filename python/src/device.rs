@@ -48,6 +48,11 @@ pub fn empty_cache(py: Python<'_>) -> PyResult<()> {
     released(py, || Device::opened().iter().try_for_each(Device::empty_cache))
 }
 
+#[pyfunction]
+pub fn synchronize(py: Python<'_>) -> PyResult<()> {
+    released(py, || Device::opened().iter().try_for_each(Device::wait))
+}
+
 #[pyclass(frozen, module = "kfuse._core")]
 pub struct DeviceTensor(pub kfuse::DeviceTensor);
 

@@ -21,7 +21,7 @@ mod _core {
     use crate::{
         array::overlaps,
         builder::{Operand, build, clip_slice, einsum_destinations, infer},
-        device::{DeviceTensor, devices, empty_cache, upload},
+        device::{DeviceTensor, devices, empty_cache, synchronize, upload},
         dim::Dim,
         float_mode::in_default_mode,
         graph::{Graph, Plan},

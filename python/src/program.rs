@@ -78,7 +78,7 @@ impl Program {
         if !on_device {
             return results(py, released(py, || call()?.run())?);
         }
-        let outputs = released(py, || call()?.run_on_device())?.into_iter();
+        let outputs = released(py, || call()?.submit())?.into_iter();
         outputs.map(|(name, x)| Ok((name, Py::new(py, DeviceTensor(x))?.into_any()))).collect()
     }
 }

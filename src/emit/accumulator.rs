@@ -114,19 +114,28 @@ impl Helpers {
             Algorithm::Scan => {
                 self.alone("scan", "_scan", accumulator, scan_levels(accumulator.step()))
             }
+            Algorithm::Running => self.alone("running", "_running", accumulator, Context::new()),
             Algorithm::Chain { depth } => self.chain_state(of, depth),
-            Algorithm::GroupFold { members, block, depth } => {
-                let detail = format!("{members}_block{block}{}", with_depth(depth));
-                self.together("group_fold", &detail, (reducer, of), [members, block], depth)
+            Algorithm::GroupFold { members, block, striped, depth } => {
+                let kind = if striped { "striped" } else { "block" };
+                let detail = format!("{members}_{kind}{block}{}", with_depth(depth));
+                let falling = doublings(1, block).into_iter().rev();
+                let (inner, mut outer): (Vec<_>, Vec<_>) = falling.partition(|_| !striped);
+                outer.extend(doublings(block, members));
+                let own = context! { depth => &depth };
+                self.together("group_fold", &detail, (reducer, of), [inner, outer], own)
             }
-            Algorithm::GroupPosition { members } => self.together(
+            Algorithm::GroupPosition { members, spacing } => self.together(
                 "group_position",
-                &members.to_string(),
+                &format!("{members}_apart{spacing}"),
                 (reducer, of),
-                [members, 1],
-                0,
+                [Vec::new(), doublings(1, members)],
+                context! { spacing => &spacing },
             ),
-            Algorithm::GroupScan => self.together("group_scan", "_scan", (reducer, of), [1, 1], 0),
+            Algorithm::GroupScan => {
+                let own = context! { steps => &(BLOCK / LANES) };
+                self.together("group_scan", "_scan", (reducer, of), Default::default(), own)
+            }
         }
     }
 
@@ -165,32 +174,38 @@ impl Helpers {
         })
     }
 
-    /// An accumulator of a thread group, `block` of whose `members` hold the lanes of one block.
+    /// An accumulator of a thread group. Its members exchange vectors with the `inner` masks, and
+    /// then single values with the `outer` ones.
     fn together(
         &mut self,
         component: &str,
         detail: &str,
         (reducer, of): (Reducer, Type),
-        [members, block]: [usize; 2],
-        depth: u32,
+        [inner, outer]: [Vec<usize>; 2],
+        own: Context,
     ) -> String {
         let name = format!("{}_{}_group{detail}", reducer.name(), of.tag());
         self.define(component, name, of, |helpers, context| {
             let one = Type { lanes: 1, ..of };
-            for (suffix, of, needed) in [("", of, block > 1), ("_one", one, members > block)] {
+            for (suffix, of, masks) in [("", of, &inner), ("_one", one, &outer)] {
                 helpers.describe_reducer(reducer, of, suffix, context);
-                let exchange = if needed { helpers.plain("exchange", of) } else { String::new() };
+                let exchange = if masks.is_empty() { String::new() } else { helpers.exchange(of) };
                 context.insert(format!("exchange{suffix}"), &exchange);
             }
             if reducer.is_arg() {
-                context.insert("exchange_at", &helpers.plain("exchange", one.with(helpers.index)));
+                context.insert("exchange_at", &helpers.exchange(one.with(helpers.index)));
             }
-            context.insert("inner", &doublings(1, block).into_iter().rev().collect::<Vec<_>>());
-            context.insert("outer", &doublings(block, members));
+            context.insert("inner", &inner);
+            context.insert("outer", &outer);
             describe_lanes(of.lanes, of.lanes, context);
-            context.insert("depth", &depth);
-            context.insert("steps", &(BLOCK / LANES));
             context.insert("greatest", &(reducer == Reducer::ArgMax));
+            context.extend(own);
+        })
+    }
+
+    fn exchange(&mut self, of: Type) -> String {
+        self.define("exchange", format!("exchange_{}", of.tag()), of, |_, context| {
+            context.insert("words", &(of.lanes * if of.is_wide() { 2 } else { 1 }))
         })
     }
 }

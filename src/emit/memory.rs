@@ -92,11 +92,11 @@ impl Printer<'_> {
         let raw = match &from.pattern {
             Pattern::Element(offset) => self.element(array, offset),
             Pattern::Aligned(first) => {
-                format!(
-                    "(*(global const {}{lanes} *)&{})",
-                    stored(from.of.dtype),
-                    self.element(array, first)
-                )
+                let (own, at) = (stored(from.of.dtype), self.element(array, first));
+                match as_words(from.of) {
+                    Some(words) => format!("as_{own}{lanes}(*(global const {words} *)&{at})"),
+                    None => format!("(*(global const {own}{lanes} *)&{at})"),
+                }
             }
             Pattern::Contiguous(first) | Pattern::Streamed(first) => {
                 format!("{}(&{})", self.mover("read", from), self.element(array, first))
@@ -139,11 +139,11 @@ impl Printer<'_> {
         match &to.pattern {
             Pattern::Element(offset) => format!("{} = {raw};", self.element(array, offset)),
             Pattern::Aligned(first) => {
-                format!(
-                    "*(global {}{lanes} *)&{} = {raw};",
-                    stored(to.of.dtype),
-                    self.element(array, first)
-                )
+                let (own, at) = (stored(to.of.dtype), self.element(array, first));
+                match as_words(to.of) {
+                    Some(words) => format!("*(global {words} *)&{at} = as_{words}({raw});"),
+                    None => format!("*(global {own}{lanes} *)&{at} = {raw};"),
+                }
             }
             Pattern::Contiguous(first) => {
                 format!("{}({raw}, &{});", self.mover("write", to), self.element(array, first))
@@ -169,6 +169,12 @@ impl Printer<'_> {
             }
         }
     }
+}
+
+/// NVIDIA moves at most four elements at once, so more narrow ones travel as 32-bit words.
+fn as_words(of: Type) -> Option<String> {
+    (of.dtype.bytes() < 4 && of.lanes > 4)
+        .then(|| format!("uint{}", of.lanes * of.dtype.bytes() / 4))
 }
 
 pub(super) fn real_lanes(access: &Access) -> String {

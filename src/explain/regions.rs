@@ -77,7 +77,7 @@ impl Subject<'_> {
             }
             _ if self.flow.is_named(id, self.body) => (owner.to_owned(), Role::Intermediate),
             // Whatever computes it, it goes by its function.
-            Step::Op(_) | Step::Pairs { .. } | Step::Product { .. } => {
+            Step::Op(_) | Step::Pairs { .. } | Step::Running { .. } | Step::Product { .. } => {
                 (format!("{} in {owner}", value.function()), Role::Intermediate)
             }
         };

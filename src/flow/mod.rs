@@ -25,14 +25,21 @@ pub(crate) enum Step {
     Op(Op),
     /// Reduces each block of the elements along `axes`. Its axes are the kept ones and then the
     /// blocks. With `classes`, the trailing kept axes are columns and come last, after an axis
-    /// that tells apart the elements whose positions differ modulo that number.
+    /// that tells apart the elements whose positions differ modulo that number. With `pairs`, a
+    /// block is folded as [`Step::Pairs`] would.
     Blocks {
         reducer: Reducer,
         axes: Vec<usize>,
         classes: Option<usize>,
+        pairs: bool,
     },
     /// Folds an axis as adjacent pairs, as the blocks of a sum are folded.
     Pairs {
+        reducer: Reducer,
+        axis: usize,
+    },
+    /// Scans an axis one element after another, as the totals of a scan's blocks are taken in.
+    Running {
         reducer: Reducer,
         axis: usize,
     },
@@ -85,6 +92,7 @@ impl Value {
         match &self.step {
             Step::Op(op) => op.name(),
             Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
+            Step::Running { reducer, axis } => Op::Scan(*reducer, *axis).name(),
             Step::Product { .. } => Op::Matmul.name(),
         }
     }
@@ -95,6 +103,18 @@ impl Value {
 
     pub fn is_view(&self) -> bool {
         matches!(self.step, Step::Op(Op::View(_)))
+    }
+
+    /// The axis that it scans, in either order.
+    pub fn scanned_axis(&self) -> Option<usize> {
+        let (Step::Op(Op::Scan(_, axis)) | Step::Running { axis, .. }) = self.step else {
+            return None;
+        };
+        Some(axis)
+    }
+
+    pub fn is_running(&self) -> bool {
+        matches!(self.step, Step::Running { .. })
     }
 
     pub fn count(&self) -> Dim {
@@ -110,9 +130,10 @@ impl Value {
         match &self.step {
             Step::Op(Op::Reduce(reduce)) => &reduce.axes,
             Step::Blocks { axes, .. } => axes,
-            Step::Op(Op::Scan(_, axis)) | Step::Pairs { axis, .. } | Step::Product { axis, .. } => {
-                std::slice::from_ref(axis)
-            }
+            Step::Op(Op::Scan(_, axis))
+            | Step::Pairs { axis, .. }
+            | Step::Running { axis, .. }
+            | Step::Product { axis, .. } => std::slice::from_ref(axis),
             Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
             | Step::Op(Op::Map(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) | Op::Matmul) => {
                 &[]

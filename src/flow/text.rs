@@ -75,9 +75,13 @@ fn describe(value: &Value) -> (String, Option<String>) {
             (function, Some(format!("axis={axis}")))
         }
         Step::Op(Op::Reduce(reduce)) => (function, Some(format!("axes={:?}", reduce.axes))),
-        Step::Blocks { axes, classes, .. } => {
+        Step::Blocks { axes, classes, pairs, .. } => {
             let classes = classes.map(|classes| format!(", classes={classes}")).unwrap_or_default();
-            return (format!("{function}_blocks"), Some(format!("axes={axes:?}{classes}")));
+            let pairs = if *pairs { ", pairs" } else { "" };
+            return (format!("{function}_blocks"), Some(format!("axes={axes:?}{classes}{pairs}")));
+        }
+        Step::Running { axis, .. } => {
+            return (format!("{function}_running"), Some(format!("axis={axis}")));
         }
         Step::Pairs { axis, .. } => {
             return (format!("{function}_pairs"), Some(format!("axis={axis}")));

@@ -41,7 +41,10 @@ impl Flow {
             Step::Op(Op::Gather(..)) => {
                 matches!(args[..], [source, indices] if same_type(&source) && indices.dtype.is_integer())
             }
-            Step::Op(Op::Reduce(_) | Op::Scan(..)) | Step::Blocks { .. } | Step::Pairs { .. } => {
+            Step::Op(Op::Reduce(_) | Op::Scan(..))
+            | Step::Blocks { .. }
+            | Step::Pairs { .. }
+            | Step::Running { .. } => {
                 matches!(args[..], [arg] if has_axes(arg))
             }
             Step::Product { .. } => {

@@ -101,12 +101,13 @@ pub(super) fn weigh(
             }
             Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
             | Step::Pairs { .. }
+            | Step::Running { .. }
             | Step::Product { .. } => {
                 let rows = Some((
                     flow[value.args[0]].shape.len(),
                     FxBuildHasher.hash_one(value.folded_axes()),
                 ));
-                Weight { reduced: !matches!(value.step, Step::Op(Op::Scan(..))), rows, ..weight }
+                Weight { reduced: value.scanned_axis().is_none(), rows, ..weight }
             }
             Step::Op(Op::Constant(_) | Op::Size(_) | Op::Arange | Op::View(_) | Op::Concat(_)) => {
                 weight

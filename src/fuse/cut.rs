@@ -37,7 +37,7 @@ impl Planner<'_> {
 
     pub fn place(&self, id: ValueId, builder: &RegionBuilder, inst: Inst) -> Placement {
         let (value, weight) = (&self.flow[id], &self.weights[id]);
-        if let Step::Op(Op::Scan(_, axis)) = value.step {
+        if let Some(axis) = value.scanned_axis() {
             self.place_rows(id, builder, inst, axis)
         } else if weight.reduced && !value.is_view() {
             builder.place_pass(builder.needs(inst), weight.work, self.machine)
@@ -90,7 +90,7 @@ impl Planner<'_> {
             return Some(Reason::Indexing);
         }
         // One instance may fix an order that keeps the next from running in its user's loop.
-        if let Step::Op(Op::Scan(_, axis)) = value.step
+        if let Some(axis) = value.scanned_axis()
             && (insts.len() > 1 || builder.scan_loop(insts[0], value, axis).is_none())
         {
             let row = (self.bounds.most(&value.shape[axis]) as usize)
@@ -160,7 +160,7 @@ impl Planner<'_> {
                 blame.or(placement.blame),
             );
         }
-        let rows = if let Step::Op(Op::Scan(_, axis)) = value.step {
+        let rows = if let Some(axis) = value.scanned_axis() {
             elements / self.bounds.typical(&value.shape[axis])
         } else {
             elements

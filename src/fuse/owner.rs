@@ -1,7 +1,6 @@
 //! Finds the owning region of a value, which stores it: one that uses it, a sibling's, or a new one.
 
 use kfuse_ir::Dim;
-use kfuse_ir::op::Op;
 use petgraph::Direction::Incoming;
 
 use super::builder::RegionBuilder;
@@ -166,7 +165,12 @@ impl Planner<'_> {
         let keeps_cores =
             slowdown * self.bounds.elements(value.shape.iter()) * self.weights[id].work < LAUNCH;
         // A scan must be free to make its axis the innermost loop.
-        let scans = matches!(value.step, Step::Op(Op::Scan(_, axis)) if !(same_shape && axis + 1 == loops.len() && loops[axis].len() == 1 && builder.region.blocking.is_none()));
+        let scans = value.scanned_axis().is_some_and(|axis| {
+            !(same_shape
+                && axis + 1 == loops.len()
+                && loops[axis].len() == 1
+                && builder.region.blocking.is_none())
+        });
         ((same_shape || related) && keeps_cores && !scans && self.can_narrow(builder, vars))
             .then_some(loops)
     }
@@ -188,7 +192,7 @@ impl Planner<'_> {
     }
 
     fn store_partial(&mut self, id: ValueId, users: &[RegionId]) -> RegionId {
-        let Step::Blocks { reducer, ref axes, classes } = self.flow[id].step else {
+        let Step::Blocks { reducer, ref axes, classes, .. } = self.flow[id].step else {
             unreachable!("the caller looked")
         };
         let operand = self.flow[id].args[0];

@@ -128,7 +128,7 @@ impl Planner<'_> {
             || builder.product
             || !self.machine.holds_whole_rows()
             || value.is_view()
-            || matches!(value.step, Step::Op(Op::Scan(..)))
+            || value.scanned_axis().is_some()
         {
             return false;
         }
@@ -170,7 +170,7 @@ impl Planner<'_> {
             let passes = self.passes(id);
             let builder = &mut self.regions[region];
             // A scan that runs in its user's loop settles the order itself.
-            if !matches!(value.step, Step::Op(Op::Scan(_, axis)) if builder.scan_loop(inst, value, axis).is_some())
+            if value.scanned_axis().and_then(|axis| builder.scan_loop(inst, value, axis)).is_none()
             {
                 builder.commit(&placement);
             }

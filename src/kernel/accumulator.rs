@@ -53,14 +53,20 @@ pub(crate) enum Algorithm {
         depth: u32,
     },
     Scan,
+    /// A scan that takes in one element after another.
+    Running,
     /// A reduction by a thread group, of whose members `block` hold the lanes of one block.
     GroupFold {
         members: usize,
         block: usize,
+        /// Whether a member's lanes lie `block` apart.
+        striped: bool,
         depth: u32,
     },
     GroupPosition {
         members: usize,
+        /// The distance between a member's lanes.
+        spacing: usize,
     },
     GroupScan,
 }
@@ -83,9 +89,9 @@ impl Accumulator {
         let one = Type { lanes: 1, ..self.of };
         match self.algorithm {
             Ordered { .. } | Staged { .. } | Pairs { .. } | AnyOrder | Extreme => Vec::new(),
-            Short { .. } | Narrow | Position { .. } | Chain { .. } | Scan => Vec::new(),
+            Short { .. } | Narrow | Position { .. } | Chain { .. } | Scan | Running => Vec::new(),
             GroupPosition { .. } => vec![one, Type { dtype: index, lanes: 1 }],
-            GroupFold { block: 2.., .. } => vec![self.of],
+            GroupFold { block: 2.., striped: false, .. } => vec![self.of],
             GroupFold { .. } | GroupScan => vec![one],
         }
     }
@@ -100,6 +106,7 @@ impl Accumulator {
             Staged { slots, depth, room } => (slots + depth as usize) * lanes + room,
             Pairs { depth } | Chain { depth } => (1 + depth as usize) * lanes,
             GroupFold { depth, .. } => lanes + depth as usize,
+            Running => lanes,
             Scan => (2 + SCAN_GROUP.ilog2() as usize) * lanes,
             AnyOrder | Narrow | Extreme | Position { .. } | GroupPosition { .. } | GroupScan => {
                 3 * lanes

@@ -94,7 +94,23 @@ impl Machine {
     pub fn idles_on(&self, rows: f64) -> bool {
         match self.family {
             Family::Cpu => rows <= 16.0 && 2.0 * rows <= self.cores as f64,
-            Family::Gpu => rows <= 16.0,
+            Family::Gpu => rows <= 16.0 || rows <= 4.0 * self.cores as f64,
+        }
+    }
+
+    /// Whether one task is too slow for the totals of all blocks of a long reduction or scan.
+    pub fn has_slow_tasks(&self) -> bool {
+        match self.family {
+            Family::Cpu => false,
+            Family::Gpu => true,
+        }
+    }
+
+    /// Whether a work-item's accumulators lie in memory, where it can choose one as it runs.
+    pub fn indexes_accumulators(&self) -> bool {
+        match self.family {
+            Family::Cpu => true,
+            Family::Gpu => false,
         }
     }
 
@@ -126,6 +142,7 @@ impl Machine {
             Family::Cpu => {
                 SHUFFLED_STRIDE.min(self.lanes as i64 / 2).min(24 / dtype.bytes() as i64)
             }
+            Family::Gpu if reducer.is_arg() => i64::MAX,
             Family::Gpu => 0,
         }
     }
@@ -138,13 +155,15 @@ impl Machine {
         }
     }
 
-    /// Among how many tasks a reduction down columns shares out the lanes of each block.
-    pub fn lane_classes(&self, wide_rows: bool) -> usize {
+    /// Among how many tasks a reduction down columns shares out the lanes of each block. `ample`
+    /// says that it is long, and that no reduction along the rows needs the registers.
+    pub fn lane_classes(&self, wide_rows: bool, ample: bool) -> usize {
         match self.family {
             // Few lanes for each task keep the accumulators of wide rows in the cache.
             Family::Cpu if wide_rows => 8,
             Family::Cpu => 1,
-            // A GPU has few registers and many cores.
+            // A GPU has few registers and many cores, but each class is one more total to store.
+            Family::Gpu if ample => LANES / 4,
             Family::Gpu => LANES,
         }
     }

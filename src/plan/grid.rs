@@ -58,6 +58,7 @@ fn effort(flow: &Flow, region: &Region) -> Dim {
         Step::Product { axis, .. } => value.count() * &flow[value.args[0]].shape[axis],
         Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
         | Step::Blocks { .. }
+        | Step::Running { .. }
         | Step::Pairs { .. } => flow[value.args[0]].bytes(),
         Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
         | Step::Op(Op::View(_) | Op::Concat(_) | Op::Gather(..)) => value.bytes(),

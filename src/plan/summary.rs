@@ -52,7 +52,7 @@ fn patterns(flow: &Flow, region: &Region) -> Vec<&'static str> {
         ("reduction with its neighbours", reductions == 1 && maps > 0),
         ("several reductions", reductions > 1),
         ("partial reduction", !region.partials.is_empty()),
-        ("scan", count(|step| matches!(step, Step::Op(Op::Scan(..)))) > 0),
+        ("scan", count(|step| matches!(step, Step::Op(Op::Scan(..)) | Step::Running { .. })) > 0),
         ("matrix product", count(|step| matches!(step, Step::Product { .. })) > 0),
         ("broadcasting", broadcasts),
         ("views", count(|step| matches!(step, Step::Op(Op::View(_) | Op::Concat(_)))) > 0),

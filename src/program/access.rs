@@ -62,6 +62,10 @@ impl<'a> Parts<'a> {
         Ok(())
     }
 
+    pub fn is_on_device(&self) -> bool {
+        self.regions().all(|(_, byte_range)| byte_range.device().is_some())
+    }
+
     /// Fails if a tensor is in host memory.
     pub fn check_on_device(&self) -> Result<()> {
         let Some((role, _)) = self.regions().find(|(_, byte_range)| byte_range.device().is_none())

@@ -10,7 +10,7 @@ use super::job::{BindMode, Job, Parts};
 use super::workspace::{Moved, Workspace, recycle};
 use super::{Program, invalid};
 use crate::Plan;
-use crate::runtime::{Destination, DeviceTensor, Event, Source, Staging, lock};
+use crate::runtime::{Destination, DeviceKind, DeviceTensor, Event, Source, Staging, lock};
 
 /// One call of a [`Program`], as its tensors are named. They may be on the host or on the device,
 /// in any mix. A mistake is reported when the call is run, before anything is launched.
@@ -130,6 +130,23 @@ impl<'a> Call<'a> {
     pub fn run_on_device(self) -> Result<Outputs<DeviceTensor>> {
         self.with_job(|mut job, moved| {
             complete(&mut job, Job::launch)?;
+            job.results(Staging::take, moved)
+        })
+    }
+
+    /// As [`run_on_device`](Self::run_on_device), but it leaves a GPU at work where the caller could
+    /// tell only by the clock: all tensors are on the device, and no index is checked.
+    pub fn submit(self) -> Result<Outputs<DeviceTensor>> {
+        self.with_parts(|parts, moved| {
+            let is_apart =
+                parts.program.device.info().kind != DeviceKind::Cpu && parts.is_on_device();
+            let mut job = Job::new(parts, |_, _| Ok(()))?;
+            if is_apart && !job.can_fault() {
+                job.bind(BindMode { steps: false, undoable: false })?;
+                job.detach()?;
+            } else {
+                complete(&mut job, Job::launch)?;
+            }
             job.results(Staging::take, moved)
         })
     }

@@ -76,7 +76,7 @@ impl Region {
                     && spans_folded_axes(vars)
             }
             Operation::Scan(reducer, var) => {
-                matches!(step, Step::Op(Op::Scan(wanted, _)) if wanted == reducer)
+                matches!(step, Step::Op(Op::Scan(wanted, _)) | Step::Running { reducer: wanted, .. } if wanted == reducer)
                     && spans_folded_axes(&[*var])
                     && !self.parallel.contains(var)
             }

@@ -44,6 +44,7 @@ impl Subject<'_> {
             _ if flow.origins[value.args[0]].0 == node => (0, 0),
             Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
             | Step::Blocks { .. }
+            | Step::Running { .. }
             | Step::Pairs { .. } => (0, self.count(value.args[0])),
         };
         let on_floats = value.args.first().is_some_and(|&arg| flow[arg].dtype.is_float());

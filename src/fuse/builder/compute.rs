@@ -47,7 +47,9 @@ impl RegionBuilder {
                 self.reduce(flow, inst, reduce.reducer, reduce.keepdims)
             }
             Step::Pairs { reducer, .. } => self.reduce(flow, inst, *reducer, false),
-            Step::Op(Op::Scan(reducer, axis)) => self.scan(flow, inst, *reducer, *axis),
+            Step::Op(Op::Scan(reducer, axis)) | Step::Running { reducer, axis } => {
+                self.scan(flow, inst, *reducer, *axis)
+            }
         };
         self.define(inst, op, args);
     }

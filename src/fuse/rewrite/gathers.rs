@@ -68,6 +68,7 @@ pub(super) fn add_checks(flow: &mut Flow) {
             | Step::Op(Op::Concat(_) | Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
             | Step::Blocks { .. }
             | Step::Pairs { .. }
+            | Step::Running { .. }
             | Step::Product { .. } => {
                 value.args.iter().for_each(|&arg| used(arg, own.filter(|bits| *bits == 0)))
             }

@@ -7,6 +7,7 @@ mod layout;
 mod product;
 mod reduce;
 mod runs;
+mod scan;
 mod split;
 mod update;
 
@@ -40,6 +41,8 @@ struct Rewriter<'a> {
     runs: SecondaryMap<ValueId, f64>,
     /// See [`layout::spreads`].
     spreads: SecondaryMap<NodeId, f64>,
+    /// The shapes that the graph reduces along their last axis.
+    reduced_rows: FxHashSet<Arc<[Dim]>>,
     origin: NodeId,
 }
 
@@ -61,6 +64,7 @@ pub(super) fn rewrite(
         layouts: SecondaryMap::new(),
         runs: SecondaryMap::new(),
         spreads: layout::spreads(body, bounds),
+        reduced_rows: split::reduced_rows(body),
         origin: NodeId::from_u32(0),
     };
     // An empty node has no value.
@@ -195,12 +199,7 @@ impl Rewriter<'_> {
             Op::Matmul if args.len() < 2 => self.constant(Scalar::from_int(dtype, 0), &shape),
             Op::Matmul => self.product(args[0], args[1], shape),
             Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
-            Op::Scan(..) => {
-                if self.awkward_order(args[0]).is_some() {
-                    self.lay_out(args[0]);
-                }
-                self.op(op, &args, dtype, shape)
-            }
+            Op::Scan(reducer, axis) => self.scan(*reducer, args[0], *axis),
             Op::Concat(axis) => {
                 // No operation may need more buffers than a kernel can take.
                 let most = (self.machine.arguments / 4).clamp(2, 32);

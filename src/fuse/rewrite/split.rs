@@ -1,20 +1,38 @@
 //! Splits a long reduction into its blocks and a fold of their results, in the language's own
 //! order, so that all cores can share it and read memory front to back.
 
+use std::sync::Arc;
+
+use kfuse_ir::graph::{Body, Node};
 use kfuse_ir::op::{BLOCK, Gather, LANES, MapOp, Op, Reduce, Reducer};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim};
+use rustc_hash::FxHashSet;
 
 use super::Rewriter;
-use crate::flow::{Step, ValueId};
+use crate::flow::{Step, Value, ValueId};
 use crate::machine::held_bytes;
 
 /// Below this many elements, a second launch costs more than sharing the work saves.
 const LONG: f64 = (1 << 17) as f64;
+/// One task folds this many totals in the time that another launch takes.
+const MANY_BLOCKS: i64 = 4096;
+/// From this many elements on, the totals of classes are worth saving on, and a kernel of their own.
+const AMPLE: f64 = (1 << 23) as f64;
 
 /// The first of the trailing axes of `shape` that `axes` does not reduce.
 pub(in crate::fuse) fn first_column(shape: &[Dim], axes: &[usize]) -> usize {
     axes.iter().rev().find(|&&axis| !shape[axis].is(1)).map_or(0, |axis| axis + 1)
+}
+
+/// The shapes of the tensors that are reduced along their last axis.
+pub(super) fn reduced_rows(body: &Body) -> FxHashSet<Arc<[Dim]>> {
+    let operand_shape = |node: &Node| {
+        let Op::Reduce(reduce) = &node.op else { return None };
+        let shape = &body.nodes[node.args[0]].shape;
+        (first_column(shape, &reduce.axes) == shape.len()).then(|| shape.clone())
+    };
+    body.nodes.values().filter_map(operand_shape).collect()
 }
 
 /// The bytes of the accumulators that reduce one block of rows.
@@ -64,7 +82,11 @@ impl Rewriter<'_> {
         } else if columns.is_empty() {
             (None, length >= LONG && self.machine.idles_on(self.bounds.elements(&outer)))
         } else {
-            let classes = self.machine.lane_classes(self.machine.dice.choose(width >= 64.0, 2));
+            let is_alone = !self.reduced_rows.contains(&shape);
+            let ample = self.machine.dice.choose(is_alone && length * width >= AMPLE, 3)
+                && self.bounds.most(&Dim::product(&columns)) <= BLOCK as i64;
+            let wide_rows = self.machine.dice.choose(width >= 64.0, 2);
+            let classes = self.machine.lane_classes(wide_rows, ample);
             let bytes = accumulator_bytes(
                 reducer,
                 dtype,
@@ -91,25 +113,65 @@ impl Rewriter<'_> {
             columns,
         ]
         .concat();
-        let mut blocks = |reducer, dtype| {
-            self.add(
-                Step::Blocks { reducer, axes: axes.clone(), classes },
-                &[operand],
-                dtype,
-                &by_block[..],
-            )
+        let blocks = Step::Blocks { reducer, axes: axes.clone(), classes, pairs: false };
+        Some(self.in_blocks(blocks, operand, &by_block, along, true))
+    }
+
+    /// Takes the step `blocks`, whose result has this shape, and folds its blocks, which lie `along`
+    /// that axis. It may split that fold `again`.
+    fn in_blocks(
+        &mut self,
+        blocks: Step,
+        operand: ValueId,
+        shape: &[Dim],
+        along: usize,
+        again: bool,
+    ) -> ValueId {
+        let Step::Blocks { reducer, ref axes, classes, pairs } = blocks else {
+            unreachable!("the callers give no other")
         };
+        let dtype = self.flow[operand].dtype;
         if reducer.is_arg() {
             let extreme = if reducer == Reducer::ArgMax { Reducer::Max } else { Reducer::Min };
-            let (best, within) = (blocks(extreme, dtype), blocks(reducer, DType::I64));
-            return Some(self.position_of_best(reducer, best, within, along));
+            let best = Step::Blocks { reducer: extreme, axes: axes.clone(), classes, pairs };
+            let best = self.add(best, &[operand], dtype, shape);
+            let within = self.add(blocks, &[operand], DType::I64, shape);
+            return self.position_of_best(reducer, best, within, along, again);
         }
-        let mut partial = blocks(reducer, dtype);
+        let mut partial = self.add(blocks, &[operand], dtype, shape);
         if classes.is_some() {
             // The classes are the last levels of the fold of a block's lanes.
             partial = self.fold(reducer, partial, along + 1, false);
+            let is_ample = self.bounds.elements(self.flow[operand].shape.iter()) >= AMPLE;
+            let stands_apart = self.machine.has_slow_tasks() && !shape[along].is(1);
+            if stands_apart && self.machine.dice.choose(is_ample, 3) {
+                self.flow.laid_out.insert(partial);
+            }
         }
-        Some(self.fold(reducer, partial, along, reducer.is_ordered(dtype)))
+        self.fold_blocks(reducer, partial, along, again)
+    }
+
+    /// Folds the totals of blocks. Where they may be many, they are first taken in blocks themselves.
+    fn fold_blocks(
+        &mut self,
+        reducer: Reducer,
+        totals: ValueId,
+        axis: usize,
+        again: bool,
+    ) -> ValueId {
+        let Value { dtype, shape, .. } = &self.flow[totals];
+        let (pairs, mut shape) = (reducer.is_ordered(*dtype), shape.to_vec());
+        let length = shape.remove(axis);
+        let many = self.bounds.most(&length) > MANY_BLOCKS && self.bounds.elements(&shape) <= 64.0;
+        let blocks = length.ceil_div(BLOCK as i64);
+        let can_split = self.machine.has_slow_tasks() && !length.is(1) && blocks.is_tame();
+        if can_split && again && self.machine.dice.choose(many, 6) {
+            shape.push(blocks);
+            let step = Step::Blocks { reducer, axes: vec![axis], classes: None, pairs };
+            self.in_blocks(step, totals, &shape, shape.len() - 1, false)
+        } else {
+            self.fold(reducer, totals, axis, pairs)
+        }
     }
 
     fn fold(&mut self, reducer: Reducer, operand: ValueId, axis: usize, pairs: bool) -> ValueId {
@@ -134,9 +196,10 @@ impl Rewriter<'_> {
         best: ValueId,
         within: ValueId,
         axis: usize,
+        again: bool,
     ) -> ValueId {
         let shape = [&self.flow[best].shape[..axis], &[1.into()]].concat();
-        let block = self.fold(reducer, best, axis, false);
+        let block = self.fold_blocks(reducer, best, axis, again);
         let block = self.reshape(block, shape[..].into());
         let offset =
             self.op(Op::Gather(Gather::Along, axis), &[within, block], DType::I64, &shape[..]);

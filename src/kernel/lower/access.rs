@@ -25,8 +25,8 @@ impl Lowering<'_> {
         let Some(vector) = self.scope.vector else {
             return Lanes::scalar(index.clone());
         };
-        let index =
-            self.space.substitute(index, vector.var, &(Index::from(vector.var) + self.lane));
+        let lane = Index::from(self.lane) * &self.spacing();
+        let index = self.space.substitute(index, vector.var, &(lane + vector.var));
         let varying = index.vars() & (self.scope.varying | self.lane);
         Lanes { lanes: if varying.is_empty() { 1 } else { vector.lanes }, index, varying }
     }
@@ -96,6 +96,7 @@ impl Lowering<'_> {
         // In a work-group, each whole vector begins at a multiple of its lanes.
         let aligned = self.counters.is_some()
             && !parameter.unaligned
+            && self.spacing().is(1)
             && self.scope.vector.is_some_and(|vector| {
                 offset.stride(vector.var).is_some_and(|stride| stride.is(1))
                     && (offset.clone() - vector.var).is_multiple(vector.lanes)

@@ -80,6 +80,9 @@ impl Lowering<'_> {
                 let depth = wanted(Reducer::Sum, &schedule.space.volume(vars)).depth(BLOCK);
                 (Reducer::Sum, Algorithm::Chain { depth }, 1)
             }
+            Operation::Scan(reducer, _) if self.variables.labels.flow[inst.value].is_running() => {
+                (*reducer, Algorithm::Running, 1)
+            }
             Operation::Scan(reducer, _) if let Some(coop) = coop => {
                 (*reducer, Algorithm::GroupScan, coop.lanes)
             }
@@ -144,11 +147,11 @@ impl Lowering<'_> {
             Assignment::Blocks(_) | Assignment::Plain | Assignment::Pairs => 1,
         };
         let algorithm = if wanted.reducer.is_arg() {
-            Algorithm::GroupPosition { members }
-        } else if wanted.is_ordered() && !coop.rounds.is(1) {
-            Algorithm::GroupFold { members, block, depth: wanted.depth(coop.round).max(2) }
+            Algorithm::GroupPosition { members, spacing: coop.spacing }
         } else {
-            Algorithm::GroupFold { members, block, depth: 0 }
+            let stacks = wanted.is_ordered() && !coop.rounds.is(1);
+            let depth = if stacks { wanted.depth(coop.round).max(2) } else { 0 };
+            Algorithm::GroupFold { members, block, striped: block > 1 && coop.spacing > 1, depth }
         };
         (algorithm, coop.lanes)
     }

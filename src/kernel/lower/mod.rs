@@ -69,6 +69,8 @@ struct Scope<'a> {
     /// The item itself.
     item: Option<&'a Item>,
     cooperative: Option<&'a CooperativeLoop>,
+    /// Whether all of that loop's elements in the present step are known to exist.
+    in_range: bool,
     transposed: Transposed<'a>,
     /// The variables of gathers that are vectors.
     varying: VarSet,

@@ -41,6 +41,17 @@ impl<'a> Lowering<'a> {
         plan.barriers && !self.tasks().is_multiple(plan.tasks_per_work_group())
     }
 
+    /// The distance between the lanes of the present vector, in points of its loop.
+    pub(super) fn spacing(&self) -> Dim {
+        match (self.scope.cooperative, self.tree.work_groups()) {
+            (Some(coop), _) => coop.spacing.into(),
+            (None, Some(plan)) if plan.striped => {
+                plan.grid(&self.tree.schedule).pop().expect("it has a vector")
+            }
+            (None, _) => 1.into(),
+        }
+    }
+
     pub(super) fn task(&mut self) -> Vec<Statement> {
         let ((plan, counters), schedule) = (self.plan(), &self.tree.schedule);
         let task = Index::from(counters.task);
@@ -51,7 +62,7 @@ impl<'a> Lowering<'a> {
             task.clone()
         };
         let mut at = self.space.unravel(clamped, &plan.grid(schedule));
-        if let Some(last) = at.last_mut() {
+        if let Some(last) = at.last_mut().filter(|_| !plan.striped) {
             *last = last.clone() * plan.lanes;
         }
         let mut body: Vec<Statement> = schedule
@@ -92,12 +103,9 @@ impl<'a> Lowering<'a> {
         let (plan, var, schedule) = (self.tree.work_groups()?, parts[0].var, &self.tree.schedule);
         let body = match self.scope.cooperative {
             Some(coop) if coop.vars.contains(&var) => self.within(coop, parts),
-            None if schedule.parallel.last() == Some(&var) && plan.lanes > 1 => self.vector_of(
-                parts,
-                plan.lanes,
-                Index::from(schedule.space.extent(var)) - var,
-                schedule.space.extent(var).into(),
-            ),
+            None if schedule.parallel.last() == Some(&var) && plan.lanes > 1 => {
+                self.vector_in_loop(parts, plan.lanes)
+            }
             None if schedule.parallel.contains(&var) => self.once(parts),
             None => return plan.beginning_with(var).map(|coop| self.cooperate(coop, parts)),
             Some(_) => return None,
@@ -117,55 +125,77 @@ impl<'a> Lowering<'a> {
         parts.iter().enumerate().flat_map(part).collect()
     }
 
-    /// The same, as one vector of a loop that has `left` of its `length` elements to go.
+    /// The same as one vector, which may be partial if its loop has only `left` elements to go.
     fn vector_of(
         &mut self,
         parts: &[&'a Loop],
         lanes: usize,
-        left: Index,
-        length: Index,
+        left: Option<Index>,
     ) -> Vec<Statement> {
-        let scans = self.plan().0.scans;
-        let partial = scans || !length.is_multiple(lanes);
-        self.scope.vector = Some(Vector { var: parts[0].var, lanes, partial });
+        self.scope.vector = Some(Vector { var: parts[0].var, lanes, partial: left.is_some() });
         let body = self.once(parts);
         self.scope.vector = None;
-        let count =
-            self.space.min(if scans { self.space.max(left, 0) } else { left }, lanes as i64);
-        if partial { vec![Statement::Partial(count, body)] } else { body }
+        let Some(left) = left else { return body };
+        let spacing = self.spacing();
+        let reached = self.space.div(&(left + (&spacing - 1)), &spacing);
+        vec![Statement::Partial(self.space.min(reached, lanes as i64), body)]
+    }
+
+    /// A vector that only the end of its own loop can cut short.
+    fn vector_in_loop(&mut self, parts: &[&'a Loop], lanes: usize) -> Vec<Statement> {
+        let extent = Index::from(self.space.extent(parts[0].var));
+        let left = (!extent.is_multiple(lanes)).then(|| extent - parts[0].var);
+        self.vector_of(parts, lanes, left)
     }
 
     fn within(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
-        let var = parts[0].var;
-        if coop.lanes == 1 || coop.vars.last() != Some(&var) {
+        let (plan, Counters { at, .. }) = self.plan();
+        let left = coop.count.clone() - at;
+        if coop.lanes == 1 || coop.vars.last() != Some(&parts[0].var) {
             self.once(parts)
         } else if self.tree.schedule.is_tiled() {
-            let extent = Index::from(self.space.extent(var));
-            self.vector_of(parts, coop.lanes, extent.clone() - var, extent)
+            self.vector_in_loop(parts, coop.lanes)
+        } else if plan.scans {
+            self.vector_of(parts, coop.lanes, Some(self.space.max(left, 0)))
         } else {
-            self.vector_of(
-                parts,
-                coop.lanes,
-                coop.count.clone() - self.plan().1.at,
-                coop.count.clone(),
-            )
+            let whole = self.scope.in_range || coop.count.is_multiple(coop.lanes * coop.spacing);
+            self.vector_of(parts, coop.lanes, (!whole).then_some(left))
         }
     }
 
-    fn cooperate(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
-        let (Counters { round, step, .. }, several) = (self.plan().1, !coop.rounds.is(1));
-        let body = self.step(coop, parts);
-        let steps = match coop.steps as i64 {
-            1 => scope([Statement::Define(step, 0.into())].into_iter().chain(body).collect()),
-            // Unrolled, the steps of a single round index their rows with constants.
-            end => Statement::Loop {
-                var: step,
-                start: 0.into(),
-                end: end.into(),
-                unrolled: !several,
-                body,
-            },
+    /// A member's steps in one round. Where all of them are known to be in range they test nothing,
+    /// so that their loads can be in flight together.
+    fn steps(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+        let (plan, Counters { step, .. }) = self.plan();
+        let mut run = |whole: bool, unrolled: bool| {
+            self.scope.in_range = whole;
+            let body = self.step(coop, parts);
+            self.scope.in_range = false;
+            vec![match coop.steps as i64 {
+                1 => scope([Statement::Define(step, 0.into())].into_iter().chain(body).collect()),
+                end => {
+                    Statement::Loop { var: step, start: 0.into(), end: end.into(), unrolled, body }
+                }
+            }]
         };
+        // Unrolled, the steps of a single round index their rows with constants.
+        let (single, reach) = (coop.rounds.is(1), plan.thread_group * coop.steps * coop.lanes);
+        let gapless = reach == coop.round || coop.round == BLOCK;
+        if single && gapless && !plan.scans && coop.count == Index::from(reach as i64) {
+            return run(true, true);
+        } else if !coop.peeled {
+            return run(false, single);
+        }
+        let (whole, rest) = (run(true, true), run(false, false));
+        let end =
+            self.space.substitute(&self.position(coop, false), step, &(coop.steps as i64).into());
+        let (fits, passes) = ((end.clone() - 1, coop.count.clone()), (coop.count.clone(), end));
+        vec![Statement::When(vec![fits], whole), Statement::When(vec![passes], rest)]
+    }
+
+    fn cooperate(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {
+        let (Counters { round, .. }, several) = (self.plan().1, !coop.rounds.is(1));
+        let mut out = self.steps(coop, parts);
         let mut fed = BTreeSet::new();
         for part in parts {
             walk(&part.body, &mut |item| {
@@ -174,7 +204,6 @@ impl<'a> Lowering<'a> {
                 }
             });
         }
-        let mut out = vec![steps];
         if several {
             for (&id, &variable) in fed.iter().filter_map(|id| self.accumulators.get_key_value(id))
             {
@@ -194,22 +223,22 @@ impl<'a> Lowering<'a> {
         out
     }
 
-    /// This member's position in the present step and round.
-    fn position(&self, coop: &CooperativeLoop) -> Index {
+    /// Where the present step of the present round begins: for this member if `own`, and else for
+    /// the first of those that share its elements.
+    fn position(&self, coop: &CooperativeLoop, own: bool) -> Index {
         let (plan, Counters { member, round, step, .. }) = self.plan();
         let member = if plan.thread_group > 1 { member.into() } else { Index::default() };
-        let within = match coop.assignment {
+        let (start, place) = match coop.assignment {
             Assignment::Plain | Assignment::Pairs => {
-                (Index::from(step) * plan.thread_group + member) * coop.lanes
+                (Index::from(step) * (plan.thread_group * coop.lanes), member)
             }
-            Assignment::Blocks(block) => {
-                let (which, lane) = (
-                    self.space.div(&member, &block.into()),
-                    self.space.rem(&member, &block.into()),
-                );
-                which * BLOCK + Index::from(step) * LANES + lane * coop.lanes
-            }
+            Assignment::Blocks(block) => (
+                self.space.div(&member, &block.into()) * BLOCK + Index::from(step) * LANES,
+                self.space.rem(&member, &block.into()),
+            ),
         };
+        let apart = if coop.spacing > 1 { 1 } else { coop.lanes };
+        let within = if own { start + place * apart } else { start };
         if coop.rounds.is(1) { within } else { within + Index::from(round) * coop.round }
     }
 
@@ -234,11 +263,9 @@ impl<'a> Lowering<'a> {
         body.extend(when(in_tile, self.within(coop, parts)));
         self.scope.cooperative = None;
 
-        let reach = plan.thread_group * coop.steps * coop.lanes;
-        let gapless = reach == coop.round || coop.round == BLOCK;
-        let exact = coop.rounds.is(1) && gapless && coop.count == Index::from(reach as i64);
-        let in_range = (!plan.scans && !exact).then(|| (at.into(), coop.count.clone()));
+        let in_range =
+            (!plan.scans && !self.scope.in_range).then(|| (at.into(), coop.count.clone()));
         let guarded = when(Vec::from_iter(in_range), body);
-        [Statement::Define(at, self.position(coop))].into_iter().chain(guarded).collect()
+        [Statement::Define(at, self.position(coop, true))].into_iter().chain(guarded).collect()
     }
 }

@@ -32,10 +32,11 @@ struct Demand {
 
 pub(super) fn distribute(schedule: Schedule, cx: &Context) -> LoopTree {
     let (machine, lanes) = (cx.machine, lanes(&schedule, cx));
-    let vectors = machine.knobs.get(Knob::Vectors);
+    let is_serial = cx.region.members.iter().any(|&value| cx.flow[value].is_running());
     let plan = demands(&schedule, machine)
-        .and_then(|demands| cooperate(&schedule, &demands, [lanes, vectors], machine.work_group))
-        .unwrap_or_else(|| work_alone(&schedule, lanes, machine.work_group));
+        .filter(|_| !is_serial)
+        .and_then(|demands| cooperate(&schedule, &demands, lanes, machine))
+        .unwrap_or_else(|| work_alone(&schedule, lanes, machine));
     LoopTree::build(schedule, Distribution::WorkGroups(plan), machine)
 }
 
@@ -60,21 +61,34 @@ fn lanes(schedule: &Schedule, &Context { flow, machine, region, .. }: &Context) 
 }
 
 /// A work-item for each task, or for each vector of tasks.
-fn work_alone(schedule: &Schedule, lanes: usize, work_group: usize) -> WorkGroupPlan {
-    let vector = schedule.parallel.last().is_some_and(|&var| {
+fn work_alone(schedule: &Schedule, lanes: usize, machine: &Machine) -> WorkGroupPlan {
+    let vector = schedule.parallel.last().filter(|&&var| {
         let near = |stride: Dim| stride.as_constant().is_some_and(|stride| stride.abs() <= 1);
         schedule.is_flat()
             && schedule.space.typical(var.into()) >= lanes as f64
             && offsets(schedule).all(|offset| offset.stride(var).is_none_or(near))
     });
     WorkGroupPlan {
-        work_group,
+        work_group: machine.work_group,
         thread_group: 1,
-        lanes: if vector { lanes } else { 1 },
+        lanes: if vector.is_some() { lanes } else { 1 },
+        striped: vector.is_some_and(|&var| suits_stripes(schedule, var, lanes, machine)),
         cooperative: Vec::new(),
         scans: false,
         barriers: false,
     }
+}
+
+/// A vector that is not aligned is moved an element at a time, and then neighbouring work-items
+/// should have neighbouring elements. But only a loop of plain vectors can be partitioned.
+fn suits_stripes(schedule: &Schedule, var: Var, lanes: usize, machine: &Machine) -> bool {
+    let is_aligned = |offset: &Index| {
+        offset.stride(var).is_some_and(|stride| {
+            stride.is(0) || (stride.is(1) && (offset.clone() - var).is_multiple(lanes))
+        })
+    };
+    let is_even = offsets(schedule).all(|offset| offset.stride(var).is_some());
+    machine.dice.choose(is_even && !offsets(schedule).all(is_aligned), 4)
 }
 
 fn offsets(schedule: &Schedule) -> impl Iterator<Item = &Index> {
@@ -142,13 +156,14 @@ fn demands(schedule: &Schedule, machine: &Machine) -> Option<Vec<Demand>> {
         .then_some(demands)
 }
 
-/// The plan that meets the demands, if a work-group of `limit` can.
+/// The plan that meets the demands, if a work-group can.
 fn cooperate(
     schedule: &Schedule,
     demands: &[Demand],
-    [lanes, vectors]: [usize; 2],
-    limit: usize,
+    lanes: usize,
+    machine: &Machine,
 ) -> Option<WorkGroupPlan> {
+    let (limit, vectors) = (machine.work_group, machine.knobs.get(Knob::Vectors));
     let scans = demands.iter().any(|demand| schedule.scanned.contains(demand.vars[0]));
     let barriers = scans || schedule.is_tiled() || demands.iter().any(|demand| demand.reduces);
     // Barriers need all of a work-group to take the same steps, so then it is one thread group. With
@@ -203,9 +218,28 @@ fn cooperate(
         if (demand.accumulates && !coop.rounds.is(1)) || (scans && coop.lanes != lanes) {
             return None;
         }
+        let is_plain = !scans && !schedule.is_tiled();
+        if let [var] = coop.vars[..]
+            && is_plain
+            && coop.lanes > 1
+            && suits_stripes(schedule, var, coop.lanes, machine)
+        {
+            coop.spacing = if demand.ordered { block } else { thread_group };
+        }
+        // Rows are kept only along a whole loop of one round.
+        let keeps_none = !coop.rounds.is(1) || coop.first != Index::default();
+        coop.peeled = is_plain && keeps_none && coop.steps > 1 && machine.dice.choose(true, 4);
     }
     let work_group = if alone { thread_group } else { limit };
-    Some(WorkGroupPlan { work_group, thread_group, lanes: 1, cooperative, scans, barriers })
+    Some(WorkGroupPlan {
+        work_group,
+        thread_group,
+        lanes: 1,
+        striped: false,
+        cooperative,
+        scans,
+        barriers,
+    })
 }
 
 /// A cooperative loop, with one element to a round until the thread group is known.
@@ -241,7 +275,9 @@ fn outline(schedule: &Schedule, demand: &Demand, lanes: usize) -> CooperativeLoo
         first,
         count,
         lanes,
+        spacing: 1,
         steps: 1,
+        peeled: false,
         round: 1,
         rounds: most,
         assignment: Assignment::Plain,

@@ -4,8 +4,9 @@
 use kfuse_ir::op::{BLOCK, LANES};
 use kfuse_ir::{DType, Dim};
 
-use crate::flow::Flow;
+use crate::flow::{Flow, Step};
 use crate::index::{Index, Space, Var};
+use crate::machine::Machine;
 use crate::region::{Blocking, Inst, Partial, Region, Store};
 use crate::schedule::{Context, Instance, Operation, Role, Schedule};
 
@@ -27,11 +28,10 @@ pub(crate) fn split_into_blocks(region: Region, cx: &Context) -> Schedule {
         match blocking.classes {
             None => {
                 let inner = interleaved(&blocking, &partials, cx.flow, &schedule);
-                runs(&mut schedule, &blocking, &partials, block, inner)
+                runs(&mut schedule, &blocking, &partials, cx.flow, block, inner)
             }
             Some(classes) => {
-                let grain = cx.machine.accumulator_grain();
-                columns(&mut schedule, &blocking, &partials, block, [classes, grain])
+                columns(&mut schedule, &blocking, &partials, block, classes, cx.machine)
             }
         }
     }
@@ -75,6 +75,7 @@ fn runs(
     schedule: &mut Schedule,
     blocking: &Blocking,
     partials: &[Partial],
+    flow: &Flow,
     block: Var,
     inner: usize,
 ) {
@@ -90,7 +91,7 @@ fn runs(
             (blocking.reduced.clone(), schedule.space.position(&blocking.reduced) - &start);
         let op = Operation::Reduce {
             reducer: partial.reducer,
-            pairs: false,
+            pairs: matches!(flow[partial.value].step, Step::Blocks { pairs: true, .. }),
             vars,
             position,
             count: BLOCK.into(),
@@ -108,7 +109,8 @@ fn columns(
     blocking: &Blocking,
     partials: &[Partial],
     block: Var,
-    [classes, grain]: [usize; 2],
+    classes: usize,
+    machine: &Machine,
 ) {
     let (class, step) = (schedule.space.var(classes), schedule.space.var(BLOCK / classes));
     let rows = schedule.space.volume(&blocking.reduced);
@@ -128,34 +130,38 @@ fn columns(
     replace_reduced(schedule, blocking, &[block, class, step]);
     schedule.parallel = [&blocking.kept[..], &[block, class]].concat();
 
+    let grain = machine.accumulator_grain();
     let (width, column) = padded_row(&schedule.space, &blocking.columns, grain);
     for partial in partials {
-        let reducer = partial.reducer;
-        let lanes = if reducer.is_ordered(schedule.insts[partial.operand].dtype) {
-            LANES / classes
+        let (reducer, dtype) = (partial.reducer, schedule.insts[partial.operand].dtype);
+        let lanes = if reducer.is_ordered(dtype) { LANES / classes } else { 1 };
+        let fill = |schedule: &mut Schedule, rows: usize, element: Inst| {
+            let position = schedule.space.rem(&step.into(), &rows.into()) * &width + &column;
+            let vars = [&[step], &blocking.columns[..]].concat();
+            let length = rows * schedule.space.bounds.most(&width) as usize;
+            let op = Operation::Fill { vars, position, length, combine: Some(reducer) };
+            add(schedule, partial, op, vec![element])
+        };
+        let fetch = |schedule: &mut Schedule, totals: Inst, row: usize| {
+            let op = Operation::Fetch(column.clone() + &width * row as i64);
+            add(schedule, partial, op, vec![totals])
+        };
+        let mut level: Vec<Inst> = if lanes == 1 || machine.indexes_accumulators() {
+            let totals = fill(schedule, lanes, partial.operand);
+            (0..lanes).map(|lane| fetch(schedule, totals, lane)).collect()
         } else {
-            1
+            // Each lane takes in every row, and the identity in place of those of the others.
+            let identity = Operation::Constant(reducer.identity(dtype));
+            let identity = add(schedule, partial, identity, Vec::new());
+            let own_total = |lane: usize| {
+                let since = Index::from(step) + (lanes - lane) as i64;
+                let is_own = Operation::Choose(schedule.space.rem(&since, &lanes.into()) - 1);
+                let element = add(schedule, partial, is_own, vec![partial.operand, identity]);
+                let totals = fill(schedule, 1, element);
+                fetch(schedule, totals, 0)
+            };
+            (0..lanes).map(own_total).collect()
         };
-        let position = schedule.space.rem(&step.into(), &lanes.into()) * &width + &column;
-        let (vars, length) = (
-            [&[step], &blocking.columns[..]].concat(),
-            lanes * schedule.space.bounds.most(&width) as usize,
-        );
-        let totals = add(
-            schedule,
-            partial,
-            Operation::Fill { vars, position, length, combine: Some(reducer) },
-            vec![partial.operand],
-        );
-        let fetch = |lane| {
-            add(
-                schedule,
-                partial,
-                Operation::Fetch(column.clone() + &width * lane as i64),
-                vec![totals],
-            )
-        };
-        let mut level: Vec<Inst> = (0..lanes).map(fetch).collect();
         while level.len() > 1 {
             let (low, high) = level.split_at(level.len() / 2);
             level = low

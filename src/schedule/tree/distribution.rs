@@ -27,6 +27,8 @@ pub(crate) struct WorkGroupPlan {
     pub thread_group: usize,
     /// With no cooperative loops, the points of the innermost parallel loop that make one task.
     pub lanes: usize,
+    /// Whether those lie as far apart as that loop has tasks, and not side by side.
+    pub striped: bool,
     pub cooperative: Vec<CooperativeLoop>,
     /// Whether one of those scans. Its barriers then need every member in every step.
     pub scans: bool,
@@ -44,7 +46,12 @@ pub(crate) struct CooperativeLoop {
     pub first: Index,
     pub count: Index,
     pub lanes: usize,
+    /// The distance between a vector's lanes. Above 1 it is *striped*: neighbouring members have
+    /// neighbouring elements.
+    pub spacing: usize,
     pub steps: usize,
+    /// Whether steps that are all in range have code of their own.
+    pub peeled: bool,
     /// The elements in a round, and the rounds.
     pub round: usize,
     pub rounds: Dim,
@@ -79,6 +86,9 @@ impl Distribution {
         }
         let ending = plan.cooperative.iter().filter(|coop| coop.vars.last() == Some(&var));
         let own = if schedule.parallel.last() == Some(&var) { plan.lanes } else { 1 };
+        if (own > 1 && plan.striped) || ending.clone().any(|coop| coop.spacing > 1) {
+            return None;
+        }
         ending.map(|coop| coop.lanes).chain([own]).max()
     }
 }

@@ -69,6 +69,7 @@ impl LoopTree {
         }
         let remarks = [
             (lanes > 1, format!(", vectors of {lanes}")),
+            (lanes > 1 && self.work_groups().is_some_and(|plan| plan.striped), ", striped".into()),
             (inner.overlaps, ", overlapping".to_owned()),
             (inner.strip > 1, format!(", strips of {}", inner.strip)),
             (inner.encloses_strip, ", around the strip".to_owned()),
@@ -86,5 +87,9 @@ fn cooperation(coop: &CooperativeLoop) -> String {
         Assignment::Blocks(members) => format!(", {members} members to a block"),
         Assignment::Pairs => ", in pairs".to_owned(),
     };
-    format!("cooperative {}: rounds {rounds}, steps {steps}, lanes {lanes}{assignment}", list(vars))
+    let apart = if coop.spacing > 1 { format!(" {} apart", coop.spacing) } else { String::new() };
+    let (vars, peeled) = (list(vars), if coop.peeled { ", peeled" } else { "" });
+    format!(
+        "cooperative {vars}: rounds {rounds}, steps {steps}, lanes {lanes}{apart}{assignment}{peeled}"
+    )
 }

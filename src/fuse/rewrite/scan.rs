@@ -1,0 +1,69 @@
+//! Splits a long scan into its blocks, in the language's own order, so that all cores can share it.
+
+use std::sync::Arc;
+
+use kfuse_ir::Dim;
+use kfuse_ir::op::{BLOCK, Fill, Op, Reducer, View};
+
+use super::Rewriter;
+use crate::flow::{Step, ValueId};
+
+/// One task scans this many elements in the time that two more launches take.
+const LONG: f64 = (1 << 14) as f64;
+
+impl Rewriter<'_> {
+    pub(super) fn scan(&mut self, reducer: Reducer, operand: ValueId, axis: usize) -> ValueId {
+        if self.awkward_order(operand).is_some() {
+            self.lay_out(operand);
+        }
+        let (shape, dtype) = (self.flow[operand].shape.clone(), self.flow[operand].dtype);
+        let (length, blocks) =
+            (self.bounds.typical(&shape[axis]), shape[axis].ceil_div(BLOCK as i64));
+        let pays =
+            length >= LONG && self.machine.idles_on(self.bounds.elements(shape.iter()) / length);
+        let can_split = self.machine.has_slow_tasks() && self.machine.fuse && blocks.is_tame();
+        if !(can_split && self.machine.dice.choose(pays, 6)) {
+            return self.op(Op::Scan(reducer, axis), &[operand], dtype, shape);
+        }
+        let with = |lengths: &[Dim]| -> Arc<[Dim]> {
+            [&shape[..axis], lengths, &shape[axis + 1..]].concat().into()
+        };
+        let (one, whole) = (Dim::from(1), blocks.clone() * BLOCK);
+        let (by_block, per_block) =
+            (with(&[blocks.clone(), BLOCK.into()]), with(&[blocks.clone(), one.clone()]));
+
+        // No result depends on the elements after it, so any will do to fill the last block.
+        let after = &whole - &shape[axis];
+        let pad = View::Pad { axis, before: 0.into(), after, fill: Fill::Edge };
+        let padded = self.view(pad, operand, with(std::slice::from_ref(&whole)));
+        let padded = self.reshape(padded, by_block.clone());
+        let within = self.op(Op::Scan(reducer, axis + 1), &[padded], dtype, by_block.clone());
+
+        let totals = self.slice(within, axis + 1, BLOCK - 1, per_block.clone());
+        let identity = self.constant(reducer.identity(dtype), &with(&[one.clone(), one.clone()]));
+        let shifted = with(&[&blocks + 1, one]);
+        let totals = self.op(Op::Concat(axis), &[identity, totals], dtype, shifted.clone());
+        // The one task that takes them in should find them side by side.
+        self.flow.laid_out.insert(totals);
+        let earlier = self.add(Step::Running { reducer, axis }, &[totals], dtype, shifted);
+        let earlier = self.slice(earlier, axis, 0, per_block);
+
+        let result = self.op(Op::Map(reducer.combine()), &[earlier, within], dtype, by_block);
+        let result = self.reshape(result, with(&[whole]));
+        self.slice(result, axis, 0, shape)
+    }
+
+    fn slice(&mut self, id: ValueId, axis: usize, start: usize, shape: Arc<[Dim]>) -> ValueId {
+        let (start, stop) = (start.into(), shape[axis].clone() + start as i64);
+        self.view(View::Slice { axis, start, stop, step: 1, from_end: [false; 2] }, id, shape)
+    }
+
+    /// A view that changes the shape, or else nothing.
+    fn view(&mut self, view: View, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
+        if self.flow[id].shape == shape {
+            id
+        } else {
+            self.op(Op::View(view), &[id], self.flow[id].dtype, shape)
+        }
+    }
+}
