@@ -124,7 +124,7 @@ pub(crate) fn lower(
         arrays,
         writers,
     };
-    let body = if counters.is_some() { lowering.task() } else { lowering.block(&tree.body) };
+    let body = if counters.is_some() { lowering.work_item() } else { lowering.block(&tree.body) };
     let body = lowering.with_writers(body);
 
     let (mut checks, mut floored) = (false, BTreeSet::new());

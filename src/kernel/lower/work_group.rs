@@ -22,6 +22,12 @@ fn when(conditions: Vec<(Index, Index)>, body: Vec<Statement>) -> Vec<Statement>
     if conditions.is_empty() { body } else { vec![Statement::When(conditions, body)] }
 }
 
+/// `whole` if something that reaches up to `end` lies within `count`, and else `rest`.
+fn either(end: Index, count: Index, whole: Vec<Statement>, rest: Vec<Statement>) -> Vec<Statement> {
+    let (fits, passes) = ((end.clone() - 1, count.clone()), (count, end));
+    vec![Statement::When(vec![fits], whole), Statement::When(vec![passes], rest)]
+}
+
 fn scope(body: Vec<Statement>) -> Statement {
     Statement::When(Vec::new(), body)
 }
@@ -52,16 +58,41 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub(super) fn task(&mut self) -> Vec<Statement> {
-        let ((plan, counters), schedule) = (self.plan(), &self.tree.schedule);
-        let task = Index::from(counters.task);
-        // A spare thread group repeats the last task, and stores nothing.
-        let clamped = if self.has_spare_groups() {
-            self.space.min(task.clone(), self.tasks() - 1)
-        } else {
-            task.clone()
+    /// All that one work-item does.
+    pub(super) fn work_item(&mut self) -> Vec<Statement> {
+        let ((plan, Counters { task, step, .. }), tasks) = (self.plan(), self.tasks());
+        let task = Index::from(task);
+        if plan.repeats == 1 {
+            // A spare thread group repeats the last task, and stores nothing.
+            let clamped = if self.has_spare_groups() {
+                self.space.min(task.clone(), tasks.clone() - 1)
+            } else {
+                task.clone()
+            };
+            return when(
+                Vec::from_iter((!plan.barriers).then_some((task, tasks))),
+                self.task(clamped),
+            );
+        }
+        let size = Dim::from(plan.work_group);
+        let first = self.space.div(&task, &size) * plan.tasks_per_work_group();
+        let own =
+            first.clone() + self.space.rem(&task, &size) + Index::from(step) * plan.work_group;
+        let each = |unrolled, body| {
+            let end = (plan.repeats as i64).into();
+            vec![Statement::Loop { var: step, start: 0.into(), end, unrolled, body }]
         };
-        let mut at = self.space.unravel(clamped, &plan.grid(schedule));
+        let whole = each(true, self.task(own.clone()));
+        if tasks.is_multiple(plan.tasks_per_work_group()) {
+            return whole;
+        }
+        let rest = each(false, when(vec![(own.clone(), tasks.clone())], self.task(own)));
+        either(first + plan.tasks_per_work_group() as i64, tasks, whole, rest)
+    }
+
+    fn task(&mut self, number: Index) -> Vec<Statement> {
+        let (plan, schedule) = (self.plan().0, &self.tree.schedule);
+        let mut at = self.space.unravel(number, &plan.grid(schedule));
         if let Some(last) = at.last_mut().filter(|_| !plan.striped) {
             *last = last.clone() * plan.lanes;
         }
@@ -72,7 +103,7 @@ impl<'a> Lowering<'a> {
             .map(|(&var, index)| Statement::Define(var, index))
             .collect();
         body.extend(self.block(&self.tree.body));
-        when(Vec::from_iter((!plan.barriers).then(|| (task, self.tasks()))), body)
+        body
     }
 
     /// A store that only one member of a thread group with a task makes, unless each has its own part.
@@ -155,7 +186,7 @@ impl<'a> Lowering<'a> {
             self.once(parts)
         } else if self.tree.schedule.is_tiled() {
             self.vector_in_loop(parts, coop.lanes)
-        } else if plan.scans {
+        } else if plan.scans && !self.scope.in_range {
             self.vector_of(parts, coop.lanes, Some(self.space.max(left, 0)))
         } else {
             let whole = self.scope.in_range || coop.count.is_multiple(coop.lanes * coop.spacing);
@@ -181,7 +212,7 @@ impl<'a> Lowering<'a> {
         // Unrolled, the steps of a single round index their rows with constants.
         let (single, reach) = (coop.rounds.is(1), plan.thread_group * coop.steps * coop.lanes);
         let gapless = reach == coop.round || coop.round == BLOCK;
-        if single && gapless && !plan.scans && coop.count == Index::from(reach as i64) {
+        if single && gapless && coop.count == Index::from(reach as i64) {
             return run(true, true);
         } else if !coop.peeled {
             return run(false, single);
@@ -189,8 +220,7 @@ impl<'a> Lowering<'a> {
         let (whole, rest) = (run(true, true), run(false, false));
         let end =
             self.space.substitute(&self.position(coop, false), step, &(coop.steps as i64).into());
-        let (fits, passes) = ((end.clone() - 1, coop.count.clone()), (coop.count.clone(), end));
-        vec![Statement::When(vec![fits], whole), Statement::When(vec![passes], rest)]
+        either(end, coop.count.clone(), whole, rest)
     }
 
     fn cooperate(&mut self, coop: &'a CooperativeLoop, parts: &[&'a Loop]) -> Vec<Statement> {

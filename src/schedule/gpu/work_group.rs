@@ -14,6 +14,10 @@ use crate::schedule::{
 
 /// With fewer tasks than this, thread groups are worth having even where their reads are strided.
 const FEW_TASKS: f64 = 4096.0;
+/// So many tasks fill a large GPU even if each work-item takes several.
+const MANY_TASKS: f64 = (1 << 20) as f64;
+/// A task of one element and so few instances is over before its work-item has paid for its start.
+const LIGHT: usize = 32;
 /// The most steps of a round. They are unrolled, which lets rows stay in registers.
 const STEPS: usize = 16;
 /// A thread group that scans takes 64 elements at a time, 4 for each member.
@@ -23,6 +27,8 @@ const SCANNING_MEMBERS: usize = 16;
 #[derive(Default)]
 struct Demand {
     vars: Vec<Var>,
+    /// The reductions and the stores that run over them.
+    passes: usize,
     reduces: bool,
     ordered: bool,
     pairs: bool,
@@ -31,48 +37,71 @@ struct Demand {
 }
 
 pub(super) fn distribute(schedule: Schedule, cx: &Context) -> LoopTree {
-    let (machine, lanes) = (cx.machine, lanes(&schedule, cx));
     let is_serial = cx.region.members.iter().any(|&value| cx.flow[value].is_running());
-    let plan = demands(&schedule, machine)
+    let plan = demands(&schedule, cx.machine)
         .filter(|_| !is_serial)
-        .and_then(|demands| cooperate(&schedule, &demands, lanes, machine))
-        .unwrap_or_else(|| work_alone(&schedule, lanes, machine));
-    LoopTree::build(schedule, Distribution::WorkGroups(plan), machine)
+        .and_then(|demands| {
+            cooperate(&schedule, &demands, lanes(&schedule, &demands, cx), cx.machine)
+        })
+        .unwrap_or_else(|| work_alone(&schedule, lanes(&schedule, &[], cx), cx.machine));
+    LoopTree::build(schedule, Distribution::WorkGroups(plan), cx.machine)
 }
 
 /// The elements in a member's vector.
-fn lanes(schedule: &Schedule, &Context { flow, machine, region, .. }: &Context) -> usize {
+fn lanes(schedule: &Schedule, demands: &[Demand], cx: &Context) -> usize {
+    let &Context { flow, machine, region, .. } = cx;
     for inst in schedule.insts.values() {
         if let Operation::Extra(Tiling::Tile(tile)) = &inst.op {
             return tile.registers.lanes;
         }
     }
-    // Sixteen bytes to an access.
-    let narrow = region
-        .loaded()
-        .into_iter()
-        .chain(region.stored())
-        .all(|value| flow[value].dtype.bytes() <= 2);
+    let values = region.loaded().into_iter().chain(region.stored());
+    let widest = values.map(|value| flow[value].dtype.bytes()).max().unwrap_or(0);
+    let length = |demand: &Demand| schedule.space.bounds.most(&schedule.space.volume(&demand.vars));
+    let usual = match demands {
+        // A member holds 16 vectors of a row that is summed and used again. Wider ones take so many
+        // registers that few rows are in flight.
+        [row] if row.ordered && row.passes > 1 && length(row) > BLOCK as i64 / 2 => 2,
+        // Fewer members spend less on folding a short row, and on what follows from its total.
+        [row] if row.reduces && widest <= 4 && (32..=LANES as i64).contains(&length(row)) => 8,
+        // Sixteen bytes to an access.
+        _ if widest <= 2 => 8,
+        _ => 4,
+    };
     match machine.knobs.get(Knob::Lanes) {
-        0 if machine.dice.choose(narrow, 4) => 8,
-        0 => 4,
+        0 => machine.dice.pick(usual, &[2, 4, 8, usual, usual]),
         lanes => lanes,
     }
+}
+
+/// Smaller work-groups pack a compute unit's registers more tightly, and give them up sooner.
+fn usual_work_group(machine: &Machine) -> usize {
+    machine.work_group.div_ceil(2)
 }
 
 /// A work-item for each task, or for each vector of tasks.
 fn work_alone(schedule: &Schedule, lanes: usize, machine: &Machine) -> WorkGroupPlan {
     let vector = schedule.parallel.last().filter(|&&var| {
         let near = |stride: Dim| stride.as_constant().is_some_and(|stride| stride.abs() <= 1);
+        let (length, extent) = (schedule.space.typical(var.into()), schedule.space.extent(var));
+        let fills = length >= 3.0 * lanes as f64 || Index::from(extent).is_multiple(lanes);
         schedule.is_flat()
-            && schedule.space.typical(var.into()) >= lanes as f64
+            && machine.dice.choose(fills, 3)
             && offsets(schedule).all(|offset| offset.stride(var).is_none_or(near))
     });
+    let striped = vector.is_some_and(|&var| suits_stripes(schedule, var, lanes, machine));
+    let lanes = if vector.is_some() { lanes } else { 1 };
+    let stored = schedule.stores.iter().map(|store| &store.vars[..]);
+    let all: VarSet = schedule.insts.values().map(|inst| inst.op.loops()).chain(stored).collect();
+    let tasks = schedule.space.typical((&schedule.parallel).into());
+    let elements = schedule.space.typical(all) / tasks * lanes as f64;
+    let is_light = elements < 4.0 && schedule.insts.len() <= LIGHT && tasks >= MANY_TASKS;
     WorkGroupPlan {
-        work_group: machine.work_group,
+        work_group: usual_work_group(machine),
         thread_group: 1,
-        lanes: if vector.is_some() { lanes } else { 1 },
-        striped: vector.is_some_and(|&var| suits_stripes(schedule, var, lanes, machine)),
+        lanes,
+        striped,
+        repeats: if machine.dice.choose(is_light, 6) { 4 } else { 1 },
         cooperative: Vec::new(),
         scans: false,
         barriers: false,
@@ -110,12 +139,13 @@ fn demands(schedule: &Schedule, machine: &Machine) -> Option<Vec<Demand>> {
         }
         demands.iter_mut().filter(|demand| demand.vars == vars).for_each(change);
     };
-    schedule.stores.iter().for_each(|store| demand(&store.vars, &|_| {}));
+    schedule.stores.iter().for_each(|store| demand(&store.vars, &|demand| demand.passes += 1));
     for (id, inst) in schedule.insts.iter() {
         match &inst.op {
             op if !outer.covers(free[id]) => nested = nested | op.loops(),
             Operation::Chain { vars, .. } => nested = nested | vars,
             Operation::Reduce { reducer, pairs, vars, .. } => demand(vars, &|demand| {
+                demand.passes += 1;
                 demand.reduces = true;
                 demand.pairs |= pairs;
                 demand.ordered |= !pairs && reducer.is_ordered(inst.dtype);
@@ -150,10 +180,29 @@ fn demands(schedule: &Schedule, machine: &Machine) -> Option<Vec<Demand>> {
         offsets(schedule)
             .any(|offset| offset.stride(*var).is_none_or(|stride| stride.is(1) || stride.is(-1)))
     };
-    let pays = demands.iter().any(|demand| demand.vars.last().is_some_and(along))
+    let pays = (demands.iter().any(|demand| demand.vars.last().is_some_and(along))
+        && !has_windows(schedule, &demands))
         || schedule.space.typical((&schedule.parallel).into()) < FEW_TASKS;
     (!demands.is_empty() && apart && simple && (tiled || machine.dice.choose(pays, 5)))
         .then_some(demands)
+}
+
+/// Whether the inner loops are short, and neighbouring tasks read neighbouring elements in them.
+fn has_windows(schedule: &Schedule, demands: &[Demand]) -> bool {
+    let is_short = |demand: &Demand| {
+        schedule
+            .space
+            .volume(&demand.vars)
+            .as_constant()
+            .is_some_and(|n| (3..=LANES as i64).contains(&n))
+    };
+    let is_near = |offset: &Index, var: Var| match offset.stride(var) {
+        Some(stride) => stride.as_constant().is_some_and(|stride| stride.abs() <= 3),
+        None => offset.creeps(var),
+    };
+    let last = schedule.parallel.last();
+    demands.iter().all(is_short)
+        && last.is_some_and(|&var| offsets(schedule).all(|offset| is_near(offset, var)))
 }
 
 /// The plan that meets the demands, if a work-group can.
@@ -230,12 +279,13 @@ fn cooperate(
         let keeps_none = !coop.rounds.is(1) || coop.first != Index::default();
         coop.peeled = is_plain && keeps_none && coop.steps > 1 && machine.dice.choose(true, 4);
     }
-    let work_group = if alone { thread_group } else { limit };
+    let work_group = if alone { thread_group } else { usual_work_group(machine).max(thread_group) };
     Some(WorkGroupPlan {
         work_group,
         thread_group,
         lanes: 1,
         striped: false,
+        repeats: 1,
         cooperative,
         scans,
         barriers,

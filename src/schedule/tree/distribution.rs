@@ -29,6 +29,8 @@ pub(crate) struct WorkGroupPlan {
     pub lanes: usize,
     /// Whether those lie as far apart as that loop has tasks, and not side by side.
     pub striped: bool,
+    /// With no cooperative loops, how many tasks a work-item takes. They lie a work-group apart.
+    pub repeats: usize,
     pub cooperative: Vec<CooperativeLoop>,
     /// Whether one of those scans. Its barriers then need every member in every step.
     pub scans: bool,
@@ -115,6 +117,6 @@ impl WorkGroupPlan {
     }
 
     pub fn tasks_per_work_group(&self) -> usize {
-        self.work_group / self.thread_group
+        self.work_group / self.thread_group * self.repeats
     }
 }

@@ -14,8 +14,9 @@ impl LoopTree {
             Distribution::WorkGroups(plan) => {
                 let (members, size) = (plan.thread_group, plan.work_group);
                 let grid = list(plan.grid(&self.schedule));
-                let tasks =
+                let mut tasks =
                     format!("tasks [{grid}], thread groups of {members}, work-groups of {size}");
+                tasks.extend((plan.repeats > 1).then(|| format!(", {} tasks each", plan.repeats)));
                 [tasks].into_iter().chain(plan.cooperative.iter().map(cooperation)).collect()
             }
         };
