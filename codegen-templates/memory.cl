@@ -117,8 +117,8 @@ KF_INLINE {{ T }} {{ name }}({{ X }} count) {
 }
 {% endcomponent %}
 
-{% component floor_div(name, T, X, ...rest) %}
-KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ X }} by) {
+{% component floor_div(name, T, S, ...rest) %}
+KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ S }} by) {
     by = by < 1 ? 1 : by;
     return (x < 0 ? x - by + 1 : x) / by;
 }

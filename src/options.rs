@@ -33,6 +33,7 @@ pub struct Options {
     pub(crate) tamper: Option<fn(&str) -> String>,
     limits: [usize; 3],
     pub(crate) built_group: usize,
+    cores: Option<usize>,
 }
 
 impl Default for Options {
@@ -56,6 +57,7 @@ impl Options {
             tamper: None,
             limits: [usize::MAX; 3],
             built_group: usize::MAX,
+            cores: None,
         }
     }
 
@@ -130,6 +132,13 @@ impl Options {
         Options { limits: [group, local, arguments], built_group, ..self }
     }
 
+    /// Pretends that the device has so many compute units.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn cores(self, cores: usize) -> Options {
+        Options { cores: Some(cores), ..self }
+    }
+
     pub(crate) fn family(&self, device: Option<&DeviceInfo>) -> Target {
         let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
         self.target.unwrap_or(if on_cpu { Target::Cpu } else { Target::Gpu })
@@ -146,7 +155,8 @@ impl Options {
         let changes = Knobs::alternatives(target == Target::Gpu).filter(|_| dice.choose(false, 12));
         let knobs = changes.fold(self.knobs.unwrap_or_default(), Knobs::with);
         let [most_group, most_local, most_arguments] = self.limits;
-        let cores = dice.pick(fact(|device| device.compute_units.max(1), 8), &[1, 2, 3, 16]);
+        let cores = self.cores.unwrap_or(fact(|device| device.compute_units.max(1), 8));
+        let cores = dice.pick(cores, &[1, 2, 3, 16]);
         let arguments =
             fact(|device| device.max_argument_bytes, 1024).min(most_arguments).min(1024) / 8;
         let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);

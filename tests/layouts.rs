@@ -109,8 +109,64 @@ fn small_graphs_scrambled() {
 
 #[test]
 fn large_graphs_for_a_gpu() {
-    let options = options(Target::Gpu);
-    assert_none(seeds(2000..2008).filter_map(|seed| fault(&Case::new(seed, LARGE), &options)));
+    let options = |seed| if seed % 4 < 2 { large_gpu() } else { options(Target::Gpu) };
+    assert_none(
+        seeds(2000..2012).filter_map(|seed| fault(&Case::new(seed, LARGE), &options(seed))),
+    );
+}
+
+#[test]
+fn small_graphs_scrambled_for_a_gpu() {
+    let options = |seed| options(Target::Gpu).scramble(seed);
+    assert_none(
+        seeds(4000..4030).filter_map(|seed| fault(&Case::new(seed, SMALL), &options(seed))),
+    );
+}
+
+fn large_gpu() -> Options {
+    options(Target::Gpu).cores(132)
+}
+
+/// Graphs with their `n`, and a stage whose text shows the schedule that each is meant to reach.
+const FOR_A_GPU: [(&str, usize, &str, &str); 13] = [
+    ("input x: f32[n]\noutput y = sum(x)", 3 << 20 | 5, "flow", ", pairs"),
+    ("input x: f32[n]\noutput y = argmax(x)", 2 << 20 | 5, "flow", "argmax_blocks(@1"),
+    ("input x: f32[n]\noutput y = cumsum(x)", 70_001, "flow", "_running"),
+    ("input x: f64[2, n, 3]\noutput y = cumprod(x, axis=1)", 9001, "flow", "_running"),
+    (
+        "input x: f32[n, 100]\noutput y = sum(x, axis=0)\noutput z = min(x, axis=0)",
+        9001,
+        "flow",
+        "classes=16",
+    ),
+    ("input x: f32[n, 100]\noutput y = argmin(x, axis=0)", 9001, "flow", "argmin_blocks"),
+    ("input x: f32[n, 49]\noutput y = softmax(x)", 301, "loops", "lanes 8 8 apart"),
+    (
+        "input x: f32[n, 20011]\noutput y = softmax(x)\noutput z = argmax(x, axis=1)",
+        5,
+        "loops",
+        "peeled",
+    ),
+    ("input x: f64[30, n]\noutput y = x[1:, 1:] - x[:-1, :-1]", 303, "loops", "striped"),
+    ("input x: f32[n, 3]\ninput w: f32[3]\noutput y = x * w", 9001, "loops", "4 tasks each"),
+    (
+        "input x: f32[n, 3, 40, 3]\noutput y = sum(x, axis=[1, 3])",
+        301,
+        "loops",
+        "thread groups of 1,",
+    ),
+    ("input x: f16[n, 64]\noutput y = x * x", 301, "source", "as_ushort8("),
+    ("input x: i64[n]\noutput y = sum(x[::200000])", 400_003, "source", "(int)floor_div_i64"),
+];
+
+#[test]
+fn each_schedule_for_a_large_gpu() {
+    assert_none(FOR_A_GPU.iter().zip(0..).filter_map(|(&(text, n, stage, mark), seed)| {
+        let case = Case { graph: Graph::parse(text).unwrap(), n, seed: 3 * seed };
+        let shown = Plan::stage(stage, &case.graph, &case.sizes(), None, &large_gpu()).unwrap();
+        assert!(shown.contains(mark), "no `{mark}` in\n{shown}");
+        fault(&case, &large_gpu())
+    }));
 }
 
 /// What the drawn graphs seldom reach.
@@ -145,7 +201,7 @@ fn rare_graphs() {
 fn plans_pass_the_verifiers() {
     let plans = seeds(3000..3400).flat_map(|seed| {
         let case = Case::new(seed, [SMALL, LARGE, 64 << 20][seed as usize % 3]);
-        let plain = common::TARGETS.map(options);
+        let plain = [options(Target::Cpu), options(Target::Gpu), large_gpu()];
         let scrambled = plain.clone().map(|options| options.scramble(seed));
         plain.into_iter().chain(scrambled).filter_map(move |options| {
             let error = Plan::new(&case.graph, &case.sizes(), None, &options).err()?;

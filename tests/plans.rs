@@ -158,9 +158,9 @@ fn a_device_without_doubles_refuses_them_by_name() {
 
 #[test]
 fn a_launch_keeps_within_the_limits_of_a_group() {
-    let limits = options(Target::Gpu).limits(32, 256, 1024, usize::MAX);
+    let limits = options(Target::Gpu).limits(128, 256, 1024, usize::MAX);
     let plan = plan(LAYER_NORM, 4096, &limits);
-    assert_eq!(json(&plan.launch_json())["launches"][0]["local_size"][0], 16);
+    assert_eq!(json(&plan.launch_json())["launches"][0]["local_size"][0], 32);
     assert!(plan.source().contains("local float swap_f32[64]"));
 }
 

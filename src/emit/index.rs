@@ -1,5 +1,7 @@
 //! Prints index expressions.
 
+use std::cell::RefCell;
+
 use kfuse_ir::{DType, Dim};
 
 use super::Printer;
@@ -37,12 +39,16 @@ impl Printer<'_> {
                 .find(|size| size.0 == name)
                 .map_or_else(String::new, |size| size.1.clone())
         };
-        let divide = if dim.is_rounded() {
-            self.helpers.plain("floor_div", Type { dtype: self.kernel.index, lanes: 1 })
-        } else {
-            String::new()
-        };
-        dim.spell(&size, &|inner, by| format!("{divide}({inner}, {by})"))
+        let (index, helpers) = (self.kernel.index, RefCell::new(&mut *self.helpers));
+        let helper = |dtype| helpers.borrow_mut().plain("floor_div", Type { dtype, lanes: 1 });
+        dim.spell(&size, &|inner, by| {
+            if index == DType::I32 && by > 1 << 29 {
+                // The divisors of nested divisions multiply, and can outgrow 32 bits though no length does.
+                format!("(int){}(0L + {inner}, {by})", helper(DType::I64))
+            } else {
+                format!("{}({inner}, {by})", helper(index))
+            }
+        })
     }
 
     pub(super) fn index(&mut self, index: &Index) -> String {

@@ -98,12 +98,17 @@ impl Machine {
         }
     }
 
-    /// Whether one task is too slow for the totals of all blocks of a long reduction or scan.
+    /// Whether one task has so small a part of the device that more launches are worth sharing it.
     pub fn has_slow_tasks(&self) -> bool {
         match self.family {
             Family::Cpu => false,
             Family::Gpu => true,
         }
+    }
+
+    /// Whether the device is through its data so soon that folding the totals takes much of a call.
+    pub fn outruns_its_folds(&self) -> bool {
+        self.has_slow_tasks() && self.cores >= 16
     }
 
     /// Whether a work-item's accumulators lie in memory, where it can choose one as it runs.

@@ -20,9 +20,7 @@ impl Rewriter<'_> {
         let (length, blocks) =
             (self.bounds.typical(&shape[axis]), shape[axis].ceil_div(BLOCK as i64));
         let rows = self.bounds.elements(shape.iter()) / length;
-        // Down columns, a task is one work-item and no group of them.
-        let groups = rows / self.bounds.elements(&shape[axis + 1..]).min(32.0);
-        let pays = length >= LONG && self.machine.idles_on(groups);
+        let pays = length >= LONG && self.machine.idles_on(rows);
         let can_split = self.machine.has_slow_tasks() && self.machine.fuse && blocks.is_tame();
         if !(can_split && self.machine.dice.choose(pays, 6)) {
             return self.op(Op::Scan(reducer, axis), &[operand], dtype, shape);

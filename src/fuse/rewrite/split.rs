@@ -15,7 +15,7 @@ use crate::machine::held_bytes;
 
 /// Below this many elements, a second launch costs more than sharing the work saves.
 const LONG: f64 = (1 << 17) as f64;
-/// One task folds this many totals in the time that another launch takes.
+/// One task takes far longer to fold more totals in pairs than another launch takes.
 const MANY_BLOCKS: i64 = 4096;
 /// From this many elements on, the totals of classes are worth saving on, and a kernel of their own.
 const AMPLE: f64 = (1 << 23) as f64;
@@ -142,7 +142,8 @@ impl Rewriter<'_> {
         if classes.is_some() {
             // The classes are the last levels of the fold of a block's lanes.
             partial = self.fold(reducer, partial, along + 1, false);
-            let is_ample = self.bounds.elements(self.flow[operand].shape.iter()) >= AMPLE;
+            let is_ample = self.bounds.elements(self.flow[operand].shape.iter()) >= AMPLE
+                && self.machine.outruns_its_folds();
             let stands_apart = self.machine.has_slow_tasks() && !shape[along].is(1);
             if stands_apart && self.machine.dice.choose(is_ample, 3) {
                 self.flow.laid_out.insert(partial);
@@ -162,7 +163,10 @@ impl Rewriter<'_> {
         let Value { dtype, shape, .. } = &self.flow[totals];
         let (pairs, mut shape) = (reducer.is_ordered(*dtype), shape.to_vec());
         let length = shape.remove(axis);
-        let many = self.bounds.most(&length) > MANY_BLOCKS && self.bounds.elements(&shape) <= 64.0;
+        // Where the order is free, members take several vectors in each round.
+        let many = self.bounds.most(&length) > MANY_BLOCKS * if pairs { 1 } else { 16 }
+            && self.bounds.elements(&shape) <= 64.0
+            && self.machine.outruns_its_folds();
         let blocks = length.ceil_div(BLOCK as i64);
         let can_split = self.machine.has_slow_tasks() && !length.is(1) && blocks.is_tame();
         if can_split && again && self.machine.dice.choose(many, 6) {
