@@ -20,7 +20,7 @@ OCLGRIND_RUNTIME ?= /usr/lib/oclgrind/liboclgrind-rt-icd.so
 OCLGRIND_LLVM ?= 14
 COUNT_LOADS = target/oclgrind/count_loads.so
 
-.PHONY: demo lint lint-python test-drivers accuracy bench cliffs race race-everyday device
+.PHONY: demo lint lint-python test-drivers accuracy bench cliffs race race-everyday race-gpu device
 .PHONY: test-plan test-oclgrind gpu-report try-gpu binary test-faults test-install
 
 .DEFAULT_GOAL := test
@@ -77,6 +77,12 @@ race-everyday:
 	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
 	$(UV_INSTALL) jax
 	$(PYTHON_ENV)/bin/python benches/peers/everyday.py $(ARGS)
+
+# Checks the bits on an NVIDIA GPU, and times the workloads and the everyday cases beside the peers there.
+race-gpu:
+	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
+	$(UV_INSTALL) torch "jax[cuda13]"
+	$(PYTHON_ENV)/bin/python benches/peers/gpu.py $(ARGS)
 
 # Runs the tests of generated code on the system's driver, on PoCL 7 and on Intel's CPU runtime.
 test-drivers: device

@@ -52,3 +52,15 @@ kfuse.empty_cache()
 assert resident() - before < x.nbytes / 2 and (kept[0] == 2).all(), resident() - before
 """
     python("-c", code)
+
+
+def test_calls_on_a_device_follow_one_another_without_a_wait():
+    step = kfuse.jit(lambda x: np.roll(x, 1) + np.float32(1))
+    start = np.arange(1 << 20, dtype=np.float32)
+    held = [kfuse.to_device(start)]
+    for _ in range(40):
+        # Each intermediate goes back to the pool while a GPU may still be reading it.
+        held.append(step(step(held[-1])))
+    assert np.array_equal(np.asarray(held[20]), np.roll(start, 40) + 40)
+    kfuse.synchronize()
+    assert np.array_equal(np.asarray(held[-1]), np.roll(start, 80) + 80)

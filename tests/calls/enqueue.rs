@@ -54,3 +54,16 @@ fn a_program_that_is_only_enqueued_is_cached() {
     drop(program);
     assert_eq!(cache.usage().unwrap().entries, 1);
 }
+
+#[test]
+fn submitted_calls_chain_take_host_tensors_and_report_their_own_bad_index() {
+    let double = program("input x: f32[4]\noutput y = 2 * x", Target::Gpu);
+    let pick = program("input x: f32[4]\ninput i: i64[]\noutput y = x[i]", Target::Gpu);
+    let first = double.call().input("x", &counting(&[4])).submit().unwrap();
+    let second = double.call().input("x", &first["y"]).submit().unwrap();
+    drop(first);
+    let [good, bad] = [3i64, 4].map(|i| device().upload(&Tensor::new(&[], &[i]).unwrap()).unwrap());
+    let submit = |i| pick.call().input("x", &second["y"]).input("i", i).submit();
+    assert_eq!(submit(&bad).unwrap_err().kind(), ErrorKind::IndexOutOfRange);
+    assert_eq!(floats(&submit(&good).unwrap()["y"].to_host().unwrap()), [12.0]);
+}
