@@ -128,10 +128,16 @@ fn large_gpu() -> Options {
 }
 
 /// Graphs with their `n`, and a stage whose text shows the schedule that each is meant to reach.
-const FOR_A_GPU: [(&str, usize, &str, &str); 13] = [
+const FOR_A_GPU: [(&str, usize, &str, &str); 14] = [
     ("input x: f32[n]\noutput y = sum(x)", 3 << 20 | 5, "flow", ", pairs"),
     ("input x: f32[n]\noutput y = argmax(x)", 2 << 20 | 5, "flow", "argmax_blocks(@1"),
     ("input x: f32[n]\noutput y = cumsum(x)", 70_001, "flow", "_running"),
+    (
+        "input x: f32[140, n]\noutput y = cumsum(x / sum(x, axis=1, keepdims=true), axis=1)",
+        9001,
+        "kernels",
+        "GroupScan",
+    ),
     ("input x: f64[2, n, 3]\noutput y = cumprod(x, axis=1)", 9001, "flow", "_running"),
     (
         "input x: f32[n, 100]\noutput y = sum(x, axis=0)\noutput z = min(x, axis=0)",

@@ -9,9 +9,10 @@ inputs, or a case as everyday.py has it. The inputs are then repeated 16 times o
 each peer's results are compared with kfuse's at some 65,000 places. `!` marks those that are off.
 
 A time is that of one call among ten that are made before one wait, in ms, with compilation done:
-the median of five such bursts, and the better of two rounds. Contestants compile side by side, each
-in a process of its own, and are timed one at a time. A ratio above 1 means that kfuse beat the
-fastest peer. "copy" is the rate of kfuse's inputs and results, as a share of a plain copy's.
+the median of five such bursts, and the better of two rounds. A call of over 20 ms is made once in a
+round. Contestants compile side by side, each in a process of its own, and are timed one at a time.
+A ratio above 1 means that kfuse beat the fastest peer. "copy" is the rate of kfuse's inputs and
+results, as a share of a plain copy's. The status is 1 if any contestant fails.
 """
 
 import argparse
@@ -77,7 +78,7 @@ def race(name: str, team: Team, prepared: dict[str, Future[Any]], copy: float) -
     if peers := [ms for who, ms in times.items() if who != "kfuse"]:
         row["ratio"] = min(peers) / times["kfuse"]
         cells.append(f"ratio {row['ratio']:.2f}")
-        if len(off) == len(peers):
+        if set(ready) - set(off) <= {"kfuse"}:
             errors["kfuse"] = "no peer agrees with it"
     print(f"{name:21}", *cells, f"copy {share:4.0%}", flush=True)
     return row
@@ -137,8 +138,8 @@ def main() -> None:
             print(
                 f"{group}: geomean {statistics.geometric_mean(ratios):.2f} worst {min(ratios):.2f}"
             )
-    if failed := [n for rows in results.values() for n in rows if "kfuse" in rows[n]["errors"]]:
-        sys.exit(f"kfuse failed on {', '.join(failed)}")
+    if failed := [name for rows in results.values() for name in rows if rows[name]["errors"]]:
+        sys.exit(f"Some contestant failed on {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

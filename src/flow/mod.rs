@@ -74,6 +74,8 @@ pub(crate) struct Flow {
     /// Reductions whose kept axes were put in memory's order. Only a region that stores one of them
     /// may compute another, as its loops are in that order too.
     pub reordered: FxHashSet<ValueId>,
+    /// Scans within the blocks of a long one. Each block must stay a task of its own.
+    pub block_scans: FxHashSet<ValueId>,
 }
 
 impl Value {

@@ -139,7 +139,11 @@ impl RegionBuilder {
 
     /// What the region loses if only these loops stay shared out.
     pub fn narrowing(&self, shared: VarSet, machine: &Machine) -> f64 {
-        let slower = self.slowdown(shared, machine) - self.slowdown(self.shared, machine);
+        let slower = if self.scans_blocks {
+            self.space().typical(self.shared - shared) - 1.0
+        } else {
+            self.slowdown(shared, machine) - self.slowdown(self.shared, machine)
+        };
         slower * POINT * self.space().typical((&self.order.domain).into())
     }
 

@@ -176,6 +176,7 @@ impl Planner<'_> {
             }
             builder.compute(self.flow, inst);
             builder.passes += passes;
+            builder.scans_blocks |= self.flow.block_scans.contains(&id);
             builder.product |= self.weights[id].product && !value.is_view();
             if let Step::Op(Op::Map(op)) = value.step {
                 builder.size += op_cost(op, value.dtype) as usize / 2;

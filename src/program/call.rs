@@ -134,14 +134,16 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// As [`run_on_device`](Self::run_on_device), but it leaves a GPU at work where the caller could
-    /// tell only by the clock: all tensors are on the device, and no index is checked.
+    /// As [`enqueue`](Self::enqueue) where that hides nothing but the time: on a GPU, with all tensors
+    /// on the device, no index to check, and no new binary to cache. Any other call waits, as
+    /// [`run_on_device`](Self::run_on_device) does.
     pub fn submit(self) -> Result<Outputs<DeviceTensor>> {
         self.with_parts(|parts, moved| {
             let is_apart =
                 parts.program.device.info().kind != DeviceKind::Cpu && parts.is_on_device();
             let mut job = Job::new(parts, |_, _| Ok(()))?;
-            if is_apart && !job.can_fault() {
+            if is_apart && !job.can_fault() && !job.is_unsaved() {
+                job.program.device.report_own()?;
                 job.bind(BindMode { steps: false, undoable: false })?;
                 job.detach()?;
             } else {

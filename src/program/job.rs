@@ -87,6 +87,11 @@ impl<'a> Job<'a> {
         self.prepared.decoder.is_some()
     }
 
+    /// Whether the cache still waits for its binary, which the end of a run stores.
+    pub fn is_unsaved(&self) -> bool {
+        self.prepared.variant.module.as_ref().is_some_and(|module| module.is_unsaved())
+    }
+
     /// Whether a bad index may be met after a destination has been written.
     pub fn may_spoil_destinations(&self) -> bool {
         if !self.can_fault() || self.destinations.iter().all(Option::is_none) {

@@ -5,13 +5,14 @@ use std::sync::{Arc, OnceLock};
 
 use kfuse_ir::bind::{Sizes, Typed, out_of_range};
 use kfuse_ir::graph::Body;
+use kfuse_ir::op::Op;
 use kfuse_ir::strided::StridePatterns;
-use kfuse_ir::{Error, Graph, Result};
+use kfuse_ir::{Error, ErrorKind, Graph, Result};
 
 use super::precheck::PrecheckPlan;
 use super::variants::Variant;
 use super::{Program, invalid};
-use crate::flow::ValueId;
+use crate::flow::{Step, ValueId};
 use crate::plan::{Code, Layout};
 use crate::runtime::{ALIGNMENT, Destination, FaultDecoder, Report, Source, Staging, lock};
 
@@ -177,7 +178,13 @@ impl Prepared {
 fn bad_index(report: &Report, graph: &Graph, code: &Code, sizes: &Sizes) -> Error {
     let site: u32 = bytemuck::pod_read_unaligned(&report[..4]);
     let index: u64 = bytemuck::pod_read_unaligned(&report[8..]);
-    let (flow, gather) = (&code.flow, ValueId::from_u32(site - 1));
+    let flow = &code.flow;
+    let gathers = |&id: &ValueId| matches!(flow[id].step, Step::Op(Op::Gather(..)));
+    let Some(gather) = flow.values.keys().nth((site as usize).wrapping_sub(1)).filter(gathers)
+    else {
+        // A driver that has failed may drop the command that clears the report.
+        return Error::new(ErrorKind::Device, "the device wrote a report that no kernel makes");
+    };
     let is_signed = flow[flow[gather].args[1]].dtype.is_signed();
     let index = if is_signed { i128::from(index as i64) } else { index.into() };
     let length = sizes.eval(flow.gathered_length(gather));

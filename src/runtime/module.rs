@@ -233,6 +233,10 @@ impl Module {
         }
     }
 
+    pub(crate) fn is_unsaved(&self) -> bool {
+        lock(&self.unsaved).is_some()
+    }
+
     fn persist_if_run(&self) -> bool {
         let has_run = lock(&self.first_run).take_if(|end| end.has_happened()).is_some();
         if has_run {

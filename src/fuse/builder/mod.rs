@@ -67,6 +67,8 @@ pub(super) struct RegionBuilder {
     pub product: bool,
     /// Whether it stores one of [`Flow::reordered`], and so has its loops in memory's order.
     pub reordered: bool,
+    /// Whether it computes one of [`Flow::block_scans`].
+    pub scans_blocks: bool,
     /// The domain's loops that work-items may share out.
     pub shared: VarSet,
 }
@@ -92,6 +94,7 @@ impl RegionBuilder {
             rows: None,
             product: false,
             reordered: false,
+            scans_blocks: false,
         };
         (builder, loops)
     }

@@ -20,7 +20,9 @@ impl Rewriter<'_> {
         let (length, blocks) =
             (self.bounds.typical(&shape[axis]), shape[axis].ceil_div(BLOCK as i64));
         let rows = self.bounds.elements(shape.iter()) / length;
-        let pays = length >= LONG && self.machine.idles_on(rows);
+        let fits =
+            self.bounds.typical(&self.flow[operand].bytes()) < self.machine.allocation_bytes as f64;
+        let pays = length >= LONG && self.machine.idles_on(rows) && fits;
         let can_split = self.machine.has_slow_tasks() && self.machine.fuse && blocks.is_tame();
         if !(can_split && self.machine.dice.choose(pays, 6)) {
             return self.op(Op::Scan(reducer, axis), &[operand], dtype, shape);
@@ -38,6 +40,7 @@ impl Rewriter<'_> {
         let padded = self.view(pad, operand, with(std::slice::from_ref(&whole)));
         let padded = self.reshape(padded, by_block.clone());
         let within = self.op(Op::Scan(reducer, axis + 1), &[padded], dtype, by_block.clone());
+        self.flow.block_scans.insert(within);
 
         let totals = self.slice(within, axis + 1, BLOCK - 1, per_block.clone());
         let identity = self.constant(reducer.identity(dtype), &with(&[one.clone(), one.clone()]));

@@ -277,7 +277,10 @@ fn cooperate(
         }
         // Rows are kept only along a whole loop of one round.
         let keeps_none = !coop.rounds.is(1) || coop.first != Index::default();
-        coop.peeled = is_plain && keeps_none && coop.steps > 1 && machine.dice.choose(true, 4);
+        coop.peeled = is_plain
+            && keeps_none
+            && coop.steps > 1
+            && machine.dice.choose(schedule.insts.len() <= 2 * LIGHT, 4);
     }
     let work_group = if alone { thread_group } else { usual_work_group(machine).max(thread_group) };
     Some(WorkGroupPlan {
