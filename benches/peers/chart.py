@@ -20,8 +20,8 @@ PANELS = {
     "More everyday NumPy": {"neighbours": "#2e8b57"},
 }
 # Ratios are on a logarithmic scale, on which a bar grows from 1.
-TICKS = (0.25, 0.5, 1, 2, 4, 8)
-LABEL, TOP, HEIGHT, OCTAVE, WIDTH = 135, 78, 510, 34, 335
+TICKS = (0.1, 0.3, 1, 3, 10)
+LABEL, TOP, HEIGHT, OCTAVE, WIDTH = 150, 78, 510, 28, 375
 
 
 def number(ms: float) -> str:
