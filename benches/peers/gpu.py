@@ -60,8 +60,8 @@ def agrees(got: Array, want: Array) -> bool:
 def race(name: str, team: Team, prepared: dict[str, Future[Any]], copy: float) -> dict[str, Any]:
     """One row of results. Without kfuse's time, it has only the errors."""
     errors = {who: f"{error!r:.300}" for who, it in prepared.items() if (error := it.exception())}
-    for who, error in errors.items():
-        print(f"{name:21} {who} failed: {error}", flush=True)
+    for who, message in errors.items():
+        print(f"{name:21} {who} failed: {message}", flush=True)
     if "kfuse" in errors:
         return {"errors": errors}
     ready = {who: it.result() for who, it in prepared.items() if who not in errors}

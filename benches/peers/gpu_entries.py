@@ -67,7 +67,9 @@ def of_case(case: Case) -> Entry:
 def entries() -> dict[str, dict[str, Callable[[], Entry]]]:
     """By group and name, what makes each entry."""
     files = sorted(Path(__file__).parents[2].glob("examples/workloads/*.kf"))
-    return {"workloads": {path.stem: partial(of_workload, path) for path in files}} | {
-        group: {name: partial(of_case, case) for name, case in cases.items()}
-        for group, cases in GROUPS.items()
+    groups: dict[str, dict[str, Callable[[], Entry]]] = {
+        "workloads": {path.stem: partial(of_workload, path) for path in files}
     }
+    for group, cases in GROUPS.items():
+        groups[group] = {name: partial(of_case, case) for name, case in cases.items()}
+    return groups

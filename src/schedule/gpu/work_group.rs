@@ -18,6 +18,8 @@ const FEW_TASKS: f64 = 4096.0;
 const MANY_TASKS: f64 = (1 << 20) as f64;
 /// A task of one element and so few instances is over before its work-item has paid for its start.
 const LIGHT: usize = 32;
+/// Peeling unrolls a loop's body, so it is for kernels of up to this many instances.
+const PEELED: usize = 64;
 /// The most steps of a round. They are unrolled, which lets rows stay in registers.
 const STEPS: usize = 16;
 /// A thread group that scans takes 64 elements at a time, 4 for each member.
@@ -280,7 +282,7 @@ fn cooperate(
         coop.peeled = is_plain
             && keeps_none
             && coop.steps > 1
-            && machine.dice.choose(schedule.insts.len() <= 2 * LIGHT, 4);
+            && machine.dice.choose(schedule.insts.len() <= PEELED, 4);
     }
     let work_group = if alone { thread_group } else { usual_work_group(machine).max(thread_group) };
     Some(WorkGroupPlan {
