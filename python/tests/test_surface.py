@@ -18,7 +18,7 @@ KFUSE = {
     "Stream": "run_batches",
 } | dict.fromkeys(
     """
-    __version__ devices empty_cache jit load parse to_device
+    __version__ devices empty_cache jit load parse synchronize to_device
     DeviceError Error FileError GraphError InputError OutOfMemoryError OutOfRangeError
     UnsupportedError
     erf erfc fma gelu layer_norm log_softmax logsumexp relu rms_norm rsqrt sigmoid silu softmax
