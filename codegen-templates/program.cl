@@ -29,6 +29,12 @@
 #define KF_PTX
 #define KF_ROUND(x) rint(x)
 #endif
+// Intel's CPU runtime would give a lone work-item the arrays of 16, and overflow its thread's stack.
+#ifdef cl_intel_vec_len_hint
+#define KF_ALONE __attribute__((intel_vec_len_hint(1)))
+#else
+#define KF_ALONE
+#endif
 #ifndef KF_ANY
 #define KF_ANY(truths) any(truths)
 #endif
@@ -56,6 +62,8 @@ __attribute__((optnone))
 {%- endif %}
 {%- if group %}
 __attribute__((reqd_work_group_size({{ group }}, 1, 1)))
+{%- else %}
+KF_ALONE
 {%- endif %}
 kernel void {{ name }}(
     {{ parameters | join(sep=",\n    ") }})

@@ -164,6 +164,13 @@ fn a_launch_keeps_within_the_limits_of_a_group() {
     assert!(plan.source().contains("local float swap_f32[64]"));
 }
 
+/// `make test-drivers` has a product that crashes Intel's runtime without the hint.
+#[test]
+fn a_lone_work_item_asks_not_to_be_widened() {
+    let source = plan(LAYER_NORM, 4096, &options(Target::Cpu)).source().to_owned();
+    assert!(source.contains("intel_vec_len_hint(1)") && source.contains("KF_ALONE\nkernel void"));
+}
+
 #[test]
 fn gpu_indices_have_32_bits_only_where_they_fit() {
     let index = |n| kernels(&plan(LAYER_NORM, n, &options(Target::Gpu))).contains("const int task");
