@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 from everyday_cases import GROUPS, Case
 from race import PEER_ALLOCATOR, SETTLE_S, ask, median_ms
-from workload import Array
+from workload import Array, is_near
 
 PEERS = ("numpy", "xla", "eager", "inductor")
 TOLERANCE = {2: 5e-3, 4: 3e-4, 8: 1e-10}
@@ -57,12 +57,7 @@ def prepare(who: str, case: Case, arrays: list[Array]) -> Callable[[], Any]:
 
 def is_right(got: Array, case: Case, arrays: list[Array]) -> bool:
     want = case.numpy(np, *(a.astype(np.float64) if a.dtype.kind == "f" else a for a in arrays))
-    if got.shape != want.shape:
-        return False
-    if want.dtype.kind != "f":
-        # A near tie may fall the other way.
-        return bool(np.mean(got != want) <= 1e-3)
-    return bool(np.linalg.norm(got - want) <= TOLERANCE[got.itemsize] * np.linalg.norm(want))
+    return is_near(got, want, TOLERANCE.get(got.itemsize, 0))
 
 
 def serve(who: str) -> None:

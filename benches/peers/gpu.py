@@ -25,14 +25,13 @@ from concurrent.futures import Future, ProcessPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from everyday import TOLERANCE
 from gpu_contestants import Contestant
 from gpu_entries import entries
-from workload import Array
+from workload import Array, is_near
 
 PEERS = ("inductor", "xla", "eager")
 ROUNDS = 2
-TOLERANCE = {2: 5e-3, 4: 3e-4, 8: 1e-10}
 
 Team = dict[str, ProcessPoolExecutor]
 contestant: Contestant
@@ -48,13 +47,7 @@ def perform(method: str, *arguments: object) -> Any:
 
 
 def agrees(got: Array, want: Array) -> bool:
-    if got.shape != want.shape:
-        return False
-    if want.dtype.kind != "f":
-        # A near tie may fall the other way.
-        return bool(np.mean(got != want) <= 1e-3)
-    tolerance, wide = TOLERANCE[want.itemsize], want.astype(np.float64)
-    return bool(np.linalg.norm(got - wide) <= tolerance * np.linalg.norm(wide))
+    return is_near(got, want, TOLERANCE.get(want.itemsize, 0))
 
 
 def race(name: str, team: Team, prepared: dict[str, Future[Any]], copy: float) -> dict[str, Any]:

@@ -23,10 +23,10 @@ class Kfuse:
     def __init__(self, _: str, kind: str) -> None:
         import kfuse
 
-        self.library, self.device = kfuse, os.environ.get("KFUSE_DEVICE", kind)
+        self.package, self.device = kfuse, os.environ.get("KFUSE_DEVICE", kind)
 
     def hold(self, array: Array, axis: int | None, repeats: int) -> Array:
-        held = self.library.to_device(array, self.device)
+        held = self.package.to_device(array, self.device)
         if axis is None:
             return held
         shape = (*array.shape[:axis], -1, *array.shape[axis + 1 :])
@@ -35,26 +35,26 @@ class Kfuse:
         )
 
     def apply(self, function: Function, array: Array) -> Array:
-        return self.library.jit(function, device=self.device)(array)
+        return self.package.jit(function, device=self.device)(array)
 
     def compile(self, entry: Entry, _: int) -> Function:
         options = {"device": self.device, "target": "gpu"}
-        function = entry.kfuse(self.library, **options)
-        exact = entry.kfuse(self.library, interpret=True)
+        function = entry.kfuse(self.package, **options)
+        exact = entry.kfuse(self.package, interpret=True)
         for got, want in zip(function(*entry.arrays), exact(*entry.arrays), strict=True):
             if got.tobytes() != want.tobytes():
                 raise ValueError("its bits differ from the interpreter's")
         # A function that has seen two lengths would take them as named sizes.
-        return entry.kfuse(self.library, **options)
+        return entry.kfuse(self.package, **options)
 
     def wait(self, _: object) -> None:
-        self.library.synchronize()
+        self.package.synchronize()
 
     def sample(self, array: Array, step: int) -> Array:
         return np.asarray(self.apply(lambda x: x.reshape(-1)[::step], array))
 
     def release(self) -> None:
-        self.library.empty_cache()
+        self.package.empty_cache()
 
 
 class Torch:
@@ -63,27 +63,27 @@ class Torch:
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         import torch
 
-        self.library, self.who, self.device = torch, who, "cuda" if kind == "gpu" else "cpu"
+        self.package, self.who, self.device = torch, who, "cuda" if kind == "gpu" else "cpu"
 
     def hold(self, array: Array, axis: int | None, repeats: int) -> Array:
-        held = self.library.from_numpy(array).to(self.device)
-        return held if axis is None else self.library.cat([held] * repeats, axis)
+        held = self.package.from_numpy(array).to(self.device)
+        return held if axis is None else self.package.cat([held] * repeats, axis)
 
     def compile(self, entry: Entry, repeats: int) -> Function:
-        function = entry.peer(self.library, repeats)
+        function = entry.peer(self.package, repeats)
         if self.who == "eager":
             return function
-        self.library.compiler.reset()
-        return self.library.compile(function, dynamic=False)
+        self.package.compiler.reset()
+        return self.package.compile(function, dynamic=False)
 
     def wait(self, _: object) -> None:
-        getattr(self.library, self.device).synchronize()
+        getattr(self.package, self.device).synchronize()
 
     def sample(self, array: Array, step: int) -> Array:
         return array.reshape(-1)[::step].cpu().numpy()
 
     def release(self) -> None:
-        self.library.cuda.empty_cache()
+        self.package.cuda.empty_cache()
 
 
 class Xla:
@@ -94,20 +94,20 @@ class Xla:
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        self.library, self.device = jax, jax.devices(kind)[0]
+        self.package, self.device = jax, jax.devices(kind)[0]
 
     def hold(self, array: Array, axis: int | None, repeats: int) -> Array:
-        held = self.library.device_put(array, self.device)
-        return held if axis is None else self.library.numpy.concatenate([held] * repeats, axis)
+        held = self.package.device_put(array, self.device)
+        return held if axis is None else self.package.numpy.concatenate([held] * repeats, axis)
 
     def compile(self, entry: Entry, repeats: int) -> Function:
-        return self.library.jit(entry.peer(self.library, repeats))
+        return self.package.jit(entry.peer(self.package, repeats))
 
     def wait(self, results: object) -> None:
-        self.library.block_until_ready(results)
+        self.package.block_until_ready(results)
 
     def sample(self, array: Array, step: int) -> Array:
-        return np.asarray(self.library.jit(lambda x: x.reshape(-1)[::step])(array))
+        return np.asarray(self.package.jit(lambda x: x.reshape(-1)[::step])(array))
 
     def release(self) -> None:
         """Its allocator keeps what it has."""
@@ -154,7 +154,7 @@ class Contestant:
 
     def copy_rate(self) -> float:
         """The GB/s of PyTorch's copy, with the bytes counted both ways."""
-        torch = self.own.library
+        torch = self.own.package
         source = torch.rand(COPY_BYTES // 4, device=self.own.device)
         self.call = source.clone
         return 2 * COPY_BYTES / min(self.milliseconds() for _ in range(3)) / 1e6

@@ -163,12 +163,18 @@ def tinygrad_vocabulary(tinygrad: Any) -> dict[str, Any]:
     )
 
 
-def agrees(got: Array, want: Array) -> bool:
-    """Whether a result is the double-precision reference, within what its type can hold."""
-    got, want = np.asarray(got), np.asarray(want)
+def is_near(got: Array, want: Array, tolerance: float) -> bool:
+    """Whether floats are within that relative distance, and nearly all other elements equal."""
     if got.shape != want.shape:
         return False
-    if got.dtype.kind != "f":  # A near tie may fall the other way in lower precision.
+    if got.dtype.kind != "f" or want.dtype.kind != "f":
+        # A near tie may fall the other way in lower precision.
         return bool(np.mean(got != want) <= 1e-3)
-    tolerance = {2: 2e-3, 4: 2e-5, 8: 1e-12}[got.itemsize]
+    want = want.astype(np.float64, copy=False)
     return bool(np.linalg.norm(got - want) <= tolerance * np.linalg.norm(want))
+
+
+def agrees(got: Array, want: Array) -> bool:
+    """Whether a result is the double-precision reference, within what its type can hold."""
+    got = np.asarray(got)
+    return is_near(got, np.asarray(want), {2: 2e-3, 4: 2e-5, 8: 1e-12}.get(got.itemsize, 0))

@@ -62,16 +62,17 @@ impl<'a> Parts<'a> {
         Ok(())
     }
 
+    fn first_on_host(&self) -> Option<Role> {
+        self.regions().find(|(_, byte_range)| byte_range.device().is_none()).map(|(role, _)| role)
+    }
+
     pub fn is_on_device(&self) -> bool {
-        self.regions().all(|(_, byte_range)| byte_range.device().is_some())
+        self.first_on_host().is_none()
     }
 
     /// Fails if a tensor is in host memory.
     pub fn check_on_device(&self) -> Result<()> {
-        let Some((role, _)) = self.regions().find(|(_, byte_range)| byte_range.device().is_none())
-        else {
-            return Ok(());
-        };
+        let Some(role) = self.first_on_host() else { return Ok(()) };
         Err(invalid(format!(
             "{} is in host memory, which a call that does not wait cannot borrow; upload it first",
             self.name(role)

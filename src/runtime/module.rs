@@ -227,7 +227,7 @@ impl Module {
     /// As [`persist`](Self::persist), for a run that `end` is the end of and that nobody may wait
     /// for. The binary is stored at a later run, or when the module is dropped.
     pub(crate) fn persist_after(&self, end: &Event) {
-        if lock(&self.unsaved).is_some() && !self.persist_if_run() {
+        if self.is_unsaved() && !self.persist_if_run() {
             let mut first_run = lock(&self.first_run);
             *first_run = first_run.take().or_else(|| end.share().ok());
         }

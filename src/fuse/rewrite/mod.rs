@@ -139,12 +139,17 @@ impl Rewriter<'_> {
         self.add(Step::Op(op), args, dtype, shape)
     }
 
-    pub fn reshape(&mut self, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
+    /// A view that changes the shape, or else nothing.
+    pub fn view(&mut self, view: View, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
         if self.flow[id].shape == shape {
             id
         } else {
-            self.op(Op::View(View::Reshape), &[id], self.flow[id].dtype, shape)
+            self.op(Op::View(view), &[id], self.flow[id].dtype, shape)
         }
+    }
+
+    pub fn reshape(&mut self, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
+        self.view(View::Reshape, id, shape)
     }
 
     pub fn constant(&mut self, value: Scalar, shape: &[Dim]) -> ValueId {

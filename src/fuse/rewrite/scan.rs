@@ -60,13 +60,4 @@ impl Rewriter<'_> {
         let (start, stop) = (start.into(), shape[axis].clone() + start as i64);
         self.view(View::Slice { axis, start, stop, step: 1, from_end: [false; 2] }, id, shape)
     }
-
-    /// A view that changes the shape, or else nothing.
-    fn view(&mut self, view: View, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
-        if self.flow[id].shape == shape {
-            id
-        } else {
-            self.op(Op::View(view), &[id], self.flow[id].dtype, shape)
-        }
-    }
 }
