@@ -1,13 +1,23 @@
-{# Conversions. The half loads and stores need no extension. #}
+{# Conversions. The half loads and stores need no extension, but PoCL does them 8 lanes at a time. #}
 
-{% component unpack_half(name, N, ...rest) %}
+{% component unpack_half(name, lanes, N, ...rest) %}
 KF_INLINE float{{ N }} {{ name }}(ushort{{ N }} bits) {
+{%- if lanes == 16 %}
+#ifdef KF_AVX512
+    return __builtin_ia32_vcvtph2ps512_mask(as_short16(bits), (float16)(0), 0xffff, 4);
+#endif
+{%- endif %}
     return vload_half{{ N }}(0, (private const half *)&bits);
 }
 {% endcomponent %}
 
-{% component pack_half(name, N, ...rest) %}
+{% component pack_half(name, lanes, N, ...rest) %}
 KF_INLINE ushort{{ N }} {{ name }}(float{{ N }} x) {
+{%- if lanes == 16 %}
+#ifdef KF_AVX512
+    return as_ushort16(__builtin_ia32_vcvtps2ph512_mask(x, 0, (short16)(0), 0xffff));
+#endif
+{%- endif %}
     ushort{{ N }} bits;
     vstore_half{{ N }}_rte(x, 0, (private half *)&bits);
     return bits;

@@ -33,7 +33,18 @@ KF_INLINE {{ T }} {{ name }}({{ T }} a{% if not unary %}, {{ T }} b{% endif %}) 
 {%- else %}
     const {{ T }} zero = ({{ T }})(0);
     const {{ T }} divisor = b == zero{% if signed %} || b == -1{% endif %} ? ({{ T }})(1) : b;
-    const {{ T }} quotient = a / divisor, rest = a - quotient * divisor;
+{%- if lanes > 1 and bits <= 32 %}
+#if defined(KF_CLANG_CPU) && defined(cl_khr_fp64)
+    // Only floats divide as vectors. Their quotient is too near the true one to pass a whole number.
+    {%- set F = ("float" if bits < 32 else "double") ~ lanes %}
+    const {{ T }} quotient = __builtin_constant_p(b.s0) ? a / divisor : convert_{{ T }}(convert_{{ F }}(a) / convert_{{ F }}(divisor));
+#else
+    const {{ T }} quotient = a / divisor;
+#endif
+{%- else %}
+    const {{ T }} quotient = a / divisor;
+{%- endif %}
+    const {{ T }} rest = a - quotient * divisor;
 {%- if op == "fmod" or (op == "remainder" and not signed) %}
     const {{ T }} result = rest;
 {%- elif op == "remainder" %}

@@ -23,12 +23,17 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to) {
 }
 {% endcomponent %}
 
+{# Lanes of `a` and `b`. From components, a compiler may make several shuffles where one would do. #}
+{% component pick(V, lanes) -%}
+KF_SHUFFLE({{ V }}, (a, b, {{ lanes[0] }}), ({{ lanes[1] }}))
+{%- endcomponent %}
+
 {# Each step reads a whole vector, and blends in the lanes that it has. #}
 {% component shuffled(name, lanes, space, E, read, steps, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from) {
     {{ E }}{{ lanes }} a = 0, b;
 {%- for step in steps %}
-    b = {{ read }}(&from[{{ step[0] }}]), a = ({{ E }}{{ lanes }})({{ step[1] }});
+    b = {{ read }}(&from[{{ step[0] }}]), a = {{ <pick V={E ~ lanes} lanes={step[1]} /> }};
 {%- endfor %}
     return a;
 }
@@ -101,11 +106,17 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}
 }
 {% endcomponent %}
 
-{# The ordinary store is volatile, or the compiler merges the two and drops the hint. #}
+{# The ordinary store is volatile, or the compiler merges the two and drops the hint. With AVX-512 it
+   also drops it where it can join a narrowing to the store, so the vector is first put in a register. #}
 {% component stream(name, lanes, E, ...rest) %}
 KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, global {{ E }} *to, bool large) {
     typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof({{ E }})))) unaligned;
     typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof(x) < 64 ? sizeof(x) : 64))) aligned;
+{%- if E is containing(pat="char") or E is containing(pat="short") %}
+#ifdef KF_AVX512
+    __asm__("" : "+x"(x));
+#endif
+{%- endif %}
     if (large && (size_t)to % __alignof__(aligned) == 0) KF_STREAM(x, (global aligned *)to);
     else *(volatile global unaligned *)to = x;
 }

@@ -23,6 +23,9 @@
 #if __has_builtin(__builtin_reduce_or)
 #define KF_ANY(truths) __builtin_reduce_or(truths)
 #endif
+#if __has_builtin(__builtin_ia32_vcvtph2ps512_mask) && defined(__AVX512F__)
+#define KF_AVX512
+#endif
 #endif
 // NVIDIA's compiler takes PTX, with which the 32 work-items of a warp exchange values directly.
 #ifdef __NV_CL_C_VERSION
@@ -38,7 +41,10 @@
 #ifndef KF_ANY
 #define KF_ANY(truths) any(truths)
 #endif
-#ifndef KF_CLANG_CPU
+#ifdef KF_CLANG_CPU
+#define KF_SHUFFLE(V, numbers, components) __builtin_shufflevector numbers
+#else
+#define KF_SHUFFLE(V, numbers, components) (V)components
 #define KF_STREAM(value, to) (*(to) = (value))
 #define KF_PREFETCH(array, at)
 #endif

@@ -133,27 +133,38 @@ KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
-{# The greatest or least integer along a row. The compiler then never widens what it loads. #}
-{% component narrow(name, lanes, T, S, I, E, identity, greatest, halves, numbers, ...rest) %}
-{%- set pick = "max" if greatest else "min" %}
+{# Where every order gives the same, totals of type V take turns, so that none waits for the last.
+   If V is as narrow as memory has the elements, the compiler never widens what it loads. #}
+{% component any_order(name, lanes, T, S, I, V, combine, identity, along, chains, halves, numbers, ...rest) %}
 typedef struct {
-    {{ E }}{{ lanes }} best;
+    {{ V }} totals[{{ chains }}];
 } {{ name }};
 
-KF_INLINE void {{ name }}_begin({{ name }} *state) { state->best = convert_{{ E }}{{ lanes }}({{ identity }}); }
+KF_INLINE {{ V }} {{ name }}_combine({{ V }} a, {{ V }} b) { return {{ combine }}; }
 
-KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
-    state->best = {{ pick }}(state->best, convert_{{ E }}{{ lanes }}(x));
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+    {% for k in range(end=chains) %}state->totals[{{ k }}] = {% endfor %}convert_{{ V }}({{ identity }});
 }
 
-{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
-
-KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state) {
-    {{ E }}{{ lanes }} best = state->best;
-{%- for half in halves %}
-    best = {{ pick }}(best, best{{ half }});
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
+    const {{ V }} total = {{ name }}_combine(state->totals[0], convert_{{ V }}(x));
+{%- for k in range(start=1, end=chains) %}
+    state->totals[{{ k - 1 }}] = state->totals[{{ k }}];
 {%- endfor %}
-    return best.s0;
+    state->totals[{{ chains - 1 }}] = total;
+}
+{% if along %}
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
+{% endif %}
+KF_INLINE {{ S if along else T }} {{ name }}_finish({{ name }} *state) {
+    {{ V }} total = state->totals[0];
+{%- for k in range(start=1, end=chains) %}
+    total = {{ name }}_combine(total, state->totals[{{ k }}]);
+{%- endfor %}
+{%- for half in halves %}
+    total = {{ name }}_combine(total, total{{ half }});
+{%- endfor %}
+    return total{% if along %}.s0{% endif %};
 }
 {% endcomponent %}
 
@@ -199,39 +210,47 @@ KF_INLINE {{ S if along else T }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
-{# The position of the first NaN, or else of the first extreme. #}
-{% component position(name, lanes, N, T, S, I, P, identity, along, greatest, halves, numbers, ...rest) %}
+{# The position of the first NaN, or else of the first extreme. It compares keys of type K, which for
+   floats are integers too: one element then waits only for the integer extreme of those before. #}
+{% component position(name, lanes, N, T, I, U, K, P, identity, along, greatest, halves, numbers, infinity, ...rest) %}
+{%- set pick = "max" if greatest else "min" %}
 typedef struct {
-    {{ T }} best;
+    {{ K }} best;
     {{ P }} at;
 } {{ name }};
 
-KF_INLINE {{ I }} {{ name }}_beats({{ T }} x, {{ T }} best) {
-    return !(x {{ "<=" if greatest else ">=" }} best) && best == best;
+KF_INLINE {{ K }} {{ name }}_key({{ T }} x) {
+{%- if K == T %}
+    return x;
+{%- else %}
+    const {{ I }} size = as_{{ I }}(as_{{ U }}(x) & ~({{ U }})(0) >> 1), beyond = as_{{ I }}(({{ U }})({{ infinity }})) + 1;
+    return size >= beyond ? {{ "" if greatest else "-" }}beyond : as_{{ I }}(x) < 0 ? -size : size;
+{%- endif %}
 }
 
 KF_INLINE void {{ name }}_begin({{ name }} *state) {
-    state->best = {{ identity }};
+    state->best = {{ name }}_key({{ identity }});
     state->at = ({{ P }})(0);
 }
 
 KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, long at) {
-    const {{ I }} wins = {{ name }}_beats(x, state->best);
-    state->best = wins ? x : state->best;
-    state->at = convert_{{ P }}(wins) ? ({{ P }})(at){% if along %} + ({{ P }})({{ numbers }}){% endif %} : state->at;
+    const {{ K }} key = {{ name }}_key(x);
+    const {{ P }} wins = convert_{{ P }}(key {{ ">" if greatest else "<" }} state->best);
+    state->at = wins ? ({{ P }})(at){% if along %} + ({{ P }})({{ numbers }}){% endif %} : state->at;
+    state->best = {{ pick }}(state->best, key);
 }
 {% if along %}
 {{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
 {% endif %}
 KF_INLINE long{{ "" if along else N }} {{ name }}_finish({{ name }} *state) {
 {%- if along %}
-    {{ T }} best = state->best;
-    {{ P }} at = state->at;
-    {{ I }} wins;
+    {{ K }} best = state->best;
 {%- for half in halves %}
-    wins = {{ name }}_beats(best{{ half }}, best) | (~{{ name }}_beats(best, best{{ half }}) & convert_{{ I }}(at{{ half }} < at));
-    best = wins ? best{{ half }} : best;
-    at = convert_{{ P }}(wins) ? at{{ half }} : at;
+    best = {{ pick }}(best, best{{ half }});
+{%- endfor %}
+    u{{ P }} at = as_u{{ P }}(state->at | convert_{{ P }}(state->best != best));
+{%- for half in halves %}
+    at = min(at, at{{ half }});
 {%- endfor %}
     return at.s0;
 {%- else %}

@@ -1,5 +1,5 @@
 {# Transposes between memory, which has a row for each lane, and an array of vectors. `side` columns
-   go at a time, and the last ones overlap those before. Elements are shuffled in memory's form. #}
+   go at a time, and the last ones overlap those before. #}
 
 {# Each round interleaves the first half of the vectors with the second. #}
 {% component shuffle(name, V, side, low, high) -%}
@@ -10,8 +10,8 @@ KF_INLINE void {{ name }}_shuffle({{ V }} *x) {
         #pragma unroll
         for (int k = 0; k < {{ side // 2 }}; k++) {
             const {{ V }} a = x[k], b = x[k + {{ side // 2 }}];
-            mixed[2 * k] = ({{ V }})({{ low }});
-            mixed[2 * k + 1] = ({{ V }})({{ high }});
+            mixed[2 * k] = {{ <pick V={V} lanes={low} /> }};
+            mixed[2 * k + 1] = {{ <pick V={V} lanes={high} /> }};
         }
         #pragma unroll
         for (int k = 0; k < {{ side }}; k++) x[k] = mixed[k];
@@ -43,16 +43,14 @@ long stride, long length) {
         }
 {%- endcomponent %}
 
-{% component transpose_in(name, lanes, side, pieces, lines, anywhere, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
+{% component transpose_in(name, lanes, side, pieces, lines, anywhere, E, mover, low, high, ...rest) %}
 {%- set V = E ~ lanes %}
 {{ <shuffle name={name} V={V} side={side} low={low} high={high} /> }}
 
-KF_INLINE void {{ name }}({{ S }} *array, global const {{ E }} *from, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
+KF_INLINE void {{ name }}({{ E }} *array, global const {{ E }} *from, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
     #pragma unroll 1
-    for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++) {
-        const {{ E }} x = from[{{ <row_start row={"k % " ~ lanes} anywhere={anywhere} /> }} + k / {{ lanes }}];
-        array[k] = {{ convert_one }};
-    }
+    for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++)
+        array[k] = from[{{ <row_start row={"k % " ~ lanes} anywhere={anywhere} /> }} + k / {{ lanes }}];
     #pragma unroll 1
     for (long step = 0; length >= {{ side }} && step < length; step += {{ side }}) {
         const long k = min(step, length - {{ side }});
@@ -65,34 +63,26 @@ KF_INLINE void {{ name }}({{ S }} *array, global const {{ E }} *from, {{ <open_r
             {%- endfor %});
         {{ name }}_shuffle(block);
         #pragma unroll
-        for (int column = 0; column < {{ side }}; column++) {
-            const {{ V }} x = block[column];
-            (({{ T }} *)array)[k + column] = {{ convert }};
-        }
+        for (int column = 0; column < {{ side }}; column++) (({{ V }} *)array)[k + column] = block[column];
         {{ <prefetch_rows pointer="from" lanes={lanes} side={side} lines={lines} anywhere={anywhere} /> }}
     }
 }
 {% endcomponent %}
 
-{% component transpose_out(name, space, lanes, side, pieces, lines, anywhere, T, S, E, mover, convert, convert_one, low, high, ...rest) %}
+{% component transpose_out(name, space, lanes, side, pieces, lines, anywhere, E, mover, low, high, ...rest) %}
 {%- set V = E ~ lanes %}
 {{ <shuffle name={name} V={V} side={side} low={low} high={high} /> }}
 
-KF_INLINE void {{ name }}(const {{ S }} *array, {{ space }} {{ E }} *to, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
+KF_INLINE void {{ name }}(const {{ E }} *array, {{ space }} {{ E }} *to, {{ <open_rows lanes={lanes} anywhere={anywhere} /> }}
     #pragma unroll 1
-    for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++) {
-        const {{ S }} x = array[k];
-        to[{{ <row_start row={"k % " ~ lanes} anywhere={anywhere} /> }} + k / {{ lanes }}] = {{ convert_one }};
-    }
+    for (long k = 0; length < {{ side }} && k < length * {{ lanes }}; k++)
+        to[{{ <row_start row={"k % " ~ lanes} anywhere={anywhere} /> }} + k / {{ lanes }}] = array[k];
     #pragma unroll 1
     for (long step = 0; length >= {{ side }} && step < length; step += {{ side }}) {
         const long k = min(step, length - {{ side }});
         {{ V }} block[{{ side }}];
         #pragma unroll
-        for (int column = 0; column < {{ side }}; column++) {
-            const {{ T }} x = ((const {{ T }} *)array)[k + column];
-            block[column] = {{ convert }};
-        }
+        for (int column = 0; column < {{ side }}; column++) block[column] = ((const {{ V }} *)array)[k + column];
         {{ name }}_shuffle(block);
         #pragma unroll
         for (int row = 0; row < {{ side }}; row++) {
@@ -108,17 +98,14 @@ KF_INLINE void {{ name }}(const {{ S }} *array, {{ space }} {{ E }} *to, {{ <ope
 {% endcomponent %}
 
 {# The same for rows of `side` elements that lie end to end. #}
-{% component interleave(name, space, lanes, side, vectors, T, S, E, mover, convert, ...rest) %}
-KF_INLINE void {{ name }}(const {{ S }} *array, {{ space }} {{ E }} *to, long stride, long length) {
+{% component interleave(name, space, lanes, side, vectors, E, mover, ...rest) %}
+KF_INLINE void {{ name }}(const {{ E }} *array, {{ space }} {{ E }} *to, long stride, long length) {
     {{ E }}{{ lanes }} columns[{{ side }}], a = 0, b;
     #pragma unroll
-    for (int column = 0; column < {{ side }}; column++) {
-        const {{ T }} x = ((const {{ T }} *)array)[column];
-        columns[column] = {{ convert }};
-    }
+    for (int column = 0; column < {{ side }}; column++) columns[column] = ((const {{ E }}{{ lanes }} *)array)[column];
 {%- for blends in vectors %}
 {%- for blend in blends %}
-    b = columns[{{ loop.index0 }}], a = ({{ E }}{{ lanes }})({{ blend }});
+    b = columns[{{ loop.index0 }}], a = {{ <pick V={E ~ lanes} lanes={blend} /> }};
 {%- endfor %}
     {{ mover }}(a, to + {{ lanes * loop.index0 }});
 {%- endfor %}

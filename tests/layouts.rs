@@ -176,7 +176,10 @@ fn each_schedule_for_a_large_gpu() {
 }
 
 /// What the drawn graphs seldom reach.
-const RARE: [&str; 14] = [
+const RARE: [&str; 17] = [
+    "input x: f64[70001]\noutput y = cumsum(x * x)",
+    "input a: u32[4099]\ninput b: u32[4099]\noutput y = a // (b >> (a & 31))\noutput z = i16(a) % i16(b)",
+    "input x: i8[2, 4099]\noutput y = x[0] * x[1]",
     "input x: bf16[600, 4, 19, 5, 3]\noutput y = var(x, axis=[0, 1, 3])",
     "input x: u8[50, 2, 700, 2, 2]\noutput y = sum(x, axis=[0, 2, 4], keepdims=true)\noutput z = argmax(x, axis=[0, 2, 4])",
     "input x: f16[301, 70]\noutput y = pad(transpose(x), [[1, 2], [0, 0]])",
@@ -237,7 +240,9 @@ fn the_device_meets_every_schedule_for_memory() {
         "read_mostly",
         "].state",
         "_strip",
-        "_narrow",
+        "max_i16x16_along_chains4",
+        "_running",
+        "__builtin_constant_p",
         "_along_pairs",
         "+ (ulong)",
     ];

@@ -6,7 +6,7 @@ use kfuse_ir::scalar::Scalar;
 use tera::{Context, context};
 
 use super::helpers::Helpers;
-use super::types::{literal, stored};
+use super::types::{held, literal, stored};
 use crate::kernel::{Accumulator, Algorithm, Memory, Type};
 
 /// The swizzle that puts lane `source(i)` in each lane `i`.
@@ -39,6 +39,14 @@ fn fold_by_halves(count: usize, first: usize, apart: usize, pairs: &mut Vec<[usi
         fold_by_halves(count, first + apart, 2 * apart, pairs);
         pairs.push([first, first + apart]);
     }
+}
+
+/// The bits of both infinities, in a register of this type's width.
+fn infinities(of: Type) -> Context {
+    let float = if of.is_wide() { DType::F64 } else { DType::F32 };
+    let [high, low] = [Scalar::highest(float), Scalar::lowest(float)]
+        .map(|end| literal(Scalar::from_bits(of.unsigned().dtype, end.bits())));
+    context! { infinity => &high, minus_infinity => &low }
 }
 
 /// A stack's part in a name.
@@ -86,30 +94,28 @@ impl Helpers {
                 context.insert("halves", &halves(accumulator.step()));
                 self.alone("fold", &format!("_pairs{depth}"), accumulator, context)
             }
-            Algorithm::AnyOrder => self.alone("fold", "", accumulator, fold(1, BLOCK, 0)),
+            Algorithm::AnyOrder { chains, narrow } => {
+                let mut context = context! { chains => &chains, V => &of.spelt() };
+                if narrow {
+                    let pick = if reducer == Reducer::Max { "max(a, b)" } else { "min(a, b)" };
+                    context.insert("V", &format!("{}{}", stored(of.dtype), of.width()));
+                    context.insert("combine", pick);
+                }
+                self.alone("any_order", &format!("_chains{chains}"), accumulator, context)
+            }
             Algorithm::Staged { slots, depth, room } => {
                 let inner =
                     Accumulator { algorithm: Algorithm::Ordered { slots, depth }, ..accumulator };
                 self.staged(inner, room)
             }
-            Algorithm::Narrow => {
-                self.alone("narrow", "_narrow", accumulator, context! { E => stored(of.dtype) })
-            }
-            Algorithm::Extreme => {
-                let float = if of.is_wide() { DType::F64 } else { DType::F32 };
-                let [high, low] = [Scalar::highest(float), Scalar::lowest(float)]
-                    .map(|end| literal(Scalar::from_bits(of.unsigned().dtype, end.bits())));
-                self.alone(
-                    "extreme",
-                    "",
-                    accumulator,
-                    context! { infinity => &high, minus_infinity => &low },
-                )
-            }
+            Algorithm::Extreme => self.alone("extreme", "", accumulator, infinities(of)),
             Algorithm::Position { wide } => {
                 let (detail, at) =
                     if wide { ("_long", of.with(DType::I64)) } else { ("", of.signed()) };
-                self.alone("position", detail, accumulator, context! { P => &at.spelt() })
+                let key = if of.dtype.is_float() { of.signed() } else { of };
+                let mut context = context! { P => &at.spelt(), K => &key.spelt() };
+                context.extend(infinities(of));
+                self.alone("position", detail, accumulator, context)
             }
             Algorithm::Scan => {
                 self.alone("scan", "_scan", accumulator, scan_levels(accumulator.step()))
@@ -165,7 +171,10 @@ impl Helpers {
         let inner = self.accumulator(inner);
         self.define("staged", format!("{inner}_staged{room}"), of, |helpers, context| {
             for component in ["read", "write"] {
-                context.insert(component, &helpers.mover(component, of, Memory::Private, false));
+                context.insert(
+                    component,
+                    &helpers.mover(component, of, Memory::Private, held(of.dtype), false),
+                );
             }
             context.insert("inner", &inner);
             context.insert("identity", &of.splat(identity));

@@ -9,14 +9,8 @@ use crate::index::Index;
 use crate::kernel::{Access, Form, Memory, Pattern, Type, Variable};
 
 impl Helpers {
-    /// A helper that moves vectors of a type, whatever their elements mean.
-    pub fn mover(&mut self, component: &str, of: Type, memory: Memory, aligned: bool) -> String {
-        let element = if memory == Memory::Global { stored(of.dtype) } else { held(of.dtype) };
-        self.mover_of(component, of, memory, element, aligned)
-    }
-
-    /// The same, for elements of this type wherever they are.
-    pub fn mover_of(
+    /// A helper that moves vectors with elements of this type, whatever they mean.
+    pub fn mover(
         &mut self,
         component: &str,
         of: Type,
@@ -36,16 +30,24 @@ impl Helpers {
 }
 
 impl Printer<'_> {
+    /// The type of the elements of a buffer or an array.
+    pub(super) fn element_type(&self, array: Variable) -> &'static str {
+        let declaration = &self.kernel.variables[array];
+        let dtype = declaration.storage().0;
+        if declaration.form().is_some() { stored(dtype) } else { held(dtype) }
+    }
+
     fn mover(&mut self, component: &str, access: &Access) -> String {
         let memory = self.kernel.variables[access.array].storage().1;
         let aligned = matches!(access.pattern, Pattern::Strided { aligned: true, .. });
-        self.helpers.mover(component, access.of, memory, aligned)
+        self.helpers.mover(component, access.of, memory, self.element_type(access.array), aligned)
     }
 
     /// A helper that reads a whole vector where it can, and else calls the `other` component.
     fn chooser(&mut self, component: &str, other: &str, from: &Access) -> String {
         let (read, other) = (self.mover("read", from), self.mover(other, from));
-        let (memory, dtype) = (self.kernel.variables[from.array].storage().1, from.of.dtype);
+        let (memory, element) =
+            (self.kernel.variables[from.array].storage().1, self.element_type(from.array));
         self.helpers.define(
             component,
             read.replacen("read", component, 1),
@@ -54,21 +56,14 @@ impl Printer<'_> {
                 context.insert("read", &read);
                 context.insert("other", &other);
                 context.insert("space", memory.name());
-                context.insert(
-                    "E",
-                    if memory == Memory::Global { stored(dtype) } else { held(dtype) },
-                );
+                context.insert("E", element);
             },
         )
     }
 
     /// The conversion from an array's form to a register's, or if `written` the other way.
-    pub(super) fn conversion(
-        &self,
-        array: Variable,
-        written: bool,
-    ) -> fn(&mut Helpers, Type, &str) -> String {
-        match (self.kernel.variables[array].as_buffer().map(|buffer| buffer.form), written) {
+    fn conversion(&self, array: Variable, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
+        match (self.kernel.variables[array].form(), written) {
             (None, _) => |_, _, same| same.to_owned(),
             (Some(Form::Number), false) => Helpers::unpack,
             (Some(Form::Number), true) => Helpers::pack,
@@ -114,7 +109,8 @@ impl Printer<'_> {
             }
             Pattern::Shuffled { first, stride } => {
                 let memory = self.kernel.variables[array].storage().1;
-                let load = self.helpers.shuffled(from.of, memory, *stride);
+                let load =
+                    self.helpers.shuffled(from.of, memory, self.element_type(array), *stride);
                 format!("{load}(&{})", self.element(array, first))
             }
             Pattern::Strided { first, stride, .. } => {

@@ -119,7 +119,7 @@ impl Printer<'_> {
             Mapping::WorkGroups { work_group, thread_group, .. } => {
                 let mut locals = Vec::new();
                 for (variable, declaration) in kernel.variables.iter() {
-                    if let Declaration::Array { dtype, length, memory: Memory::Local } =
+                    if let Declaration::Array { dtype, length, memory: Memory::Local, .. } =
                         *declaration
                     {
                         locals.push((&self.names[variable], (held(dtype), length)));

@@ -105,7 +105,8 @@ impl Helpers {
             context.insert("unary", &matches!(op, MapOp::Neg | MapOp::Abs));
             context.insert("signed", &of.dtype.is_signed());
             context.insert("bits", &(8 * of.dtype.bytes()));
-            context.insert("wrapped", &of.wrap("result"));
+            let stays = matches!(op, MapOp::Max | MapOp::Min | MapOp::Shr);
+            context.insert("wrapped", &if stays { "result".into() } else { of.wrap("result") });
         })
     }
 }

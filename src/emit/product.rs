@@ -6,6 +6,7 @@ use super::Printer;
 use super::accumulator::with_depth;
 use super::helpers::Helpers;
 use super::statement::bare;
+use super::types::held;
 use crate::kernel::{Block, FoldChains, GroupMultiply, Multiply, Type};
 use crate::machine::Registers;
 
@@ -49,7 +50,7 @@ impl Printer<'_> {
         let name = format!("multiply_{}_{}_{}_{rows}_{pitch}", of.tag(), left.name(), right.name());
         let name = self.helpers.define("multiply", name, of, |helpers, context| {
             context.insert("step", &helpers.chain_step(of));
-            context.insert("read", &helpers.mover("read", of, right, false));
+            context.insert("read", &helpers.mover("read", of, right, held(of.dtype), false));
             context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
             context.insert("left", left.name());
             context.insert("right", right.name());

@@ -2,25 +2,35 @@
 
 use super::Printer;
 use super::helpers::Helpers;
-use super::types::{held, stored};
+use super::types::stored;
 use crate::kernel::{Memory, Rows, Transpose, Transposition, Type};
 
 fn listed(lanes: usize, lane: impl Fn(usize) -> String) -> String {
     (0..lanes).map(lane).collect::<Vec<_>>().join(", ")
 }
 
+/// Lanes of the vectors `a` and `b`, numbered through both: as numbers, and as components.
+fn picked(lanes: usize, source: impl Fn(usize) -> usize) -> [String; 2] {
+    let component = |i| format!("{}.s{:x}", ["a", "b"][source(i) / lanes], source(i) % lanes);
+    [listed(lanes, |i| source(i).to_string()), listed(lanes, component)]
+}
+
 /// The lanes that interleave, in each `run`, the halves of `a` and `b` that begin at `first`.
-fn interleaving(lanes: usize, run: usize, first: usize) -> String {
-    listed(lanes, |i| format!("{}.s{:x}", ["a", "b"][i % 2], i / run * run + first + i % run / 2))
+fn interleaving(lanes: usize, run: usize, first: usize) -> [String; 2] {
+    picked(lanes, |i| i % 2 * lanes + i / run * run + first + i % run / 2)
 }
 
 /// Builds a vector `a` from several, each in turn called `b`. `source` gives a lane's vector and
-/// its lane there. Compilers turn two vectors into a shuffle more surely than they do many.
-fn blends(lanes: usize, vectors: usize, source: impl Fn(usize) -> (usize, usize)) -> Vec<String> {
+/// its lane there.
+fn blends(
+    lanes: usize,
+    vectors: usize,
+    source: impl Fn(usize) -> (usize, usize),
+) -> Vec<[String; 2]> {
     let blend = |vector| {
-        listed(lanes, |i| match source(i) {
-            (from, lane) if from == vector => format!("b.s{lane:x}"),
-            _ => format!("a.s{i:x}"),
+        picked(lanes, |i| match source(i) {
+            (from, lane) if from == vector => lanes + lane,
+            _ => i,
         })
     };
     (0..vectors).map(blend).collect()
@@ -28,8 +38,7 @@ fn blends(lanes: usize, vectors: usize, source: impl Fn(usize) -> (usize, usize)
 
 impl Helpers {
     /// Loads lanes that are `stride` apart, and reads nothing before the lowest or past the highest.
-    pub fn shuffled(&mut self, of: Type, memory: Memory, stride: i64) -> String {
-        let element = if memory == Memory::Global { stored(of.dtype) } else { held(of.dtype) };
+    pub fn shuffled(&mut self, of: Type, memory: Memory, element: &str, stride: i64) -> String {
         let (lanes, step) = (of.lanes, stride.unsigned_abs() as usize);
         let way = if stride < 0 { "back" } else { "every" };
         let name = format!("read_{way}{step}_{}_{element}{lanes}", memory.name());
@@ -44,7 +53,7 @@ impl Helpers {
             let blends = blends(lanes, reach / lanes + 1, source).into_iter().enumerate();
             let steps = blends.map(|(vector, blend)| (lowest + start(vector) as i64, blend));
             context.insert("steps", &steps.collect::<Vec<_>>());
-            context.insert("read", &helpers.mover("read", of, memory, false));
+            context.insert("read", &helpers.mover("read", of, memory, element, false));
             context.insert("space", memory.name());
             context.insert("E", element);
         })
@@ -59,18 +68,13 @@ impl Printer<'_> {
             Transposition::Interleaved(length) => ("interleave", length),
         };
         let (of, lanes) = (rows.of, rows.of.lanes);
-        let form =
-            self.kernel.variables[rows.buffer].as_buffer().and_then(|buffer| buffer.form.name());
         let anywhere = matches!(rows.rows, Rows::Anywhere { .. });
-        let details = [form, anywhere.then_some("rows_anywhere"), rows.writer.map(|_| "buffered")];
+        let details = [anywhere.then_some("rows_anywhere"), rows.writer.map(|_| "buffered")];
         let details: String = details.iter().flatten().map(|word| format!("_{word}")).collect();
-        let name = format!("{component}{side}{details}_{}", of.tag());
+        let name = format!("{component}{side}{details}_{}{lanes}", stored(of.dtype));
         let memory = if rows.writer.is_some() { Memory::Private } else { Memory::Global };
-        let convert = self.conversion(rows.buffer, rows.written);
         let name = self.helpers.define(component, name, of, |helpers, context| {
-            let (one, mover) =
-                (Type { lanes: 1, ..of }, if rows.written { "write" } else { "read" });
-            context.insert("convert", &convert(helpers, of, "x"));
+            let mover = if rows.written { "write" } else { "read" };
             context.insert("E", stored(of.dtype));
             context.insert("side", &side);
             context.insert("space", memory.name());
@@ -79,19 +83,15 @@ impl Printer<'_> {
                     |vector: usize, i| ((vector * lanes + i) % side, (vector * lanes + i) / side);
                 let vectors = (0..side).map(|vector| blends(lanes, side, |i| source(vector, i)));
                 context.insert("vectors", &vectors.collect::<Vec<_>>());
-                return context.insert(
-                    "mover",
-                    &helpers.mover_of(mover, of, memory, stored(of.dtype), false),
-                );
+                return context
+                    .insert("mover", &helpers.mover(mover, of, memory, stored(of.dtype), false));
             }
             let piece = Type { lanes: side, ..of };
             let lanes_of = |piece: usize| (0..side).map(move |i| format!("{:x}", piece * side + i));
             let pieces = (0..lanes / side).map(|piece| lanes_of(piece).collect::<String>());
             context.insert("anywhere", &anywhere);
             context.insert("pieces", &pieces.collect::<Vec<_>>());
-            context
-                .insert("mover", &helpers.mover_of(mover, piece, memory, stored(of.dtype), false));
-            context.insert("convert_one", &convert(helpers, one, "x"));
+            context.insert("mover", &helpers.mover(mover, piece, memory, stored(of.dtype), false));
             context.insert("low", &interleaving(lanes, side, 0));
             context.insert("high", &interleaving(lanes, side, side / 2));
             context.insert("lines", &(lanes * side * of.dtype.bytes()).div_ceil(64));

@@ -47,7 +47,7 @@ impl Printer<'_> {
                 self.helpers.note(dtype);
                 let (name, initial) = (&names[*array], initial.map(literal).unwrap_or_default());
                 let context = context! {
-                    name => name, S => held(dtype), length => &length, initial => &initial, unroll => unrolled
+                    name => name, S => self.element_type(*array), length => &length, initial => &initial, unroll => unrolled
                 };
                 templates::render("array", &context)?
             }

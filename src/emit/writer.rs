@@ -72,7 +72,7 @@ impl Printer<'_> {
             |helpers, context| {
                 let mut mover = |component, memory| match of.lanes {
                     1 => String::new(),
-                    _ => helpers.mover_of(component, of, memory, stored(of.dtype), false),
+                    _ => helpers.mover(component, of, memory, stored(of.dtype), false),
                 };
                 context.insert("write", &mover("write", Memory::Private));
                 context.insert("direct", &mover("write", Memory::Global));

@@ -38,10 +38,12 @@ pub(crate) enum Algorithm {
     Pairs {
         depth: u32,
     },
-    /// One running total, where every order gives the same.
-    AnyOrder,
-    /// The greatest or least of narrow integers, kept as narrow as they are in memory.
-    Narrow,
+    /// So many totals that take turns, where every order gives the same. If `narrow`, they are
+    /// extremes of integers, kept as narrow as they are in memory.
+    AnyOrder {
+        chains: usize,
+        narrow: bool,
+    },
     /// The greatest or least float, by the integer extremes of its bits.
     Extreme,
     /// The position of an extreme, which if `wide` may need more than 31 bits.
@@ -88,8 +90,8 @@ impl Accumulator {
         use Algorithm::*;
         let one = Type { lanes: 1, ..self.of };
         match self.algorithm {
-            Ordered { .. } | Staged { .. } | Pairs { .. } | AnyOrder | Extreme => Vec::new(),
-            Short { .. } | Narrow | Position { .. } | Chain { .. } | Scan | Running => Vec::new(),
+            Ordered { .. } | Staged { .. } | Pairs { .. } | AnyOrder { .. } => Vec::new(),
+            Short { .. } | Extreme | Position { .. } | Chain { .. } | Scan | Running => Vec::new(),
             GroupPosition { .. } => vec![one, Type { dtype: index, lanes: 1 }],
             GroupFold { block: 2.., striped: false, .. } => vec![self.of],
             GroupFold { .. } | GroupScan => vec![one],
@@ -108,9 +110,8 @@ impl Accumulator {
             GroupFold { depth, .. } => lanes + depth as usize,
             Running => lanes,
             Scan => (2 + SCAN_GROUP.ilog2() as usize) * lanes,
-            AnyOrder | Narrow | Extreme | Position { .. } | GroupPosition { .. } | GroupScan => {
-                3 * lanes
-            }
+            AnyOrder { chains, .. } => chains * lanes,
+            Extreme | Position { .. } | GroupPosition { .. } | GroupScan => 3 * lanes,
         };
         elements * held_bytes(self.of.dtype)
     }

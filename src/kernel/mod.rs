@@ -64,6 +64,8 @@ pub(crate) enum Declaration {
         dtype: DType,
         length: usize,
         memory: Memory,
+        /// Present if its elements are as a buffer of this form has them, and not as registers do.
+        form: Option<Form>,
     },
     /// With the local arrays that its members exchange values through.
     Accumulator(Accumulator, Vec<Variable>),
@@ -174,6 +176,14 @@ impl Declaration {
         }
     }
 
+    /// The form of its elements, if they are as memory has them.
+    pub fn form(&self) -> Option<Form> {
+        if let Declaration::Array { form, .. } = self {
+            return *form;
+        }
+        self.as_buffer().map(|buffer| buffer.form)
+    }
+
     pub fn as_buffer(&self) -> Option<Buffer> {
         if let Declaration::Buffer(buffer) = self { Some(*buffer) } else { None }
     }
@@ -199,6 +209,7 @@ impl Kernel {
     pub fn bytes_in(&self, memory: Memory) -> usize {
         let there = self.variables.values().filter(|declaration| declaration.storage().1 == memory);
         let bytes = there.map(|declaration| match declaration {
+            Declaration::Array { dtype, length, form: Some(_), .. } => length * dtype.bytes(),
             Declaration::Array { dtype, length, .. } => length * held_bytes(*dtype),
             Declaration::Accumulator(accumulator, _) => accumulator.bytes(),
             Declaration::Accumulators { accumulator, count, .. } => count * accumulator.bytes(),

@@ -56,8 +56,9 @@ impl Text<'_> {
                     buffer.dtype
                 )
             }
-            Declaration::Array { dtype, length, memory } => {
-                format!("{} {name}: {dtype}[{length}]", memory.name())
+            Declaration::Array { dtype, length, memory, form } => {
+                let packed = remark(form.is_some() && dtype.bytes() < 4, "packed");
+                format!("{} {name}: {dtype}[{length}]{packed}", memory.name())
             }
             Declaration::Accumulator(accumulator, _)
             | Declaration::Accumulators { accumulator, .. } => {

@@ -160,12 +160,13 @@ impl Machine {
         }
     }
 
-    /// Among how many tasks a reduction down columns shares out the lanes of each block. `ample`
+    /// Among how many tasks a reduction down columns shares out the lanes of each block. `divides`
+    /// says that its rows are wide, and that it has 64 lanes to hold or few blocks to share. `ample`
     /// says that it is long, and that no reduction along the rows needs the registers.
-    pub fn lane_classes(&self, wide_rows: bool, ample: bool) -> usize {
+    pub fn lane_classes(&self, divides: bool, ample: bool) -> usize {
         match self.family {
             // Few lanes for each task keep the accumulators of wide rows in the cache.
-            Family::Cpu if wide_rows => 8,
+            Family::Cpu if divides => 8,
             Family::Cpu => 1,
             // A GPU has few registers and many cores, but each class is one more total to store.
             Family::Gpu if ample => LANES / 4,

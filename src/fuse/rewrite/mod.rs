@@ -41,8 +41,7 @@ struct Rewriter<'a> {
     runs: SecondaryMap<ValueId, f64>,
     /// See [`layout::spreads`].
     spreads: SecondaryMap<NodeId, f64>,
-    /// The shapes that the graph reduces along their last axis.
-    reduced_rows: FxHashSet<Arc<[Dim]>>,
+    reduced: split::ReducedShapes,
     origin: NodeId,
 }
 
@@ -64,7 +63,7 @@ pub(super) fn rewrite(
         layouts: SecondaryMap::new(),
         runs: SecondaryMap::new(),
         spreads: layout::spreads(body, bounds),
-        reduced_rows: split::reduced_rows(body),
+        reduced: split::ReducedShapes::of(body),
         origin: NodeId::from_u32(0),
     };
     // An empty node has no value.

@@ -23,7 +23,7 @@ impl Rewriter<'_> {
         let fits =
             self.bounds.typical(&self.flow[operand].bytes()) < self.machine.allocation_bytes as f64;
         let pays = length >= LONG && self.machine.idles_on(rows) && fits;
-        let can_split = self.machine.has_slow_tasks() && self.machine.fuse && blocks.is_tame();
+        let can_split = self.machine.fuse && blocks.is_tame();
         if !(can_split && self.machine.dice.choose(pays, 6)) {
             return self.op(Op::Scan(reducer, axis), &[operand], dtype, shape);
         }

@@ -25,14 +25,30 @@ pub(in crate::fuse) fn first_column(shape: &[Dim], axes: &[usize]) -> usize {
     axes.iter().rev().find(|&&axis| !shape[axis].is(1)).map_or(0, |axis| axis + 1)
 }
 
-/// The shapes of the tensors that are reduced along their last axis.
-pub(super) fn reduced_rows(body: &Body) -> FxHashSet<Arc<[Dim]>> {
-    let operand_shape = |node: &Node| {
-        let Op::Reduce(reduce) = &node.op else { return None };
-        let shape = &body.nodes[node.args[0]].shape;
-        (first_column(shape, &reduce.axes) == shape.len()).then(|| shape.clone())
-    };
-    body.nodes.values().filter_map(operand_shape).collect()
+/// The shapes of the tensors that some kinds of reduction take. Reductions of one shape may share a
+/// kernel, so each must suit the others.
+#[derive(Default)]
+pub(super) struct ReducedShapes {
+    along_rows: FxHashSet<Arc<[Dim]>>,
+    /// Only the counts of elements, as these tensors may yet be transposed.
+    in_order: FxHashSet<Dim>,
+}
+
+impl ReducedShapes {
+    pub fn of(body: &Body) -> ReducedShapes {
+        let mut found = ReducedShapes::default();
+        for node in body.nodes.values() {
+            let Op::Reduce(reduce) = &node.op else { continue };
+            let Node { shape, dtype, .. } = &body.nodes[node.args[0]];
+            if first_column(shape, &reduce.axes) == shape.len() {
+                found.along_rows.insert(shape.clone());
+            }
+            if reduce.reducer.is_ordered(*dtype) {
+                found.in_order.insert(Dim::product(shape.iter()));
+            }
+        }
+        found
+    }
 }
 
 /// The bytes of the accumulators that reduce one block of rows.
@@ -82,11 +98,15 @@ impl Rewriter<'_> {
         } else if columns.is_empty() {
             (None, length >= LONG && self.machine.idles_on(self.bounds.elements(&outer)))
         } else {
-            let is_alone = !self.reduced_rows.contains(&shape);
+            let is_alone = !self.reduced.along_rows.contains(&shape);
             let ample = self.machine.dice.choose(is_alone && length * width >= AMPLE, 3)
                 && self.bounds.most(&Dim::product(&columns)) <= BLOCK as i64;
-            let wide_rows = self.machine.dice.choose(width >= 64.0, 2);
-            let classes = self.machine.lane_classes(wide_rows, ample);
+            let is_ordered = reducer.is_ordered(dtype)
+                || self.reduced.in_order.contains(&Dim::product(shape.iter()));
+            let is_scarce =
+                self.bounds.elements(&outer) * length < (BLOCK * self.machine.work_items) as f64;
+            let divides = self.machine.dice.choose(width >= 64.0 && (is_ordered || is_scarce), 2);
+            let classes = self.machine.lane_classes(divides, ample);
             let bytes = accumulator_bytes(
                 reducer,
                 dtype,

@@ -5,10 +5,10 @@ use kfuse_ir::Dim;
 use super::Lowering;
 use crate::flow::ValueId;
 use crate::index::{Index, VarSet};
-use crate::kernel::{Access, Expr, Lanes, Memory, Pattern, Statement, Type, Variable};
-use crate::machine::SHUFFLED_STRIDE;
+use crate::kernel::{Access, Expr, Lanes, Pattern, Statement, Type, Variable};
+use crate::machine::{LINE, SHUFFLED_STRIDE};
 use crate::region::Inst;
-use crate::schedule::StoreMode;
+use crate::schedule::{Gathered, StoreMode};
 
 /// What is known of the memory around a vector.
 #[derive(Clone, Copy, PartialEq)]
@@ -104,6 +104,28 @@ impl Lowering<'_> {
         self.access(buffer, offset, if aligned { Room::Aligned } else { Room::Unknown })
     }
 
+    /// A hint for each line that a vector takes.
+    pub(super) fn prefetch(
+        &self,
+        value: ValueId,
+        offset: &Index,
+        row: Option<&Gathered>,
+        out: &mut Vec<Statement>,
+    ) {
+        let row = row.map(|Gathered { indices, at, stride }| {
+            (Expr::Load(self.in_memory(*indices, at)), stride.clone())
+        });
+        let buffer = self.variables.buffer(value).0;
+        let line = LINE / self.variables.labels.flow[value].dtype.bytes();
+        for lane in (0..self.scope.vector.map_or(1, |vector| vector.lanes)).step_by(line) {
+            out.push(Statement::Prefetch {
+                buffer,
+                offset: offset.clone() + lane as i64,
+                row: row.clone(),
+            });
+        }
+    }
+
     pub(super) fn store(
         &mut self,
         value: ValueId,
@@ -119,8 +141,8 @@ impl Lowering<'_> {
         {
             to.pattern = Pattern::Streamed(first);
         }
-        let in_buffer = self.variables.declarations[to.array].storage().1 == Memory::Global;
-        let element = if in_buffer { self.unrounded(inst) } else { self.value(inst) };
+        let rounds = self.variables.declarations[to.array].form().is_some();
+        let element = if rounds { self.unrounded(inst) } else { self.value(inst) };
         Statement::Store { element: element.spread(to.of.lanes), to }
     }
 }

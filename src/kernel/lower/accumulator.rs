@@ -34,8 +34,8 @@ impl Reduction {
         }
     }
 
-    /// For one work-item that is fed `step` elements at a time.
-    fn alone(self, step: usize, misaligned: bool) -> Algorithm {
+    /// For one work-item that is fed `step` elements at a time, `chains` times in an iteration.
+    fn alone(self, step: usize, chains: usize, misaligned: bool) -> Algorithm {
         // Lanes that stay empty change nothing, so a short row needs fewer.
         let slots = (self.most.min(LANES).next_power_of_two() / step).max(1);
         let (depth, room) = (self.depth(BLOCK), self.most.min(BLOCK).next_power_of_two());
@@ -50,12 +50,10 @@ impl Reduction {
                 Algorithm::Position { wide: self.most > i32::MAX as usize }
             }
             false if self.dtype.is_float() => Algorithm::Extreme,
-            false
-                if step > 1 && is_narrow && matches!(self.reducer, Reducer::Max | Reducer::Min) =>
-            {
-                Algorithm::Narrow
+            false => {
+                let is_extreme = matches!(self.reducer, Reducer::Max | Reducer::Min);
+                Algorithm::AnyOrder { chains, narrow: step > 1 && is_narrow && is_extreme }
             }
-            false => Algorithm::AnyOrder,
         }
     }
 }
@@ -89,11 +87,7 @@ impl Lowering<'_> {
             Operation::Scan(reducer, _) => {
                 // A scan may be computed again in a later pass, with other lanes.
                 let own = after.iter().find(|item| item.as_loop().is_some());
-                (
-                    *reducer,
-                    Algorithm::Scan,
-                    feeding_lanes(id, own.map_or(&[], std::slice::from_ref)),
-                )
+                (*reducer, Algorithm::Scan, feeding(id, own.map_or(&[], std::slice::from_ref)).0)
             }
             Operation::Reduce { reducer, pairs, count, .. } => {
                 let (algorithm, step) = self.reduction(id, wanted(*reducer, count), *pairs, after);
@@ -135,10 +129,10 @@ impl Lowering<'_> {
         after: &[Item],
     ) -> (Algorithm, usize) {
         let Some((coop, plan)) = self.cooperative_loop_of(id).zip(self.tree.work_groups()) else {
-            let step = feeding_lanes(id, after);
+            let (step, chains) = feeding(id, after);
             return match pairs {
                 true => (Algorithm::Pairs { depth: wanted.depth(1) }, step),
-                false => (wanted.alone(step, self.is_misaligned(id, step, after)), step),
+                false => (wanted.alone(step, chains, self.is_misaligned(id, step, after)), step),
             };
         };
         let members = plan.thread_group;
@@ -209,14 +203,14 @@ impl Lowering<'_> {
     }
 }
 
-/// The lanes of the loops that feed an accumulator directly.
-fn feeding_lanes(id: Inst, items: &[Item]) -> usize {
+/// The lanes of the loops that feed an accumulator directly, and how many vectors they group.
+fn feeding(id: Inst, items: &[Item]) -> (usize, usize) {
     let feeds = |item: &Item| item.feeds(id) || matches!(item, Item::Compute(scan) if *scan == id);
-    let mut lanes = 1;
+    let mut most = (1, 1);
     walk(items, &mut |item| {
         if let Some(inner) = item.as_loop().filter(|inner| inner.body.iter().any(feeds)) {
-            lanes = lanes.max(inner.lanes);
+            most = most.max((inner.lanes, inner.grouped));
         }
     });
-    lanes
+    most
 }

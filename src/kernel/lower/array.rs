@@ -47,7 +47,7 @@ impl Lowering<'_> {
         let variable = self.variables.declare(
             inst.value,
             "row",
-            Declaration::Array { dtype: inst.dtype, length, memory },
+            Declaration::Array { dtype: inst.dtype, length, memory, form: None },
         );
         self.arrays.insert(id, Array { variable, lanes, vectors, by_step, stack: None });
         (memory == Memory::Private).then(|| self.declare_array(variable, length, combine))

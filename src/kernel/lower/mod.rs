@@ -32,7 +32,7 @@ use crate::flow::Labels;
 use crate::index::{Atom, Index, Space, Var, VarSet};
 use crate::region::Inst;
 use crate::schedule::{
-    CooperativeLoop, Distribution, Gathered, Item, Loop, LoopTree, Operation, StoreMode, Tiling,
+    CooperativeLoop, Distribution, Item, Loop, LoopTree, Operation, StoreMode, Tiling,
 };
 
 struct Lowering<'a> {
@@ -199,11 +199,7 @@ impl<'a> Lowering<'a> {
                 out.extend(self.guarded(store));
             }
             Item::Prefetch { value, offset, row } => {
-                let row = row.as_ref().map(|Gathered { indices, at, stride }| {
-                    (Expr::Load(self.in_memory(*indices, at)), stride.clone())
-                });
-                let (buffer, offset) = (self.variables.buffer(*value).0, offset.clone());
-                out.push(Statement::Prefetch { buffer, offset, row })
+                self.prefetch(*value, offset, row.as_ref(), out)
             }
             Item::Loop(inner) if inner.lanes > 1 => {
                 out.push(self.within_bounds(inner, |this, start, end| match inner.strip {

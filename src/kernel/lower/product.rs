@@ -25,8 +25,12 @@ impl Lowering<'_> {
     pub(super) fn begin_tile(&mut self, id: Inst, tile: &Tile, out: &mut Vec<Statement>) {
         let (inst, length) =
             (&self.tree.schedule.insts[id], self.held_shape(tile).iter().product());
-        let array =
-            |length| Declaration::Array { dtype: inst.dtype, length, memory: Memory::Private };
+        let array = |length| Declaration::Array {
+            dtype: inst.dtype,
+            length,
+            memory: Memory::Private,
+            form: None,
+        };
         let variable = self.variables.declare(inst.value, "tile", array(length));
         // A member holds one vector for each step of the cooperative loop that stores the tile.
         let by_step = self.counters.is_some();

@@ -119,7 +119,7 @@ impl<'a> Lowering<'a> {
         let array = self.variables.declare(
             inst.value,
             "strip",
-            Declaration::Array { dtype, length, memory },
+            Declaration::Array { dtype, length, memory, form: None },
         );
         out.push(self.declare_array(array, length, None));
         self.for_any_vector(|this| this.access(array, &(column + this.lane), Room::Padded))

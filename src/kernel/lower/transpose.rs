@@ -10,7 +10,6 @@ use crate::index::Index;
 use crate::kernel::{
     Access, Declaration, Memory, Rows, Statement, Transpose, Transposition, Type, Variable,
 };
-use crate::machine::held_bytes;
 use crate::schedule::{Item, Span, Spans};
 
 /// The room for these arrays in one kernel, beyond what the schedule has given to its own.
@@ -57,17 +56,17 @@ impl<'a> Lowering<'a> {
             let (dtype, mut length) = (flow[span.value].dtype, span.most * lanes);
             let mut position = Index::default();
             if let Some(strip) = &strip {
-                (length, position) = (length * strip.vectors, strip.column.clone() * span.most);
-            } else if self.scope.transposed.bytes + length * held_bytes(dtype) <= ROOM {
-                self.scope.transposed.bytes += length * held_bytes(dtype);
+                let pitch = span.pitch(dtype.bytes());
+                (length, position) = (pitch * lanes * strip.vectors, strip.column.clone() * pitch);
+            } else if self.scope.transposed.bytes + length * dtype.bytes() <= ROOM {
+                self.scope.transposed.bytes += length * dtype.bytes();
             } else {
                 continue;
             }
-            let array = self.variables.declare_for(
-                self.variables.buffer(span.value).0,
-                "rows",
-                Declaration::Array { dtype, length, memory: Memory::Private },
-            );
+            let buffer = self.variables.buffer(span.value).0;
+            let (memory, form) = (Memory::Private, self.variables.declarations[buffer].form());
+            let array = Declaration::Array { dtype, length, memory, form };
+            let array = self.variables.declare_for(buffer, "rows", array);
             out.push(self.declare_array(array, length, None));
             let (run, bytes) = (span.most * lanes, &mut self.scope.transposed.bytes);
             let buffers = span.is_buffered() && *bytes + run * dtype.bytes() <= ROOM;

@@ -88,6 +88,7 @@ impl<'a> Variables<'a> {
                 dtype,
                 length: 0,
                 memory: Memory::Local,
+                form: None,
             });
             self.names.prefixed(variable, "swap", dtype.name());
             variable

@@ -118,7 +118,9 @@ impl Estimate<'_> {
                     Operation::Map(op @ (MapOp::IntDiv | MapOp::IntRem | MapOp::Fmod))
                         if inst.dtype.is_integer() =>
                     {
-                        op_cost(*op, inst.dtype) / 8.0 * width
+                        // Only those of 64 bits go one lane at a time.
+                        op_cost(*op, inst.dtype) / 8.0
+                            * if inst.dtype.bytes() == 8 { width } else { width.min(3.0) }
                     }
                     Operation::Map(op) => op_cost(*op, inst.dtype),
                     Operation::Scan(_, along)

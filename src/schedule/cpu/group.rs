@@ -1,9 +1,10 @@
 //! Finds the long vector loops that do so little that their own counting would show.
 
-use crate::flow::Flow;
+use crate::index::Index;
+use crate::knobs::Knob;
 use crate::machine::op_cost;
 use crate::schedule::tree::each_loop;
-use crate::schedule::{Item, LoopTree, Operation, StoreMode};
+use crate::schedule::{Context, Item, LoopTree, Operation, StoreMode};
 
 /// The vectors that then make one iteration. A sum's 64 lanes stay in registers with as many.
 const GROUP: usize = 4;
@@ -11,8 +12,9 @@ const GROUP: usize = 4;
 const LIGHT: f64 = 12.0;
 const LONG: f64 = 16.0;
 
-pub(super) fn group_light_loops(tree: &mut LoopTree, flow: &Flow) {
-    let insts = &tree.schedule.insts;
+pub(super) fn group_light_loops(tree: &mut LoopTree, cx: &Context) {
+    let (schedule, distance) = (&tree.schedule, cx.machine.knobs.get(Knob::Prefetch));
+    let insts = &schedule.insts;
     each_loop(&mut tree.body, &mut |inner| {
         let (mut work, mut gains) = (0.0, false);
         for item in &inner.body {
@@ -49,10 +51,14 @@ pub(super) fn group_light_loops(tree: &mut LoopTree, flow: &Flow) {
         if gains && is_long && work <= LIGHT && !inner.unrolled {
             // Its tail is short code too, and spares each vector a comparison.
             (inner.grouped, inner.overlaps) = (GROUP, false);
-            // Asking for each line four times would cost more than it brings.
-            inner.body.retain(|item| {
-                !matches!(item, Item::Prefetch { value, row: None, .. } if flow[*value].dtype.bytes() == 1)
-            });
+            // Asking for each line four times costs more than it brings, where the run goes on.
+            let loads: Vec<_> =
+                inner.body.iter().filter_map(|item| item.access(schedule)).collect();
+            let is_ahead = |hint: &Index| {
+                loads.iter().any(|load| hint.clone() - load.1 == (distance as i64).into())
+            };
+            let is_idle = |item: &&Item| matches!(item, Item::Prefetch { value, offset, row: None } if cx.flow[*value].dtype.bytes() == 1 && is_ahead(offset));
+            inner.body = inner.body.iter().filter(|item| !is_idle(item)).cloned().collect();
         }
     });
 }

@@ -44,5 +44,5 @@ fn unroll_loops(tree: &mut LoopTree, cx: &Context) {
             (inner.body.len() as f64, inner.body.iter().filter(is_math).count() as f64);
         unroll::ITEMS * items / (items + MATH_ITEMS * math)
     });
-    group::group_light_loops(tree, cx.flow);
+    group::group_light_loops(tree, cx);
 }

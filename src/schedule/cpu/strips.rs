@@ -20,7 +20,7 @@ const NEAR: f64 = 16.0;
 /// The run that a strip should take from each row.
 const RUN_BYTES: usize = 4096;
 /// The room for what the segments of one kernel's strips carry.
-const ROOM: usize = 128 << 10;
+const ROOM: usize = 144 << 10;
 /// How much a strip may read if a later pass is to find it in the cache.
 const REREAD_BYTES: f64 = (256 << 10) as f64;
 
@@ -116,8 +116,8 @@ impl Strip<'_> {
         let is_served = |item: &Item| open.iter().any(|span| span.serves(item));
         let (flow, schedule, free) = (self.cx.flow, &tree.schedule, &tree.free);
         open.extend(Spans { flow, schedule, free, across: self.var }.of(items, &is_served));
-        bytes +=
-            open[outer..].iter().map(|s| s.most * held_bytes(flow[s.value].dtype)).sum::<usize>();
+        let sizes = open[outer..].iter().map(|span| (span, flow[span.value].dtype.bytes()));
+        bytes += sizes.map(|(span, size)| span.pitch(size) * size).sum::<usize>();
         for (place, segment) in segments(items) {
             let after = &items[place + segment.len()..];
             let carried = tree.carried(self.var, segment, after);

@@ -152,7 +152,11 @@ impl Chooser<'_> {
                     bytes += length * (lanes - 1) * held_bytes(insts[*id].dtype);
                 }
             }
-            Item::Compute(_) | Item::End(_) | Item::Store { .. } | Item::Prefetch { .. } => {}
+            Item::Compute(id) => {
+                let is_along = matches!(insts[*id].op, Operation::Scan(_, var) if var == inner.var);
+                allowed &= !(is_along && self.estimate.flow[insts[*id].value].is_running());
+            }
+            Item::End(_) | Item::Store { .. } | Item::Prefetch { .. } => {}
         });
         for item in &inner.body {
             if let Item::Feed { into, .. } = item {

@@ -143,10 +143,10 @@ impl Builder<'_> {
         let inst = &self.schedule.insts[id];
         match &inst.op {
             Operation::Map(op) => op_cost(*op, inst.dtype),
-            // Short rows are likely to run across the lanes, where each load is a strided one.
+            // Very short rows run across the lanes, where each load is shuffled anew.
             Operation::Load(_, offset)
                 if offset.stride(var).is_some_and(|stride| stride.is(1))
-                    && self.schedule.space.typical(var.into()) > 32.0 =>
+                    && self.schedule.space.typical(var.into()) > 4.0 =>
             {
                 reload
             }

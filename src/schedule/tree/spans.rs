@@ -62,6 +62,12 @@ impl Span<'_> {
             && matches!(self.accesses[0], Item::Store { mode: StoreMode::Buffered, .. })
     }
 
+    /// The room for one lane's run in a strip, with elements of so many bytes. Runs of a round length
+    /// get a little more, or all vectors of the strip would share their sets in the cache.
+    pub fn pitch(&self, bytes: usize) -> usize {
+        self.most + if (self.most * bytes).is_multiple_of(16) { 4_usize.div_ceil(bytes) } else { 0 }
+    }
+
     pub fn serves(&self, item: &Item) -> bool {
         self.accesses.iter().any(|&access| std::ptr::eq(access, item))
     }

@@ -161,9 +161,10 @@ impl Prefetcher<'_> {
             if !offset.vars().contains(var) {
                 return along.filter(|_| pass.start.vars().contains(var));
             }
-            let stride =
-                offset.stride(var).map(|stride| self.schedule.space.bounds.typical(&stride));
-            gapless &= stride.is_none_or(|stride| stride <= covered + NEAR as f64 / 4.0);
+            let bounds = &self.schedule.space.bounds;
+            gapless &= offset.stride(var).is_none_or(|stride| {
+                !stride.is_negative() && bounds.typical(&stride) <= covered + NEAR as f64 / 4.0
+            });
             let steps = (4.0 * self.distance / (covered * bytes)).ceil();
             if trips >= 4.0 * steps || level == 0 {
                 return if gapless { along } else { Some(self.later(offset, var, steps)) };
