@@ -163,6 +163,21 @@ impl Rewriter<'_> {
         }
     }
 
+    /// A gather along the axis that is fastest in memory would fetch a line for each element. If it
+    /// takes many, the tensor is laid out, and whole rows are taken.
+    pub(super) fn lay_out_for_gather(&mut self, source: ValueId, axis: usize, result: &[Dim]) {
+        let is_fastest =
+            self.awkward_order(source).is_some_and(|order| order.last() == Some(&axis));
+        let shape = &self.flow[source].shape;
+        if is_fastest
+            && self.machine.needs_long_runs()
+            && self.bounds.elements(&shape[axis + 1..]) >= RUN
+            && 4.0 * self.bounds.elements(result) >= self.bounds.elements(shape.iter())
+        {
+            self.lay_out(source);
+        }
+    }
+
     /// A reduction that runs in memory's order, with its axes kept. Where the order of its elements
     /// forbids that, or it `spreads` to an output that must be transposed anyway, there is none,
     /// and the operand is laid out instead.

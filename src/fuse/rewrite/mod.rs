@@ -204,6 +204,10 @@ impl Rewriter<'_> {
             Op::Matmul => self.product(args[0], args[1], shape),
             Op::Scan(_, axis) if shape[*axis].is(1) => args[0],
             Op::Scan(reducer, axis) => self.scan(*reducer, args[0], *axis),
+            Op::Gather(_, axis) => {
+                self.lay_out_for_gather(args[0], *axis, &shape);
+                self.op(op, &args, dtype, shape)
+            }
             Op::Concat(axis) => {
                 // No operation may need more buffers than a kernel can take.
                 let most = (self.machine.arguments / 4).clamp(2, 32);
@@ -218,8 +222,7 @@ impl Rewriter<'_> {
             | Op::Size(_)
             | Op::Arange
             | Op::Map(_)
-            | Op::View(_)
-            | Op::Gather(..) => self.op(op, &args, dtype, shape),
+            | Op::View(_) => self.op(op, &args, dtype, shape),
         }
     }
 

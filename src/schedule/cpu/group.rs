@@ -10,7 +10,7 @@ use crate::schedule::{Context, Item, LoopTree, Operation, StoreMode};
 const GROUP: usize = 4;
 /// The most work in such a loop, in additions, and its fewest iterations.
 const LIGHT: f64 = 12.0;
-const LONG: f64 = 16.0;
+const LONG: f64 = 8.0;
 
 pub(super) fn group_light_loops(tree: &mut LoopTree, cx: &Context) {
     let (schedule, distance) = (&tree.schedule, cx.machine.knobs.get(Knob::Prefetch));

@@ -34,8 +34,7 @@ impl Prefetcher<'_> {
         for inner in loops_mut(items) {
             let bounds = &self.schedule.space.bounds;
             let far = |offset: &Index| {
-                let row = offset.stride(inner.var).unwrap_or_default();
-                bounds.distance(&row) >= NEAR as f64
+                offset.stride(inner.var).is_none_or(|row| bounds.distance(&row) >= NEAR as f64)
             };
             let runs = self.runs(&inner.body, columns).into_iter().filter(|run| far(&run.1));
             let hints = runs.take(MOST_RUNS).filter_map(|(value, offset)| {
