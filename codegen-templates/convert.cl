@@ -1,13 +1,18 @@
 {# Conversions. The half loads and stores need no extension, but PoCL does them 8 lanes at a time. #}
 
+{# A compiler that sees where the floats come from compares them as halves, one lane at a time. #}
 {% component unpack_half(name, lanes, N, ...rest) %}
 KF_INLINE float{{ N }} {{ name }}(ushort{{ N }} bits) {
+    float{{ N }} x = vload_half{{ N }}(0, (private const half *)&bits);
 {%- if lanes == 16 %}
 #ifdef KF_AVX512
-    return __builtin_ia32_vcvtph2ps512_mask(as_short16(bits), (float16)(0), 0xffff, 4);
+    x = __builtin_ia32_vcvtph2ps512_mask(as_short16(bits), x, 0xffff, 4);
+    KF_OPAQUE(x);
 #endif
+{%- elif lanes >= 4 %}
+    KF_OPAQUE(x);
 {%- endif %}
-    return vload_half{{ N }}(0, (private const half *)&bits);
+    return x;
 }
 {% endcomponent %}
 

@@ -107,15 +107,13 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}
 {% endcomponent %}
 
 {# The ordinary store is volatile, or the compiler merges the two and drops the hint. With AVX-512 it
-   also drops it where it can join a narrowing to the store, so the vector is first put in a register. #}
+   also drops it where it can join a narrowing to the store, so it must not see the narrowing. #}
 {% component stream(name, lanes, E, ...rest) %}
 KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, global {{ E }} *to, bool large) {
     typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof({{ E }})))) unaligned;
     typedef {{ E }}{{ lanes }} __attribute__((aligned(sizeof(x) < 64 ? sizeof(x) : 64))) aligned;
 {%- if E is containing(pat="char") or E is containing(pat="short") %}
-#ifdef KF_AVX512
-    __asm__("" : "+x"(x));
-#endif
+    KF_OPAQUE(x);
 {%- endif %}
     if (large && (size_t)to % __alignof__(aligned) == 0) KF_STREAM(x, (global aligned *)to);
     else *(volatile global unaligned *)to = x;

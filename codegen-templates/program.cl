@@ -26,6 +26,9 @@
 #if __has_builtin(__builtin_ia32_vcvtph2ps512_mask) && defined(__AVX512F__)
 #define KF_AVX512
 #endif
+#ifdef __AVX__
+#define KF_OPAQUE(x) __asm__("" : "+v"(x))
+#endif
 #endif
 // NVIDIA's compiler takes PTX, with which the 32 work-items of a warp exchange values directly.
 #ifdef __NV_CL_C_VERSION
@@ -37,6 +40,9 @@
 #define KF_ALONE __attribute__((intel_vec_len_hint(1)))
 #else
 #define KF_ALONE
+#endif
+#ifndef KF_OPAQUE
+#define KF_OPAQUE(x)
 #endif
 #ifndef KF_ANY
 #define KF_ANY(truths) any(truths)

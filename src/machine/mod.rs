@@ -139,11 +139,11 @@ impl Machine {
         }
     }
 
-    /// Up to how many columns are too few for a vector, so that vectors run down each.
+    /// Up to how many columns are too few for a vector, so that each is reduced as a row is.
     pub fn few_columns(&self, reducer: Reducer, dtype: DType) -> i64 {
         match self.family {
-            // Positions are not sought a block of rows at a time, so this is their one way to all cores.
-            Family::Cpu if reducer.is_arg() => 24,
+            // Positions are not sought a class of rows at a time, so this is their one way to all cores.
+            Family::Cpu if reducer.is_arg() => 512 * self.cores as i64,
             Family::Cpu => {
                 SHUFFLED_STRIDE.min(self.lanes as i64 / 2).min(24 / dtype.bytes() as i64)
             }

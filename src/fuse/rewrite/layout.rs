@@ -207,6 +207,7 @@ impl Rewriter<'_> {
             return None;
         }
         let operand = self.transpose(operand, &order);
+        self.runs[operand] = self.runs[operand].max(self.gapless_run(operand));
         let axes = Vec::from_iter((0..order.len()).filter(|&at| is_reduced(&order[at])));
         let mut shape = self.flow[operand].shape.to_vec();
         axes.iter().for_each(|&axis| shape[axis] = 1.into());
@@ -225,6 +226,16 @@ impl Rewriter<'_> {
         let mut back = Vec::from_iter(0..order.len());
         back.sort_by_key(|&place| order[place]);
         Some(self.transpose(result, &back))
+    }
+
+    /// How many of a value's last elements lie side by side in what it comes from.
+    fn gapless_run(&self, id: ValueId) -> f64 {
+        let strides = self.layouts[id].iter().flat_map(|layout| layout.strides.iter().rev());
+        let axes = strides.zip(self.flow[id].shape.iter().rev()).filter(|axis| !axis.1.is(1));
+        let grow = |run: &mut f64, (&stride, length): (&f64, &Dim)| {
+            (stride == *run).then(|| *run *= self.bounds.typical(length)).map(|()| *run)
+        };
+        axes.scan(1.0, grow).last().unwrap_or(1.0)
     }
 
     fn transpose(&mut self, id: ValueId, axes: &[usize]) -> ValueId {

@@ -47,6 +47,7 @@ impl Estimate<'_> {
                 SPAN + TRANSPOSE
                     * span.typical
                     * span.stride.as_ref().map_or(1.5, |stride| self.scatter(stride))
+                    + self.short_runs(span) * vector.lanes as f64
             })
             .sum();
         for item in items {
@@ -58,6 +59,20 @@ impl Estimate<'_> {
         }
         open.truncate(outer);
         cost
+    }
+
+    /// What each lane of a span pays for a run that is too short to be fetched well, unless the runs
+    /// of its neighbours follow.
+    fn short_runs(&self, span: &Span) -> f64 {
+        let (bounds, value) = (&self.schedule.space.bounds, &self.flow[span.value]);
+        let is_far =
+            span.stride.as_ref().is_some_and(|stride| bounds.distance(stride) > 4.0 * span.typical);
+        let is_short = span.typical * (value.dtype.bytes() as f64) < LINE as f64;
+        if is_far && is_short && bounds.typical(&value.bytes()) > CACHED_BYTES {
+            MISS / 2.0
+        } else {
+            0.0
+        }
     }
 
     /// What an iteration of an innermost loop pays for the lines that it fetches and uses little of. In a
@@ -98,7 +113,7 @@ impl Estimate<'_> {
                 Some(stride) if loads && !partial && stride.abs() <= SHUFFLED_STRIDE => {
                     (1.5 * stride.abs() as f64).min(1.25 * width)
                 }
-                _ => 1.25 * width * self.scatter(&stride).powi(2),
+                _ => 2.0 * width * self.scatter(&stride).powi(2),
             }
         };
         match item {
@@ -115,12 +130,14 @@ impl Estimate<'_> {
                 match &inst.op {
                     Operation::Load(_, index) => access(index, &inst.args, true),
                     Operation::Fetch(index) => access(index, &inst.args[1..], true),
-                    Operation::Map(op @ (MapOp::IntDiv | MapOp::IntRem | MapOp::Fmod))
+                    Operation::Map(MapOp::IntDiv | MapOp::IntRem | MapOp::Fmod)
                         if inst.dtype.is_integer() =>
                     {
+                        let divisor = &self.schedule.insts[inst.args[1]].op;
+                        let each =
+                            if matches!(divisor, Operation::Constant(_)) { 6.0 } else { 15.0 };
                         // Only those of 64 bits go one lane at a time.
-                        op_cost(*op, inst.dtype) / 8.0
-                            * if inst.dtype.bytes() == 8 { width } else { width.min(3.0) }
+                        each * if inst.dtype.bytes() == 8 { width } else { width.min(2.0) }
                     }
                     Operation::Map(op) => op_cost(*op, inst.dtype),
                     Operation::Scan(_, along)

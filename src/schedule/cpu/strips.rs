@@ -8,7 +8,9 @@ use crate::knobs::Knob;
 use crate::machine::held_bytes;
 use crate::region::Inst;
 use crate::schedule::tree::{each_loop, loops_mut};
-use crate::schedule::{Context, Item, Loop, LoopTree, Operation, Span, Spans, segments, walk};
+use crate::schedule::{
+    Context, Distribution, Item, Loop, LoopTree, Operation, Span, Spans, segments, walk,
+};
 
 /// The hardware follows this many runs at once by itself.
 const STREAMS: f64 = 8.0;
@@ -26,12 +28,24 @@ const REREAD_BYTES: f64 = (256 << 10) as f64;
 
 pub(super) fn widen_to_strips(tree: &mut LoopTree, cx: &Context) {
     let (mut body, mut room) = (std::mem::take(&mut tree.body), ROOM);
+    let mut shared_width = None;
     each_loop(&mut body, &mut |inner| {
         if inner.lanes > 1 && !inner.is_innermost() {
             Strip { tree, cx, var: inner.var }.widen(inner, &mut room);
+            if inner.strip > 1 && tree.schedule.parallel.last() == Some(&inner.var) {
+                shared_width = shared_width.max(Some(inner.strip * inner.lanes));
+            }
         }
     });
     tree.body = body;
+    if let (Some(width), Distribution::Ranges(share)) = (shared_width, &mut tree.distribution) {
+        // Shares narrower than a strip would shorten its runs, so each core then gets just one.
+        let points = tree.schedule.space.bounds.least(&share.points) as usize;
+        if points < width * cx.machine.work_items {
+            let shares = (points / (width * cx.machine.cores)).max(1) * cx.machine.cores;
+            share.grain = points.div_ceil(shares).next_multiple_of(share.grain);
+        }
+    }
 }
 
 struct Strip<'a> {
