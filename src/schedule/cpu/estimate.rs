@@ -103,7 +103,7 @@ impl Estimate<'_> {
             let gathers = checks.iter().any(|&check| self.free[check].contains(var));
             let Some(stride) = index.stride(var).filter(|_| !gathers) else {
                 let is_mostly_whole = loads && !gathers && !partial && index.creeps(var);
-                return if is_mostly_whole { 4.0 } else { 3.0 * width };
+                return if is_mostly_whole { 4.0 } else { 5.0 * width };
             };
             match stride.as_constant() {
                 Some(0) => 1.0,
