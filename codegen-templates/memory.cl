@@ -45,10 +45,11 @@ KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}
     if (stride == 1 && count == {{ lanes }}) return {% if aligned %}*({{ space }} const {{ E }}{{ lanes }} *)from{% else %}vload{{ lanes }}(0, from){% endif %};
 #ifdef KF_CLANG_CPU
     const {{ X }} last = count > 0 ? count - 1 : 0;
+    {{ space }} const volatile {{ E }} *each = from;
     return ({{ E }}{{ lanes }})(
-        from[0]
+        each[0]
 {%- for lane in range(start=1, end=lanes) %},
-        from[(count > {{ lane }} ? {{ lane }} : last) * stride]
+        each[(count > {{ lane }} ? {{ lane }} : last) * stride]
 {%- endfor %});
 #else
     {{ E }}{{ lanes }} x = from[0];
@@ -72,7 +73,7 @@ KF_INLINE void {{ name }}({{ E }}{{ lanes }} x, {{ space }} {{ E }} *to, {{ X }}
 }
 {% endcomponent %}
 
-{# On a CPU, volatile keeps the compiler from its gather instructions, which are slower than loads. #}
+{# On a CPU, volatile here and above keeps the compiler from its gather instructions, which are slower than loads. #}
 {% component gather(name, lanes, space, E, X, aligned, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}{{ lanes }} at) {
 #ifdef KF_CLANG_CPU
@@ -94,6 +95,13 @@ KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}
 {% component read_mostly(name, lanes, space, E, X, read, other, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} first, {{ X }} last, {{ X }}{{ lanes }} at) {
     if (last - first == {{ lanes - 1 }}) return {{ read }}(from + first);
+    return {{ other }}(from, at);
+}
+{% endcomponent %}
+
+{% component read_level(name, lanes, space, E, X, other, ...rest) %}
+KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} first, {{ X }} last, {{ X }}{{ lanes }} at) {
+    if (last == first) return from[first];
     return {{ other }}(from, at);
 }
 {% endcomponent %}

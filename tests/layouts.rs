@@ -177,7 +177,7 @@ fn each_schedule_for_a_large_gpu() {
 
 /// What the drawn graphs seldom reach.
 const RARE: [&str; 17] = [
-    "input x: f64[70001]\noutput y = cumsum(x * x)",
+    "input x: f64[1050001]\noutput y = cumsum(x * x)",
     "input a: u32[4099]\ninput b: u32[4099]\noutput y = a // (b >> (a & 31))\noutput z = i16(a) % i16(b)",
     "input x: i8[2, 4099]\noutput y = x[0] * x[1]",
     "input x: bf16[600, 4, 19, 5, 3]\noutput y = var(x, axis=[0, 1, 3])",
@@ -197,8 +197,9 @@ const RARE: [&str; 17] = [
 ];
 
 fn rare() -> impl Iterator<Item = (Case, Options)> {
-    RARE.iter()
-        .map(|text| (Case { graph: Graph::parse(text).unwrap(), n: 0, seed: 0 }, streaming()))
+    RARE.iter().map(|text| {
+        (Case { graph: Graph::parse(text).unwrap(), n: 0, seed: 0 }, streaming().cores(8))
+    })
 }
 
 #[test]
@@ -238,6 +239,7 @@ fn the_device_meets_every_schedule_for_memory() {
         "read_back",
         "read_some",
         "read_mostly",
+        "read_level",
         "].state",
         "_strip",
         "max_i16x16_along_chains4",

@@ -102,8 +102,9 @@ impl Printer<'_> {
                 let load = self.chooser("read_some", "load", from);
                 format!("{load}(&{}, count, {room})", self.element(array, first))
             }
-            Pattern::Mostly { first, last, offsets } => {
-                let load = self.chooser("read_mostly", "gather", from);
+            Pattern::Mostly { level, first, last, offsets } => {
+                let load =
+                    self.chooser(if *level { "read_level" } else { "read_mostly" }, "gather", from);
                 let [first, last] = [first, last].map(|end| self.index(end));
                 format!("{load}({}, {first}, {last}, {})", &self.names[array], self.lanes(offsets))
             }

@@ -108,6 +108,17 @@ impl Index {
             })
     }
 
+    /// Whether it moves one way as `var` rises, and only once in many steps, as a block's number does.
+    pub fn lingers(&self, var: Var) -> bool {
+        let moves = |term: &&(Atom, Dim)| Index::from(term.0.clone()).vars().contains(var);
+        let mut terms = self.terms.iter().filter(moves);
+        let (Some((Atom::Div(x, by), _)), None) = (terms.next(), terms.next()) else {
+            return false;
+        };
+        x.stride(var).is_some_and(|stride| stride.is(1))
+            && by.as_constant().is_some_and(|by| by >= 64)
+    }
+
     /// Whether the two variables appear only as `outer * extent + inner`.
     pub fn runs_through(&self, outer: Var, inner: Var, extent: &Dim) -> bool {
         self.coefficient(outer) == &self.coefficient(inner) * extent

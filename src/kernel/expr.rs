@@ -73,8 +73,10 @@ pub(crate) enum Pattern {
         first: Index,
         length: Dim,
     },
-    /// Side by side from `first` if `last` is where that puts the last lane, and else scattered.
+    /// Side by side from `first`, or if `level` all there, where `last` shows that this holds for the
+    /// last lane. Otherwise scattered.
     Mostly {
+        level: bool,
         first: Index,
         last: Index,
         offsets: Lanes,

@@ -204,6 +204,7 @@ impl Text<'_> {
             Pattern::Streamed(_) => ".., streamed".to_owned(),
             Pattern::Buffered { .. } => ".., buffered".to_owned(),
             Pattern::Leading { .. } => ".. and beyond".to_owned(),
+            Pattern::Mostly { level: true, .. } => ", mostly one element".to_owned(),
             Pattern::Mostly { .. } => ", mostly side by side".to_owned(),
             Pattern::Shuffled { stride, .. } => format!(".. by {stride}, shuffled"),
             Pattern::Strided { stride, .. } => format!(".. by {stride}"),

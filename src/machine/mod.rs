@@ -98,6 +98,15 @@ impl Machine {
         }
     }
 
+    /// Whether so many scans of this length are worth splitting, which takes two more launches.
+    pub fn shares_scans(&self, length: f64, rows: f64) -> bool {
+        match self.family {
+            // In all, the cores then take up to four times as long as one does alone.
+            Family::Cpu => length >= (1 << 20) as f64 && 8.0 * rows <= self.cores as f64,
+            Family::Gpu => length >= (1 << 14) as f64 && self.idles_on(rows),
+        }
+    }
+
     /// Whether one task has so small a part of the device that more launches are worth sharing it.
     pub fn has_slow_tasks(&self) -> bool {
         match self.family {

@@ -8,9 +8,6 @@ use kfuse_ir::op::{BLOCK, Fill, Op, Reducer, View};
 use super::Rewriter;
 use crate::flow::{Step, ValueId};
 
-/// One task scans this many elements in the time that two more launches take.
-const LONG: f64 = (1 << 14) as f64;
-
 impl Rewriter<'_> {
     pub(super) fn scan(&mut self, reducer: Reducer, operand: ValueId, axis: usize) -> ValueId {
         if self.awkward_order(operand).is_some() {
@@ -22,7 +19,7 @@ impl Rewriter<'_> {
         let rows = self.bounds.elements(shape.iter()) / length;
         let fits =
             self.bounds.typical(&self.flow[operand].bytes()) < self.machine.allocation_bytes as f64;
-        let pays = length >= LONG && self.machine.idles_on(rows) && fits;
+        let pays = self.machine.shares_scans(length, rows) && fits;
         let can_split = self.machine.fuse && blocks.is_tame();
         if !(can_split && self.machine.dice.choose(pays, 6)) {
             return self.op(Op::Scan(reducer, axis), &[operand], dtype, shape);

@@ -79,11 +79,16 @@ impl Lowering<'_> {
             }
         } else if let Pattern::Scattered { offsets, partial: false } = &from.pattern
             && offsets.varying == self.lane.into()
-            && offsets.index.creeps(self.lane)
+            && let level = offsets.index.lingers(self.lane)
+            && (level || offsets.index.creeps(self.lane))
         {
             let at = |lane: i64| self.space.substitute(&offsets.index, self.lane, &lane.into());
-            from.pattern =
-                Pattern::Mostly { first: at(0), last: at(lanes - 1), offsets: offsets.clone() };
+            from.pattern = Pattern::Mostly {
+                level,
+                first: at(0),
+                last: at(lanes - 1),
+                offsets: offsets.clone(),
+            };
         }
         Expr::Load(from)
     }

@@ -102,7 +102,8 @@ impl Estimate<'_> {
             let Some(Vector { var, partial, .. }) = vector else { return 1.0 };
             let gathers = checks.iter().any(|&check| self.free[check].contains(var));
             let Some(stride) = index.stride(var).filter(|_| !gathers) else {
-                let is_mostly_whole = loads && !gathers && !partial && index.creeps(var);
+                let is_mostly_whole =
+                    loads && !gathers && !partial && (index.creeps(var) || index.lingers(var));
                 return if is_mostly_whole { 4.0 } else { 5.0 * width };
             };
             match stride.as_constant() {
