@@ -48,8 +48,10 @@
 #define KF_ANY(truths) any(truths)
 #endif
 #ifdef KF_CLANG_CPU
+#define KF_APART static __attribute__((noinline))
 #define KF_SHUFFLE(V, numbers, components) __builtin_shufflevector numbers
 #else
+#define KF_APART KF_INLINE
 #define KF_SHUFFLE(V, numbers, components) (V)components
 #define KF_STREAM(value, to) (*(to) = (value))
 #define KF_PREFETCH(array, at)
@@ -72,15 +74,29 @@
 __attribute__((optnone))
 #endif
 {%- endif %}
-{%- if group %}
 __attribute__((reqd_work_group_size({{ group }}, 1, 1)))
-{%- else %}
-KF_ALONE
-{%- endif %}
 kernel void {{ name }}(
     {{ parameters | join(sep=",\n    ") }})
 {
     {{ code | replace(from="\n", to="\n    ") | replace(from="\n    \n", to="\n\n") }}
+}
+{% endcomponent %}
+
+{# A kernel whose work-items each take a share. PoCL would compile its code for each of three entry
+   points, if that were not apart from them. #}
+{% component kernel_of_shares(name, parameters, arguments, code) %}
+KF_APART void {{ name }}_share(
+    {{ parameters | join(sep=",\n    ") }},
+    const long share, const long shares)
+{
+    {{ code | replace(from="\n", to="\n    ") | replace(from="\n    \n", to="\n\n") }}
+}
+
+KF_ALONE
+kernel void {{ name }}(
+    {{ parameters | join(sep=",\n    ") }})
+{
+    {{ name }}_share({{ arguments | join(sep=", ") }}, get_global_id(0), get_global_size(0));
 }
 {% endcomponent %}
 
@@ -98,11 +114,10 @@ kernel void {{ name }}(
 const long points = {{ points }};
 {%- if grain > 1 %}
 const long grains = (points + {{ grain - 1 }}) / {{ grain }};
-const long first = get_global_id(0) * grains / get_global_size(0) * {{ grain }};
-const long last = min((long)((get_global_id(0) + 1) * grains / get_global_size(0)) * {{ grain }}, points);
+const long first = share * grains / shares * {{ grain }};
+const long last = min((share + 1) * grains / shares * {{ grain }}, points);
 {%- else %}
-const long first = get_global_id(0) * points / get_global_size(0);
-const long last = (get_global_id(0) + 1) * points / get_global_size(0);
+const long first = share * points / shares, last = (share + 1) * points / shares;
 {%- endif %}
 if (first >= last) return;
 {%- if large %}

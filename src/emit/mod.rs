@@ -11,6 +11,7 @@ mod operation;
 mod product;
 mod routine;
 mod shuffle;
+mod source;
 mod statement;
 mod templates;
 mod types;
@@ -20,6 +21,8 @@ use kfuse_ir::{DType, Result};
 use tera::context;
 
 use helpers::Helpers;
+use source::KernelSource;
+pub(crate) use source::Source;
 use types::{held, stored};
 
 use crate::kernel::{Declaration, Kernel, Mapping, Memory, Names, identifier, size_name};
@@ -29,7 +32,7 @@ pub(crate) struct Emitter {
     helpers: Helpers,
     /// Each named size of the graph, and its parameter.
     sizes: Vec<(String, String)>,
-    kernels: Vec<String>,
+    kernels: Vec<KernelSource>,
 }
 
 /// What prints one kernel.
@@ -50,20 +53,19 @@ impl Emitter {
         Emitter { helpers: Helpers::new(index), sizes, kernels: Vec::new() }
     }
 
-    /// Adds a kernel that computes `what`, and returns its name.
-    pub fn add(&mut self, kernel: &Kernel, names: &Names, what: &str) -> Result<String> {
+    /// Adds a kernel that computes `what`, and returns its number.
+    pub fn add(&mut self, kernel: &Kernel, names: &Names, what: &str) -> Result<usize> {
         let name = format!("k{}_{}", self.kernels.len(), identifier(what));
         let (helpers, sizes) = (&mut self.helpers, &self.sizes);
-        self.kernels.push(Printer { kernel, names, helpers, sizes, partial: false }.kernel(&name)?);
-        Ok(name)
+        let text = Printer { kernel, names, helpers, sizes, partial: false }.kernel(&name)?;
+        let helpers = std::mem::take(&mut self.helpers.needed);
+        self.kernels.push(KernelSource { name, text, helpers });
+        Ok(self.kernels.len() - 1)
     }
 
-    /// The source, and whether the device needs f64.
-    pub fn finish(self) -> Result<(String, bool)> {
+    pub fn finish(self) -> Result<Source> {
         let (helpers, doubles) = self.helpers.finish()?;
-        let context =
-            context! { doubles => &doubles, helpers => &helpers, kernels => &self.kernels };
-        Ok((templates::render("program", &context)? + "\n", doubles))
+        Ok(Source { helpers, kernels: self.kernels, doubles })
     }
 }
 
@@ -90,15 +92,19 @@ impl Printer<'_> {
         let wide = if kernel.index == DType::I64 { "" } else { "_wide" };
         parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}{wide}")));
         parameters.extend((0..shifted.len()).map(|i| format!("const ulong offset{i}")));
-        let group = match kernel.mapping {
-            Mapping::Ranges { .. } => 0,
-            Mapping::WorkGroups { work_group, .. } => work_group,
-        };
-        let barriers = kernel.bytes_in(Memory::Local) > 0;
-        let context = context! {
-            name => name, parameters => &parameters, code => &code, group => &group, barriers => &barriers
-        };
-        templates::render("kernel", &context)
+        let mut context = context! { name => name, parameters => &parameters, code => &code };
+        match kernel.mapping {
+            Mapping::Ranges { .. } => {
+                let names = parameters.iter().filter_map(|text| text.rsplit([' ', '*']).next());
+                context.insert("arguments", &names.collect::<Vec<_>>());
+                templates::render("kernel_of_shares", &context)
+            }
+            Mapping::WorkGroups { work_group, .. } => {
+                context.insert("group", &work_group);
+                context.insert("barriers", &(kernel.bytes_in(Memory::Local) > 0));
+                templates::render("kernel", &context)
+            }
+        }
     }
 
     /// The kernel's statements, after those that find the work-item's work.

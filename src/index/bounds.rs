@@ -30,9 +30,9 @@ impl SizeClass {
         SizeClass(values.iter().map(|value| class(value).unwrap_or(Range::only(*value))).collect())
     }
 
-    /// The class of exactly one call.
-    pub fn exactly(values: &[i64]) -> SizeClass {
-        SizeClass(values.iter().copied().map(Range::only).collect())
+    /// Narrows it to one value of the size with this number.
+    pub fn fix(&mut self, size: usize, value: i64) {
+        self.0[size] = Range::only(value);
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) struct Class {
 }
 
 pub(crate) struct Classes {
+    names: Vec<String>,
     /// Every distinct length of an axis that has a named size in it.
     lengths: Vec<Dim>,
     /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
@@ -55,6 +56,7 @@ impl Classes {
                 .collect()
         };
         Classes {
+            names: graph.sizes().to_vec(),
             lengths: lengths.into_iter().cloned().collect(),
             packs: Packs::default(),
             magnitudes: (target == Target::Gpu).then(|| magnitudes().into_iter().collect()),
@@ -66,16 +68,19 @@ impl Classes {
             .magnitudes
             .as_ref()
             .is_some_and(|all| all.iter().all(|dim| sizes.eval(dim).unsigned_abs() < NARROW));
-        // Kernels assume that no axis is empty, so a call with an empty one is planned by itself.
-        let empty = self.lengths.iter().any(|length| sizes.eval(length) == 0);
-        Class {
-            sizes: if empty {
-                SizeClass::exactly(sizes.values())
-            } else {
-                SizeClass::of(sizes.values())
-            },
-            narrow,
+        // Kernels assume that no axis is empty, so a class fixes the sizes that make one so.
+        let mut class = SizeClass::of(sizes.values());
+        let without_zeros = |name: &str| match sizes.eval(&name.into()) {
+            0 => Dim::from(0),
+            _ => name.into(),
+        };
+        for length in self.lengths.iter().filter(|length| sizes.eval(length) == 0) {
+            length.substitute(&without_zeros).for_each_size(&mut |name| {
+                let number = self.names.binary_search_by(|known| known.as_str().cmp(name));
+                class.fix(number.expect("a size of this graph"), sizes.eval(&name.into()));
+            });
         }
+        Class { sizes: class, narrow }
     }
 
     pub fn bounds(&self, graph: &Graph, class: &Class) -> Rc<Bounds> {

@@ -52,7 +52,7 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let mut emitter = Emitter::new(graph.sizes(), index);
     // Layers and unrolled loops repeat a few kernels under other names, and each is built once.
     let mut twins = FxHashMap::<Kernel, usize>::default();
-    let (mut launches, mut kernel_names, mut in_place) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut launches, mut in_place) = (Vec::new(), Vec::new());
     for (number, region) in regions.into_iter().enumerate() {
         let (tree, kernel, names) =
             backend.compile(&region, &candidates.open_to(number, &region))?;
@@ -64,28 +64,18 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
             Entry::Occupied(twin) => *twin.get(),
             Entry::Vacant(new) => {
                 let what = labels.name(writes[writes.len() - 1]);
-                kernel_names.push(emitter.add(new.key(), &names, what)?);
-                *new.insert(kernel_names.len() - 1)
+                let number = emitter.add(new.key(), &names, what)?;
+                *new.insert(number)
             }
         };
         let (grid, summary) = (Grid::of(&flow, &region, &tree), Summary::of(&flow, &region, &tree));
         launches.push(Launch { kernel, reads, writes, checks, grid, summary });
     }
-    let (source, needs_f64) = emitter.finish()?;
+    let parts = emitter.finish()?;
+    let source = parts.text(0..parts.kernels.len())?;
     let (slots, layout) = (Slots::assign(&flow, &launches, bounds), layout.clone());
     let work_items = backend.machine.work_items;
-    Ok(Code {
-        source,
-        kernel_names,
-        needs_f64,
-        flow,
-        cuts,
-        launches,
-        slots,
-        layout,
-        in_place,
-        work_items,
-    })
+    Ok(Code { source, parts, flow, cuts, launches, slots, layout, in_place, work_items })
 }
 
 /// How many of a kernel's arguments are left for buffers.

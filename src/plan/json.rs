@@ -129,7 +129,7 @@ impl Plan {
         let ids = values.map(|&value| id(self.code.slots.place(value)));
         let buffers = ids.chain(launch.checks.then(|| FAULT.into())).map(Argument::Buffer);
         Launch {
-            kernel: &self.code.kernel_names[launch.kernel],
+            kernel: &self.code.parts.kernels[launch.kernel].name,
             global_size: [self.code.work_items(launch, &self.sizes)],
             local_size: [launch.group_size()],
             arguments: buffers

@@ -25,6 +25,7 @@ pub(crate) use slots::{Place, Slots};
 pub(crate) use summary::Summary;
 
 use crate::Options;
+use crate::emit::Source;
 use crate::flow::{Flow, ValueId};
 use crate::fuse::Cut;
 use crate::runtime::DeviceInfo;
@@ -45,8 +46,8 @@ pub struct Plan {
 /// What serves every call of one class of sizes.
 pub(crate) struct Code {
     pub source: String,
-    pub kernel_names: Vec<String>,
-    pub needs_f64: bool,
+    /// The same, kernel by kernel.
+    pub parts: Source,
     pub flow: Flow,
     pub cuts: Vec<Cut>,
     pub launches: Vec<Launch>,
@@ -131,7 +132,7 @@ impl std::fmt::Debug for Plan {
 
 impl Code {
     pub fn check_device(&self, device: &DeviceInfo) -> Result<()> {
-        if self.needs_f64 && !device.has_f64 {
+        if self.parts.doubles && !device.has_f64 {
             let message = format!(
                 "the graph computes in f64, which {} lacks (cl_khr_fp64); use f32, or another device",
                 device.name

@@ -135,14 +135,14 @@ impl<'a> Call<'a> {
     }
 
     /// As [`enqueue`](Self::enqueue) where that hides nothing but the time: on a GPU, with all tensors
-    /// on the device, no index to check, and no new binary to cache. Any other call waits, as
+    /// on the device and no index to check. Any other call waits, as
     /// [`run_on_device`](Self::run_on_device) does.
     pub fn submit(self) -> Result<Outputs<DeviceTensor>> {
         self.with_parts(|parts, moved| {
             let is_apart =
                 parts.program.device.info().kind != DeviceKind::Cpu && parts.is_on_device();
             let mut job = Job::new(parts, |_, _| Ok(()))?;
-            if is_apart && !job.can_fault() && !job.is_unsaved() {
+            if is_apart && !job.can_fault() {
                 job.program.device.report_own()?;
                 job.bind(BindMode { steps: false, undoable: false })?;
                 job.detach()?;

@@ -87,11 +87,6 @@ impl<'a> Job<'a> {
         self.prepared.decoder.is_some()
     }
 
-    /// Whether the cache still waits for its binary, which the end of a run stores.
-    pub fn is_unsaved(&self) -> bool {
-        self.prepared.variant.module.as_ref().is_some_and(|module| module.is_unsaved())
-    }
-
     /// Whether a bad index may be met after a destination has been written.
     pub fn may_spoil_destinations(&self) -> bool {
         if !self.can_fault() || self.destinations.iter().all(Option::is_none) {
@@ -188,14 +183,12 @@ impl<'a> Job<'a> {
             None => self.launch_all(None, LaunchMode::Detached)?,
         }
         self.staging.deliver()?;
-        let end = device.mark()?;
-        prepared.variant.module.iter().for_each(|module| module.persist_after(&end));
-        Ok(end)
+        device.mark()
     }
 
     fn launch_all(&mut self, faults: Option<&FaultBuffer>, mut mode: LaunchMode) -> Result<()> {
         let Prepared { variant, sizes, grids, scratch: bytes, .. } = &*self.prepared;
-        let (code, Some(module)) = (&variant.code, &variant.module) else { return Ok(()) };
+        let code = &variant.code;
         let (staging, scratch, inputs) =
             (&self.staging, &mut self.lists.scratch, self.destinations.len());
         scratch.resize_with(bytes.len(), || None);
@@ -227,9 +220,10 @@ impl<'a> Job<'a> {
             let numbers = sizes.values().iter().copied();
             let numbers = numbers.chain(shifted.map(|place| locate(place).1 as i64));
             let args = buffers.map(Arg::Buffer).chain(numbers.map(Arg::Long));
+            let (module, kernel) = &variant.kernels[launch.kernel];
             match &mut mode {
-                LaunchMode::Timed(times) => times.push(module.time(launch.kernel, args, grid)?),
-                _ => module.launch(launch.kernel, args, grid)?,
+                LaunchMode::Timed(times) => times.push(module.time(*kernel, args, grid)?),
+                _ => module.launch(*kernel, args, grid)?,
             }
             for slot in slots.filter(|&slot| code.slots.scratch[slot].last == number) {
                 let Some(buffer) = scratch[slot].take() else { continue };
@@ -250,7 +244,6 @@ impl<'a> Job<'a> {
             Some((faults, decoder)) => self.staging.wait_for(faults, decoder)?,
             None => self.staging.wait()?,
         }
-        self.prepared.variant.module.iter().for_each(|module| module.persist());
         for output in 0..self.destinations.len() {
             if let Some(buffer) = self.staging.own_buffer(output) {
                 guard::check(buffer, self.output_bytes(output)?)?;

@@ -8,6 +8,7 @@ mod call;
 mod fitness;
 mod guard;
 mod job;
+mod kernels;
 mod precheck;
 mod prepare;
 mod profile;

@@ -8,14 +8,15 @@ use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
 use kfuse_ir::strided::StridePatterns;
 use kfuse_ir::{Graph, Result};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::fitness;
+use super::kernels::{BuiltKernel, Kernels};
 use crate::flow::Step;
 use crate::index::SizeClass;
 use crate::knobs::Knobs;
 use crate::plan::{Class, Classes, Code, Layout, Request};
-use crate::runtime::{Buffer, Cache, Device, Module};
+use crate::runtime::{Buffer, Cache, Device};
 use crate::stage::Listing;
 use crate::{Options, Plan};
 
@@ -26,6 +27,11 @@ pub(super) struct Variants {
     /// The graph as it reads each set of stride patterns.
     forms: FxHashMap<StridePatterns, Arc<(Graph, Classes)>>,
     variants: FxHashMap<(StridePatterns, Layout, Class, Knobs), Arc<Variant>>,
+    kernels: Kernels,
+    /// How many variants have needed kernels that no earlier one had.
+    builds: usize,
+    /// Names the graph in the cache's records. Those of another graph would only cost time.
+    name: String,
     /// The settings that tuning found for each class, once they have been looked for.
     tuned: FxHashMap<SizeClass, Option<Knobs>>,
 }
@@ -34,8 +40,7 @@ pub(super) struct Variant {
     /// The graph that was planned.
     pub graph: Graph,
     pub code: Arc<Code>,
-    /// Absent where there is nothing to launch.
-    pub module: Option<Arc<Module>>,
+    pub kernels: Vec<BuiltKernel>,
     pub arrays: Vec<Arc<Buffer>>,
 }
 
@@ -47,7 +52,13 @@ impl Variant {
 
 impl Variants {
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Variants {
+        let (body, family) = (Body::of(graph), options.family(Some(device.info())));
+        let hash = FxBuildHasher.hash_one((&body.nodes, &body.results, options.fuse));
+        let name = format!("{} {family:?} {hash:x}", env!("CARGO_PKG_VERSION"));
         Variants {
+            kernels: Kernels::new(device, options, format!("modules {name}")),
+            builds: 0,
+            name,
             graph: graph.clone(),
             device: device.clone(),
             options: options.clone(),
@@ -58,8 +69,7 @@ impl Variants {
     }
 
     pub fn builds(&self) -> usize {
-        let modules = self.variants.values().filter_map(|variant| variant.module.as_ref());
-        modules.map(Arc::as_ptr).collect::<FxHashSet<_>>().len()
+        self.builds
     }
 
     /// The settings for these sizes, if any were chosen.
@@ -84,11 +94,9 @@ impl Variants {
         self.options.cache.as_ref().is_some_and(|cache| store(cache).is_ok())
     }
 
-    /// The name of the settings in the cache. Those of another graph would only cost time.
+    /// The name of the settings in the cache.
     fn record(&self, class: &SizeClass) -> String {
-        let (body, family) = (Body::of(&self.graph), self.options.family(Some(self.device.info())));
-        let graph = FxBuildHasher.hash_one((&body.nodes, &body.results, class, self.options.fuse));
-        format!("tuning {} {family:?} {graph:x}", env!("CARGO_PKG_VERSION"))
+        format!("tuning {} {:x}", self.name, FxBuildHasher.hash_one(class))
     }
 
     /// The variant for a call, and the sizes that its kernels take. `pinned` settings take the
@@ -117,15 +125,18 @@ impl Variants {
         if let Some(variant) = self.variants.get(&key) {
             return Ok((variant.clone(), sizes));
         }
-        let (code, module) =
+        let known = self.kernels.count();
+        let (code, kernels) =
             self.build(Request { graph, classes, class: &key.2, layout: &key.1 }, knobs)?;
+        self.builds += usize::from(self.kernels.count() > known);
         let arrays = self.upload_arrays(&code)?;
-        let variant = Arc::new(Variant { graph: graph.clone(), code: code.into(), module, arrays });
+        let variant =
+            Arc::new(Variant { graph: graph.clone(), code: code.into(), kernels, arrays });
         self.variants.insert(key, variant.clone());
         Ok((variant, sizes))
     }
 
-    fn build(&self, request: Request, knobs: Knobs) -> Result<(Code, Option<Arc<Module>>)> {
+    fn build(&mut self, request: Request, knobs: Knobs) -> Result<(Code, Vec<BuiltKernel>)> {
         let Variants { device, options, .. } = self;
         let mut machine = options.clone().pinned(knobs).machine(Some(device.info()));
         loop {
@@ -137,21 +148,17 @@ impl Variants {
             if !code.launches.is_empty() {
                 fitness::check(request.graph, device, options)?;
             }
-            let twin = self.variants.values().find(|variant| variant.code.source == code.source);
-            let module = match twin {
-                _ if code.launches.is_empty() => return Ok((code, None)),
-                Some(twin) => return Ok((code, twin.module.clone())),
-                None => device.build(&code.source, &code.kernel_names, options.cache.as_ref())?,
-            };
+            let kernels = self.kernels.get(&code.parts)?;
             // Only a built kernel knows its registers, and so the largest group that it can have.
             let mut too_large = None;
             for launch in code.launches.iter().filter(|launch| launch.group_size() > 1) {
-                let limit = module.group_limit(launch.kernel)?.clamp(1, options.built_group);
+                let (module, kernel) = &kernels[launch.kernel];
+                let limit = module.group_limit(*kernel)?.clamp(1, options.built_group);
                 too_large = too_large.or((launch.group_size() > limit).then_some(limit));
             }
             match too_large {
                 Some(limit) => machine.work_group = 1 << limit.ilog2(),
-                None => return Ok((code, Some(Arc::new(module)))),
+                None => return Ok((code, kernels)),
             }
         }
     }

@@ -106,7 +106,7 @@ fn build(queue: &Queue, code: Code, options: &str) -> Result<Handle<Program>, Fa
     Ok(program)
 }
 
-/// The program's binary, for which PoCL compiles each kernel once more.
+/// The program's binary. PoCL puts off most of its compiling until this.
 pub fn binary(program: &Handle<Program>) -> Option<Vec<u8>> {
     let ask = || {
         let _permit = driver::enter().ok()?;

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use std::{env, fs};
 
 use super::driver::Fault;
+use super::pocl_binary;
 
 /// Covers a preprocessed source with PoCL's headers, which is the largest file of a small build.
 const BUILD_BYTES: usize = 2 << 20;
@@ -93,16 +94,15 @@ fn try_writing(folder: &Path, bytes: u64) -> io::Result<()> {
     io::Write::flush(&mut file)
 }
 
-/// Whether PoCL's cache has the program's folder, which the binary's header names as two letters, a
-/// slash and 37 letters, with all of the binary's bytes in it.
+/// Where PoCL unpacks a binary.
+pub fn folder_of(binary: &[u8]) -> Option<PathBuf> {
+    pocl_binary::folder(binary).map(|name| POCL_FOLDER.join(name))
+}
+
+/// Whether PoCL's cache has the program's folder, with all of the binary's bytes in it.
 fn is_unpacked(binary: &[u8]) -> bool {
-    let is_name = |name: &&[u8]| {
-        name.iter()
-            .enumerate()
-            .all(|(i, c)| if i == 2 { *c == b'/' } else { c.is_ascii_uppercase() })
-    };
-    let name = binary.windows(40).take(128).find(is_name).and_then(|n| str::from_utf8(n).ok());
-    name.and_then(|name| bytes_under(&POCL_FOLDER.join(name)).ok())
+    folder_of(binary)
+        .and_then(|folder| bytes_under(&folder).ok())
         .is_some_and(|bytes| bytes + HEADER_BYTES >= binary.len() as u64)
 }
 

@@ -36,18 +36,6 @@ impl Event {
         Event(Handle::new(unsafe { core::Event::from_raw_create_ptr(event) }))
     }
 
-    pub(super) fn share(&self) -> Result<Event, Fault> {
-        // SAFETY: `self` keeps it alive.
-        unsafe { Handle::retain(self.as_raw()) }.map(Event)
-    }
-
-    pub(super) fn has_happened(&self) -> bool {
-        let (query, name) = (ffi::clGetEventInfo, ffi::CL_EVENT_COMMAND_EXECUTION_STATUS);
-        // SAFETY: the event is alive, and this query gives an `int`.
-        let status = unsafe { driver::ask::<i32>("clGetEventInfo", query, self.as_raw(), name) };
-        status.is_ok_and(|status| status == ffi::CL_COMPLETE)
-    }
-
     /// Drops `value` when it has happened, on a thread of the driver's. If the driver refuses that,
     /// the value leaks.
     pub(super) fn keep_until_then<T: Send + 'static>(&self, value: T) -> Result<(), Fault> {

@@ -33,6 +33,7 @@ mod lent;
 mod loader;
 mod loan;
 mod module;
+mod pocl_binary;
 mod pool;
 mod probe;
 mod queue;
@@ -47,6 +48,7 @@ mod tests;
 
 pub(crate) use buffer::{ALIGNMENT, Buffer};
 pub(crate) use byte_range::ByteRange;
+pub(crate) use cache::Key;
 pub use cache::{Cache, CacheUsage};
 pub(crate) use compile::BUILD_OPTIONS;
 pub use destination::Destination;

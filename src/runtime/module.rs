@@ -1,21 +1,26 @@
 //! Builds OpenCL C for a device, through the cache, and launches its kernels.
 
+use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{fmt, ptr};
 
 use kfuse_ir::{Error, ErrorKind, Result};
 use ocl::core::{self, Kernel, Program, ffi};
 
-use super::cache::Key;
 use super::compile::{self, Code, Failure};
 use super::driver::{self, Fault, Handle, check, lock};
 use super::isolate::{self, Waitable};
 use super::queue::Queue;
-use super::{Buffer, Cache, Device, DeviceInfo, Event, Flaw, disk};
+use super::{Buffer, Cache, Device, DeviceInfo, Flaw, Key, disk, pocl_binary};
 
-/// PoCL compiles a kernel at its first launch below this many work-items, and at its first beyond.
+/// PoCL opens a kernel's file at its first launch below this many work-items, and at its first
+/// beyond. If it has the bitcode, it compiles the kernel then.
 const LARGE_GRID: usize = 65_535;
+/// With about this many kernels launched, it begins to close files, and opens them again at need.
+const OPEN_KERNELS: usize = 100;
+static LAUNCHED_KERNELS: AtomicUsize = AtomicUsize::new(0);
 
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -31,15 +36,21 @@ pub(crate) struct Module {
     device: Device,
     /// A kernel holds its arguments, so it is locked from setting them to enqueueing.
     kernels: Vec<(String, Mutex<Slot>)>,
-    program: Handle<Program>,
-    /// The room on disk that compiling takes, where the driver puts that off until a launch.
-    room_to_launch: Option<usize>,
+    /// It must outlive the kernels.
+    _program: Handle<Program>,
+    unpacked: Option<Unpacked>,
+    /// That of its entry in a cache.
+    pub key: Option<Key>,
     #[cfg(test)]
-    was_cached: bool,
-    /// Where the binary goes, until it has been stored.
-    unsaved: Mutex<Option<(Cache, Key)>>,
-    /// The end of the first run, if that was not waited for.
-    first_run: Mutex<Option<Event>>,
+    pub was_cached: bool,
+}
+
+/// A binary that PoCL runs from files in its cache. If those have been deleted, it would abort.
+struct Unpacked {
+    binary: Vec<u8>,
+    options: String,
+    /// The file of each kernel.
+    files: Vec<PathBuf>,
 }
 
 struct Slot {
@@ -58,18 +69,13 @@ impl Device {
         cache: Option<&Cache>,
     ) -> Result<Module> {
         let options = self.build_options(cache)?;
-        let entry = cache.map(|cache| (cache.clone(), key(self.info(), &options, source)));
-        if let Some(binary) = entry.as_ref().and_then(|(cache, key)| cache.load(key))
-            && let Ok(module) = Module::new(self, Code::Binary(&binary), &options, kernel_names)
-        {
+        let key = key(self.info(), &options, source);
+        if let Some(module) = cache.and_then(|cache| self.load(key, kernel_names, cache)) {
             return Ok(module);
         }
         let name = &self.info().name;
-        match Module::new(self, Code::Source(source), &options, kernel_names) {
-            Ok(module) => {
-                *lock(&module.unsaved) = entry;
-                Ok(module)
-            }
+        match self.compile(source, &options, kernel_names, cache.map(|cache| (cache, key))) {
+            Ok(module) => Ok(module),
             Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
             Err(Failure::Rejected(log)) => {
                 let (kind, cause) = match self.info().blame() {
@@ -87,6 +93,42 @@ impl Device {
         }
     }
 
+    /// The module that an earlier [`build`](Self::build) has left in the cache, if it is intact.
+    pub(crate) fn load(&self, key: Key, kernel_names: &[String], cache: &Cache) -> Option<Module> {
+        let (binary, options) = (cache.load(&key)?, self.build_options(Some(cache)).ok()?);
+        let module = Module::from_binary(self, binary, &options, kernel_names).ok()?;
+        Some(Module {
+            key: Some(key),
+            #[cfg(test)]
+            was_cached: true,
+            ..module
+        })
+    }
+
+    /// Builds `source`, and stores its binary as the `entry`.
+    pub(super) fn compile(
+        &self,
+        source: &str,
+        options: &str,
+        names: &[String],
+        entry: Option<(&Cache, Key)>,
+    ) -> Result<Module, Failure> {
+        let program = compile::program(self, Code::Source(source), options)?;
+        let is_wanted = entry.is_some() || self.info().is_pocl();
+        let Some(mut binary) = is_wanted.then(|| compile::binary(&program)).flatten() else {
+            return Module::new(self, program, names);
+        };
+        let runs_from_binary = pocl_binary::hide_bitcode(&mut binary);
+        // A full or read-only disk costs the next process time, and nothing else.
+        let key =
+            entry.filter(|(cache, key)| cache.store(key, &binary).is_ok()).map(|entry| entry.1);
+        let module = match runs_from_binary {
+            true => Module::from_binary(self, binary, options, names)?,
+            false => Module::new(self, program, names)?,
+        };
+        Ok(Module { key, ..module })
+    }
+
     /// They lack the option for exact division only where that is a known flaw of the device.
     pub(super) fn build_options(&self, cache: Option<&Cache>) -> Result<String> {
         let takes_it =
@@ -96,13 +138,23 @@ impl Device {
 }
 
 impl Module {
-    pub(super) fn new(
+    fn from_binary(
         device: &Device,
-        code: Code,
+        binary: Vec<u8>,
         options: &str,
         names: &[String],
     ) -> Result<Module, Failure> {
-        let program = compile::program(device, code, options)?;
+        let program = compile::program(device, Code::Binary(&binary), options)?;
+        let files = disk::folder_of(&binary).map(|folder| {
+            Vec::from_iter(names.iter().map(|name| folder.join(format!("{name}/0-0-0/{name}.so"))))
+        });
+        // With its cache turned off, PoCL keeps them elsewhere.
+        let files = files.filter(|files| files.iter().all(|file| file.exists()));
+        let unpacked = files.map(|files| Unpacked { binary, options: options.to_owned(), files });
+        Ok(Module { unpacked, ..Module::new(device, program, names)? })
+    }
+
+    fn new(device: &Device, program: Handle<Program>, names: &[String]) -> Result<Module, Failure> {
         let slot = |name: &String| {
             let _permit = driver::enter()?;
             match core::create_kernel(&program, name).map_err(Fault::from) {
@@ -117,15 +169,11 @@ impl Module {
         Ok(Module {
             device: device.clone(),
             kernels: isolate::in_place(|| kernels.collect::<Result<_, Failure>>())?,
-            program,
-            room_to_launch: match code {
-                Code::Source(text) if device.info().is_pocl() => Some(disk::to_compile(text.len())),
-                _ => None,
-            },
+            _program: program,
+            unpacked: None,
+            key: None,
             #[cfg(test)]
-            was_cached: matches!(code, Code::Binary(_)),
-            unsaved: Mutex::default(),
-            first_run: Mutex::default(),
+            was_cached: false,
         })
     }
 
@@ -174,14 +222,18 @@ impl Module {
         if global == 0 {
             return Ok(T::default());
         }
-        let Slot { kernel, launched } = &mut *lock(slot);
+        let Slot { kernel: handle, launched } = &mut *lock(slot);
         let launched = &mut launched[usize::from(global >= LARGE_GRID)];
-        let result = match *launched {
-            true => launch(kernel, None),
-            false => (driver::refuse_if_forked().and_then(|()| self.require_room()))
-                .and_then(|()| isolate::in_place(|| launch(kernel, Waitable::new()))),
-        };
-        *launched |= result.is_ok();
+        let opens = !*launched || LAUNCHED_KERNELS.load(Ordering::Relaxed) >= OPEN_KERNELS;
+        let ready = if opens { self.unpack_if_deleted(kernel) } else { Ok(()) };
+        let result = ready.and_then(|()| match *launched {
+            true => launch(handle, None),
+            false => driver::refuse_if_forked()
+                .and_then(|()| isolate::in_place(|| launch(handle, Waitable::new()))),
+        });
+        if result.is_ok() && !std::mem::replace(launched, true) {
+            LAUNCHED_KERNELS.fetch_add(1, Ordering::Relaxed);
+        }
         result.map_err(|fault| {
             let device = &self.device.info().name;
             fault.during(format_args!("launch {name} ({global} in groups of {local}) on {device}"))
@@ -211,60 +263,13 @@ impl Module {
         ask().map_err(|fault| fault.during(format_args!("ask for the limits of {name}")))
     }
 
-    /// Stores the binary in the cache, the first time only, and only if it was built from source.
-    /// Call it after a finished run: PoCL compiles a kernel at its first launch, and leaves out of
-    /// the binary whatever it compiles after being asked for one.
-    pub(crate) fn persist(&self) {
-        let unsaved = lock(&self.unsaved).take();
-        if let Some((cache, key)) = unsaved
-            && let Some(binary) = self.binary()
-        {
-            // A full or read-only disk costs the next process time, and nothing else.
-            let _ = cache.store(&key, &binary);
-        }
-    }
-
-    /// As [`persist`](Self::persist), for a run that `end` is the end of and that nobody may wait
-    /// for. The binary is stored at a later run, or when the module is dropped.
-    pub(crate) fn persist_after(&self, end: &Event) {
-        if self.is_unsaved() && !self.persist_if_run() {
-            let mut first_run = lock(&self.first_run);
-            *first_run = first_run.take().or_else(|| end.share().ok());
-        }
-    }
-
-    pub(crate) fn is_unsaved(&self) -> bool {
-        lock(&self.unsaved).is_some()
-    }
-
-    fn persist_if_run(&self) -> bool {
-        let has_run = lock(&self.first_run).take_if(|end| end.has_happened()).is_some();
-        if has_run {
-            self.persist();
-        }
-        has_run
-    }
-
-    /// Whether it was loaded from the cache rather than built from source.
-    #[cfg(test)]
-    pub(crate) fn was_cached(&self) -> bool {
-        self.was_cached
-    }
-
-    pub(super) fn binary(&self) -> Option<Vec<u8>> {
-        self.require_room().ok()?;
-        compile::binary(&self.program)
-    }
-
-    fn require_room(&self) -> Result<(), Fault> {
-        self.room_to_launch.map_or(Ok(()), disk::require_for_pocl)
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        if !driver::is_forked() {
-            self.persist_if_run();
+    fn unpack_if_deleted(&self, kernel: usize) -> Result<(), Fault> {
+        let gone = self.unpacked.as_ref().filter(|unpacked| !unpacked.files[kernel].exists());
+        let Some(Unpacked { binary, options, .. }) = gone else { return Ok(()) };
+        match compile::program(&self.device, Code::Binary(binary), options) {
+            Ok(_) => Ok(()),
+            Err(Failure::Driver(fault)) => Err(fault),
+            Err(Failure::Rejected(log)) => Err(Fault::Other(log)),
         }
     }
 }

@@ -50,7 +50,7 @@ pub struct CacheUsage {
 
 /// The name of a file, and its suffix.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Key(blake3::Hash, &'static str);
+pub(crate) struct Key(blake3::Hash, &'static str);
 
 impl Key {
     pub(super) fn new(parts: &[&str]) -> Key {
@@ -68,6 +68,15 @@ impl Key {
         let width = device.vector_width.to_string();
         let variables = environment::fingerprint(&device.platform);
         Key::new(&[&device.identity()[..], &[&width, &variables], parts].concat())
+    }
+
+    /// An entry's key as text, which [`parse`](Key::parse) reads.
+    pub(crate) fn text(&self) -> String {
+        self.0.to_string()
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Key> {
+        Some(Key(blake3::Hash::from_hex(text).ok()?, ENTRY_SUFFIX))
     }
 
     /// The same key, for a verdict.

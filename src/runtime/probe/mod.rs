@@ -9,9 +9,9 @@ use std::sync::Mutex;
 use kfuse_ir::{DType, Error, ErrorKind, Result};
 
 use super::cache::Key;
-use super::compile::{self, Code, Failure};
+use super::compile::{self, Failure};
 use super::driver::{self, lock};
-use super::{Arg, Cache, Device, DeviceInfo, Flaw, Module, discover};
+use super::{Arg, Cache, Device, DeviceInfo, Flaw, discover};
 
 /// Locked while a probe runs, so that threads do not repeat it.
 static VERDICTS: Mutex<Vec<(Key, Vec<Flaw>)>> = Mutex::new(Vec::new());
@@ -85,7 +85,7 @@ fn run(device: &Device) -> Result<Vec<Flaw>> {
 
     let (source, names) = (trial::source(info.has_f64), [trial::KERNEL.to_owned()]);
     let build = |exact_division| {
-        Module::new(&device, Code::Source(&source), &compile::options(info, exact_division), &names)
+        device.compile(&source, &compile::options(info, exact_division), &names, None)
     };
     let (module, refusal) = match build(true) {
         // Some drivers honour the option without advertising it; the others refuse it.

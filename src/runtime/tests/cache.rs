@@ -9,7 +9,7 @@ use crate::runtime::module::key;
 /// The expression's value at 7 and 2, and whether its binary came from the cache.
 fn evaluate(expression: &str, cache: &Cache) -> (i64, bool) {
     let module = build(expression, Some(cache)).unwrap();
-    (run(&module, &[7], 2)[0], module.was_cached())
+    (run(&module, &[7], 2)[0], module.was_cached)
 }
 
 fn key_of(expression: &str) -> Key {
@@ -31,9 +31,9 @@ fn another_source_device_or_driver_is_a_miss() {
     let dir = tempfile::tempdir().unwrap();
     let (cache, text) = (Cache::at(dir.path()), source("p * q - p"));
     evaluate("p * q - p", &cache);
-    let hits = |device: Device| device.build(&text, &[], Some(&cache)).unwrap().was_cached();
+    let hits = |device: Device| device.build(&text, &[], Some(&cache)).unwrap().was_cached;
     assert!(hits(device_with(|_| ())));
-    assert!(!build("p * q - q", Some(&cache)).unwrap().was_cached());
+    assert!(!build("p * q - q", Some(&cache)).unwrap().was_cached);
     let changes: [fn(&mut DeviceInfo); 6] = [
         |info| info.name += "2",
         |info| info.platform += "2",
@@ -48,15 +48,13 @@ fn another_source_device_or_driver_is_a_miss() {
 }
 
 #[test]
-fn a_binary_is_stored_once_and_only_after_a_run() {
+fn a_binary_is_stored_when_it_is_built() {
     let dir = tempfile::tempdir().unwrap();
     let cache = Cache::at(dir.path());
     let module = build("p * q - p", Some(&cache)).unwrap();
+    assert_eq!(cache.clear().unwrap().entries, 1);
+    run(&module, &[7], 2);
     assert_eq!(cache.usage().unwrap().entries, 0);
-    for expected in [1, 0] {
-        run(&module, &[7], 2);
-        assert_eq!(cache.clear().unwrap().entries, expected);
-    }
 }
 
 #[test]
@@ -110,7 +108,7 @@ mod in_processes {
     fn eight_processes_share_a_cold_cache_while_one_is_killed_in_mid_write() {
         let (expression, victim) = ("p * q - p", "KFUSE_TEST_VICTIM");
         if is_child() && std::env::var_os(victim).is_some() {
-            let binary = build(expression, None).unwrap().binary().unwrap();
+            let binary = vec![0; 1000];
             let (cache, key) = (Cache::user().unwrap(), key_of(expression));
             return with_full_disk(libc::SIG_DFL, || cache.store(&key, &binary).unwrap());
         } else if is_child() {
@@ -141,12 +139,44 @@ mod in_processes {
         }
         let dir = tempfile::tempdir().unwrap();
         let cache = Cache::at(dir.path());
-        let module = build("p * q - p", Some(&cache)).unwrap();
-        // The driver writes files of its own to make a binary.
-        module.binary().unwrap();
-        with_full_disk(libc::SIG_IGN, || module.persist());
-        assert_eq!((run(&module, &[7], 2), names(&cache)), (vec![7], vec![]));
+        let store = || cache.store(&key_of("p * q - p"), &[0; 1000]);
+        assert!(with_full_disk(libc::SIG_IGN, store).is_err() && names(&cache).is_empty());
         assert_eq!(evaluate("p * q - p", &cache), (7, false));
+    }
+
+    fn libraries(folder: &std::path::Path) -> usize {
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        let count = |path: std::path::PathBuf| match path.is_dir() {
+            true => libraries(&path),
+            false => path.extension().is_some_and(|end| end == "so").into(),
+        };
+        paths.map(count).sum()
+    }
+
+    #[test]
+    fn pocl_compiles_nothing_at_a_launch_and_may_lose_its_files_before_one() {
+        let Some(folder) = std::env::var_os("POCL_CACHE_DIR").filter(|_| is_child()) else {
+            let dir = tempfile::tempdir().unwrap();
+            return expect_pass(spawn_self(&[("POCL_CACHE_DIR", dir.path().as_os_str())]));
+        };
+        assert!(device().info().is_pocl(), "this test needs PoCL as the default device");
+        let [first, second] = ["p * q - p", "p * q - q"].map(|text| build(text, None).unwrap());
+        let built = libraries(folder.as_ref());
+        assert_eq!((run(&first, &[7], 2), libraries(folder.as_ref())), (vec![7], built));
+        fs::remove_dir_all(folder).unwrap();
+        assert_eq!(run(&second, &[7], 2), [12]);
+    }
+
+    #[test]
+    fn processes_share_the_cache_with_that_of_pocl_turned_off() {
+        if is_child() {
+            let modules = [(); 2].map(|()| build("p * q - p", Cache::user().as_ref()).unwrap());
+            return modules.into_iter().for_each(|module| assert_eq!(run(&module, &[7], 2), [7]));
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let settings =
+            [("KFUSE_CACHE_DIR", dir.path().as_os_str()), ("POCL_KERNEL_CACHE", "0".as_ref())];
+        [(); 3].map(|()| spawn_self(&settings)).into_iter().for_each(expect_pass);
     }
 
     #[test]

@@ -48,7 +48,6 @@ fn run(module: &Module, p: &[i64], q: i64) -> Vec<i64> {
     module.launch(0, args.into_iter(), [p.len(), 1]).unwrap();
     drop(x);
     device.finish().unwrap();
-    module.persist();
     y.to_host().unwrap().as_slice().unwrap().to_vec()
 }
 
