@@ -1,8 +1,15 @@
-{# Conversions. The half loads and stores need no extension, but PoCL does them 8 lanes at a time. #}
+{# Conversions. The half loads and stores need no extension, but PoCL has an instruction only for 4
+   or 8 lanes. #}
 
 {# A compiler that sees where the floats come from compares them as halves, one lane at a time. #}
 {% component unpack_half(name, lanes, N, ...rest) %}
 KF_INLINE float{{ N }} {{ name }}(ushort{{ N }} bits) {
+{%- if lanes < 4 %}
+#ifdef __F16C__
+    const ushort4 four = (ushort4)({{ "bits, bits" if lanes == 2 else "bits" }});
+    return vload_half4(0, (private const half *)&four).{{ "lo" if lanes == 2 else "x" }};
+#endif
+{%- endif %}
     float{{ N }} x = vload_half{{ N }}(0, (private const half *)&bits);
 {%- if lanes == 16 %}
 #ifdef KF_AVX512
@@ -21,6 +28,12 @@ KF_INLINE ushort{{ N }} {{ name }}(float{{ N }} x) {
 {%- if lanes == 16 %}
 #ifdef KF_AVX512
     return as_ushort16(__builtin_ia32_vcvtps2ph512_mask(x, 0, (short16)(0), 0xffff));
+#endif
+{%- elif lanes < 4 %}
+#ifdef __F16C__
+    ushort4 four;
+    vstore_half4_rte((float4)({{ "x, x" if lanes == 2 else "x" }}), 0, (private half *)&four);
+    return four.{{ "lo" if lanes == 2 else "x" }};
 #endif
 {%- endif %}
     ushort{{ N }} bits;

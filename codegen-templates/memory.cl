@@ -92,16 +92,10 @@ KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }}
 }
 {% endcomponent %}
 
-{% component read_mostly(name, lanes, space, E, X, read, other, ...rest) %}
+{# Lanes that lie `reach` apart from first to last are side by side, or with 0 all in one place. #}
+{% component read_mostly(name, lanes, space, E, X, read, other, reach, ...rest) %}
 KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} first, {{ X }} last, {{ X }}{{ lanes }} at) {
-    if (last - first == {{ lanes - 1 }}) return {{ read }}(from + first);
-    return {{ other }}(from, at);
-}
-{% endcomponent %}
-
-{% component read_level(name, lanes, space, E, X, other, ...rest) %}
-KF_INLINE {{ E }}{{ lanes }} {{ name }}({{ space }} const {{ E }} *from, {{ X }} first, {{ X }} last, {{ X }}{{ lanes }} at) {
-    if (last == first) return from[first];
+    if (last - first == {{ reach }}) return {% if reach %}{{ read }}(from + first){% else %}from[first]{% endif %};
     return {{ other }}(from, at);
 }
 {% endcomponent %}

@@ -45,15 +45,17 @@ impl Printer<'_> {
 
     /// A helper that reads a whole vector where it can, and else calls the `other` component.
     fn chooser(&mut self, component: &str, other: &str, from: &Access) -> String {
+        let is_level = matches!(from.pattern, Pattern::Mostly { level: true, .. });
         let (read, other) = (self.mover("read", from), self.mover(other, from));
         let (memory, element) =
             (self.kernel.variables[from.array].storage().1, self.element_type(from.array));
         self.helpers.define(
             component,
-            read.replacen("read", component, 1),
+            read.replacen("read", if is_level { "read_level" } else { component }, 1),
             from.of,
             |_, context| {
                 context.insert("read", &read);
+                context.insert("reach", &if is_level { 0 } else { from.of.lanes - 1 });
                 context.insert("other", &other);
                 context.insert("space", memory.name());
                 context.insert("E", element);
@@ -102,9 +104,8 @@ impl Printer<'_> {
                 let load = self.chooser("read_some", "load", from);
                 format!("{load}(&{}, count, {room})", self.element(array, first))
             }
-            Pattern::Mostly { level, first, last, offsets } => {
-                let load =
-                    self.chooser(if *level { "read_level" } else { "read_mostly" }, "gather", from);
+            Pattern::Mostly { first, last, offsets, .. } => {
+                let load = self.chooser("read_mostly", "gather", from);
                 let [first, last] = [first, last].map(|end| self.index(end));
                 format!("{load}({}, {first}, {last}, {})", &self.names[array], self.lanes(offsets))
             }
