@@ -9,7 +9,7 @@ OWN_KFUSE = $(filter file,$(origin KFUSE))
 KFUSE_RELEASE = $(CARGO) run --quiet --release --bin kfuse --
 DEMO = examples/workloads/layer_norm.kf
 
-PYTHON_SOURCE = scripts benches/peers examples/run_plan.py
+PYTHON_SOURCE = scripts benches/peers benches/first_call.py examples/run_plan.py
 BENCHES ?= fusion launch bandwidth planning startup math
 LINTERS = target/linters
 PEERS = target/peers
@@ -20,7 +20,7 @@ OCLGRIND_RUNTIME ?= /usr/lib/oclgrind/liboclgrind-rt-icd.so
 OCLGRIND_LLVM ?= 14
 COUNT_LOADS = target/oclgrind/count_loads.so
 
-.PHONY: demo lint lint-python test-drivers accuracy bench cliffs race race-everyday race-gpu device
+.PHONY: demo lint lint-python test-drivers accuracy bench cliffs first-call race race-everyday race-gpu device
 .PHONY: test-plan test-oclgrind gpu-report try-gpu binary test-faults test-install
 
 .DEFAULT_GOAL := test
@@ -64,6 +64,13 @@ bench: device
 # Times 200 ordinary graphs, each beside its limit, and lists the worst. ARGS="SEED COUNT" draws others.
 cliffs: device
 	$(CARGO) bench --bench cliffs -- $(ARGS)
+
+# Times first calls from empty caches. It downloads three models.
+first-call:
+	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
+	$(CARGO) build --release
+	$(UV_INSTALL) onnxscript transformers
+	$(PYTHON_ENV)/bin/python benches/first_call.py $(BUILT)/release/kfuse $(BUILT)/tmp/first-call
 
 # Times the workloads beside torch.compile, XLA, eager PyTorch and tinygrad, which it installs (several GB).
 race: device

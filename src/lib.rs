@@ -56,7 +56,7 @@ pub use kfuse_ir::{
     Operand, Outputs, PadMode, Port, Result, Stepped, Steps, Subscript, Tensor, TensorView, Value,
     bf16, f16, interpret, interpret_steps, keepdims,
 };
-pub use options::{Options, Target};
+pub use options::{BuildProgress, Options, Target};
 pub use plan::Plan;
 pub use program::{Call, Enqueued, Program, Trial, Tuning, compile};
 pub use runtime::{
@@ -70,7 +70,9 @@ pub use explain::words;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use program::timing;
-// And the Python package this.
+// And the Python package these.
+#[doc(hidden)]
+pub use program::Wait;
 #[doc(hidden)]
 pub use replacement::Replacement;
 

@@ -1,7 +1,9 @@
 //! What a caller may choose about compiling, and the device facts that follow from it.
 
-use std::env;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
+use std::{env, fmt};
 
 use crate::knobs::{Knob, Knobs};
 use crate::machine::{Dice, Family, Machine};
@@ -17,6 +19,36 @@ pub enum Target {
     Gpu,
 }
 
+/// How far a slow build has come. It prints as a short sentence.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct BuildProgress {
+    /// How many kernels are being built.
+    pub kernels: usize,
+    /// The time since it began.
+    pub elapsed: Duration,
+    /// Whether it has ended, with or without success.
+    pub finished: bool,
+}
+
+impl fmt::Display for BuildProgress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kernels, seconds) = (self.kernels, self.elapsed.as_secs_f64());
+        let noun = if kernels == 1 { "kernel" } else { "kernels" };
+        let verb = if self.finished { "took" } else { "has taken" };
+        write!(f, "building {kernels} {noun} {verb} {seconds:.1} s")
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Observer(pub Arc<dyn Fn(BuildProgress) + Send + Sync + RefUnwindSafe>);
+
+impl fmt::Debug for Observer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Observer")
+    }
+}
+
 /// How to compile. No option changes a result on an exact device.
 #[derive(Clone, Debug)]
 #[must_use = "each method gives new options"]
@@ -26,6 +58,9 @@ pub struct Options {
     pub(crate) fuse: bool,
     pub(crate) allow_inexact: bool,
     pub(crate) tune: Option<Duration>,
+    pub(crate) on_slow_build: Option<Observer>,
+    /// How long a build goes unreported.
+    pub(crate) slow_build: Duration,
     /// Settings that take the place of any that tuning found.
     pub(crate) knobs: Option<Knobs>,
     #[cfg(feature = "testing")]
@@ -34,6 +69,12 @@ pub struct Options {
     limits: [usize; 3],
     pub(crate) built_group: usize,
     cores: Option<usize>,
+}
+
+/// `KFUSE_SLOW_BUILD` has it in seconds.
+fn slow_build() -> Duration {
+    let seconds = env::var("KFUSE_SLOW_BUILD").ok().and_then(|text| text.parse().ok());
+    seconds.and_then(|s| Duration::try_from_secs_f64(s).ok()).unwrap_or(Duration::from_secs(2))
 }
 
 impl Default for Options {
@@ -51,6 +92,8 @@ impl Options {
             fuse: true,
             allow_inexact: env::var_os("KFUSE_ALLOW_INEXACT").is_some_and(|value| value == "1"),
             tune: None,
+            on_slow_build: None,
+            slow_build: slow_build(),
             knobs: None,
             #[cfg(feature = "testing")]
             scramble: None,
@@ -87,6 +130,16 @@ impl Options {
     /// about this long, unless the cache has a winner. That call waits, even if it is enqueued.
     pub fn tune(self, budget: Duration) -> Options {
         Options { tune: Some(budget), ..self }
+    }
+
+    /// Once a build has taken two seconds, calls `observer` from another thread four times a second,
+    /// and at the end. It must not use the program. Without one, the end is logged through the `log`
+    /// crate. `KFUSE_SLOW_BUILD` sets another number of seconds.
+    pub fn on_slow_build(
+        self,
+        observer: impl Fn(BuildProgress) + Send + Sync + RefUnwindSafe + 'static,
+    ) -> Options {
+        Options { on_slow_build: Some(Observer(Arc::new(observer))), ..self }
     }
 
     pub(crate) fn untuned(self) -> Options {

@@ -2,6 +2,8 @@
 
 #[path = "cli/batches.rs"]
 mod batches;
+#[path = "cli/builds.rs"]
+mod builds;
 #[path = "cli/models.rs"]
 mod models;
 #[cfg(unix)]
@@ -67,6 +69,8 @@ impl Folder {
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kfuse"));
         command.args(line.split_whitespace()).current_dir(&self.dir);
+        // On a busy machine, any build may be slow enough for a notice.
+        command.env("KFUSE_SLOW_BUILD", "1000");
         command.env("KFUSE_CACHE_DIR", "cache").envs(self.env.iter().copied());
         command
     }

@@ -11,6 +11,7 @@ from ._dtypes import BOOL, BY_NAME, DType, supported
 from ._errors import InputError
 from ._pickling import reads, reduced
 from ._plain import plain
+from ._waiting import finish_abandoned
 
 _NATIVE = frozenset(BY_NAME.values())
 
@@ -42,7 +43,8 @@ def empty_cache() -> None:
 
 
 def synchronize() -> None:
-    """Waits until the devices have finished all calls. Only timing needs it."""
+    """Waits until the devices have finished all calls. Only timing and Ctrl-C call for it."""
+    finish_abandoned()
     _core.synchronize()
 
 

@@ -69,7 +69,7 @@ class Graph:
 
 class Plan:
     def __new__(
-        cls, graph: Graph, sizes: _Sizes, device: str | None, target: str | None
+        cls, graph: Graph, sizes: _Sizes, device: str | None, target: str | None, to_explain: bool
     ) -> Plan: ...
     @property
     def source(self) -> str: ...
@@ -90,9 +90,18 @@ class Program:
     def __new__(cls, graph: Graph, device: str | None, target: str | None) -> Program: ...
     @property
     def builds(self) -> int: ...
+    def build(self, ranges: list[tuple[str, int, int]], ticket: Ticket) -> None: ...
     def run(
-        self, inputs: list[tuple[str, Any]], sizes: _Sizes, outs: _Arrays, on_device: bool
-    ) -> list[tuple[str, Any]]: ...
+        self,
+        inputs: list[tuple[str, Any]],
+        sizes: _Sizes,
+        outs: _Arrays,
+        on_device: bool,
+        ticket: Ticket | None,
+    ) -> list[tuple[str, Any]] | None: ...
+
+class Ticket:
+    def cancel(self) -> bool: ...
 
 class Replacement:
     def __new__(cls, path: os.PathLike[str]) -> Replacement: ...

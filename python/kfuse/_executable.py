@@ -1,5 +1,6 @@
 """A graph that can be called on arrays by name. `jit` and `load` both end here."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,6 +14,7 @@ from ._errors import InputError
 from ._faults import translating
 from ._out import check_out, check_outputs
 from ._plain import check_plain
+from ._waiting import abandoned, interruptibly
 
 Target = Literal["cpu", "gpu"]
 
@@ -47,8 +49,17 @@ class Executable:
     def builds(self) -> int:
         return self._program.builds if self._program else 0
 
-    def plan(self, sizes: Mapping[str, int]) -> _core.Plan:
-        return _core.Plan(self.graph, list(sizes.items()), *self.settings.choice)
+    def plan(self, sizes: Mapping[str, int], to_explain: bool = False) -> _core.Plan:
+        return _core.Plan(self.graph, list(sizes.items()), *self.settings.choice, to_explain)
+
+    def _opened(self) -> _core.Program:
+        if self._program is None:
+            self._program = _core.Program(self.graph, *self.settings.choice)
+        return self._program
+
+    def build(self, ranges: list[tuple[str, int, int]]) -> None:
+        if not self.settings.interpret:
+            interruptibly(functools.partial(self._opened().build, ranges))
 
     def stream(self, size: str) -> _core.Stream:
         return _core.Stream(self.graph, size, *self.settings.choice, self.settings.interpret)
@@ -69,13 +80,17 @@ class Executable:
             given = [(name, dense(np.asarray(array))) for name, array in inputs.items()]
             results: dict[str, Any] = dict(self.graph.interpret(given, list(sizes.items())))
         else:
-            if self._program is None:
-                self._program = _core.Program(self.graph, *self.settings.choice)
+            program = self._program or self._opened()
             held = [(n, a._tensor if type(a) is DeviceArray else a) for n, a in inputs.items()]
             direct = self._direct(outs, list(inputs.values())) if outs else []
             if 0 < len(direct) < len(outs):
                 self._check_ahead(inputs, sizes, outs)
-            results = dict(self._program.run(held, list(sizes.items()), direct, on_device))
+            call = held, list(sizes.items()), direct, on_device
+            done = None if abandoned else program.run(*call, None)
+            if done is None:
+                written = [name for name, _ in direct]
+                done = interruptibly(functools.partial(program.run, *call), written)
+            results = dict(done or ())
             if on_device:
                 results = {name: DeviceArray(tensor) for name, tensor in results.items()}
         copies = [(name, out, results[name]) for name, out in outs.items() if name in results]

@@ -38,6 +38,12 @@ class Model(Program):
             return super().__call__(*args, **kwargs)
         return self._overriding(self._optional.intersection(kwargs))(*args, **kwargs)
 
+    @property
+    def builds(self) -> int:
+        """How many times it has had the driver build or load new kernels."""
+        others: list[Model | Executable] = [*self._relatives.values(), *self._variants.values()]
+        return super().builds + sum(other.builds for other in others)
+
     def _overriding(self, names: frozenset[str]) -> "Model":
         """The model in which these inputs take the place of their initializers."""
         if (model := self._relatives.get(names)) is None:

@@ -112,13 +112,31 @@ class Program:
         except TypeError as error:
             raise UnsupportedError(f"input `{name}`: {error}") from None
 
+    def build(self, /, **sizes: int | range) -> None:
+        """Builds now, and caches, what calls will need for these values of each named size."""
+        ranges = []
+        for name, values in sizes.items():
+            ends = (
+                sorted([values[0], values[-1]])
+                if isinstance(values, range) and values
+                else [values]
+            )
+            first, last = (_checked({name: end})[name] for end in (ends[0], ends[-1]))
+            ranges.append((name, first, last))
+        self._general.build(ranges)
+
+    @property
+    def builds(self) -> int:
+        """How many times it has had the driver build or load new kernels."""
+        return self._executable.builds if self._executable else 0
+
     def source(self, /, **sizes: int) -> str:
         """The OpenCL C for these sizes. One that is left out is 4096."""
         return self._general.plan(_checked(sizes)).source
 
     def explain(self, /, **sizes: int) -> str:
         """What is fused at these sizes, and for each cut why and at what cost."""
-        return self._general.plan(_checked(sizes)).explanation
+        return self._general.plan(_checked(sizes), to_explain=True).explanation
 
     def graph(self) -> str:
         """The graph in the `.kf` language."""

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use kfuse::{Device, DeviceInfo, Graph, Options, Target};
+use kfuse::{BuildProgress, Device, DeviceInfo, Graph, Options, Target};
 use pyo3::exceptions::PyRuntimeWarning;
 use pyo3::prelude::*;
 
@@ -24,11 +24,24 @@ pub fn open_to_run(py: Python<'_>, selector: Option<&str>, graph: &Graph) -> PyR
 }
 
 pub fn options(target: Option<&str>) -> Options {
+    let options = Options::new().on_slow_build(show_build);
     match target {
-        Some("cpu") => Options::new().target(Target::Cpu),
-        Some("gpu") => Options::new().target(Target::Gpu),
-        _ => Options::new(),
+        Some("cpu") => options.target(Target::Cpu),
+        Some("gpu") => options.target(Target::Gpu),
+        _ => options,
     }
+}
+
+fn show_build(progress: BuildProgress) {
+    // A daemon thread may still be building when the interpreter has gone.
+    Python::try_attach(|py| {
+        let show = py.import("kfuse._progress").and_then(|module| module.getattr("show"));
+        if let Err(error) =
+            show.and_then(|show| show.call1((progress.to_string(), progress.finished)))
+        {
+            error.write_unraisable(py, None);
+        }
+    });
 }
 
 /// A device's index, name, platform, kind and caveats.

@@ -81,6 +81,7 @@ impl Plan {
         sizes: Vec<(String, usize)>,
         device: Option<&str>,
         target: Option<&str>,
+        to_explain: bool,
     ) -> PyResult<Plan> {
         released(py, || {
             let opened = match open(device, &graph.0) {
@@ -95,7 +96,8 @@ impl Plan {
             };
             let sizes: Vec<_> = sizes.iter().map(|(name, value)| (name.as_str(), *value)).collect();
             let info = opened.as_ref().map(kfuse::Device::info);
-            kfuse::Plan::new(&graph.0, &sizes, info, &options(target)).map(Plan)
+            let plan = if to_explain { kfuse::Plan::to_explain } else { kfuse::Plan::new };
+            plan(&graph.0, &sizes, info, &options(target)).map(Plan)
         })
     }
 

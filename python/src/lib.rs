@@ -12,6 +12,7 @@ mod model;
 mod program;
 mod replacement;
 mod stream;
+mod ticket;
 
 #[pyo3::pymodule]
 mod _core {
@@ -29,6 +30,7 @@ mod _core {
         program::Program,
         replacement::Replacement,
         stream::Stream,
+        ticket::Ticket,
     };
 
     #[pymodule_init]

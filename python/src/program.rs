@@ -1,11 +1,15 @@
 //! Compiled graphs, and calls of them.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kfuse::Wait;
 use pyo3::prelude::*;
 
 use crate::array::{Array, Results, results};
 use crate::device::{DeviceTensor, open_to_run, options};
 use crate::error::released;
 use crate::graph::Graph;
+use crate::ticket::Ticket;
 
 #[pyclass(frozen, module = "kfuse._core")]
 pub struct Program {
@@ -43,7 +47,7 @@ impl Program {
         target: Option<&str>,
     ) -> PyResult<Program> {
         let opened = open_to_run(py, device, &graph.0)?;
-        let program = released(py, || kfuse::Program::new(&graph.0, &opened, &options(target)))?;
+        let program = py.detach(|| kfuse::Program::lazy(&graph.0, &opened, &options(target)));
         Ok(Program { program, is_placed: device.is_some() })
     }
 
@@ -52,7 +56,20 @@ impl Program {
         py.detach(|| self.program.builds())
     }
 
-    /// The outputs that `outs` has no place for.
+    /// Builds for each size's first to last value, until the ticket is cancelled.
+    fn build(
+        &self,
+        py: Python<'_>,
+        ranges: Vec<(String, usize, usize)>,
+        ticket: &Ticket,
+    ) -> PyResult<()> {
+        let ranges: Vec<_> =
+            ranges.iter().map(|(name, first, last)| (&**name, *first..=*last)).collect();
+        released(py, || self.program.build_while(&ranges, || ticket.allows(Wait::Build)))
+    }
+
+    /// The outputs that `outs` has no place for. Without a ticket, it does only a call that will be
+    /// brief, and otherwise returns `None`.
     fn run(
         &self,
         py: Python<'_>,
@@ -60,10 +77,19 @@ impl Program {
         sizes: Vec<(String, usize)>,
         outs: Vec<(String, Array)>,
         on_device: bool,
-    ) -> PyResult<Results> {
+        ticket: Option<&Ticket>,
+    ) -> PyResult<Option<Results>> {
         inputs.iter_mut().try_for_each(|(_, input)| self.fetch(py, input))?;
+        let is_lengthy = AtomicBool::new(false);
+        let allows = |wait| match ticket {
+            Some(ticket) => ticket.allows(wait),
+            None => {
+                is_lengthy.store(wait != Wait::BriefKernels, Ordering::Relaxed);
+                wait == Wait::BriefKernels
+            }
+        };
         let call = || {
-            let mut call = self.program.call();
+            let mut call = self.program.call().gate(&allows);
             for (name, input) in &inputs {
                 call = match input {
                     Input::Host(array) => call.input(name, array.source()?),
@@ -75,10 +101,13 @@ impl Program {
             }
             kfuse::Result::Ok(sizes.iter().fold(call, |call, (name, n)| call.size(name, *n)))
         };
-        if !on_device {
-            return results(py, released(py, || call()?.run())?);
-        }
-        let outputs = released(py, || call()?.submit())?.into_iter();
-        outputs.map(|(name, x)| Ok((name, Py::new(py, DeviceTensor(x))?.into_any()))).collect()
+        let outputs = match on_device {
+            false => released(py, || call()?.run()).and_then(|outputs| results(py, outputs)),
+            true => released(py, || call()?.submit()).and_then(|outputs| {
+                let held = |(name, x)| Ok((name, Py::new(py, DeviceTensor(x))?.into_any()));
+                outputs.into_iter().map(held).collect()
+            }),
+        };
+        if is_lengthy.into_inner() { Ok(None) } else { outputs.map(Some) }
     }
 }

@@ -14,7 +14,7 @@ KFUSE = {
     "DeviceInfo": "caveats index kind name platform",
     "Function": "builds explain graph source traces",
     "Port": "dtype shape",
-    "Program": "explain graph inputs outputs source",
+    "Program": "build builds explain graph inputs outputs source",
     "Stream": "run_batches",
 } | dict.fromkeys(
     """

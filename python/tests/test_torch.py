@@ -221,3 +221,21 @@ def test_a_result_outlives_its_graph():
 def test_an_unknown_option_is_named():
     with pytest.raises(Exception, match="no option 'matmuls'; did you mean `matmul`"):
         compiled(lambda x: x + 1, {"matmuls": True})(torch.ones(1))
+
+
+def test_equal_layers_share_one_build_and_others_do_not(reports):
+    def layers(x, w, scales):
+        for scale in scales:
+            x = torch.tanh((x @ w) * scale)
+        return x
+
+    x, w, scales = torch.randn(4, 4), torch.randn(4, 4), [2, 2, 0.0, -0.0, 3, 3]
+    torch.testing.assert_close(
+        compiled(layers, dynamic=False)(x, w, scales[:2]), layers(x, w, scales[:2])
+    )
+    compiled(layers, dynamic=False)(x, w, scales)
+    functions = [[region._function for region in report._regions] for report in reports()]
+    assert [[each.index(function) for function in each] for each in functions] == [
+        [0, 0],
+        [0, 0, 2, 3, 4, 4],
+    ]

@@ -1,6 +1,7 @@
 //! The commands and their flags. Whatever is refused here is wrong usage, and ends with status 2.
 
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,12 +10,14 @@ use clap::{Args, Parser, ValueEnum, ValueHint};
 use clap_complete::Shell;
 use kfuse::{Options, Target};
 
+use crate::progress;
 use crate::values::{self, InputFile, OutputFile};
 
 const ENVIRONMENT: &str = "\
 Environment:
   KFUSE_DEVICE         The device to use where --device is not given
   KFUSE_CACHE_DIR      Where built kernels are kept
+  KFUSE_SLOW_BUILD     The seconds after which a build is reported (2)
   KFUSE_ALLOW_INEXACT  With 1, a graph runs on a device that would round it wrongly
 
 Exit status: 0 fine, 1 the job failed or `check` found a difference, 2 wrong usage.";
@@ -49,6 +52,8 @@ pub enum Command {
     },
     /// Run a graph, and save or summarise its outputs
     Run(Run),
+    /// Build a graph's kernels for ranges of sizes, and keep them in the cache
+    Build(Build),
     /// Compare the fused kernels with the interpreter, bit for bit
     Check(Check),
     /// Time a graph fused and unfused, beside the device's copy bandwidth
@@ -107,6 +112,22 @@ pub struct Run {
     pub random: bool,
     #[command(flatten)]
     pub stepping: Stepping,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// The graph, a .kf or .onnx file
+    #[arg(value_hint = ValueHint::FilePath)]
+    pub graph: PathBuf,
+    /// The values of a named size, with both ends included (repeatable)
+    #[arg(long = "size", value_name = "NAME=FIRST-LAST", value_parser = values::size_range)]
+    pub sizes: Vec<(String, RangeInclusive<usize>)>,
+    /// An index from `kfuse devices`, cpu, gpu, or part of a name
+    #[arg(long)]
+    pub device: Option<String>,
+    /// Force a family of schedules, on any device
+    #[arg(long)]
+    target: Option<Family>,
 }
 
 #[derive(Args)]
@@ -210,17 +231,28 @@ impl Command {
     }
 }
 
+fn options(target: Option<Family>) -> Options {
+    let options = Options::new().on_slow_build(progress::show_build);
+    #[cfg(feature = "testing")]
+    let options = options.tamper(crate::tamper::edit);
+    match target {
+        None => options,
+        Some(Family::Cpu) => options.target(Target::Cpu),
+        Some(Family::Gpu) => options.target(Target::Gpu),
+    }
+}
+
+impl Build {
+    /// The compiler's options that the flags ask for.
+    pub fn options(&self) -> Options {
+        options(self.target)
+    }
+}
+
 impl Job {
     /// The compiler's options that the flags ask for.
     pub fn options(&self) -> Options {
-        let options = Options::new();
-        #[cfg(feature = "testing")]
-        let options = options.tamper(crate::tamper::edit);
-        match self.target {
-            None => options,
-            Some(Family::Cpu) => options.target(Target::Cpu),
-            Some(Family::Gpu) => options.target(Target::Gpu),
-        }
+        options(self.target)
     }
 
     /// `--target` and its value, if it was given.

@@ -22,7 +22,7 @@ pub fn read_and_open(job: &Job) -> Result<(Given<'_>, Device)> {
 }
 
 /// The device that `selector` names, or the default one for the graph. Says what it gets wrong.
-fn open(selector: Option<&str>, graph: &Graph) -> Result<Device> {
+pub fn open(selector: Option<&str>, graph: &Graph) -> Result<Device> {
     let device = open_quietly(selector, graph)?;
     device.notices(selector).into_iter().for_each(notice);
     Ok(device)

@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         Command::Emit { job, out, .. } => commands::emit(&job, out.as_deref()),
         Command::Explain { job, json, dot } => commands::explain(&job, json, dot),
         Command::Run(run) => commands::run(&run),
+        Command::Build(build) => commands::build(&build),
         Command::Check(check) => commands::check(&check),
         Command::Bench(bench) => commands::bench(&bench),
         Command::Profile { job, json } => commands::profile(&job, json),

@@ -1,6 +1,22 @@
-//! A progress bar on stderr, which shows only on a terminal and is cleared when it is dropped.
+//! Progress on stderr, which shows only on a terminal and is cleared at the end.
+
+use std::io::{self, IsTerminal, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use kfuse::BuildProgress;
+
+use crate::console::notice;
+
+/// Where stderr is no terminal, one line at the end tells of a slow build.
+pub fn show_build(progress: BuildProgress) {
+    if io::stderr().is_terminal() {
+        let line = if progress.finished { String::new() } else { format!("kfuse: {progress}") };
+        // With stderr gone there is nowhere left to say so.
+        let _ = write!(io::stderr(), "\r\x1b[2K{line}");
+    } else if progress.finished {
+        notice(progress);
+    }
+}
 
 /// A bar for `length` of something, which `unit` names in the plural.
 pub fn bar(length: u64, unit: &str) -> ProgressBar {

@@ -1,5 +1,6 @@
 //! Parses the values of flags. A refusal says how to write one.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -56,6 +57,14 @@ pub fn size(text: &str) -> Result<(String, usize), &'static str> {
         .rsplit_once('=')
         .and_then(|(name, value)| Some((name.trim().to_owned(), whole(value)?)));
     pair.ok_or("write a name and a whole number, as in n=512")
+}
+
+pub fn size_range(text: &str) -> Result<(String, RangeInclusive<usize>), &'static str> {
+    let range = text.rsplit_once('=').and_then(|(name, values)| {
+        let (first, last) = values.split_once('-').unwrap_or((values, values));
+        Some((name.trim().to_owned(), whole(first)?..=whole(last)?))
+    });
+    range.ok_or("write a name and a whole number or two, as in n=512 or n=1-512")
 }
 
 pub fn batch(text: &str) -> Result<(String, usize), &'static str> {

@@ -30,6 +30,11 @@ impl SizeClass {
         SizeClass(values.iter().map(|value| class(value).unwrap_or(Range::only(*value))).collect())
     }
 
+    /// The least and the greatest value of each class.
+    pub fn ends() -> impl Iterator<Item = usize> {
+        CLASSES.into_iter().flat_map(|class| [class.least, class.most]).map(|end| end as usize)
+    }
+
     /// Narrows it to one value of the size with this number.
     pub fn fix(&mut self, size: usize, value: i64) {
         self.0[size] = Range::only(value);

@@ -8,6 +8,7 @@ use kfuse_ir::op::Op;
 use kfuse_ir::{DType, Error, ErrorKind, Graph, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::grid::effort;
 use super::in_place::Candidates;
 use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
 use crate::emit::Emitter;
@@ -68,8 +69,9 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
                 *new.insert(number)
             }
         };
-        let (grid, summary) = (Grid::of(&flow, &region, &tree), Summary::of(&flow, &region, &tree));
-        launches.push(Launch { kernel, reads, writes, checks, grid, summary });
+        let (grid, summary) = (Grid::of(&tree), Summary::of(&flow, &region, &tree));
+        let effort = effort(&flow, &region);
+        launches.push(Launch { kernel, reads, writes, checks, grid, effort, summary });
     }
     let parts = emitter.finish()?;
     let source = parts.text(0..parts.kernels.len())?;

@@ -13,11 +13,8 @@ use crate::schedule::{Distribution, LoopTree};
 const SHARE_BYTES: i64 = 16 << 10;
 
 pub(crate) enum Grid {
-    /// Work-items alone in their groups: at most `shares`, and fewer where the `effort` is small.
-    Shares {
-        shares: Dim,
-        effort: Dim,
-    },
+    /// Work-items alone in their groups: at most so many, and fewer where the effort is small.
+    Shares(Dim),
     Groups {
         count: Dim,
         size: usize,
@@ -25,12 +22,9 @@ pub(crate) enum Grid {
 }
 
 impl Grid {
-    pub fn of(flow: &Flow, region: &Region, tree: &LoopTree) -> Grid {
+    pub fn of(tree: &LoopTree) -> Grid {
         match &tree.distribution {
-            Distribution::Ranges(share) => Grid::Shares {
-                shares: share.points.ceil_div(share.grain as i64),
-                effort: effort(flow, region),
-            },
+            Distribution::Ranges(share) => Grid::Shares(share.points.ceil_div(share.grain as i64)),
             Distribution::WorkGroups(plan) => Grid::Groups {
                 count: Dim::product(&plan.grid(&tree.schedule))
                     .ceil_div(plan.tasks_per_work_group() as i64),
@@ -40,9 +34,9 @@ impl Grid {
     }
 
     /// The global size, with at most `most` shares.
-    pub fn work_items(&self, sizes: &Sizes, most: usize) -> usize {
+    pub fn work_items(&self, effort: &Dim, sizes: &Sizes, most: usize) -> usize {
         match self {
-            Grid::Shares { shares, effort } => {
+            Grid::Shares(shares) => {
                 sizes.eval(shares).min(sizes.eval(effort) / SHARE_BYTES).clamp(1, most as i64)
                     as usize
             }
@@ -52,7 +46,7 @@ impl Grid {
 }
 
 /// A measure of the region's work, in bytes of plain copying.
-fn effort(flow: &Flow, region: &Region) -> Dim {
+pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
     let each = region.members.iter().map(|&id| &flow[id]).map(|value| match value.step {
         Step::Op(Op::Map(op)) => value.count() * op_cost(op, value.dtype) as i64,
         Step::Product { axis, .. } => value.count() * &flow[value.args[0]].shape[axis],

@@ -2,6 +2,7 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod assumed;
 mod classes;
 mod generate;
 mod grid;
@@ -15,7 +16,7 @@ mod summary;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
-use kfuse_ir::{Error, ErrorKind, Graph, Result};
+use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
 
 pub(crate) use classes::{Class, Classes};
 pub(crate) use generate::Request;
@@ -66,6 +67,8 @@ pub(crate) struct Launch {
     pub writes: Vec<ValueId>,
     pub checks: bool,
     pub grid: Grid,
+    /// A measure of its work, in bytes of plain copying.
+    pub effort: Dim,
     pub summary: Summary,
 }
 
@@ -83,14 +86,24 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        let assumed = graph
-            .sizes()
-            .iter()
-            .filter(|name| sizes.iter().all(|size| size.0 != *name))
-            .cloned()
-            .collect();
-        let sizes = solve(graph, sizes)?;
-        Ok(Plan { assumed, ..Plan::of(graph, sizes, device, options)? })
+        Ok(Plan::of(graph, solve(graph, sizes)?, device, options)?.given(sizes))
+    }
+
+    /// As [`new`](Self::new), for a plan that is only to be explained. Where 4096 would make a tensor
+    /// of over 2^30 elements, the sizes that are left out are smaller, and a model's batch is 1.
+    pub fn to_explain(
+        graph: &Graph,
+        sizes: &[(&str, usize)],
+        device: Option<&DeviceInfo>,
+        options: &Options,
+    ) -> Result<Plan> {
+        Ok(Plan::of(graph, assumed::sensible(graph, sizes)?, device, options)?.given(sizes))
+    }
+
+    /// Notes which of its sizes were not given.
+    fn given(self, sizes: &[(&str, usize)]) -> Plan {
+        let is_assumed = |name: &&String| sizes.iter().all(|size| size.0 != *name);
+        Plan { assumed: self.graph.sizes().iter().filter(is_assumed).cloned().collect(), ..self }
     }
 
     pub(crate) fn of(
@@ -144,6 +157,6 @@ impl Code {
 
     /// The global size of a launch.
     pub fn work_items(&self, launch: &Launch, sizes: &Sizes) -> usize {
-        launch.grid.work_items(sizes, self.work_items)
+        launch.grid.work_items(&launch.effort, sizes, self.work_items)
     }
 }

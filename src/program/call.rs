@@ -41,6 +41,31 @@ pub struct Call<'a> {
     outputs: Vec<Option<Destination<'a>>>,
     workspace: Workspace,
     error: Option<Error>,
+    gate: Gate<'a>,
+}
+
+/// What a call is about to wait for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Wait {
+    /// Planning, and perhaps the driver's compiler.
+    Build,
+    /// Kernels that will soon be done.
+    BriefKernels,
+    /// Kernels with so much work that they may take a second or longer.
+    LongKernels,
+}
+
+/// Says whether a call may go on.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Gate<'a>(Option<&'a (dyn Fn(Wait) -> bool + Sync)>);
+
+impl Gate<'_> {
+    pub fn pass(self, wait: Wait) -> Result<()> {
+        match self.0.is_none_or(|allows| allows(wait)) {
+            true => Ok(()),
+            false => Err(invalid("the call was given up".to_owned())),
+        }
+    }
 }
 
 pub(super) enum Input<'a> {
@@ -68,7 +93,7 @@ impl<'a> Call<'a> {
         let (mut inputs, mut outputs) = (take(&mut workspace.inputs), take(&mut workspace.outputs));
         inputs.resize_with(program.graph.inputs().len(), || Input::Missing);
         outputs.resize_with(program.graph.outputs().len(), || None);
-        Call { program, inputs, outputs, workspace, error }
+        Call { program, inputs, outputs, workspace, error, gate: Gate::default() }
     }
 
     /// Gives an input.
@@ -170,6 +195,12 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// Asks `allows` before each wait. If it refuses, the call fails and has changed nothing.
+    #[doc(hidden)]
+    pub fn gate(self, allows: &'a (dyn Fn(Wait) -> bool + Sync)) -> Self {
+        Call { gate: Gate(Some(allows)), ..self }
+    }
+
     /// Runs it one launch at a time, and gives the time of each by the device's clock.
     pub(super) fn time_launches(self) -> Result<Vec<Duration>> {
         self.with_job(|mut job, moved| {
@@ -193,7 +224,7 @@ impl<'a> Call<'a> {
         self,
         work: impl FnOnce(Parts, &mut Moved) -> Result<T>,
     ) -> Result<T> {
-        let Call { program, inputs, mut outputs, mut workspace, error } = self;
+        let Call { program, inputs, mut outputs, mut workspace, error, gate } = self;
         error.map_or(Ok(()), Err)?;
         missing_inputs(&program.graph, inputs.iter().map(|input| matches!(input, Input::Missing)))?;
         let Workspace { sizes, lists, moved, .. } = &mut workspace;
@@ -203,7 +234,7 @@ impl<'a> Call<'a> {
             Input::Given(source) => Some(source.clone()),
             Input::Replaced(output) => outputs[*output].as_ref().map(Destination::source),
         }));
-        let mut parts = Parts { program, sources, destinations: &outputs, sizes, lists };
+        let mut parts = Parts { program, sources, destinations: &outputs, sizes, lists, gate };
         parts.check_access()?;
         parts.find_replaced()?;
         let result = work(parts, moved)?;

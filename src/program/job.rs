@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use kfuse_ir::{DType, Outputs, Result, byte_count};
 
+use super::call::Gate;
 use super::prepare::{Prepared, Request};
 use super::workspace::{JobLists, Moved, recycle};
 use super::{Program, guard};
@@ -25,6 +26,7 @@ pub(super) struct Parts<'a> {
     pub destinations: &'a [Option<Destination<'a>>],
     pub sizes: &'a [(usize, usize)],
     pub lists: &'a mut JobLists,
+    pub gate: Gate<'a>,
 }
 
 pub(super) struct Job<'a> {
@@ -59,7 +61,7 @@ pub(super) type Take<'a, T> = fn(&mut Staging<'a>, usize, DType, &[usize]) -> Re
 impl<'a> Job<'a> {
     /// Builds what is needed, unless `check` refuses the shapes of the outputs. Enqueues nothing.
     pub fn new(
-        Parts { program, sources, destinations, sizes, lists }: Parts<'a>,
+        Parts { program, sources, destinations, sizes, lists, gate }: Parts<'a>,
         check: impl Fn(&Request, &[Vec<usize>]) -> Result<()>,
     ) -> Result<Job<'a>> {
         let JobLists { bindings, spans, replaced, key, .. } = lists;
@@ -69,8 +71,9 @@ impl<'a> Job<'a> {
         let staging =
             Staging::new(&program.device, program.route, tensors, (take(bindings), take(spans)));
         let request =
-            Request { sources: &sources, destinations, sizes, replaced, staging: &staging };
+            Request { sources: &sources, destinations, sizes, replaced, staging: &staging, gate };
         let prepared = program.prepare(&request, key, |shapes| check(&request, shapes))?;
+        gate.pass(prepared.wait)?;
         Ok(Job { program, prepared, staging, sources, destinations, lists })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use kfuse_ir::Result;
 use rustc_hash::FxHashMap;
 
+use super::progress;
 use crate::Options;
 use crate::emit::Source;
 use crate::runtime::{Device, Key, Module};
@@ -39,7 +40,7 @@ impl Kernels {
 
     /// Each kernel of the source. Those that are new are built together.
     pub fn get(&mut self, source: &Source) -> Result<Vec<BuiltKernel>> {
-        let identities: Vec<_> = source.identities()?.iter().map(ToString::to_string).collect();
+        let identities = self.identities(source)?;
         let recorded = self.recorded();
         for contents in &recorded {
             let is_wanted = |own| identities.contains(own) && !self.by_identity.contains_key(own);
@@ -55,7 +56,8 @@ impl Kernels {
             if let Some(edit) = self.options.tamper {
                 text = edit(&text);
             }
-            let module = self.device.build(&text, &names, self.options.cache.as_ref())?;
+            let build = || self.device.build(&text, &names, self.options.cache.as_ref());
+            let module = progress::reporting(&self.options, names.len(), build)?;
             self.adopt(module, new.iter().map(|&n| identities[n].clone()).zip(names).collect());
             // A whole source is found in the cache by itself.
             if new.len() < identities.len() {
@@ -63,6 +65,19 @@ impl Kernels {
             }
         }
         Ok(identities.iter().map(|identity| self.by_identity[identity].clone()).collect())
+    }
+
+    fn identities(&self, source: &Source) -> Result<Vec<String>> {
+        let mut hashes = source.identities()?;
+        // A kernel that a test edits is no longer what its identity says.
+        if let Some(edit) = self.options.tamper {
+            for (number, hash) in hashes.iter_mut().enumerate() {
+                let text = source.text([number])?;
+                let edited = Some(edit(&text)).filter(|edited| *edited != text);
+                *hash = edited.map_or(*hash, |edited| blake3::hash(edited.as_bytes()));
+            }
+        }
+        Ok(hashes.iter().map(ToString::to_string).collect())
     }
 
     fn load(&mut self, (key, kernels): &Contents) {
@@ -81,21 +96,21 @@ impl Kernels {
         self.contents.extend(key.map(|key| (key.text(), kernels)));
     }
 
-    /// Kernels that were tampered with are not what their identities say.
-    fn cache(&self) -> Option<&crate::Cache> {
-        self.options.cache.as_ref().filter(|_| self.options.tamper.is_none())
-    }
-
     fn recorded(&self) -> Vec<Contents> {
-        let text =
-            self.cache().and_then(|cache| cache.load_record(self.device.info(), &self.record));
+        let text = self
+            .options
+            .cache
+            .as_ref()
+            .and_then(|cache| cache.load_record(self.device.info(), &self.record));
         text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
     }
 
     fn record(&self, mut all: Vec<Contents>) {
         all.retain(|earlier| !self.contents.contains(earlier));
         all.extend(self.contents.iter().cloned());
-        if let Some((cache, text)) = self.cache().zip(serde_json::to_string(&all).ok()) {
+        if let Some((cache, text)) =
+            self.options.cache.as_ref().zip(serde_json::to_string(&all).ok())
+        {
             // Without it, a later process only builds more.
             let _ = cache.store_record(self.device.info(), &self.record, &text);
         }

@@ -4,6 +4,7 @@
 //! each distinct call, with the help of `variants`, which builds. A `Job` then launches.
 
 mod access;
+mod ahead;
 mod call;
 mod fitness;
 mod guard;
@@ -12,6 +13,7 @@ mod kernels;
 mod precheck;
 mod prepare;
 mod profile;
+mod progress;
 mod stepping;
 pub mod timing;
 mod tuning;
@@ -25,7 +27,7 @@ use kfuse_ir::bind::Sizes;
 use kfuse_ir::{Error, ErrorKind, Graph, Inputs, Outputs, Port, Result, TensorView};
 use rustc_hash::FxHashMap;
 
-pub use call::{Call, Enqueued};
+pub use call::{Call, Enqueued, Wait};
 use precheck::Precheck;
 use prepare::Prepared;
 pub use tuning::{Trial, Tuning};
@@ -40,7 +42,8 @@ use crate::{Options, Plan, Target};
 /// A graph, fused and compiled for one device. Threads may share it.
 ///
 /// Named sizes are arguments of its kernels. The driver builds once for each class of sizes
-/// (up to 15, up to 255, up to 8192, and larger), at the first call in that class.
+/// (up to 15, up to 255, up to 8192, and larger), at the first call in that class, or
+/// [ahead](Program::build). Classes share the kernels that they have in common.
 pub struct Program {
     graph: Graph,
     device: Device,
@@ -66,12 +69,18 @@ pub fn compile(graph: &Graph) -> Result<Program> {
 impl Program {
     /// Compiles a graph for a device. One without named sizes is built at once.
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Result<Program> {
-        let variants = Mutex::new(Variants::new(graph, device, options));
-        let program = Program::unbuilt(graph, device, options, variants.into());
+        let program = Program::lazy(graph, device, options);
         if graph.sizes().is_empty() {
             program.plan(&[])?;
         }
         Ok(program)
+    }
+
+    /// The same, with nothing built before a call.
+    #[doc(hidden)]
+    pub fn lazy(graph: &Graph, device: &Device, options: &Options) -> Program {
+        let variants = Mutex::new(Variants::new(graph, device, options));
+        Program::unbuilt(graph, device, options, variants.into())
     }
 
     fn unbuilt(
@@ -136,11 +145,12 @@ impl Program {
             &Default::default(),
             Layout::default(),
             self.pinned,
+            || Ok(()),
         )?;
         Ok(variant.plan(sizes))
     }
 
-    /// How many distinct programs it has had the driver build or load.
+    /// How many times it has had the driver build or load new kernels.
     pub fn builds(&self) -> usize {
         lock(&self.variants).builds() + self.precheck.builds()
     }

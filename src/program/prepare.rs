@@ -9,6 +9,7 @@ use kfuse_ir::op::Op;
 use kfuse_ir::strided::StridePatterns;
 use kfuse_ir::{Error, ErrorKind, Graph, Result};
 
+use super::call::{Gate, Wait};
 use super::precheck::PrecheckPlan;
 use super::variants::Variant;
 use super::{Program, invalid};
@@ -18,6 +19,8 @@ use crate::runtime::{ALIGNMENT, Destination, FaultDecoder, Report, Source, Stagi
 
 /// A program that has met more distinct calls than this starts afresh. It keeps its builds.
 const REMEMBERED: usize = 256;
+/// A core takes about 20 ms over this much effort, and up to a second with an awkward kernel.
+const LONG_EFFORT: f64 = 5e8;
 
 pub(super) struct Prepared {
     pub variant: Arc<Variant>,
@@ -36,6 +39,7 @@ pub(super) struct Prepared {
     /// Present if a launch checks indices.
     pub decoder: Option<FaultDecoder>,
     pub precheck: OnceLock<PrecheckPlan>,
+    pub wait: Wait,
 }
 
 /// The tensors of a call, in the order of the graph's ports.
@@ -47,6 +51,7 @@ pub(super) struct Request<'r, 'a> {
     /// In order, the inputs that an output replaces, each with that output.
     pub replaced: &'r [(usize, usize)],
     pub staging: &'r Staging<'a>,
+    pub gate: Gate<'a>,
 }
 
 impl Request<'_, '_> {
@@ -135,8 +140,11 @@ impl Program {
         let (shifted, unaligned) = request.placement();
         let layout = Layout { shifted, unaligned, replaced: request.replaced.to_vec() };
         let patterns = StridePatterns::new(graph, strided);
-        let (variant, sizes) = lock(&self.variants).get(&sizes, &patterns, layout, self.pinned)?;
-        let prepared = Arc::new(Prepared::new(variant, sizes, shapes));
+        let may_build = || request.gate.pass(Wait::Build);
+        let (variant, sizes) =
+            lock(&self.variants).get(&sizes, &patterns, layout, self.pinned, may_build)?;
+        let cores = self.device.info().compute_units;
+        let prepared = Arc::new(Prepared::new(variant, sizes, shapes, cores));
 
         let mut all = lock(&self.prepared);
         if all.len() >= REMEMBERED {
@@ -148,7 +156,7 @@ impl Program {
 }
 
 impl Prepared {
-    fn new(variant: Arc<Variant>, sizes: Sizes, shapes: Vec<Vec<usize>>) -> Prepared {
+    fn new(variant: Arc<Variant>, sizes: Sizes, shapes: Vec<Vec<usize>>, cores: usize) -> Prepared {
         let Variant { graph, code, .. } = &*variant;
         let mut overwritten_by = vec![None; graph.inputs().len()];
         code.in_place.iter().for_each(|&(input, output)| overwritten_by[input] = Some(output));
@@ -158,7 +166,14 @@ impl Prepared {
             let (graph, code, sizes) = (graph.clone(), code.clone(), sizes.clone());
             Arc::new(move |report| bad_index(report, &graph, &code, &sizes))
         });
+        let effort: f64 =
+            code.launches.iter().map(|launch| sizes.eval(&launch.effort) as f64).sum();
         Prepared {
+            wait: if effort > LONG_EFFORT * cores as f64 {
+                Wait::LongKernels
+            } else {
+                Wait::BriefKernels
+            },
             grids: (code.launches.iter())
                 .map(|launch| [code.work_items(launch, &sizes), launch.group_size()])
                 .collect(),

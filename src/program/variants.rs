@@ -107,6 +107,7 @@ impl Variants {
         (patterns, strides): &(StridePatterns, Vec<i64>),
         layout: Layout,
         pinned: Option<Knobs>,
+        may_build: impl FnOnce() -> Result<()>,
     ) -> Result<(Arc<Variant>, Sizes)> {
         let form = self.forms.entry(patterns.clone()).or_insert_with(|| {
             let graph =
@@ -125,6 +126,7 @@ impl Variants {
         if let Some(variant) = self.variants.get(&key) {
             return Ok((variant.clone(), sizes));
         }
+        may_build()?;
         let known = self.kernels.count();
         let (code, kernels) =
             self.build(Request { graph, classes, class: &key.2, layout: &key.1 }, knobs)?;

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod bad_index;
+mod builds;
 #[path = "../common/mod.rs"]
 mod common;
 mod enqueue;

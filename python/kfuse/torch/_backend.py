@@ -3,7 +3,7 @@
 import functools
 import logging
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from torch._dynamo.backends.common import aot_autograd
@@ -54,6 +54,7 @@ def _compile(
     stages = Stages(module.graph, roles)
     graph, regions = Graph(), []
     copies: dict[Node, Node] = {}
+    forms: dict[Hashable, Region] = {}
 
     def copy(node: Node) -> None:
         for needed in [*stages.free_ancestors([node], copies), node]:
@@ -64,7 +65,7 @@ def _compile(
             for node in nodes:
                 copy(node)
             continue
-        region = Region(*stages.region(nodes), settings)
+        region = Region(*stages.region(nodes), settings, forms)
         regions.append(region)
         call = graph.call_function(region.entry(), tuple(copies[node] for node in region.inputs))
         for i, node in enumerate(region.outputs):

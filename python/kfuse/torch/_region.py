@@ -1,7 +1,7 @@
 """A part of a graph as a `jit` function, which is how its sizes come to be freed and compiled."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -25,15 +25,24 @@ class Region:
     """Computes `outputs` from `inputs`, with the strides that PyTorch expects them to have."""
 
     def __init__(
-        self, inputs: list[Node], nodes: list[Node], outputs: list[Node], settings: Settings
+        self,
+        inputs: list[Node],
+        nodes: list[Node],
+        outputs: list[Node],
+        settings: Settings,
+        earlier: "dict[Hashable, Region]",
     ) -> None:
+        """A model's layers make equal regions, which share the function of the `earlier` one."""
         self.inputs, self._nodes, self.outputs = inputs, nodes, outputs
         fakes = map(_meta.value, outputs)
         self._orders = [_meta.memory_order(x) or list(range(x.ndim)) for x in fakes]
         self._inverses = [np.argsort(order).tolist() for order in self._orders]
         self._escaping = {i: _meta.value(x).dtype for i, x in enumerate(outputs) if _escapes(x)}
-        self._names = [node.name for node in inputs]
-        self._function = Function(self._evaluate, settings)
+        twin = earlier.setdefault(_form(inputs, nodes, outputs), self)
+        self._names = [node.name for node in twin.inputs]
+        self._function: Function[Any] = (
+            Function(self._evaluate, settings) if twin is self else twin._function
+        )
         self._last: Any = None
         self.calls = 0
 
@@ -93,6 +102,25 @@ class Region:
             current().label = node.name
             results.append(op("transpose", values[node], order))
         return results
+
+
+def _form(inputs: list[Node], nodes: list[Node], outputs: list[Node]) -> Hashable:
+    """All that lowering can see of a region, but for its names."""
+    places = {node: place for place, node in enumerate([*inputs, *nodes])}
+
+    def described(item: Any) -> Hashable:
+        if isinstance(item, Node):
+            return Node, places[item]
+        if isinstance(item, list | tuple):
+            return tuple(map(described, item))
+        if isinstance(item, torch.Tensor):
+            layout = item.shape, item.stride(), item.storage_offset()
+            return item.dtype, item.device, repr(layout)
+        # As text, 1 is not 1.0, and 0.0 is not -0.0.
+        return type(item), repr(item)
+
+    steps = [(node.target, described([node.args, list(node.kwargs.items())])) for node in nodes]
+    return tuple(steps), described(list(map(_meta.value, places))), described(outputs)
 
 
 def _escapes(node: Node) -> bool:

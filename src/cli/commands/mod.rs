@@ -2,6 +2,7 @@
 
 mod batches;
 mod bench;
+mod build;
 mod cache;
 mod check;
 mod completions;
@@ -12,6 +13,7 @@ mod run;
 mod tune;
 
 pub use bench::bench;
+pub use build::build;
 pub use cache::cache;
 pub use check::check;
 pub use completions::completions;

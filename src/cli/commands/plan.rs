@@ -39,7 +39,7 @@ pub fn emit_stage(job: &Job, name: &str) -> Result<()> {
 
 /// Prints the regions and the cuts between them.
 pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
-    let plan = plan(job, Plan::new)?;
+    let plan = plan(job, Plan::to_explain)?;
     let explanation = plan.explain();
     print(&match (json, dot) {
         (true, _) => explanation.to_json(),
