@@ -31,6 +31,10 @@ impl<'a> Listing<'a> {
         Listing { wanted: Some(name), ..Listing::default() }
     }
 
+    pub fn is_wanted(&self) -> bool {
+        self.wanted.is_some()
+    }
+
     /// Offers a text under some names. It replaces any earlier one of the same part, so a stage's
     /// name gives its last form, and a region that is scheduled again appears once.
     pub fn offer(&mut self, names: &[&str], text: impl FnOnce() -> String) {

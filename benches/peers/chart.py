@@ -18,6 +18,7 @@ PANELS = {
     "Twenty workloads": {"memory": "#1f6fb2", "cache": "#9cc3e4"},
     "Everyday NumPy": {"loops": "#2e8b57"},
     "More everyday NumPy": {"neighbours": "#2e8b57"},
+    "Cases not tuned on": {"held_out": "#2e8b57"},
 }
 # Ratios are on a logarithmic scale, on which a bar grows from 1.
 TICKS = (0.1, 0.3, 1, 3, 10)

@@ -110,6 +110,10 @@ impl Space {
         &self.ranges[var].1
     }
 
+    pub fn ranges(&self) -> impl Iterator<Item = &(Dim, Dim)> {
+        self.ranges.values()
+    }
+
     pub fn range_of(&self, var: Var) -> &(Dim, Dim) {
         &self.ranges[var]
     }

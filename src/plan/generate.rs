@@ -8,6 +8,7 @@ use kfuse_ir::op::Op;
 use kfuse_ir::{DType, Error, ErrorKind, Graph, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::form::Form;
 use super::grid::effort;
 use super::in_place::Candidates;
 use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
@@ -18,7 +19,7 @@ use crate::kernel::{Kernel, Names, Parameter, lower};
 use crate::machine::Machine;
 use crate::region::Region;
 use crate::schedule::{Context, LoopTree, passes};
-use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame};
+use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame, require};
 
 /// What to make code for.
 #[derive(Clone, Copy)]
@@ -53,13 +54,40 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let mut emitter = Emitter::new(graph.sizes(), index);
     // Layers and unrolled loops repeat a few kernels under other names, and each is built once.
     let mut twins = FxHashMap::<Kernel, usize>::default();
-    let (mut launches, mut in_place) = (Vec::new(), Vec::new());
+    // For each form, the first launch that has it, and that launch's values.
+    let mut forms = FxHashMap::<Form, (usize, Vec<ValueId>)>::default();
+    let (mut launches, mut in_place) = (Vec::<Launch>::new(), Vec::new());
     for (number, region) in regions.into_iter().enumerate() {
-        let (tree, kernel, names) =
-            backend.compile(&region, &candidates.open_to(number, &region))?;
+        let replaceable = candidates.open_to(number, &region);
+        let (reads, writes): (_, Vec<_>) = (region.loaded(), region.stored().collect());
+        let effort = effort(&flow, &region);
+        let form = (replaceable.is_empty() && !backend.listing.is_wanted())
+            .then(|| Form::of(&region, labels, &backend.outputs))
+            .flatten();
+        let mut repeated = None;
+        if let Some((form, values)) = form {
+            match forms.entry(form) {
+                Entry::Vacant(new) => _ = new.insert((number, values)),
+                Entry::Occupied(known) => {
+                    let (first, theirs) = (&launches[known.get().0], &known.get().1);
+                    let own = |value| values[theirs.binary_search(&value).expect("it is loaded")];
+                    repeated = Some((
+                        first.kernel,
+                        first.grid.clone(),
+                        first.summary.like(&flow, &region, own),
+                    ));
+                }
+            }
+        }
+        // Test builds compile it all the same, to see that the form has left nothing out.
+        let is_checked = VERIFIES_EVERY_PASS && backend.machine.dice.roll(1).is_none();
+        if let Some((kernel, grid, summary)) = repeated.take_if(|_| !is_checked) {
+            launches.push(Launch { kernel, reads, writes, checks: false, grid, effort, summary });
+            continue;
+        }
+        let (tree, kernel, names) = backend.compile(&region, &replaceable)?;
         backend.listing.end_part(format_args!("region {number}"));
         in_place.extend(tree.in_place.iter().map(|&(_, output)| candidates.ports(output)));
-        let (reads, writes): (_, Vec<_>) = (region.loaded(), region.stored().collect());
         let checks = kernel.checks;
         let kernel = match twins.entry(kernel) {
             Entry::Occupied(twin) => *twin.get(),
@@ -70,7 +98,10 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
             }
         };
         let (grid, summary) = (Grid::of(&tree), Summary::of(&flow, &region, &tree));
-        let effort = effort(&flow, &region);
+        let agrees =
+            repeated.is_none_or(|like| (like.0, &like.1, &like.2) == (kernel, &grid, &summary));
+        require(agrees, || format!("region {number} is unlike the first of its form"))
+            .map_err(blame("kernels"))?;
         launches.push(Launch { kernel, reads, writes, checks, grid, effort, summary });
     }
     let parts = emitter.finish()?;

@@ -12,6 +12,7 @@ use crate::schedule::{Distribution, LoopTree};
 /// Below this many bytes for each, more work-items cost more than they gain.
 const SHARE_BYTES: i64 = 16 << 10;
 
+#[derive(Clone, PartialEq)]
 pub(crate) enum Grid {
     /// Work-items alone in their groups: at most so many, and fewer where the effort is small.
     Shares(Dim),

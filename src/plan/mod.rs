@@ -4,6 +4,7 @@
 
 mod assumed;
 mod classes;
+mod form;
 mod generate;
 mod grid;
 mod in_place;

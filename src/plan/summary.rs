@@ -7,6 +7,7 @@ use crate::flow::{Flow, Step, ValueId};
 use crate::region::Region;
 use crate::schedule::{Distribution, Item, LoopTree, Operation, WorkGroupPlan, walk};
 
+#[derive(PartialEq)]
 pub(crate) struct Summary {
     pub members: Vec<ValueId>,
     /// The names of the patterns of fusion that the region shows.
@@ -18,6 +19,20 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
+    /// That of another region of the same form, in which `own` gives the place of each value.
+    pub fn like(&self, flow: &Flow, region: &Region, own: impl Fn(ValueId) -> ValueId) -> Summary {
+        Summary {
+            members: region.members.clone(),
+            patterns: patterns(flow, region),
+            schedule: self.schedule.clone(),
+            traffic: self
+                .traffic
+                .iter()
+                .map(|(value, count)| (own(*value), count.clone()))
+                .collect(),
+        }
+    }
+
     pub fn of(flow: &Flow, region: &Region, tree: &LoopTree) -> Summary {
         let mut traffic = Vec::new();
         count_traffic(flow, tree, &tree.body, &1.into(), &mut traffic);

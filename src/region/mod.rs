@@ -54,7 +54,7 @@ pub(crate) struct Partial {
 }
 
 /// How the partial reductions of a region divide its domain. The loops nest in this order.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Blocking {
     pub kept: Vec<Var>,
     pub reduced: Vec<Var>,

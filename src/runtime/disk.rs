@@ -20,6 +20,12 @@ const UNPACKING_BYTES: usize = 64 << 10;
 /// The most that a binary is taken to hold beside its files.
 const HEADER_BYTES: u64 = 4 << 10;
 
+/// Whether PoCL's cache is turned off, so that it deletes a program's folder with the program.
+pub static POCL_DELETES: LazyLock<bool> = LazyLock::new(|| {
+    env::var_os("POCL_KERNEL_CACHE")
+        .is_some_and(|value| !value.as_encoded_bytes().starts_with(b"1"))
+});
+
 /// PoCL reads its variables once.
 static POCL_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
     let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -29,12 +35,17 @@ static POCL_FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
             return variable("LOCALAPPDATA").unwrap_or_else(env::temp_dir).join("pocl");
         }
         let caches = variable("XDG_CACHE_HOME").or_else(|| in_home("HOME", ".cache"));
-        caches.unwrap_or_else(|| "/tmp".into()).join("pocl/kcache")
+        caches.unwrap_or_else(|| "/tmp".into()).join(if *POCL_DELETES {
+            "pocl/uncached"
+        } else {
+            "pocl/kcache"
+        })
     })
 });
 
 /// Fixes PoCL's folder. Call it when PoCL does, as the devices are listed.
 pub fn locate() {
+    LazyLock::force(&POCL_DELETES);
     LazyLock::force(&POCL_FOLDER);
 }
 

@@ -51,6 +51,8 @@ struct Unpacked {
     options: String,
     /// The file of each kernel.
     files: Vec<PathBuf>,
+    /// The programs that have unpacked it again, with which PoCL may delete the files.
+    again: Mutex<Vec<Handle<Program>>>,
 }
 
 struct Slot {
@@ -140,17 +142,25 @@ impl Device {
 impl Module {
     fn from_binary(
         device: &Device,
-        binary: Vec<u8>,
+        mut binary: Vec<u8>,
         options: &str,
         names: &[String],
     ) -> Result<Module, Failure> {
+        if *disk::POCL_DELETES {
+            pocl_binary::unshare(&mut binary);
+        }
         let program = compile::program(device, Code::Binary(&binary), options)?;
         let files = disk::folder_of(&binary).map(|folder| {
             Vec::from_iter(names.iter().map(|name| folder.join(format!("{name}/0-0-0/{name}.so"))))
         });
-        // With its cache turned off, PoCL keeps them elsewhere.
+        // A build of PoCL may keep them elsewhere.
         let files = files.filter(|files| files.iter().all(|file| file.exists()));
-        let unpacked = files.map(|files| Unpacked { binary, options: options.to_owned(), files });
+        let unpacked = files.map(|files| Unpacked {
+            binary,
+            options: options.to_owned(),
+            files,
+            again: Mutex::default(),
+        });
         Ok(Module { unpacked, ..Module::new(device, program, names)? })
     }
 
@@ -265,9 +275,12 @@ impl Module {
 
     fn unpack_if_deleted(&self, kernel: usize) -> Result<(), Fault> {
         let gone = self.unpacked.as_ref().filter(|unpacked| !unpacked.files[kernel].exists());
-        let Some(Unpacked { binary, options, .. }) = gone else { return Ok(()) };
+        let Some(Unpacked { binary, options, again, .. }) = gone else { return Ok(()) };
         match compile::program(&self.device, Code::Binary(binary), options) {
-            Ok(_) => Ok(()),
+            Ok(program) => {
+                lock(again).push(program);
+                Ok(())
+            }
             Err(Failure::Driver(fault)) => Err(fault),
             Err(Failure::Rejected(log)) => Err(Fault::Other(log)),
         }

@@ -4,6 +4,7 @@
 //! kernel again for that launch's size, unless the program has no bitcode to compile from. So kfuse
 //! runs programs from binaries whose bitcode PoCL cannot find.
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 const MAGIC: &[u8] = b"poclbin\0";
@@ -26,10 +27,21 @@ pub fn hide_bitcode(binary: &mut [u8]) -> bool {
     let find = |header: &[u8]| header.windows(BITCODE.len()).position(|name| name == BITCODE);
     let Some(name) = header(binary).and_then(find) else { return false };
     binary[name + BITCODE.len() - 1] = b'_';
-    // PoCL's own folders have no lower-case letters.
-    let folder = format!("kf/{}", blake3::hash(binary));
-    binary[FOLDER].copy_from_slice(&folder.as_bytes()[..FOLDER.len()]);
+    name_folder(binary, blake3::hash(binary));
     true
+}
+
+/// Gives such a binary a folder that no other program has.
+pub fn unshare(binary: &mut [u8]) {
+    if folder(binary).is_some() {
+        let random = RandomState::new().hash_one(std::process::id());
+        name_folder(binary, blake3::hash(&random.to_le_bytes()));
+    }
+}
+
+fn name_folder(binary: &mut [u8], hash: blake3::Hash) {
+    // PoCL's own folders have no lower-case letters.
+    binary[FOLDER].copy_from_slice(&format!("kf/{hash}").as_bytes()[..FOLDER.len()]);
 }
 
 /// The folder of a binary that [`hide_bitcode`] has changed.

@@ -88,3 +88,9 @@ fn a_class_is_built_ahead_though_the_graph_refuses_its_ends() {
     check(text, &program, &[&[150]]);
     assert_eq!(program.builds(), 1);
 }
+
+#[test]
+fn a_class_may_have_no_positive_bound_on_its_tasks() {
+    let text = "input x: f32[20, n, m]\noutput y = cumsum(x[:, 8:], axis=0)";
+    check(text, &program(text, Target::Cpu), &[&[20, 256, 256]]);
+}

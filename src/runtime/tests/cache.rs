@@ -157,7 +157,14 @@ mod in_processes {
     fn pocl_compiles_nothing_at_a_launch_and_may_lose_its_files_before_one() {
         let Some(folder) = std::env::var_os("POCL_CACHE_DIR").filter(|_| is_child()) else {
             let dir = tempfile::tempdir().unwrap();
-            return expect_pass(spawn_self(&[("POCL_CACHE_DIR", dir.path().as_os_str())]));
+            let spawn = |keeps: &str| {
+                let folder = dir.path().join(keeps);
+                spawn_self(&[
+                    ("POCL_CACHE_DIR", folder.as_os_str()),
+                    ("POCL_KERNEL_CACHE", keeps.as_ref()),
+                ])
+            };
+            return ["0", "1"].map(spawn).into_iter().for_each(expect_pass);
         };
         assert!(device().info().is_pocl(), "this test needs PoCL as the default device");
         let [first, second] = ["p * q - p", "p * q - q"].map(|text| build(text, None).unwrap());
@@ -170,8 +177,10 @@ mod in_processes {
     #[test]
     fn processes_share_the_cache_with_that_of_pocl_turned_off() {
         if is_child() {
-            let modules = [(); 2].map(|()| build("p * q - p", Cache::user().as_ref()).unwrap());
-            return modules.into_iter().for_each(|module| assert_eq!(run(&module, &[7], 2), [7]));
+            let [first, second] =
+                [(); 2].map(|()| build("p * q - p", Cache::user().as_ref()).unwrap());
+            drop(first);
+            return assert_eq!(run(&second, &[7], 2), [7]);
         }
         let dir = tempfile::tempdir().unwrap();
         let settings =

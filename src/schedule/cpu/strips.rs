@@ -40,8 +40,8 @@ pub(super) fn widen_to_strips(tree: &mut LoopTree, cx: &Context) {
     tree.body = body;
     if let (Some(width), Distribution::Ranges(share)) = (shared_width, &mut tree.distribution) {
         // Shares narrower than a strip would shorten its runs, so each core then gets just one.
-        let points = tree.schedule.space.bounds.least(&share.points) as usize;
-        if points < width * cx.machine.work_items {
+        let points = tree.schedule.space.bounds.least(&share.points).max(0) as usize;
+        if (1..width * cx.machine.work_items).contains(&points) {
             let shares = (points / (width * cx.machine.cores)).max(1) * cx.machine.cores;
             share.grain = points.div_ceil(shares).next_multiple_of(share.grain);
         }
