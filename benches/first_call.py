@@ -4,7 +4,7 @@
     pip install onnx onnxscript torch transformers ./python
     first_call.py KFUSE FOLDER
 
-KFUSE is the command. The models come from Hugging Face, and DistilGPT-2 is exported into FOLDER once.
+KFUSE is the command. The models come from Hugging Face, and DistilGPT-2 is exported into FOLDER.
 Each measurement has a process of its own.
 """
 

@@ -74,7 +74,12 @@ FAULTS = [
     template(
         "blocks folded in another order", "reduce.cl", "blocks % 2 == 0;", "height > 0 && blocks;"
     ),
-    template("last of equal extremes", "reduce.cl", "at{{ half }} < at", "at{{ half }} > at"),
+    template(
+        "last of equal extremes",
+        "reduce.cl",
+        '{{ ">" if greatest else "<" }} state->best',
+        '{{ ">=" if greatest else "<=" }} state->best',
+    ),
     template("truncated remainder", "memory.cl", "rest < 0 ? rest + by : rest", "abs(rest)"),
     template(
         "scan drops its carry",

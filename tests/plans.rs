@@ -16,7 +16,8 @@ fn json(text: &str) -> Value {
 }
 
 fn kernels(plan: &Plan) -> &str {
-    &plan.source()[plan.source().find("kernel void").unwrap()..]
+    let source = plan.source();
+    &source[source.find("KF_APART void").or(source.find("kernel void")).unwrap()..]
 }
 
 const LAYER_NORM: &str = include_str!("../examples/workloads/layer_norm.kf");

@@ -11,7 +11,7 @@ const MAX_PROGRAMS: usize = 64;
 
 pub enum Engine {
     Interpreter,
-    Device { device: Device, options: Options, programs: Mutex<Vec<(Graph, Arc<Program>)>> },
+    Device { device: Device, options: Box<Options>, programs: Mutex<Vec<(Graph, Arc<Program>)>> },
 }
 
 /// A tensor that many batches read, where the engine wants it.

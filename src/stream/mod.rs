@@ -95,7 +95,7 @@ impl Stream {
     /// Prepares a graph for batches along `size` on a device. If one row needs another, other than
     /// through a reduction, an [`Unsupported`](crate::ErrorKind::Unsupported) names the operation.
     pub fn new(graph: &Graph, size: &str, device: &Device, options: &Options) -> Result<Stream> {
-        let (device, options) = (device.clone(), options.clone());
+        let (device, options) = (device.clone(), options.clone().into());
         let engine = Engine::Device { device, options, programs: Default::default() };
         Ok(Stream { roles: Roles::new(graph, size)?, engine })
     }

@@ -18,8 +18,8 @@ fn calls_can_move_between_threads() {
 
 /// Makes a kernel store the address that it reads `x` from, and the one that it writes `y` to.
 fn tell(source: &str) -> String {
-    let start = source.find("const long points").unwrap();
-    format!("{}out_y[0] = (ulong)in_x; out_y[1] = (ulong)out_y; }}", &source[..start])
+    let told = "out_y[0] = (ulong)in_x; out_y[1] = (ulong)out_y; return;";
+    source.replace("const long points", &format!("{told} const long points"))
 }
 
 #[test]

@@ -1,15 +1,15 @@
-kernel void k0_y(
+KF_APART void k0_y_share(
     global const float *restrict in_x,
     global const float *restrict in_residual,
     global const float *restrict in_gamma,
     global const float *restrict in_beta,
     global float *restrict out_h,
     global float *restrict out_y,
-    const long n_size)
+    const long n_size,
+    const long share, const long shares)
 {
     const long points = n_size;
-    const long first = get_global_id(0) * points / get_global_size(0);
-    const long last = (get_global_id(0) + 1) * points / get_global_size(0);
+    const long first = share * points / shares, last = (share + 1) * points / shares;
     if (first >= last) return;
     const bool large = 12288 * n_size - 16771072 >= 0;
 
@@ -50,4 +50,17 @@ kernel void k0_y(
             KF_PREFETCH(in_residual, i0 * 768 + i1 + 768);
         }
     }
+}
+
+KF_ALONE
+kernel void k0_y(
+    global const float *restrict in_x,
+    global const float *restrict in_residual,
+    global const float *restrict in_gamma,
+    global const float *restrict in_beta,
+    global float *restrict out_h,
+    global float *restrict out_y,
+    const long n_size)
+{
+    k0_y_share(in_x, in_residual, in_gamma, in_beta, out_h, out_y, n_size, get_global_id(0), get_global_size(0));
 }
