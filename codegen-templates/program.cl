@@ -49,9 +49,11 @@
 #endif
 #ifdef KF_CLANG_CPU
 #define KF_APART static __attribute__((noinline))
+#define KF_RESTRICT restrict
 #define KF_SHUFFLE(V, numbers, components) __builtin_shufflevector numbers
 #else
 #define KF_APART KF_INLINE
+#define KF_RESTRICT
 #define KF_SHUFFLE(V, numbers, components) (V)components
 #define KF_STREAM(value, to) (*(to) = (value))
 #define KF_PREFETCH(array, at)
@@ -83,10 +85,11 @@ kernel void {{ name }}(
 {% endcomponent %}
 
 {# A kernel whose work-items each take a share. PoCL would compile its code for each of three entry
-   points, if that were not apart from them. #}
+   points, if that were not apart from them. Where it is inlined, the kernel's `restrict` serves, and
+   Oclgrind cannot run what a second one becomes. #}
 {% component kernel_of_shares(name, parameters, arguments, code) %}
 KF_APART void {{ name }}_share(
-    {{ parameters | join(sep=",\n    ") }},
+    {{ parameters | join(sep=",\n    ") | replace(from="*restrict ", to="*KF_RESTRICT ") }},
     const long share, const long shares)
 {
     {{ code | replace(from="\n", to="\n    ") | replace(from="\n    \n", to="\n\n") }}

@@ -176,7 +176,8 @@ fn each_schedule_for_a_large_gpu() {
 }
 
 /// What the drawn graphs seldom reach.
-const RARE: [&str; 17] = [
+const RARE: [&str; 18] = [
+    "input x: u8[3, 421, 212, 2]\noutput y = transpose(x)",
     "input x: f64[1050001]\noutput y = cumsum(x * x)",
     "input a: u32[4099]\ninput b: u32[4099]\noutput y = a // (b >> (a & 31))\noutput z = i16(a) % i16(b)",
     "input x: i8[2, 4099]\noutput y = x[0] * x[1]",

@@ -39,7 +39,9 @@ fn layer_norm_reads_as_recorded() {
 }
 
 fn loads_of_x(plan: &Plan) -> Vec<&str> {
-    let lines = kernels(plan).lines().filter(|line| !line.contains("PREFETCH"));
+    let lines = kernels(plan)
+        .lines()
+        .filter(|line| !line.contains("PREFETCH") && !line.contains("_share("));
     lines.filter(|line| line.contains("in_x[") || line.contains("(in_x,")).collect()
 }
 

@@ -86,6 +86,7 @@ fn commands_keep_their_flags_and_the_manual_has_each() {
         ("emit", format!("{job} --out --stage")),
         ("explain", format!("{job} --json --dot")),
         ("run", format!("{job} --output --batch --interpret --random {steps}")),
+        ("build", "--size --device --target".into()),
         ("check", format!("{job} --shrink --report --no-report {steps}")),
         ("bench", format!("{job} --json --only-fused --tune {steps}")),
         ("profile", format!("{job} --json")),

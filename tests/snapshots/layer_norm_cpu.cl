@@ -1,10 +1,10 @@
 KF_APART void k0_y_share(
-    global const float *restrict in_x,
-    global const float *restrict in_residual,
-    global const float *restrict in_gamma,
-    global const float *restrict in_beta,
-    global float *restrict out_h,
-    global float *restrict out_y,
+    global const float *KF_RESTRICT in_x,
+    global const float *KF_RESTRICT in_residual,
+    global const float *KF_RESTRICT in_gamma,
+    global const float *KF_RESTRICT in_beta,
+    global float *KF_RESTRICT out_h,
+    global float *KF_RESTRICT out_y,
     const long n_size,
     const long share, const long shares)
 {
