@@ -110,14 +110,14 @@ def _form(inputs: list[Node], nodes: list[Node], outputs: list[Node]) -> Hashabl
 
     def described(item: Any) -> Hashable:
         if isinstance(item, Node):
-            return Node, places[item]
+            return places[item]
         if isinstance(item, list | tuple):
             return tuple(map(described, item))
         if isinstance(item, torch.Tensor):
             layout = item.shape, item.stride(), item.storage_offset()
             return item.dtype, item.device, repr(layout)
         # As text, 1 is not 1.0, and 0.0 is not -0.0.
-        return type(item), repr(item)
+        return type(item).__qualname__, repr(item)
 
     steps = [(node.target, described([node.args, list(node.kwargs.items())])) for node in nodes]
     return tuple(steps), described(list(map(_meta.value, places))), described(outputs)
