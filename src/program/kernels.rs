@@ -59,10 +59,10 @@ impl Kernels {
             let build = || self.device.build(&text, &names, self.options.cache.as_ref());
             let module = progress::reporting(&self.options, names.len(), build)?;
             self.adopt(module, new.iter().map(|&n| identities[n].clone()).zip(names).collect());
-            // A whole source is found in the cache by itself.
-            if new.len() < identities.len() {
-                self.record(recorded);
-            }
+        }
+        // A source that is built whole is found in the cache by itself.
+        if new.len() < identities.len() && self.contents.iter().any(|own| !recorded.contains(own)) {
+            self.record(recorded);
         }
         Ok(identities.iter().map(|identity| self.by_identity[identity].clone()).collect())
     }

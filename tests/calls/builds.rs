@@ -94,3 +94,19 @@ fn a_class_may_have_no_positive_bound_on_its_tasks() {
     let text = "input x: f32[20, n, m]\noutput y = cumsum(x[:, 8:], axis=0)";
     check(text, &program(text, Target::Cpu), &[&[20, 256, 256]]);
 }
+
+#[test]
+fn a_class_that_only_lacks_kernels_of_another_is_found_in_the_cache() {
+    let text = "input x: f32[n]\ninput w: f32[300, 7]\noutput y = x + 1\noutput z = softmax(w)";
+    let folder = tempfile::tempdir().unwrap();
+    let cache = Cache::at(folder.path());
+    let options = common::options(Target::Cpu).cache(Some(cache.clone()));
+    let run = |sizes: &[usize]| {
+        let program = Program::new(&Graph::parse(text).unwrap(), common::device(), &options);
+        let program = program.unwrap();
+        sizes.iter().for_each(|&n| check(text, &program, &[&[n], &[300, 7]]));
+        (program.builds(), cache.usage().unwrap())
+    };
+    let first = run(&[100, 0]);
+    assert_eq!((first.0, run(&[0])), (1, first));
+}
