@@ -44,7 +44,9 @@ mod tensor;
 mod text;
 mod validity;
 
-pub use build::{Axes, Builder, Operand, PadMode, Subscript, Value, keepdims};
+pub use build::{
+    Axes, Builder, ConvOptions, Operand, PadMode, PoolOptions, Subscript, Value, keepdims,
+};
 pub use dim::Dim;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Location, Result};

@@ -15,6 +15,10 @@ pub const MAX_NAME_BYTES: usize = 1024;
 pub const MAX_DIM_PARTS: usize = 256;
 /// The most terms that multiplying a tensor's dimensions may make, as planning does.
 pub const MAX_COUNT_TERMS: usize = 4096;
+/// The greatest stride or dilation of a window.
+pub const MAX_WINDOW_STEP: i64 = 1 << 31;
+/// The most products and runs of zeros that a transposed convolution may be made of.
+pub const MAX_PHASES: usize = 4096;
 /// How deep an expression may nest. Each level takes stack.
 pub const MAX_NESTING: usize = 100;
 /// How many items the uses of named lists may come to, beyond one for each byte of the text.

@@ -69,6 +69,13 @@ pub enum View {
         axis: usize,
         shift: Dim,
     },
+    /// `axis` counts windows, and a new last axis runs within one. Element `j` of window `i` is
+    /// element `i * step + j * dilation` of the operand's axis.
+    Window {
+        axis: usize,
+        step: i64,
+        dilation: i64,
+    },
     /// Element `[i, j, ...]` is element `start + i * strides[0] + j * strides[1] + ...` of a flat
     /// input. No builder makes it: see [`strided`](crate::strided).
     Strided {
@@ -276,7 +283,9 @@ macro_rules! dims_in {
             | Op::Array(_)
             | Op::Arange
             | Op::Map(_)
-            | Op::View(View::Reshape | View::Broadcast | View::Transpose(_))
+            | Op::View(
+                View::Reshape | View::Broadcast | View::Transpose(_) | View::Window { .. },
+            )
             | Op::Concat(_)
             | Op::Gather(..)
             | Op::Reduce(_)
@@ -313,6 +322,7 @@ impl Op {
             Op::View(View::Slice { .. }) => "slice",
             Op::View(View::Pad { .. }) => "pad",
             Op::View(View::Roll { .. }) => "roll",
+            Op::View(View::Window { .. }) => "sliding_window_view",
             Op::View(View::Strided { .. }) => "as_strided",
             Op::Concat(_) => "concat",
             Op::Gather(Gather::Take, _) => "take",

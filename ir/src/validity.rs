@@ -29,6 +29,19 @@ pub(crate) fn problem(
     value: &dyn Fn(&Dim) -> Option<i64>,
 ) -> Option<String> {
     let shape = &node.shape;
+    // This goes first, as a window that does not fit also leaves a negative count.
+    if let (&Op::View(View::Window { axis, dilation, .. }), Some(from)) = (&node.op, from)
+        && let Some((window, length)) = value(&shape[from.len()]).zip(value(&from[axis]))
+    {
+        let span = window.saturating_sub(1).saturating_mul(dilation).saturating_add(1);
+        if span > length {
+            let from: Vec<_> =
+                from.iter().map(|dim| value(dim).map_or(dim.clone(), Dim::from)).collect();
+            return Some(format!(
+                "has a window that spans {span}, which does not fit axis {axis} of {from:?}"
+            ));
+        }
+    }
     let negative = |dim: &Dim| value(dim).is_some_and(|n| n < 0);
     if let Some(dim) = shape.iter().find(|dim| negative(dim)) {
         return Some(format!("has an axis of negative length, {dim}"));
@@ -92,6 +105,7 @@ pub(crate) fn problem(
             | View::Transpose(_)
             | View::Pad { .. }
             | View::Roll { .. }
+            | View::Window { .. }
             | View::Strided { .. },
         )
         | Op::Concat(_)

@@ -98,6 +98,9 @@ fn describe_view(view: &View) -> Option<String> {
         View::Slice { axis, start, step, .. } => format!("axis={axis}, start={start}, step={step}"),
         View::Pad { axis, before, fill, .. } => format!("axis={axis}, before={before}, {fill:?}"),
         View::Roll { axis, shift } => format!("axis={axis}, shift={shift}"),
+        View::Window { axis, step, dilation } => {
+            format!("axis={axis}, step={step}, dilation={dilation}")
+        }
         View::Strided { start, strides } => format!("start={start}, strides={strides:?}"),
     })
 }

@@ -96,7 +96,7 @@ pub(super) fn weigh(
             Step::Op(Op::Map(op)) => {
                 Weight { work: weight.work + op_cost(*op, value.dtype), ..weight }
             }
-            Step::Op(Op::View(View::Broadcast)) | Step::Op(Op::Gather(..)) => {
+            Step::Op(Op::View(View::Broadcast | View::Window { .. }) | Op::Gather(..)) => {
                 Weight { reduced: false, ..weight }
             }
             Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)

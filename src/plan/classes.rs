@@ -43,7 +43,12 @@ impl Classes {
             let shapes: BTreeSet<_> = nodes().map(|node| &node.shape).collect();
             let parameters = nodes().flat_map(|node| node.op.dims().cloned());
             let steps = nodes().filter_map(|node| {
-                let Op::View(View::Slice { step, .. }) = node.op else { return None };
+                let step = if let Op::View(View::Window { step, dilation, .. }) = node.op {
+                    step.max(dilation)
+                } else {
+                    let Op::View(View::Slice { step, .. }) = node.op else { return None };
+                    step
+                };
                 Some(Dim::product(Body::of(graph).nodes[node.args[0]].shape.iter().skip(1)) * step)
             });
             let sizes = graph.sizes().iter().map(|name| name.as_str().into());

@@ -144,7 +144,12 @@ fn role(
     let from = |arg: usize| &body.nodes[node.args[arg]].shape[..];
     let along = |axis: usize| batched(0) == Some(axis) || mentions(&node.shape[axis], size);
     match &node.op {
-        Op::View(View::Slice { axis, .. } | View::Pad { axis, .. } | View::Roll { axis, .. })
+        Op::View(
+            View::Slice { axis, .. }
+            | View::Pad { axis, .. }
+            | View::Roll { axis, .. }
+            | View::Window { axis, .. },
+        )
         | Op::Concat(axis)
             if along(*axis) =>
         {
@@ -198,6 +203,7 @@ fn role(
             | View::Slice { .. }
             | View::Pad { .. }
             | View::Roll { .. }
+            | View::Window { .. }
             | View::Strided { .. },
         )
         | Op::Concat(_)

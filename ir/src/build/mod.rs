@@ -3,6 +3,8 @@
 
 mod axes;
 mod bitcast;
+mod conv;
+mod conv_transpose;
 mod create;
 mod einsum;
 pub(crate) mod elementwise;
@@ -12,6 +14,7 @@ mod index;
 mod neural;
 mod operand;
 mod operators;
+mod pool;
 mod product;
 mod random;
 mod reduce;
@@ -21,6 +24,7 @@ mod shape;
 mod slice;
 mod symbolic;
 mod update;
+mod window;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -29,10 +33,12 @@ use cranelift_entity::EntityRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use axes::{Axes, keepdims};
+pub use conv::ConvOptions;
 pub use einsum::OperandForm;
 pub use index::Subscript;
 pub(crate) use operand::Kind;
 pub use operand::{Literal, Operand};
+pub use pool::PoolOptions;
 pub use shape::PadMode;
 
 use crate::float_mode::in_default_mode;

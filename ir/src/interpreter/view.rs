@@ -43,6 +43,14 @@ pub(super) fn rearrange(
                 Ok(element(x, &[(sizes.eval(start) + steps.sum::<i64>()) as usize]))
             })
         }
+        View::Window { axis, step, dilation } => {
+            let mut from = vec![0; shape.len() - 1];
+            tabulate(x.dtype(), shape, |at| {
+                from.copy_from_slice(&at[..at.len() - 1]);
+                from[*axis] = at[*axis] * *step as usize + at[at.len() - 1] * *dilation as usize;
+                Ok(element(x, &from))
+            })
+        }
         View::Roll { axis, shift } => {
             let shift = sizes.eval(shift);
             along(*axis, &|i, length| (i - shift % length).rem_euclid(length))

@@ -3,6 +3,7 @@
 use super::arguments::Arguments;
 use super::item::{Item, type_names};
 use super::precision::{Floats, evaluate};
+use super::windows;
 use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::float_mode::in_default_mode;
@@ -52,6 +53,11 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         let operands = a.builder.promote("einsum", a.rest("operands", Item::operand)?, false)?;
         Ok(a.builder.einsum(&subscripts, &operands))
     }),
+    ("sliding_window_view", windows::sliding_window_view),
+    ("conv", windows::conv),
+    ("conv_transpose", windows::conv_transpose),
+    ("max_pool", windows::max_pool),
+    ("avg_pool", windows::avg_pool),
     ("softmax", |a| Ok(a.floats()?.softmax(a.last_axis()?))),
     ("log_softmax", |a| Ok(a.floats()?.log_softmax(a.last_axis()?))),
     ("layer_norm", |a| {

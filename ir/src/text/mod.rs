@@ -9,5 +9,6 @@ mod lex;
 mod parse;
 mod precision;
 mod print;
+mod windows;
 
 pub use item::Item;

@@ -149,6 +149,12 @@ impl Printer<'_> {
                 format!("pad({list}, {widths:?}, \"{}\")", fill.name())
             }
             Op::View(View::Roll { axis, shift }) => format!("roll({list}, {shift}, axis={axis})"),
+            Op::View(View::Window { axis, step, dilation }) => {
+                let given =
+                    [("step", step), ("dilation", dilation)].into_iter().filter(|(_, n)| **n != 1);
+                let given: String = given.map(|(key, n)| format!(", {key}={n}")).collect();
+                format!("{name}({list}, {}, axis={axis}{given})", shape[shape.len() - 1])
+            }
             Op::View(View::Strided { start, strides }) => {
                 format!("{name}({list}, {start}, {shape:?}, {strides:?})")
             }

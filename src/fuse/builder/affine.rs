@@ -54,7 +54,7 @@ fn element(flow: &Flow, space: &Space, id: ValueId, at: &[Index], depth: usize) 
             operand(0, &at)?
         }
         Op::View(View::Slice { .. } | View::Transpose(_) | View::Strided { .. })
-        | Op::View(View::Pad { .. } | View::Roll { .. })
+        | Op::View(View::Pad { .. } | View::Roll { .. } | View::Window { .. })
         | Op::Input(_)
         | Op::Array(_)
         | Op::Map(_)

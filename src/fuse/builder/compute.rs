@@ -83,6 +83,10 @@ impl RegionBuilder {
                 .zip(self.positions[inst].iter())
                 .for_each(|(&axis, i)| at[axis] = i.clone()),
             View::Slice { axis, start, step, .. } => at[*axis] = at[*axis].clone() * *step + start,
+            View::Window { axis, step, dilation } => {
+                let within = at.pop().expect("a window has an axis of its own");
+                at[*axis] = at[*axis].clone() * *step + within * *dilation;
+            }
             View::Roll { axis, shift } => {
                 at[*axis] = space.rem(&(at[*axis].clone() - shift), &from[*axis])
             }

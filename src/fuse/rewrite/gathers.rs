@@ -60,6 +60,11 @@ pub(super) fn add_checks(flow: &mut Flow) {
             Step::Op(Op::View(View::Slice { axis, .. })) => {
                 used(value.args[0], own.map(|bits| bits | 1 << axis))
             }
+            // Windows may leave out elements between them, and after the last.
+            Step::Op(Op::View(View::Window { axis, .. })) => {
+                let within = 1 << (value.shape.len() - 1);
+                used(value.args[0], own.map(|bits| bits & !within | 1 << axis))
+            }
             // These use every element of their operands if all of their own are used. A strided view
             // may not, but its operand is an input.
             Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)

@@ -74,6 +74,10 @@ impl Rewriter<'_> {
             Op::View(View::Strided { strides: given, .. }) => {
                 *strides = given.iter().map(|stride| bounds.distance(stride)).collect()
             }
+            Op::View(View::Window { axis, step, dilation }) => {
+                strides.push(strides[*axis] * *dilation as f64);
+                strides[*axis] *= *step as f64;
+            }
             Op::View(View::Reshape) => *strides = self.reshaped(strides, from, &value.shape)?,
             Op::Gather(Gather::Take, axis) => {
                 drop(strides.splice(axis..=axis, vec![strides[*axis]; rank + 1 - from.len()]))

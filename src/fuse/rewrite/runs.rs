@@ -40,7 +40,7 @@ impl Rewriter<'_> {
                 let moved = axes.iter().enumerate().rposition(|(place, &axis)| place != axis);
                 operands.min(after(moved.map_or(0, |place| place + 1)))
             }
-            Op::View(View::Strided { .. }) => 1.0,
+            Op::View(View::Strided { .. } | View::Window { .. }) => 1.0,
         };
         // It is a whole number of axes, and the last one is a loop in any case.
         let mut runs = (0..value.shape.len()).map(after).filter(|&run| run > 1.0);
