@@ -12,6 +12,7 @@ Fusion never changes the answer: results equal those of the unfused interpreter 
 """
 
 from ._arrays import DeviceArray, DeviceInfo, devices, empty_cache, synchronize, to_device
+from ._convolution import avg_pool, conv, conv_transpose, max_pool
 from ._core import __version__
 from ._errors import (
     DeviceError,
@@ -63,6 +64,9 @@ __all__ = [
     "Stream",
     "UnsupportedError",
     "__version__",
+    "avg_pool",
+    "conv",
+    "conv_transpose",
     "devices",
     "empty_cache",
     "erf",
@@ -74,6 +78,7 @@ __all__ = [
     "load",
     "log_softmax",
     "logsumexp",
+    "max_pool",
     "parse",
     "random_bits",
     "random_normal",

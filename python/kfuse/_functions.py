@@ -20,7 +20,7 @@ Shape = int | tuple[int, ...]
 Axis = int | tuple[int, ...] | None
 
 
-def _compiled(function: F) -> F:
+def compiled(function: F) -> F:
     return cast(F, jit(function))
 
 
@@ -35,79 +35,79 @@ def _axes(x: Any, axis: Axis) -> Any:
     return tuple(range(array(x).ndim)) if axis is None else np.atleast_1d(axis).tolist()
 
 
-@_compiled
+@compiled
 def rsqrt(x: ArrayLike) -> Array:
     """`1 / sqrt(x)`."""
     return _of_floats("rsqrt", x)
 
 
-@_compiled
+@compiled
 def erf(x: ArrayLike) -> Array:
     """The error function."""
     return _of_floats("erf", x)
 
 
-@_compiled
+@compiled
 def erfc(x: ArrayLike) -> Array:
     """`1 - erf(x)`, accurate where that is small."""
     return _of_floats("erfc", x)
 
 
-@_compiled
+@compiled
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
     return _of_floats("sigmoid", x)
 
 
-@_compiled
+@compiled
 def relu(x: ArrayLike) -> Array:
     """`maximum(x, 0)`."""
     return np.maximum(array(x), 0)
 
 
-@_compiled
+@compiled
 def silu(x: ArrayLike) -> Array:
     """`x * sigmoid(x)`."""
     return _of_floats("silu", x)
 
 
-@_compiled
+@compiled
 def gelu(x: ArrayLike) -> Array:
     """The exact GELU, `x * (1 + erf(x / sqrt(2))) / 2`."""
     return _of_floats("gelu", x)
 
 
-@_compiled
+@compiled
 def softplus(x: ArrayLike) -> Array:
     """`log(1 + exp(x))`."""
     return _of_floats("softplus", x)
 
 
-@_compiled
+@compiled
 def fma(x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Array:
     """`x * y + z`, rounded once. The operators never fuse so."""
     return _of_floats("fma", x, y, z)
 
 
-@_compiled
+@compiled
 def logsumexp(x: ArrayLike, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """`log(sum(exp(x)))`, without overflow."""
     return _of_floats("logsumexp", x, axis=_axes(x, axis), keepdims=bool(keepdims))
 
 
-@_compiled
+@compiled
 def softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     """`exp(x) / sum(exp(x))` along the axes, without overflow."""
     return _of_floats("softmax", x, axis=_axes(x, axis))
 
 
-@_compiled
+@compiled
 def log_softmax(x: ArrayLike, axis: Axis = -1) -> Array:
     """The logarithm of `softmax`, without underflow."""
     return _of_floats("log_softmax", x, axis=_axes(x, axis))
 
 
-@_compiled
+@compiled
 def layer_norm(
     x: ArrayLike,
     weight: ArrayLike | None = None,
@@ -119,7 +119,7 @@ def layer_norm(
     return _of_floats("layer_norm", x, weight, bias, axis=_axes(x, axis), eps=float(eps))
 
 
-@_compiled
+@compiled
 def rms_norm(
     x: ArrayLike, weight: ArrayLike | None = None, axis: Axis = -1, eps: float = 1e-5
 ) -> Array:
@@ -131,7 +131,7 @@ def _random(name: str, seed: Any, counter: Any, shape: Any, dtype: DTypeLike) ->
     return op(name, array(seed), array(counter), lengths(shape), supported(dtype))
 
 
-@_compiled
+@compiled
 def random_bits(
     seed: ArrayLike, counter: ArrayLike, shape: Shape, dtype: DTypeLike = np.uint32
 ) -> Array:
@@ -142,7 +142,7 @@ def random_bits(
     return _random("random_bits", seed, counter, shape, dtype)
 
 
-@_compiled
+@compiled
 def random_uniform(
     seed: ArrayLike, counter: ArrayLike, shape: Shape, dtype: DTypeLike = np.float32
 ) -> Array:
@@ -150,7 +150,7 @@ def random_uniform(
     return _random("random_uniform", seed, counter, shape, dtype)
 
 
-@_compiled
+@compiled
 def random_normal(
     seed: ArrayLike, counter: ArrayLike, shape: Shape, dtype: DTypeLike = np.float32
 ) -> Array:

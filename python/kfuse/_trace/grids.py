@@ -29,11 +29,9 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Any:
     def read(value: Value) -> Value:
         view: Any = Tracer(value)
         for along, width in zip(axes, lengths(window_shape), strict=True):
-            count = view.shape[along] - width + 1
-            if count < 1:
+            if width > view.shape[along]:
                 raise ValueError("window shape cannot be larger than input array shape")
-            positions = op("arange", count)[:, None] + op("arange", width)
-            view = np.moveaxis(view.take(positions, along), along + 1, -1)
+            view = op("sliding_window_view", view, width, axis=along)
         return view.value
 
     return x.through(ViewOp("sliding_window_view", read, None))
