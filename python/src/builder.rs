@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyBool, PyEllipsis, PyFloat, PyInt, PySlice, PyString, PyTuple};
 
+use crate::constant::Constant;
 use crate::dim::{Dim, Length};
 use crate::error::raise;
 use crate::graph::Graph;
@@ -60,7 +61,10 @@ pub fn build(
     steps: Vec<Step>,
     outputs: Vec<(PyBackedStr, usize)>,
 ) -> PyResult<Graph> {
-    let (builder, mut values) = (Builder::new(), Vec::new());
+    // What follows from weights alone is worked out once, as for an ONNX model.
+    let has_weights = steps.iter().any(|Step(call, ..)| &*call.0 == "constant");
+    let builder = if has_weights { Builder::folding() } else { Builder::new() };
+    let mut values = Vec::new();
     for Input(name, dtype, shape) in inputs {
         values.push(builder.input(&name, dtype_named(&dtype)?, shape));
     }
@@ -108,11 +112,15 @@ struct Arguments<'g> {
 
 impl<'g> Arguments<'g> {
     /// The function `[]` takes an operand and subscripts, and `[]=` also the operand to put there.
+    /// `constant` takes a [`Constant`].
     fn apply(&self, Call(function, positional, named): &Call) -> PyResult<Value<'g>> {
         let result = match (&**function, &positional[..]) {
             ("[]", [x, subscripts @ ..]) => Ok(self.operand(x)?.at(self.subscripts(subscripts)?)),
             ("[]=", [x, subscripts @ .., part]) => {
                 Ok(self.operand(x)?.update(self.subscripts(subscripts)?, self.operand(part)?))
+            }
+            ("constant", [x]) => {
+                Ok(self.builder.shared_array(x.cast::<Constant>()?.get().0.clone()))
             }
             _ => {
                 let positional = positional.iter().map(|argument| self.item(argument));

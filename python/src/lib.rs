@@ -3,6 +3,7 @@
 
 mod array;
 mod builder;
+mod constant;
 mod device;
 mod dim;
 mod error;
@@ -22,6 +23,7 @@ mod _core {
     use crate::{
         array::overlaps,
         builder::{Operand, build, clip_slice, einsum_destinations, infer},
+        constant::Constant,
         device::{DeviceTensor, devices, empty_cache, synchronize, upload},
         dim::Dim,
         float_mode::in_default_mode,

@@ -22,11 +22,11 @@ KFUSE = {
     DeviceError Error FileError GraphError InputError OutOfMemoryError OutOfRangeError
     UnsupportedError
     erf erfc fma gelu layer_norm log_softmax logsumexp relu rms_norm rsqrt sigmoid silu softmax
-    softplus random_bits random_normal random_uniform
+    softplus random_bits random_normal random_uniform avg_pool conv conv_transpose max_pool
     """.split(),
     "",
 )
-TORCH = {"Report": "calls explain", "backend": "", "reports": ""}
+TORCH = {"Report": "calls constants explain", "backend": "", "reports": ""}
 
 
 def public(names):

@@ -7,25 +7,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch_support import INTERPRET, compiled, gradients
 from transformer import Block, trainer
 
-import kfuse.torch
-
-# Breadth goes through the interpreter, which needs no builds.
-INTERPRET = {"interpret": True}
-
-
-@pytest.fixture(autouse=True)
-def reports():
-    """Gives the reports of the graphs that this test has compiled."""
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    earlier = kfuse.torch.reports()
-    return lambda: [report for report in kfuse.torch.reports() if report not in earlier]
-
-
-def compiled(function, options=INTERPRET, **flags):
-    return torch.compile(function, backend="kfuse", options=options, fullgraph=True, **flags)
+pytestmark = pytest.mark.usefixtures("reports")
 
 
 def fallbacks(reports):
@@ -55,16 +40,6 @@ def test_a_transformer_block_trains_as_in_eager_mode(reports):
     assert "aten::bmm" in ran or not fallbacks(reports)
     for name in ("norm", "softmax", "gelu", "aten::exp ", "aten::erf", "aten::var", "aten::amax"):
         assert name not in ran + " "
-
-
-def gradients(function, inputs):
-    inputs = [x.detach().clone().requires_grad_(x.is_floating_point()) for x in inputs]
-    results = function(*inputs)
-    torch.manual_seed(1)
-    trained = [y for y in results if y.requires_grad]
-    seeds = [torch.randn(y.shape).to(y.dtype) for y in trained]
-    leaves = [x for x in inputs if x.requires_grad]
-    return results, torch.autograd.grad(trained, leaves, seeds, allow_unused=True)
 
 
 def assert_matches(function, inputs, **tolerance):
@@ -168,7 +143,8 @@ def test_what_is_unsupported_stays_with_pytorch_and_is_reported(reports):
     forward = reports()[0]
     assert {"tanh", "relu", "exp"} <= forward.fused
     assert "complex64" in forward.fallbacks["mul"] and "sort" in forward.fallbacks
-    assert "in PyTorch: convolution (1 nodes): kfuse has no aten.convolution" in str(forward)
+    assert "in PyTorch: sort (1 nodes): kfuse has no aten.sort" in str(forward)
+    assert "the option `whole`" in forward.fallbacks["convolution"]
 
 
 def test_dropout_draws_the_numbers_of_eager_mode():

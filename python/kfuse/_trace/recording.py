@@ -22,6 +22,7 @@ class Call(NamedTuple):
     """A function of the language, with an `Operand` in the place of each tensor that it takes.
 
     `[]` takes a tensor and subscripts, and `[]=` takes those and what to put there.
+    `constant` takes a `_core.Constant`.
     """
 
     function: str

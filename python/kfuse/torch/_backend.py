@@ -11,16 +11,16 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
-from .._errors import InputError, suggestion
-from .._executable import Settings
 from ._decompositions import decompositions
 from ._doubles import narrow_doubles
+from ._options import Options, read_options
+from ._refusals import refuse_break, refuse_fallbacks
 from ._region import Region
 from ._report import Report
 from ._stages import Stages
 from ._support import Role, classify
+from ._weights import weights
 
-_OPTIONS = frozenset(["device", "target", "interpret", "matmul"])
 _log = logging.getLogger("kfuse.torch")
 
 
@@ -29,28 +29,31 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles a graph of Dynamo's.
 
-    The `options` of `torch.compile` are `device`, `target` and `interpret`, as for `kfuse.jit`, and
-    `matmul`, which moves matrix products from PyTorch into kfuse.
+    The `options` of `torch.compile` are `device`, `target` and `interpret`, as for `kfuse.jit`;
+    `matmul`, which moves matrix products from PyTorch into kfuse; and `whole`, which moves
+    attention, convolution and pooling too, and makes an error of whatever would stay.
     """
-    chosen = dict(options or {})
-    for name in chosen.keys() - _OPTIONS:
-        raise InputError(f"kfuse has no option {name!r}{suggestion(name, _OPTIONS)}")
-    matmul = bool(chosen.pop("matmul", False))
-    compile_graph = functools.partial(_compile, Settings(**chosen), matmul)
+    chosen = read_options(options or {})
+    if chosen.whole:
+        refuse_break(module)
+    compile_graph = functools.partial(_compile, chosen)
     return aot_autograd(
         fw_compiler=functools.partial(compile_graph, "forward"),
         bw_compiler=functools.partial(compile_graph, "backward"),
         inference_compiler=functools.partial(compile_graph, "inference"),
-        decompositions=decompositions(),
+        decompositions=decompositions(chosen.whole),
         partition_fn=min_cut_rematerialization_partition,
     )(module, example_inputs)
 
 
 def _compile(
-    settings: Settings, matmul: bool, kind: str, module: GraphModule, _: Sequence[Any]
+    options: Options, kind: str, module: GraphModule, _: Sequence[Any]
 ) -> Callable[[list[Any]], Any]:
     narrow_doubles(module.graph)
-    roles, reasons = classify(module.graph, matmul)
+    roles, reasons = classify(module.graph, options)
+    if options.whole:
+        refuse_fallbacks(kind, reasons)
+    steady = weights(module.graph) if options.whole and kind == "inference" else set()
     stages = Stages(module.graph, roles)
     graph, regions = Graph(), []
     copies: dict[Node, Node] = {}
@@ -65,7 +68,7 @@ def _compile(
             for node in nodes:
                 copy(node)
             continue
-        region = Region(*stages.region(nodes), settings, forms)
+        region = Region(*stages.region(nodes), steady, options.settings, forms)
         regions.append(region)
         call = graph.call_function(region.entry(), tuple(copies[node] for node in region.inputs))
         for i, node in enumerate(region.outputs):

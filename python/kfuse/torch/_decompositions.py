@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch._decomp import get_decompositions
 
-from . import _group_norm
+from . import _encoder, _group_norm
 from ._rehearsal import rejection
 
 _NAMES = """
@@ -39,11 +39,18 @@ _CENTRED: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.native_group_norm.default: _group_norm.forward,
     torch.ops.aten.native_group_norm_backward.default: _group_norm.backward,
 }
+_WHOLE_NAMES = ["pixel_shuffle", "pixel_unshuffle", "channel_shuffle"]
+_WHOLE: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten._native_multi_head_attention.default: _encoder.attention,
+    torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder.layer,
+}
 
 
 @functools.cache
-def decompositions() -> dict[Any, Any]:
-    table = get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES])
+def decompositions(whole: bool) -> dict[Any, Any]:
+    names = _NAMES + _WHOLE_NAMES if whole else _NAMES
+    table = get_decompositions([getattr(torch.ops.aten, name) for name in names])
+    table.update(_WHOLE if whole else {})
     for operation, centred in _CENTRED.items():
         table[operation] = functools.partial(centred, table[operation])
     return {operation: _unless_rejected(operation, rule) for operation, rule in table.items()}

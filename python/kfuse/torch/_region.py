@@ -1,7 +1,7 @@
 """A part of a graph as a `jit` function, which is how its sizes come to be freed and compiled."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch.fx import Node
 
 from .._arguments import Arguments
-from .._dtypes import BFLOAT16
+from .._core import Constant
 from .._errors import OutOfRangeError
 from .._executable import Settings
 from .._faults import BadIndexError
@@ -19,6 +19,8 @@ from .._trace.tracer import Tracer, op
 from .._traced import Traced
 from . import _meta
 from ._lowerings import lower
+from ._tensors import to_numpy, to_torch
+from ._variants import Variant, Variants
 
 
 class Region:
@@ -29,6 +31,7 @@ class Region:
         inputs: list[Node],
         nodes: list[Node],
         outputs: list[Node],
+        weights: Container[Node],
         settings: Settings,
         earlier: "dict[Hashable, Region]",
     ) -> None:
@@ -41,20 +44,26 @@ class Region:
         twin = earlier.setdefault(_form(inputs, nodes, outputs), self)
         self._names = [node.name for node in twin.inputs]
         self._function: Function[Any] = (
-            Function(self._evaluate, settings) if twin is self else twin._function
+            self._with_constants({}, settings) if twin is self else twin._function
+        )
+        self._variants = Variants(
+            Variant(self._function, range(len(inputs))),
+            [i for i, node in enumerate(inputs) if node in weights],
+            lambda constants: twin._with_constants(constants, settings),
         )
         self._last: Any = None
-        self.calls = 0
+        self.calls = self.constants = 0
 
     def entry(self) -> Callable[..., list[Any]]:
         """What PyTorch's graph calls."""
 
         def kfuse_region(*arguments: Any) -> list[Any]:
-            call = Arguments((), dict(zip(self._names, map(_to_numpy, arguments), strict=True)))
-            traced, slots = self._last = self._function._find(call)
+            function, inputs = self._variants.find(arguments)
+            call = Arguments((), {self._names[i]: to_numpy(arguments[i]) for i in inputs})
+            traced, slots = self._last = function._find(call)
             tensors = self._allocate(traced, slots)
             places = [
-                None if x is None else _to_numpy(x).transpose(order)
+                None if x is None else to_numpy(x).transpose(order)
                 for x, order in zip(tensors, self._orders, strict=True)
             ]
             try:
@@ -62,8 +71,9 @@ class Region:
             except OutOfRangeError as error:
                 raise BadIndexError(*error.args) from None
             self.calls += 1
+            self.constants = len(arguments) - len(inputs)
             triples = zip(tensors, results, self._inverses, strict=True)
-            return [_to_torch(result, axes) if x is None else x for x, result, axes in triples]
+            return [to_torch(result, axes) if x is None else x for x, result, axes in triples]
 
         return kfuse_region
 
@@ -92,8 +102,21 @@ class Region:
         traced, slots = self._last
         return traced.executable.plan(traced.sizes(slots)).explanation if traced.executable else ""
 
-    def _evaluate(self, /, **arguments: Any) -> list[Any]:
-        values = _in_symbols({node: arguments[node.name] for node in self.inputs})
+    def _with_constants(
+        self, constants: Mapping[int, Constant], settings: Settings
+    ) -> Function[Any]:
+        def kfuse_region(**arguments: Any) -> list[Any]:
+            return self._evaluate(arguments, {self.inputs[i]: x for i, x in constants.items()})
+
+        return Function(kfuse_region, settings)
+
+    def _evaluate(
+        self, arguments: Mapping[str, Any], constants: Mapping[Node, Constant]
+    ) -> list[Any]:
+        values = _in_symbols({x: arguments[x.name] for x in self.inputs if x not in constants})
+        for node, constant in constants.items():
+            current().label = node.name
+            values[node] = op("constant", constant)
         for node in self._nodes:
             current().label = node.name
             values[node] = lower(node, values.__getitem__)
@@ -169,21 +192,3 @@ def _in_symbols(values: dict[Node, Any]) -> dict[Node, Any]:
         is_array = type(value) is Tracer
         result[node] = op("[]", value, *map(slice, spelled), ...) if is_array else spelled[0]
     return result
-
-
-def _to_numpy(argument: Any) -> Any:
-    if not isinstance(argument, torch.Tensor):
-        return argument
-    # `Tensor.numpy` would forbid resizing the tensor's storage for good.
-    tensor = argument.detach().resolve_neg()
-    if tensor.dtype is torch.bfloat16:
-        return np.from_dlpack(tensor.view(torch.int16)).view(BFLOAT16)
-    return np.from_dlpack(tensor)
-
-
-def _to_torch(result: Any, axes: list[int]) -> Any:
-    # Transposed by NumPy, since autograd forbids writes to a view that was made in here.
-    array = np.asarray(result).transpose(axes)
-    if array.dtype == BFLOAT16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)

@@ -27,9 +27,9 @@ class Report:
         self, kind: str, fused: Iterable[Node], left: Mapping[Node, str], regions: list[Region]
     ) -> None:
         self.kind = kind
-        self.fallbacks: dict[str, str] = {_origin(node): why for node, why in left.items()}
-        self.fused: set[str] = {_origin(node) for node in fused} - self.fallbacks.keys()
-        self._counts = Counter(map(_origin, left))
+        self.fallbacks: dict[str, str] = {origin(node): why for node, why in left.items()}
+        self.fused: set[str] = {origin(node) for node in fused} - self.fallbacks.keys()
+        self._counts = Counter(map(origin, left))
         self._regions = regions
         _alive[next(_numbers)] = self
 
@@ -37,6 +37,11 @@ class Report:
     def calls(self) -> int:
         """How many calls of kfuse's programs the graph has made."""
         return sum(region.calls for region in self._regions)
+
+    @property
+    def constants(self) -> int:
+        """How many parameters and buffers were constants of the programs in their last calls."""
+        return sum(region.constants for region in self._regions)
 
     def explain(self) -> str:
         """The kernels of each fused region that has run, as `kfuse explain` shows them."""
@@ -59,6 +64,6 @@ def reports() -> list[Report]:
     return list(_alive.values())
 
 
-def _origin(node: Node) -> str:
+def origin(node: Node) -> str:
     target = node.meta.get("original_aten", node.target)
     return str(getattr(target, "__name__", target)).split(".")[0]

@@ -12,7 +12,8 @@ from .._trace.tape import Tape
 from .._trace.tracer import Tracer
 from . import _meta
 from ._doubles import is_double
-from ._lowerings import FREE, LOWERINGS, PRODUCTS, key, lower
+from ._lowerings import FREE, LOWERINGS, PRODUCTS, WHOLE, key, lower
+from ._options import Options
 from ._rehearsal import rejection
 
 
@@ -23,7 +24,7 @@ class Role(enum.Enum):
     FREE = enum.auto()
 
 
-def classify(graph: Graph, matmul: bool) -> tuple[dict[Node, Role], dict[Node, str]]:
+def classify(graph: Graph, options: Options) -> tuple[dict[Node, Role], dict[Node, str]]:
     """Each node's role, and the reason for each operation that stays with PyTorch."""
     roles, reasons = {}, {}
     for node in graph.nodes:
@@ -34,7 +35,7 @@ def classify(graph: Graph, matmul: bool) -> tuple[dict[Node, Role], dict[Node, s
             roles[node] = roles[node.args[0]]
         elif _is_on_numbers(node, roles):
             pass
-        elif (reason := _obstacle(node, matmul)) is None:
+        elif (reason := _obstacle(node, options)) is None:
             roles[node] = Role.FREE if key(node) in FREE else Role.FUSED
         elif _tensors(_meta.value(node)) and not getattr(node.target, "is_view", False):
             reasons[node] = reason
@@ -63,11 +64,13 @@ def _tensors(value: Any) -> list[Any]:
     return [item for item in items if isinstance(item, torch.Tensor)]
 
 
-def _obstacle(node: Node, matmul: bool) -> str | None:
+def _obstacle(node: Node, options: Options) -> str | None:
     if key(node) not in LOWERINGS:
         return f"kfuse has no {node.target}"
-    if key(node) in PRODUCTS and not matmul:
+    if key(node) in PRODUCTS and not (options.matmul or options.whole):
         return "matrix products stay with PyTorch unless the option `matmul` is set"
+    if key(node) in WHOLE and not options.whole:
+        return "it stays with PyTorch unless the option `whole` is set"
     results = _tensors(_meta.value(node))
     operands = [_meta.value(operand) for operand in node.all_input_nodes]
     for tensor in results + _tensors(operands):

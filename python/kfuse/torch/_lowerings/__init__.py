@@ -4,17 +4,22 @@ A lowering takes the node, then the operation's arguments. One that does not cov
 and that node stays with PyTorch.
 """
 
-from . import layout, pointwise, reductions
-from .table import FREE, LOCAL, LOWERINGS, PRODUCTS, key, lower
+from . import attention, convolution, layout, pointwise, pooling, reductions, scatters
+from .table import FREE, LOCAL, LOWERINGS, PRODUCTS, WHOLE, key, lower
 
 __all__ = [
     "FREE",
     "LOCAL",
     "LOWERINGS",
     "PRODUCTS",
+    "WHOLE",
+    "attention",
+    "convolution",
     "key",
     "layout",
     "lower",
     "pointwise",
+    "pooling",
     "reductions",
+    "scatters",
 ]

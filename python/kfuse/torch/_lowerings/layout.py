@@ -52,6 +52,19 @@ def _slice(_: Node, x: Any, dim: int = 0, start: Any = None, end: Any = None, st
     return x[_at(x, dim, _span(start, end, step))]
 
 
+@lowers("as_strided", FREE)
+def _as_strided(node: Node, x: Any, *layout: Any) -> Any:
+    """Pooling in the channels-last layout gives other strides to axes of length 1."""
+
+    def walk(fake: Any) -> str:
+        steps = zip(fake.shape, fake.stride(), strict=True)
+        return str([fake.storage_offset(), *((n, str(n) != "1" and step) for n, step in steps)])
+
+    if walk(node.meta["val"]) != walk(node.all_input_nodes[0].meta["val"]):
+        raise NotImplementedError("kfuse takes `as_strided` only where it moves no element")
+    return x
+
+
 @lowers("split_with_sizes unsafe_split_with_sizes", FREE)
 def _split_with_sizes(_: Node, x: Any, sizes: Any, dim: int = 0) -> Any:
     cuts = itertools.pairwise(itertools.accumulate(sizes, initial=0))

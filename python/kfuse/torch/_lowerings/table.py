@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch.fx import Node, map_arg
 
-from ..._dtypes import DType, widened
+from ..._dtypes import FLOATS, DType, widened
 from ..._trace.tracer import Tracer, array
 from .. import _meta
 from .scalars import converted
@@ -18,7 +18,9 @@ LOWERINGS: dict[Any, Callable[..., Any]] = {}
 FREE: set[Any] = set()
 # Those whose result is no smaller than an operand, so that nothing is lost by putting them off.
 LOCAL: set[Any] = set()
+# Those that kfuse takes only under the option `matmul`, and only under `whole`.
 PRODUCTS: set[Any] = set()
+WHOLE: set[Any] = set()
 
 
 def key(node: Node) -> Any:
@@ -48,7 +50,8 @@ def lower(node: Node, value_of: Callable[[Node], Any]) -> Any:
     result = LOWERINGS[key(node)](node, *_plain(args), **kwargs)
     fake = _meta.value(node)
     if isinstance(fake, list | tuple):
-        return [array(x, _meta.DTYPES[f.dtype]) for x, f in zip(result, fake, strict=True)]
+        pairs = zip(result, fake, strict=True)
+        return [None if f is None else array(x, _meta.DTYPES[f.dtype]) for x, f in pairs]
     return array(result, result_dtype(node)) if isinstance(fake, torch.Tensor) else result
 
 
@@ -59,7 +62,9 @@ def _plain(args: Any) -> list[Any]:
 
 def result_dtype(node: Node) -> DType:
     fake = _meta.value(node)
-    return _meta.DTYPES[(fake[0] if isinstance(fake, list | tuple) else fake).dtype]
+    # A gradient that nothing needs is None.
+    results = fake if isinstance(fake, list | tuple) else [fake]
+    return _meta.DTYPES[next(x for x in results if x is not None).dtype]
 
 
 def computed(node: Node, operand: Any) -> Any:
@@ -70,3 +75,15 @@ def computed(node: Node, operand: Any) -> Any:
 def unrounded(node: Node, operand: Any) -> Any:
     """The same for a number that PyTorch does not round to 16 bits first."""
     return converted(operand, widened(result_dtype(node)))
+
+
+def same_floats(*operands: Any) -> None:
+    types = {x.dtype for x in operands}
+    if len(types) > 1 or not types <= set(FLOATS):
+        raise TypeError(f"expected one type of floats, not {', '.join(sorted(map(str, types)))}")
+
+
+def for_each_axis(option: Any, rank: int) -> list[Any]:
+    """One number may stand for a stride or a padding along every axis."""
+    numbers = list(option) if isinstance(option, list | tuple) else [option]
+    return numbers * rank if len(numbers) == 1 else numbers
