@@ -23,8 +23,9 @@ from typing import Any
 
 import numpy as np
 
-Feed = dict[str, Any]
-CACHES = [f"past.{layer}.{part}" for layer in range(6) for part in ("key", "value")]
+sys.path.append(str(Path(__file__).parents[1] / "python/examples"))
+
+from decoder import Feed, exported, random_feed  # noqa: E402
 
 
 def seconds(call: Callable[[], object]) -> float:
@@ -42,47 +43,6 @@ def cold(*command: Any) -> tuple[float, str]:
         if done.returncode:
             sys.exit(done.stderr)
         return time.perf_counter() - start, done.stdout
-
-
-def decoder_feed(new: int, past: int, batch: int = 1) -> Feed:
-    return {
-        "tokens": np.ones((batch, new), np.int64),
-        "mask": np.ones((batch, past + new), np.int64),
-        "positions": np.tile(np.arange(past, past + new), (batch, 1)),
-    } | {name: np.ones((batch, 12, past, 64), np.float32) for name in CACHES}
-
-
-def export_decoder(path: Path) -> None:
-    """One step of DistilGPT-2, which takes and gives its keys and values."""
-    import torch
-    import transformers
-
-    class Step(torch.nn.Module):
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
-
-        def forward(self, inputs: list[Any]) -> list[Any]:
-            tokens, mask, positions, *past = inputs
-            cache = transformers.DynamicCache()
-            for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-                cache.update(keys, values, layer)
-            logits = self.model(
-                tokens, attention_mask=mask, position_ids=positions, past_key_values=cache
-            ).logits
-            return [logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))]
-
-    example = decoder_feed(3, 5, batch=2)
-    axes = [{0: "batch", 1: "new"}, {0: "batch", 1: "total"}, {0: "batch", 1: "new"}]
-    torch.onnx.export(
-        Step().eval(),
-        (list(map(torch.from_numpy, example.values())),),
-        path,
-        input_names=list(example),
-        dynamic_shapes=(axes + [{0: "batch", 2: "past"}] * len(CACHES),),
-        external_data=False,
-        verbose=False,
-    )
 
 
 def calls_of(path: Any, feeds: list[Feed]) -> list[float]:
@@ -103,7 +63,7 @@ def minilm(_: Path) -> list[float]:
 
 def distilgpt2(folder: Path) -> list[float]:
     steps = [(1, 100), (8, 0), (1, 8), (1, 300), (40, 0)]
-    return calls_of(folder / "distilgpt2.onnx", [decoder_feed(*step) for step in steps])
+    return calls_of(exported(folder), [random_feed(*step) for step in steps])
 
 
 def smollm2(backend: str, _: Path) -> list[float]:
@@ -136,9 +96,7 @@ def main() -> None:
     folder, kfuse = options.folder, options.kfuse
     if options.model:
         return print(json.dumps(MODELS[options.model](folder)))
-    folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "distilgpt2.onnx").exists():
-        export_decoder(folder / "distilgpt2.onnx")
+    exported(folder)
     one, many = folder / "addition.kf", folder / "columns.kf"
     one.write_text("input x: f32[n]\noutput y = x + 1")
     steps = "x = x - sum(x, axis=0) * 0.5\n" * 40_000

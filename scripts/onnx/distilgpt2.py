@@ -5,64 +5,45 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 
-REPOSITORY = "distilbert/distilgpt2"
+sys.path.append(str(Path(__file__).parents[2] / "python/examples"))
+
+from decoder import OUTPUTS, REPOSITORY, Feed, exported, feed, step_module  # noqa: E402
+
 PROMPTS = ["The capital of France is a city that", "A compiler is a program"]
 NEW_TOKENS = 6
 
-Logits = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Step = Callable[[Feed], list[np.ndarray]]
 
 
-class NextToken(torch.nn.Module):
-    """The model with plain tensors in and out, and no cache."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = AutoModelForCausalLM.from_pretrained(REPOSITORY)
-
-    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
-        return self.model(input_ids, attention_mask=attention_mask, use_cache=False).logits
-
-    def logits(self, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        with torch.no_grad():
-            return self(torch.from_numpy(ids), torch.from_numpy(mask)).numpy()
+def in_pytorch(module: Any, inputs: Feed) -> list[np.ndarray]:
+    with torch.no_grad():
+        return [x.numpy() for x in module(list(map(torch.from_numpy, inputs.values())))]
 
 
-def export(model: NextToken, path: Path, torchscript: bool) -> None:
-    names = ["input_ids", "attention_mask"]
-    example = (torch.ones(2, 5, dtype=torch.int64), torch.ones(2, 5, dtype=torch.int64))
-    axes = {name: {0: "batch", 1: "tokens"} for name in names}
-    torch.onnx.export(
-        model,
-        example,
-        path,
-        input_names=names,
-        output_names=["logits"],
-        dynamo=not torchscript,
-        dynamic_axes=axes if torchscript else None,
-        dynamic_shapes=None if torchscript else axes,
-        verbose=False,
-    )
+def by_command(kfuse: str, model: Path, inputs: Feed) -> list[np.ndarray]:
+    given, results = model.with_name("in.npz"), model.with_name("out.npz")
+    np.savez(given, **inputs)
+    subprocess.run([kfuse, "run", model, "--input", given, "--output", results], check=True)
+    with np.load(results) as arrays:
+        return [arrays[name] for name in OUTPUTS]
 
 
-def command_logits(kfuse: str, model: Path, ids: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    inputs, outputs = model.with_name("in.npz"), model.with_name("out.npz")
-    np.savez(inputs, input_ids=ids, attention_mask=mask)
-    subprocess.run([kfuse, "run", model, "--input", inputs, "--output", outputs], check=True)
-    return np.load(outputs)["logits"]
-
-
-def generate(logits: Logits, ids: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def generate(step: Step, ids: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The greedy continuations, and the logits of the last step."""
+    new = ids
+    past: list[np.ndarray] = []
     for _ in range(NEW_TOKENS):
-        scores = logits(ids, mask)
-        ids = np.hstack([ids, scores[:, -1].argmax(axis=-1)[:, None]])
-        mask = np.hstack([mask, np.ones_like(mask[:, :1])])
+        scores, *past = step(feed(new, past, mask))
+        new = scores[:, -1].argmax(axis=-1)[:, None]
+        ids, mask = np.hstack([ids, new]), np.hstack([mask, np.ones_like(new)])
     return ids, scores
 
 
@@ -71,16 +52,14 @@ def main() -> None:
     parser.add_argument("kfuse", help="the binary")
     parser.add_argument("--torchscript", action="store_true", help="uses PyTorch's older exporter")
     args = parser.parse_args()
-    model = NextToken().eval()
     tokenizer = AutoTokenizer.from_pretrained(REPOSITORY, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     batch = tokenizer(PROMPTS, padding=True, return_tensors="np")
     start = batch["input_ids"].astype(np.int64), batch["attention_mask"].astype(np.int64)
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "distilgpt2.onnx")
-        export(model, path, args.torchscript)
-        ours, scores = generate(lambda *call: command_logits(args.kfuse, path, *call), *start)
-    theirs, expected = generate(model.logits, *start)
+        path = exported(Path(folder), args.torchscript)
+        ours, scores = generate(partial(by_command, args.kfuse, path), *start)
+    theirs, expected = generate(partial(in_pytorch, step_module()), *start)
     for row in ours:
         print(repr(tokenizer.decode(row, skip_special_tokens=True)))
     if not np.array_equal(ours, theirs):
