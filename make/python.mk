@@ -10,6 +10,10 @@ PYTHON_PROFILE = dev
 UV_INSTALL = $(PYTHON_ENV)/bin/uv pip install --quiet --system-certs --python $(PYTHON_ENV)
 SNAPSHOT_GIT = git --git-dir=$(PYTHON_SNAPSHOT) --work-tree=. -c user.name=test -c user.email=test@example.com
 
+# Where models are exported to.
+MODELS_DIR ?= $(BUILT)/tmp/models
+
+.PHONY: bench-pytorch race-models decoding python-with-models
 .PHONY: test-python bench-python lint-python-crate lint-python-package python-package python-wheel
 
 # Without bytecode, each process would compile PyTorch's and Dask's source again.
@@ -27,6 +31,22 @@ bench-python:
 	$(PYTHON_ENV)/bin/python python/benches/calls.py $(BUILT)/release/kfuse
 	$(PYTHON_ENV)/bin/python python/benches/tracing.py
 	$(PYTHON_ENV)/bin/python python/benches/training.py
+
+# Times ResNet-18 and SmolLM2 in eager mode, under Inductor and whole in kfuse. It downloads both.
+bench-pytorch: python-with-models
+	$(PYTHON_ENV)/bin/python python/benches/inference.py $(ARGS)
+
+# Times six ONNX models beside ONNX Runtime. It downloads them. Narrow it with ARGS="resnet18".
+race-models: python-with-models
+	$(PYTHON_ENV)/bin/python benches/peers/models.py $(MODELS_DIR) $(ARGS)
+
+# Counts the logits of DistilGPT-2 that differ between decoding token by token and one whole pass.
+decoding: python-with-models
+	$(PYTHON_ENV)/bin/python python/examples/decoding.py $(MODELS_DIR) $(ARGS)
+
+python-with-models:
+	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
+	echo triton | $(UV_INSTALL) onnxruntime onnxscript timm transformers --excludes /dev/stdin
 
 lint: lint-python-crate
 
