@@ -43,18 +43,21 @@ KF_INLINE {{ T }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
-{# The same folding for a tile of `height` rows of `pitch` vectors, where `each` blocks are a chain.
+{# The same folding for a tile of `height` rows of `pitch` elements, where `each` blocks are a chain.
    The last block leaves the whole sum in the tile. #}
-{% component end_chain(name, lanes, T, S, identity, height, pitch, each, ...rest) %}
-KF_INLINE void {{ name }}({{ S }} *tile, {{ S }} *stack, int rows, int columns, long block, long blocks) {
+{% component end_chain(name, lanes, T, S, space, identity, each, ...rest) %}
+KF_INLINE void {{ name }}(
+    {{ space }} {{ S }} *tile, {{ space }} {{ S }} *stack, long height, long pitch, int rows, long columns, long block, long blocks)
+{
     const bool last = block + 1 == blocks;
     if (!last && (block + 1) % {{ each }} != 0) return;
     const ulong chain = block / {{ each }}, taken = last ? chain : chain & ~(chain + 1);
     for (int row = 0; row < rows; row++) {
-        for (int column = 0; column * {{ lanes }} < columns; column++) {
-            {{ T }} *total = ({{ T }} *)tile + row * {{ pitch }} + column;
-            {{ T }} *earlier = ({{ T }} *)stack + row * {{ pitch }} + column, sum = *total;
-            for (ulong left = taken; left != 0; left >>= 1, earlier += {{ height * pitch }})
+        for (long column = 0; column < columns; column += {{ lanes }}) {
+            {{ space }} {{ T }} *total = ({{ space }} {{ T }} *)(tile + row * pitch + column);
+            {{ space }} {{ T }} *earlier = ({{ space }} {{ T }} *)(stack + row * pitch + column);
+            {{ T }} sum = *total;
+            for (ulong left = taken; left != 0; left >>= 1, earlier += height * pitch / {{ lanes }})
                 if (left & 1) sum = *earlier + sum;
             if (!last) *earlier = sum;
             *total = last ? sum : {{ identity }};
@@ -66,18 +69,26 @@ KF_INLINE void {{ name }}({{ S }} *tile, {{ S }} *stack, int rows, int columns, 
 {# One block of the shared axis, for one tile. Registers hold `rows` by `vectors` vectors of it.
    Spare rows repeat the last real one.
    `start` is volatile, or LLVM works each row's address out afresh in the innermost loop. #}
-{% component multiply(name, lanes, T, S, left, right, read, step, identity, rows, vectors, pitch, ...rest) %}
+{% component multiply(name, lanes, T, S, space, left, right, read, step, identity, rows, vectors, ahead, hints, ...rest) %}
 KF_INLINE {{ T }} {{ name }}_step({{ T }} a, {{ T }} b, {{ T }} c) { return {{ step }}; }
 
 KF_INLINE void {{ name }}(
-    {{ S }} *tile, long rows, long columns, long depth, bool first,
+    {{ space }} {{ S }} *tile, long pitch, long rows, long columns, long depth, bool first,
     {{ left }} const {{ S }} *left, long row_stride, long left_step,
     {{ right }} const {{ S }} *right, long panel_stride, long right_step)
 {
     {{ left }} const {{ S }} *volatile start;
+{%- if ahead == "panel" %}
+    const long groups = (rows + {{ rows - 1 }}) / {{ rows }};
+    const long pace = min(({{ vectors * lanes }} + groups - 1) / groups, {{ hints * lanes }}L);
+{%- endif %}
     for (long column = 0; column < columns; column += {{ vectors * lanes }}, right += panel_stride) {
+{%- if ahead == "panel" %}
+        long next = column + {{ vectors * lanes }} < columns ? panel_stride : depth * right_step - column / {{ vectors * lanes }} * panel_stride;
+{%- endif %}
         for (long row = 0; row < rows; row += {{ rows }}) {
-            {{ T }} *totals = ({{ T }} *)(tile + row * {{ pitch }} + column);
+            {{ space }} {{ T }} *totals = ({{ space }} {{ T }} *)(tile + row * pitch + column);
+            const long down = pitch / {{ lanes }};
 {%- for r in range(end=rows) %}
             start = left + min(row + {{ r }}, rows - 1) * row_stride;
             {{ left }} const {{ S }} *a{{ r }} = start;
@@ -85,7 +96,7 @@ KF_INLINE void {{ name }}(
 {%- endfor %}
             if (!first) {
 {%- for r in range(end=rows) %}
-               {% for v in range(end=vectors) %} c{{ r }}_{{ v }} = totals[{{ r * pitch // lanes + v }}];{% endfor %}
+               {% for v in range(end=vectors) %} c{{ r }}_{{ v }} = totals[{{ r }} * down + {{ v }}];{% endfor %}
 {%- endfor %}
             }
             #pragma unroll 2
@@ -93,8 +104,11 @@ KF_INLINE void {{ name }}(
 {%- for v in range(end=vectors) %}
                 const {{ T }} b{{ v }} = {{ read }}(right + k * right_step + {{ v * lanes }});
 {%- endfor %}
-{%- if right == "global" %}
-                if (right_step > panel_stride) KF_PREFETCH(right, k * right_step + 4 * panel_stride);
+{%- for v in range(end=hints) %}
+                KF_PREFETCH(right, {% if ahead == "panel" %}next{% else %}k * right_step + 4 * panel_stride{% endif %} + {{ v * lanes }});
+{%- endfor %}
+{%- if ahead == "panel" %}
+                next += pace;
 {%- endif %}
 {%- for r in range(end=rows) %}
                 const {{ T }} x{{ r }} = ({{ T }})(a{{ r }}[k * left_step]);
@@ -104,7 +118,7 @@ KF_INLINE void {{ name }}(
 {%- endfor %}
             }
 {%- for r in range(end=rows) %}
-           {% for v in range(end=vectors) %} totals[{{ r * pitch // lanes + v }}] = c{{ r }}_{{ v }};{% endfor %}
+           {% for v in range(end=vectors) %} totals[{{ r }} * down + {{ v }}] = c{{ r }}_{{ v }};{% endfor %}
 {%- endfor %}
         }
     }

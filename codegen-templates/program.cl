@@ -113,7 +113,7 @@ kernel void {{ name }}(
 {% endcomponent %}
 
 {# Any number of work-items gives the same result. Each takes one contiguous share of the points. #}
-{% component share(points, grain, large, code, ...rest) %}
+{% component share(points, grain, large, arrays, code, ...rest) %}
 const long points = {{ points }};
 {%- if grain > 1 %}
 const long grains = (points + {{ grain - 1 }}) / {{ grain }};
@@ -126,6 +126,9 @@ if (first >= last) return;
 {%- if large %}
 const bool large = {{ large }} >= 0;
 {%- endif %}
+{%- for array in arrays %}
+global {{ array[1] }} *const {{ array[0] }} = (global {{ array[1] }} *)(scratch + {{ array[2] }});
+{%- endfor %}
 
 {{ code }}
 {% endcomponent %}

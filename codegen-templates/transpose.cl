@@ -25,8 +25,7 @@ KF_INLINE void {{ name }}_shuffle({{ V }} *x) {
 long{{ lanes }} starts, long{{ lanes }} later, long length) {
     const long *start = (const long *)&starts, *ahead = (const long *)&later;
 {%- else -%}
-long stride, long length) {
-    const long ahead = stride == length ? {{ lanes }} : {{ 2 * lanes }};
+long stride, long ahead, long length) {
 {%- endif %}
 {%- endcomponent %}
 
@@ -39,7 +38,7 @@ long stride, long length) {
 #pragma unroll
         for (int line = 0; line < {{ lines }}; line++) {
             const ulong row = (ulong)(step / {{ side }} * {{ lines }} + line) % {{ lanes }};
-            KF_PREFETCH({{ pointer }}, {% if anywhere %}ahead[row]{% else %}(ahead + row) * stride{% endif %} + step);
+            KF_PREFETCH({{ pointer }}, {% if anywhere %}ahead[row]{% else %}ahead + row * stride{% endif %} + step);
         }
 {%- endcomponent %}
 
@@ -99,7 +98,7 @@ KF_INLINE void {{ name }}(const {{ E }} *array, {{ space }} {{ E }} *to, {{ <ope
 
 {# The same for rows of `side` elements that lie end to end. #}
 {% component interleave(name, space, lanes, side, vectors, E, mover, ...rest) %}
-KF_INLINE void {{ name }}(const {{ E }} *array, {{ space }} {{ E }} *to, long stride, long length) {
+KF_INLINE void {{ name }}(const {{ E }} *array, {{ space }} {{ E }} *to, long stride, long ahead, long length) {
     {{ E }}{{ lanes }} columns[{{ side }}], a = 0, b;
     #pragma unroll
     for (int column = 0; column < {{ side }}; column++) columns[column] = ((const {{ E }}{{ lanes }} *)array)[column];

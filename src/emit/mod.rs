@@ -88,6 +88,8 @@ impl Printer<'_> {
                 &names[variable]
             ));
         }
+        parameters
+            .extend(kernel.scratch.as_ref().map(|_| "global uchar *restrict scratch".to_owned()));
         parameters.extend(kernel.checks.then(|| "global long *fault".to_owned()));
         let wide = if kernel.index == DType::I64 { "" } else { "_wide" };
         parameters.extend(self.sizes.iter().map(|(_, name)| format!("const long {name}{wide}")));
@@ -107,6 +109,18 @@ impl Printer<'_> {
         }
     }
 
+    /// The name, the type of elements and the place of each.
+    fn arrays_in_scratch(&mut self) -> Vec<(String, &'static str, String)> {
+        let kernel = self.kernel;
+        let arrays = kernel.variables.iter().filter_map(|(variable, declaration)| {
+            let Declaration::Scratch { dtype, offset } = declaration else { return None };
+            let (bytes, offset) = (self.dim(kernel.scratch.as_ref()?), self.dim(offset));
+            let place = format!("share * ({bytes}) + ({offset})");
+            Some((self.names[variable].to_owned(), held(*dtype), place))
+        });
+        arrays.collect()
+    }
+
     /// The kernel's statements, after those that find the work-item's work.
     fn body(&mut self) -> Result<String> {
         let kernel = self.kernel;
@@ -118,6 +132,7 @@ impl Printer<'_> {
                     "large",
                     &streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default(),
                 );
+                context.insert("arrays", &self.arrays_in_scratch());
                 context.insert("points", &self.dim(points));
                 context.insert("grain", grain);
                 templates::render("share", &context)

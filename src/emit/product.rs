@@ -7,7 +7,7 @@ use super::accumulator::with_depth;
 use super::helpers::Helpers;
 use super::statement::bare;
 use super::types::held;
-use crate::kernel::{Block, FoldChains, GroupMultiply, Multiply, Type};
+use crate::kernel::{Ahead, Block, FoldChains, GroupMultiply, Multiply, Type};
 use crate::machine::Registers;
 
 impl Helpers {
@@ -41,14 +41,24 @@ impl Printer<'_> {
     }
 
     pub(super) fn multiply(&mut self, multiply: &Multiply) -> String {
-        let Multiply { tile, pitch, registers: Registers { rows, vectors, lanes }, .. } = *multiply;
-        let of = Type { dtype: self.kernel.variables[tile].storage().0, lanes };
+        let Multiply { tile, ahead, registers: Registers { rows, vectors, lanes }, .. } = *multiply;
+        let (dtype, space) = self.kernel.variables[tile].storage();
+        let of = Type { dtype, lanes };
         let [left, right] = multiply
             .operands
             .each_ref()
             .map(|block| self.kernel.variables[block.array].storage().1);
-        let name = format!("multiply_{}_{}_{}_{rows}_{pitch}", of.tag(), left.name(), right.name());
+        let (ahead, hints) = match ahead {
+            Ahead::Nothing => ("", 0),
+            Ahead::Panel(hints) => ("panel", hints),
+            Ahead::Row => ("row", vectors),
+        };
+        let spaces = [space, left, right].map(|space| space.name()).join("_");
+        let name = format!("multiply_{}_{spaces}_{rows}x{vectors}_{ahead}{hints}", of.tag());
         let name = self.helpers.define("multiply", name, of, |helpers, context| {
+            context.insert("space", space.name());
+            context.insert("ahead", ahead);
+            context.insert("hints", &hints);
             context.insert("step", &helpers.chain_step(of));
             context.insert("read", &helpers.mover("read", of, right, held(of.dtype), false));
             context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
@@ -56,12 +66,12 @@ impl Printer<'_> {
             context.insert("right", right.name());
             context.insert("rows", &rows);
             context.insert("vectors", &vectors);
-            context.insert("pitch", &pitch);
         });
         let Multiply { rows, columns, depth, block, operands, .. } = multiply;
         let lengths = [rows, columns, depth, block].map(|index| self.index(index)).join(", ");
         let [a, b] = operands.each_ref().map(|block| self.operand(block).join(", "));
-        format!("{name}(\n    {}, {lengths} == 0,\n    {a},\n    {b});", &self.names[tile])
+        let (pitch, tile) = (self.dim(&multiply.pitch), &self.names[tile]);
+        format!("{name}(\n    {tile}, {pitch}, {lengths} == 0,\n    {a},\n    {b});")
     }
 
     pub(super) fn group_multiply(&mut self, multiply: &GroupMultiply) -> String {
@@ -84,18 +94,19 @@ impl Printer<'_> {
     }
 
     pub(super) fn fold_chains(&mut self, fold: &FoldChains) -> String {
-        let FoldChains { tile, stack, of, shape: [height, pitch], blocks_each, .. } = *fold;
-        let name = format!("end_chain_{}_{height}_{pitch}_{blocks_each}", of.tag());
+        let FoldChains { tile, stack, of, blocks_each, .. } = *fold;
+        let space = self.kernel.variables[tile].storage().1.name();
+        let name = format!("end_chain_{}_{space}_{blocks_each}", of.tag());
         let name = self.helpers.define("end_chain", name, of, |_, context| {
             context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
-            context.insert("height", &height);
-            context.insert("pitch", &(pitch / of.lanes));
+            context.insert("space", space);
             context.insert("each", &blocks_each);
         });
         let indices =
             [&fold.rows, &fold.columns, &fold.block].map(|index| self.index(index)).join(", ");
+        let shape = fold.shape.each_ref().map(|length| self.dim(length)).join(", ");
         format!(
-            "{name}({}, {}, {indices}, {});",
+            "{name}({}, {}, {shape}, {indices}, {});",
             &self.names[tile],
             &self.names[stack],
             self.dim(&fold.blocks)

@@ -97,13 +97,14 @@ impl Printer<'_> {
             context.insert("lines", &(lanes * side * of.dtype.bytes()).div_ceil(64));
         });
         let place = match &rows.rows {
-            Rows::Even { first, stride } if let Some(writer) = rows.writer => {
+            Rows::Even { first, stride, ahead } if let Some(writer) = rows.writer => {
                 let count = self.dim(&(stride.clone() * lanes));
                 let place = self.place(writer, rows.buffer, first, &count);
-                format!("{place}, {}", self.dim(stride))
+                format!("{place}, {}, {}", self.dim(stride), self.dim(ahead))
             }
-            Rows::Even { first, stride } => {
-                format!("&{}, {}", self.element(rows.buffer, first), self.dim(stride))
+            Rows::Even { first, stride, ahead } => {
+                let first = self.element(rows.buffer, first);
+                format!("&{first}, {}, {}", self.dim(stride), self.dim(ahead))
             }
             Rows::Anywhere { starts, ahead } => {
                 format!(

@@ -59,6 +59,7 @@ impl Printer<'_> {
                     Declaration::Accumulator(..)
                     | Declaration::Buffer(_)
                     | Declaration::Array { .. }
+                    | Declaration::Scratch { .. }
                     | Declaration::Writer(_)
                     | Declaration::Value(_) => format!("{kind} {name};\n{begin}"),
                 }

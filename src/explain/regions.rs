@@ -59,7 +59,8 @@ impl Subject<'_> {
         {
             let columns = self.plan.sizes.eval(&product.shape[product.shape.len() - 1]);
             tensor.name.insert_str(0, "packed ");
-            tensor.shape = vec![tensor.shape[1], columns as usize];
+            tensor.shape.remove(tensor.shape.len() - 3);
+            tensor.shape.splice(tensor.shape.len() - 1.., [columns as usize]);
         }
         tensor
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use kfuse_ir::graph::{Body, NodeId};
-use kfuse_ir::op::{Op, Reducer};
+use kfuse_ir::op::{Op, Reducer, View};
 use kfuse_ir::{DType, Dim};
 use rustc_hash::FxHashSet;
 
@@ -44,7 +44,7 @@ pub(crate) enum Step {
         axis: usize,
     },
     /// A matrix product, where `axis` is the last of the first operand. A second operand that is
-    /// `packed` holds panels of columns: its axes are the panel, the shared one and the column.
+    /// `packed` holds panels of columns: its last axes are the panel, the shared one and the column.
     Product {
         axis: usize,
         packed: bool,
@@ -71,6 +71,8 @@ pub(crate) struct Flow {
     /// Values that are stored by a kernel of their own, as what they come from lies where their
     /// users cannot read it well.
     pub laid_out: FxHashSet<ValueId>,
+    /// Those of them that are copies for a matrix product to read. Their loops suit no other product.
+    pub copies: FxHashSet<ValueId>,
     /// Reductions whose kept axes were put in memory's order. Only a region that stores one of them
     /// may compute another, as its loops are in that order too.
     pub reordered: FxHashSet<ValueId>,
@@ -167,6 +169,23 @@ impl Flow {
             unreachable!("only gathers report indices")
         };
         &self[self[gather].args[0]].shape[axis]
+    }
+
+    /// Whether a value is one number, broadcast.
+    pub fn is_uniform(&self, id: ValueId) -> bool {
+        self[id].step == Step::Op(Op::View(View::Broadcast))
+            && self[self[id].args[0]].shape.is_empty()
+    }
+
+    /// What a concatenation pads, if all its other parts follow from their positions.
+    pub fn padded(&self, id: ValueId) -> Option<ValueId> {
+        let is_padding = |part: ValueId| {
+            let is_broadcast = self[part].step == Step::Op(Op::View(View::Broadcast));
+            self[if is_broadcast { self[part].args[0] } else { part }].is_generated()
+        };
+        let mut parts = self[id].args.iter().copied().filter(|&part| !is_padding(part));
+        let is_concat = matches!(self[id].step, Step::Op(Op::Concat(_)));
+        parts.next().filter(|_| is_concat && parts.next().is_none())
     }
 
     /// The values that some kernel must store.

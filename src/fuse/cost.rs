@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::op::{BLOCK, Op, View};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Reason;
 use super::builder::RegionBuilder;
@@ -52,7 +52,13 @@ pub(super) fn weigh(
     machine: &Machine,
 ) -> SecondaryMap<ValueId, Weight> {
     let mut users = SecondaryMap::<ValueId, f64>::new();
-    flow.values.values().flat_map(|value| &value.args).for_each(|&arg| users[arg] += 1.0);
+    let required: FxHashSet<ValueId> = flow.required().collect();
+    for (id, value) in flow.values.iter().rev() {
+        // Rewriting leaves some values unused.
+        if users[id] > 0.0 || required.contains(&id) {
+            value.args.iter().for_each(|&arg| users[arg] += 1.0);
+        }
+    }
     let mut folded = SecondaryMap::<ValueId, bool>::new();
     let folds = flow.values.values().filter(|value| !value.folded_axes().is_empty());
     folds.flat_map(|value| &value.args).for_each(|&arg| folded[arg] = true);
@@ -71,7 +77,7 @@ pub(super) fn weigh(
         for &arg in &value.args {
             let ratio = product_depth.unwrap_or(elements[arg] / elements[id]);
             let behind = weights[arg];
-            let share = if folds { ratio } else { ratio.min(1.0) } / users[arg];
+            let share = if folds { ratio } else { ratio.min(1.0) } / users[arg].max(1.0);
             let work = if behind.reduced { behind.work } else { behind.work.min(DEEPEST) };
             weight.work += work * share + if folds { 2.0 * ratio } else { 0.0 };
             weight.bytes +=
@@ -84,6 +90,7 @@ pub(super) fn weigh(
                 None => behind.product && !folded[arg] && ratio == 1.0,
             };
         }
+        weight.product &= !flow.copies.contains(&id);
         let loaded = Weight {
             work: 1.0,
             bytes: value.dtype.bytes() as f64,

@@ -115,7 +115,7 @@ impl Planner<'_> {
         };
         match weight.product {
             _ if value.is_view() && !stored => false,
-            true => !(builder.is_flat() && everywhere()),
+            true => builder.copies || !(builder.is_flat() && everywhere()),
             false if !value.folded_axes().is_empty() => builder.product,
             false => builder.product && (stored || weight.reduced) && !everywhere(),
         }
@@ -148,9 +148,14 @@ impl Planner<'_> {
         }
         let (elements, own_bytes) =
             (self.bounds.elements(value.shape.iter()), value.dtype.bytes() as f64);
-        // A view costs nothing itself, so the choice is left to its operand.
+        // A view costs nothing itself, so the choice is left to its operand. Nor does padding next to a
+        // product, which would otherwise be copied or computed at the edges too.
+        let inside = std::iter::successors(self.flow.padded(id), |&id| self.flow.padded(id));
+        let pads_product = inside.take(MOST_COPIES).last().map(|inner| self.weights[inner].product);
         let placements = builders
-            .filter(|_| !value.is_view())
+            .filter(|builder| {
+                !value.is_view() && pads_product.is_none_or(|is| !is && !builder.product)
+            })
             .flat_map(|builder| builder.pending[&id].iter().map(move |&inst| (builder, inst)));
         let (mut evaluations, mut penalty, mut blame) = (0.0, 0.0, None);
         for placement in placements.map(|(builder, inst)| self.place(id, builder, inst)) {

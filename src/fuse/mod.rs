@@ -2,6 +2,7 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod band;
 mod builder;
 mod cost;
 mod cut;
@@ -74,7 +75,10 @@ pub(crate) fn fuse(
         flow.verify().map_err(blame("flow"))?;
     }
     let (regions, cuts) = planner::plan(&flow, bounds, machine)?;
-    let fusion = Fusion { flow, regions, cuts };
+    let mut fusion = Fusion { flow, regions, cuts };
+    if machine.fuse && machine.holds_whole_rows() {
+        fusion.join_through_rows(machine);
+    }
     fusion.verify(machine).map_err(blame("regions"))?;
     Ok(fusion)
 }

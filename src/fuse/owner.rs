@@ -70,6 +70,7 @@ impl Planner<'_> {
         let (builder, weight) = (&mut self.regions[owner], self.weights[id]);
         builder.buffers += 1;
         builder.product |= weight.product;
+        builder.copies |= self.flow.copies.contains(&id);
         builder.reordered |= self.flow.reordered.contains(&id);
         builder.sources |= weight.sources;
         builder.rows = builder.rows.or(weight.rows);
@@ -141,6 +142,7 @@ impl Planner<'_> {
                 builder.space().count() + self.flow[id].shape.len() < Space::CROWDED / 2;
             !users.contains(&region)
                 && builder.product == weight.product
+                && builder.copies == self.flow.copies.contains(&id)
                 && builder.reordered == self.flow.reordered.contains(&id)
                 && roomy
                 && loops_fit

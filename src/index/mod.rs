@@ -2,6 +2,7 @@
 //! toward the loads. Knows nothing about graphs or OpenCL.
 
 mod bounds;
+mod reshape;
 mod simplify;
 mod space;
 mod text;
@@ -12,6 +13,7 @@ use std::rc::Rc;
 use kfuse_ir::Dim;
 
 pub(crate) use bounds::{Bounds, SizeClass};
+pub(crate) use reshape::reshaped_groups;
 pub(crate) use space::{Space, Var, VarSet};
 
 /// A sum of atoms with coefficients, sorted so that equal expressions compare equal.

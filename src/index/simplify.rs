@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use kfuse_ir::Dim;
 
-use super::{Atom, Index, Space, Var};
+use super::{Atom, Index, Space, Var, VarSet};
 
 impl Space {
     /// A bound on an index from above, or else from below, where one is known.
@@ -184,13 +184,18 @@ impl Space {
 
     /// Puts `value` for `var`, and simplifies afresh what held `var`.
     pub fn substitute(&self, index: &Index, var: Var, value: &Index) -> Index {
-        if !index.vars().contains(var) {
+        self.replace(index, var.into(), &|_| value.clone())
+    }
+
+    /// The same for several variables at once, which may be those of another space.
+    pub fn replace(&self, index: &Index, vars: VarSet, value: &impl Fn(Var) -> Index) -> Index {
+        if (index.vars() & vars).is_empty() {
             return index.clone();
         }
-        let inner = |x: &Index| self.substitute(x, var, value);
+        let inner = |x: &Index| self.replace(x, vars, value);
         let terms = index.terms.iter().map(|(atom, scale)| {
             let atom = match atom {
-                Atom::Var(other) if *other == var => value.clone(),
+                Atom::Var(var) if vars.contains(*var) => value(*var),
                 Atom::Var(other) => (*other).into(),
                 Atom::Div(x, by) => self.div(&inner(x), by),
                 Atom::Mod(x, by) => self.rem(&inner(x), by),

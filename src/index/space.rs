@@ -106,6 +106,10 @@ impl Space {
         self.ranges.len()
     }
 
+    pub fn vars(&self) -> impl Iterator<Item = Var> + use<> {
+        self.ranges.keys()
+    }
+
     pub fn extent(&self, var: Var) -> &Dim {
         &self.ranges[var].1
     }

@@ -25,7 +25,7 @@ pub(crate) use expr::{Access, Expr, Lanes, Pattern, Type};
 pub(crate) use lower::{Parameter, lower};
 pub(crate) use names::{Names, identifier, size_name};
 pub(crate) use statement::{
-    Block, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement, Transpose,
+    Ahead, Block, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement, Transpose,
     Transposition, Vectors,
 };
 pub(crate) use writer::Writer;
@@ -47,6 +47,8 @@ pub(crate) struct Kernel {
     pub variables: PrimaryMap<Variable, Declaration>,
     /// Whether it checks indices, and so takes the fault buffer.
     pub checks: bool,
+    /// The bytes of scratch that each work-item needs. It takes that buffer after the others.
+    pub scratch: Option<Dim>,
     pub mapping: Mapping,
     /// The type of indices.
     pub index: DType,
@@ -66,6 +68,11 @@ pub(crate) enum Declaration {
         memory: Memory,
         /// Present if its elements are as a buffer of this form has them, and not as registers do.
         form: Option<Form>,
+    },
+    /// An array that begins so many bytes into the work-item's scratch.
+    Scratch {
+        dtype: DType,
+        offset: Dim,
     },
     /// With the local arrays that its members exchange values through.
     Accumulator(Accumulator, Vec<Variable>),
@@ -169,6 +176,7 @@ impl Declaration {
         match *self {
             Declaration::Buffer(buffer) => (buffer.dtype, Memory::Global),
             Declaration::Array { dtype, memory, .. } => (dtype, memory),
+            Declaration::Scratch { dtype, .. } => (dtype, Memory::Global),
             Declaration::Writer(Writer { dtype, .. }) => (dtype, Memory::Private),
             Declaration::Accumulator(Accumulator { of, .. }, _)
             | Declaration::Accumulators { accumulator: Accumulator { of, .. }, .. }
@@ -194,6 +202,7 @@ impl Declaration {
             Declaration::Accumulators { accumulator, .. } => Some((*accumulator, &[])),
             Declaration::Buffer(_)
             | Declaration::Array { .. }
+            | Declaration::Scratch { .. }
             | Declaration::Writer(_)
             | Declaration::Value(_) => None,
         }
@@ -214,7 +223,7 @@ impl Kernel {
             Declaration::Accumulator(accumulator, _) => accumulator.bytes(),
             Declaration::Accumulators { accumulator, count, .. } => count * accumulator.bytes(),
             Declaration::Writer(writer) => writer.length() * writer.dtype.bytes(),
-            Declaration::Buffer(_) | Declaration::Value(_) => 0,
+            Declaration::Buffer(_) | Declaration::Scratch { .. } | Declaration::Value(_) => 0,
         });
         bytes.sum()
     }

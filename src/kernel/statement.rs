@@ -132,15 +132,10 @@ pub(crate) struct Transpose {
 /// Where the rows begin.
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Rows {
-    Even {
-        first: Index,
-        stride: Dim,
-    },
+    /// What is needed later lies so far `ahead`.
+    Even { first: Index, stride: Dim, ahead: Dim },
     /// Those of a later vector begin at `ahead`.
-    Anywhere {
-        starts: Lanes,
-        ahead: Lanes,
-    },
+    Anywhere { starts: Lanes, ahead: Lanes },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -166,13 +161,24 @@ pub(crate) struct Block {
 pub(crate) struct Multiply {
     pub tile: Variable,
     /// The distance between the rows of the tile.
-    pub pitch: usize,
+    pub pitch: Dim,
     pub registers: Registers,
+    pub ahead: Ahead,
     pub rows: Index,
     pub columns: Index,
     pub depth: Index,
     pub block: Index,
     pub operands: [Block; 2],
+}
+
+/// What a product prefetches of its right operand at each step.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Ahead {
+    Nothing,
+    /// So many vectors of the panel or the block that it takes next.
+    Panel(usize),
+    /// The same row of a later panel.
+    Row,
 }
 
 /// A work-group adds the product of two blocks in local memory to a tile that its members hold.
@@ -196,7 +202,7 @@ pub(crate) struct FoldChains {
     pub stack: Variable,
     pub of: Type,
     /// The rows and the columns of the tile's array, and how many of them are real.
-    pub shape: [usize; 2],
+    pub shape: [Dim; 2],
     pub rows: Index,
     pub columns: Index,
     pub block: Index,

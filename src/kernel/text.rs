@@ -60,6 +60,9 @@ impl Text<'_> {
                 let packed = remark(form.is_some() && dtype.bytes() < 4, "packed");
                 format!("{} {name}: {dtype}[{length}]{packed}", memory.name())
             }
+            Declaration::Scratch { dtype, offset } => {
+                format!("scratch {name}: {dtype}[], from byte {offset}")
+            }
             Declaration::Accumulator(accumulator, _)
             | Declaration::Accumulators { accumulator, .. } => {
                 let (reducer, of) = (accumulator.reducer.name(), accumulator.of.tag());
@@ -127,7 +130,7 @@ impl Text<'_> {
                 let (array, buffer) = (&names[rows.array], &names[rows.buffer]);
                 let way = if rows.written { "to" } else { "from" };
                 let (start, apart) = match &rows.rows {
-                    Rows::Even { first, stride } => (first, format!(" by {stride}")),
+                    Rows::Even { first, stride, .. } => (first, format!(" by {stride}")),
                     Rows::Anywhere { starts, .. } => (&starts.index, String::new()),
                 };
                 format!("transpose {array} {way} {buffer}[{start}], rows of {}{apart}", rows.length)

@@ -16,6 +16,9 @@ pub(crate) const LINE: usize = 64;
 /// A CPU loads lanes up to this far apart as whole vectors, and shuffles them together.
 pub(crate) const SHUFFLED_STRIDE: i64 = 8;
 
+/// Rows of a matrix up to this many elements apart are as good as packed.
+pub(crate) const NEAR_ROWS: i64 = 128;
+
 /// What fusing and scheduling know of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {
@@ -183,23 +186,40 @@ impl Machine {
         }
     }
 
-    /// The columns in a panel of a product's right operand, if it can be read where it lies.
-    pub fn panel_width(&self, dtype: DType) -> Option<usize> {
+    /// Whether a batch of products with results of these sides has too few tiles for the device.
+    pub fn idles_on_product(&self, batch: f64, rows: f64, columns: f64) -> bool {
+        let (height, width, vector) = match self.family {
+            Family::Cpu => (24.0, 64.0, self.lanes as f64),
+            Family::Gpu => (64.0, 64.0, self.work_group as f64),
+        };
+        let tasks = match rows.min(columns) > 1.0 {
+            true => batch * (rows / height).ceil() * (columns / width).ceil(),
+            false => batch * rows * columns / vector,
+        };
+        tasks < 2.0 * self.cores as f64
+    }
+
+    /// The width of a panel of a right operand with up to so many columns, if a product can read it
+    /// where it lies.
+    pub fn panel_width(&self, dtype: DType, columns: i64) -> Option<usize> {
         match self.family {
-            Family::Cpu => (dtype.bytes() >= 4).then(|| self.registers(dtype).width()),
+            Family::Cpu => (dtype.bytes() >= 4).then(|| self.registers(dtype, columns).width()),
             // Both operands pass through local memory.
             Family::Gpu => None,
         }
     }
 
-    pub fn registers(&self, dtype: DType) -> Registers {
+    /// For a product with up to so many columns.
+    pub fn registers(&self, dtype: DType, columns: i64) -> Registers {
         match self.family {
-            Family::Cpu => Registers {
-                rows: 6,
+            Family::Cpu => {
+                let lanes = (self.lanes * 4 / held_bytes(dtype)).max(2);
                 // AVX2 has 16 registers. AVX-512 and NEON have 32.
-                vectors: if self.lanes == 8 { 2 } else { 4 },
-                lanes: (self.lanes * 4 / held_bytes(dtype)).max(2),
-            },
+                let most = if self.lanes == 8 { 2 } else { 4 };
+                let vectors =
+                    (columns as usize).min(most * lanes).div_ceil(lanes).next_power_of_two();
+                Registers { rows: if vectors == most { 6 } else { 8 }, vectors, lanes }
+            }
             Family::Gpu => Registers { rows: 4, vectors: 1, lanes: 4 },
         }
     }

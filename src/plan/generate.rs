@@ -74,6 +74,7 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
                     repeated = Some((
                         first.kernel,
                         first.grid.clone(),
+                        first.scratch.clone(),
                         first.summary.like(&flow, &region, own),
                     ));
                 }
@@ -81,14 +82,23 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
         }
         // Test builds compile it all the same, to see that the form has left nothing out.
         let is_checked = VERIFIES_EVERY_PASS && backend.machine.dice.roll(1).is_none();
-        if let Some((kernel, grid, summary)) = repeated.take_if(|_| !is_checked) {
-            launches.push(Launch { kernel, reads, writes, checks: false, grid, effort, summary });
+        if let Some((kernel, grid, scratch, summary)) = repeated.take_if(|_| !is_checked) {
+            launches.push(Launch {
+                kernel,
+                reads,
+                writes,
+                scratch,
+                checks: false,
+                grid,
+                effort,
+                summary,
+            });
             continue;
         }
         let (tree, kernel, names) = backend.compile(&region, &replaceable)?;
         backend.listing.end_part(format_args!("region {number}"));
         in_place.extend(tree.in_place.iter().map(|&(_, output)| candidates.ports(output)));
-        let checks = kernel.checks;
+        let (checks, scratch) = (kernel.checks, kernel.scratch.clone());
         let kernel = match twins.entry(kernel) {
             Entry::Occupied(twin) => *twin.get(),
             Entry::Vacant(new) => {
@@ -99,14 +109,15 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
         };
         let (grid, summary) = (Grid::of(&tree), Summary::of(&flow, &region, &tree));
         let agrees =
-            repeated.is_none_or(|like| (like.0, &like.1, &like.2) == (kernel, &grid, &summary));
+            repeated.is_none_or(|like| (like.0, &like.1, &like.3) == (kernel, &grid, &summary));
         require(agrees, || format!("region {number} is unlike the first of its form"))
             .map_err(blame("kernels"))?;
-        launches.push(Launch { kernel, reads, writes, checks, grid, effort, summary });
+        launches.push(Launch { kernel, reads, writes, scratch, checks, grid, effort, summary });
     }
     let parts = emitter.finish()?;
     let source = parts.text(0..parts.kernels.len())?;
-    let (slots, layout) = (Slots::assign(&flow, &launches, bounds), layout.clone());
+    let (slots, layout) =
+        (Slots::assign(&flow, &launches, bounds, backend.machine.work_items), layout.clone());
     let work_items = backend.machine.work_items;
     Ok(Code { source, parts, flow, cuts, launches, slots, layout, in_place, work_items })
 }

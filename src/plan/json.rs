@@ -75,7 +75,7 @@ impl Plan {
             build_options: BUILD_OPTIONS,
             sizes: self.sizes_json(),
             buffers: self.buffers(),
-            launches: self.code.launches.iter().map(|launch| self.launch(launch)).collect(),
+            launches: self.code.launches.iter().enumerate().map(|each| self.launch(each)).collect(),
         };
         serde_json::to_string_pretty(&document).expect("a plan has only text for keys")
     }
@@ -124,9 +124,8 @@ impl Plan {
         })
     }
 
-    fn launch(&self, launch: &super::Launch) -> Launch<'_> {
-        let values = launch.reads.iter().chain(&launch.writes);
-        let ids = values.map(|&value| id(self.code.slots.place(value)));
+    fn launch(&self, (number, launch): (usize, &super::Launch)) -> Launch<'_> {
+        let ids = self.code.slots.of(number, launch).map(id);
         let buffers = ids.chain(launch.checks.then(|| FAULT.into())).map(Argument::Buffer);
         Launch {
             kernel: &self.code.parts.kernels[launch.kernel].name,

@@ -60,12 +60,14 @@ pub(crate) struct Code {
     work_items: usize,
 }
 
-/// Its arguments are the buffers, then the fault buffer if it checks, then the named sizes, then
+/// Its arguments are the buffers, then its scratch if it has any, then the fault buffer if it checks, then the named sizes, then
 /// the offset in bytes of each buffer that the layout shifts.
 pub(crate) struct Launch {
     pub kernel: usize,
     pub reads: Vec<ValueId>,
     pub writes: Vec<ValueId>,
+    /// The bytes of scratch that each work-item needs.
+    pub scratch: Option<Dim>,
     pub checks: bool,
     pub grid: Grid,
     /// A measure of its work, in bytes of plain copying.

@@ -5,7 +5,7 @@ use kfuse_ir::Dim;
 use kfuse_ir::op::Op;
 use rustc_hash::FxHashMap;
 
-use super::Launch;
+use super::{Grid, Launch};
 use crate::flow::{Flow, Step, ValueId};
 use crate::index::Bounds;
 
@@ -21,23 +21,40 @@ pub(crate) enum Place {
     Scratch(usize),
 }
 
+#[derive(Default)]
 pub(crate) struct Slots {
     places: FxHashMap<ValueId, Place>,
+    /// The slot of each launch that has scratch of its own.
+    own: FxHashMap<usize, usize>,
     pub arrays: Vec<ValueId>,
     pub scratch: Vec<Slot>,
 }
 
 pub(crate) struct Slot {
     /// It must be as large as the largest of these.
-    pub bytes: Vec<Dim>,
+    needs: Vec<Need>,
     /// The last launch that uses it.
     pub last: usize,
 }
 
+/// So many bytes for each of some work-items, but for no more than `most` of them.
+#[derive(PartialEq)]
+struct Need {
+    bytes: Dim,
+    shares: Dim,
+    most: usize,
+}
+
+impl Need {
+    fn typical(&self, bounds: &Bounds) -> f64 {
+        bounds.typical(&self.bytes) * bounds.typical(&self.shares).min(self.most as f64)
+    }
+}
+
 impl Slots {
-    pub fn assign(flow: &Flow, launches: &[Launch], bounds: &Bounds) -> Slots {
-        let mut slots =
-            Slots { places: FxHashMap::default(), arrays: Vec::new(), scratch: Vec::new() };
+    /// A launch has up to so many `work_items`.
+    pub fn assign(flow: &Flow, launches: &[Launch], bounds: &Bounds, work_items: usize) -> Slots {
+        let mut slots = Slots::default();
         slots.places.extend(
             flow.outputs
                 .iter()
@@ -56,6 +73,13 @@ impl Slots {
                     let place = slots.place_new(value, flow, bounds, &mut free);
                     slots.places.insert(value, place);
                 }
+            }
+            if let (Some(bytes), Grid::Shares(shares)) = (&launch.scratch, &launch.grid) {
+                let need = Need { bytes: bytes.clone(), shares: shares.clone(), most: work_items };
+                let slot = slots.take(need, bounds, &mut free);
+                slots.own.insert(number, slot);
+                slots.scratch[slot].last = number;
+                free.push(slot);
             }
             for value in used.filter(|&value| last_use[value] == number) {
                 if let Place::Scratch(slot) = slots.places[&value] {
@@ -80,32 +104,42 @@ impl Slots {
             self.arrays.push(value);
             return Place::Array(self.arrays.len() - 1);
         }
+        let need = Need { bytes: flow[value].bytes(), shares: 1.into(), most: 1 };
+        Place::Scratch(self.take(need, bounds, free))
+    }
+
+    /// A slot that is free, or else a new one.
+    fn take(&mut self, need: Need, bounds: &Bounds, free: &mut Vec<usize>) -> usize {
         // A small value in a large slot would keep that memory from being given back.
-        let bytes = flow[value].bytes();
         let fits = |slot: usize| {
             (0.25..=4.0)
-                .contains(&(bounds.typical(&self.scratch[slot].bytes[0]) / bounds.typical(&bytes)))
+                .contains(&(self.scratch[slot].needs[0].typical(bounds) / need.typical(bounds)))
         };
         let slot = match (0..free.len()).rev().take(CANDIDATES).find(|&i| fits(free[i])) {
             Some(i) => free.remove(i),
             None => {
-                self.scratch.push(Slot { bytes: Vec::new(), last: 0 });
+                self.scratch.push(Slot { needs: Vec::new(), last: 0 });
                 self.scratch.len() - 1
             }
         };
-        if !self.scratch[slot].bytes.contains(&bytes) {
-            self.scratch[slot].bytes.push(bytes);
+        if !self.scratch[slot].needs.contains(&need) {
+            self.scratch[slot].needs.push(need);
         }
-        Place::Scratch(slot)
+        slot
     }
 
-    pub fn place(&self, value: ValueId) -> Place {
-        self.places[&value]
+    /// The buffers of the launch with this number, in the order of its arguments.
+    pub fn of(&self, number: usize, launch: &Launch) -> impl Iterator<Item = Place> + Clone {
+        let values = launch.reads.iter().chain(&launch.writes).map(|value| self.places[value]);
+        values.chain(launch.scratch.as_ref().map(|_| Place::Scratch(self.own[&number])))
     }
 }
 
 impl Slot {
     pub fn size(&self, sizes: &kfuse_ir::bind::Sizes) -> usize {
-        self.bytes.iter().map(|bytes| sizes.eval(bytes) as usize).max().unwrap_or(0)
+        let bytes = |Need { bytes, shares, most }: &Need| {
+            (sizes.eval(bytes) as usize).saturating_mul((sizes.eval(shares) as usize).min(*most))
+        };
+        self.needs.iter().map(bytes).max().unwrap_or(0)
     }
 }

@@ -199,8 +199,7 @@ impl<'a> Job<'a> {
         // its memory in the pool.
         let is_first = !self.program.has_run.swap(true, Ordering::Relaxed);
         for (number, (launch, &grid)) in code.launches.iter().zip(grids).enumerate() {
-            let values = launch.reads.iter().chain(&launch.writes);
-            let places = values.map(|&value| code.slots.place(value));
+            let places = code.slots.of(number, launch);
             let slots = places.clone().filter_map(|place| {
                 if let Place::Scratch(slot) = place { Some(slot) } else { None }
             });

@@ -12,7 +12,7 @@ use std::convert::Infallible;
 use cranelift_entity::PrimaryMap;
 use kfuse_ir::op::Reducer;
 
-pub(crate) use operation::{Extra, Inst, Instance, Operation, renumber};
+pub(crate) use operation::{Capacity, Extra, Inst, Instance, Operation, renumber};
 pub(crate) use verify::is_dense;
 
 use crate::flow::ValueId;

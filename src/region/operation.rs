@@ -62,12 +62,50 @@ pub(crate) enum Operation<X = Infallible> {
     Fill {
         vars: Vec<Var>,
         position: Index,
-        length: usize,
+        length: Capacity,
         combine: Option<Reducer>,
     },
     /// An element of the operand, which is an array.
     Fetch(Index),
     Extra(X),
+}
+
+/// How many elements an array has room for, and so where it lies.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Capacity {
+    /// In the kernel's own memory.
+    Fixed(usize),
+    /// In a buffer that comes with the launch, of which each work-item has a part.
+    Scratch(Dim),
+}
+
+impl Capacity {
+    pub fn fixed(&self) -> Option<usize> {
+        if let Capacity::Fixed(length) = self { Some(*length) } else { None }
+    }
+
+    pub fn dim(&self) -> Dim {
+        match self {
+            Capacity::Fixed(length) => (*length).into(),
+            Capacity::Scratch(length) => length.clone(),
+        }
+    }
+
+    pub fn times(&self, count: usize) -> Capacity {
+        match self {
+            Capacity::Fixed(length) => Capacity::Fixed(length * count),
+            Capacity::Scratch(length) => Capacity::Scratch(length.clone() * count),
+        }
+    }
+}
+
+impl std::fmt::Display for Capacity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Capacity::Fixed(length) => write!(f, "{length}"),
+            Capacity::Scratch(length) => write!(f, "{length} in scratch"),
+        }
+    }
 }
 
 /// What is asked of the operations that only one stage has.
@@ -135,6 +173,17 @@ impl<X: Extra> Operation<X> {
             Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Check(_) => &[],
             Gathered | Factors | Scan(..) | Fetch(_) => &[],
             Extra(extra) => extra.loops(),
+        }
+    }
+
+    /// The variables that it names outside its index.
+    pub fn vars_mut(&mut self) -> &mut [Var] {
+        use Operation::*;
+        match self {
+            Reduce { vars, .. } | Chain { vars, .. } | Fill { vars, .. } => vars,
+            Check(var) | Scan(_, var) => std::slice::from_mut(var),
+            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) => &mut [],
+            Gathered | Factors | Fetch(_) | Extra(_) => &mut [],
         }
     }
 

@@ -1,5 +1,8 @@
 //! The changes that passes make to a schedule's loops and instances.
 
+use std::collections::BTreeSet;
+
+use kfuse_ir::Dim;
 use rustc_hash::FxHashMap;
 
 use super::{Free, Instance, Role, Schedule};
@@ -8,7 +11,7 @@ use crate::region::{Inst, renumber};
 
 /// Where a tile lies along one loop.
 #[derive(Clone)]
-pub(super) struct TileSide {
+pub(in crate::schedule) struct TileSide {
     pub var: Var,
     pub start: Index,
     pub end: Index,
@@ -55,6 +58,31 @@ impl Schedule {
         let change = |index: &Index| self.space.substitute(index, var, value);
         self.insts.values_mut().for_each(|inst| inst.op.map_index(change));
         self.stores.iter_mut().for_each(|store| store.offset = change(&store.offset));
+    }
+
+    /// Makes `inner` run through both loops. The caller takes `outer` out of the lists of loops.
+    pub(super) fn fuse(&mut self, outer: Var, inner: Var) {
+        let (length, both) = (self.space.extent(inner).clone(), self.space.volume(&[outer, inner]));
+        self.space.set_range(inner, (Dim::default(), both));
+        let space = &self.space;
+        let [quotient, rest] =
+            [space.div(&inner.into(), &length), space.rem(&inner.into(), &length)];
+        let change = |index: &Index| {
+            space.rejoin(space.substitute(&space.substitute(index, inner, &rest), outer, &quotient))
+        };
+        self.insts.values_mut().for_each(|inst| inst.op.map_index(change));
+        self.stores.iter_mut().for_each(|store| store.offset = change(&store.offset));
+    }
+
+    /// The instances that one needs, and itself, operands first.
+    pub(super) fn behind(&self, inst: Inst) -> Vec<Inst> {
+        let (mut behind, mut stack) = (BTreeSet::new(), vec![inst]);
+        while let Some(id) = stack.pop() {
+            if behind.insert(id) {
+                stack.extend(&self.insts[id].args);
+            }
+        }
+        behind.into_iter().collect()
     }
 
     /// Copies instances, which are in order, with other indices in the place of some loops. Those

@@ -28,7 +28,7 @@ pub(crate) use tree::{
 
 use crate::index::{Index, Space, Var, VarSet};
 use crate::machine::{Family, held_bytes};
-use crate::region::{self, Inst, Store};
+use crate::region::{self, Capacity, Inst, Store};
 
 pub(crate) type Operation = region::Operation<Tiling>;
 pub(crate) type Instance = region::Instance<Tiling>;
@@ -108,10 +108,18 @@ impl Schedule {
             && self.insts.values().all(|inst| inst.op.loops().is_empty())
     }
 
-    /// The bytes of the arrays that it fills.
+    /// Whether it has arrays in scratch.
+    pub fn has_scratch(&self) -> bool {
+        self.insts.values().any(|inst| {
+            matches!(&inst.op, Operation::Extra(Tiling::Tile(tile)) if tile.pitch.fixed().is_none())
+                || matches!(inst.op, Operation::Fill { length: Capacity::Scratch(_), .. })
+        })
+    }
+
+    /// The bytes of the arrays that it fills in a kernel's own memory.
     pub fn array_bytes(&self) -> usize {
         let bytes = |inst: &Instance| {
-            let Operation::Fill { length, .. } = inst.op else { return 0 };
+            let Operation::Fill { length: Capacity::Fixed(length), .. } = inst.op else { return 0 };
             length * held_bytes(inst.dtype)
         };
         self.insts.values().map(bytes).sum()

@@ -5,7 +5,7 @@ use kfuse_ir::Dim;
 use crate::flow::{Labels, ValueId};
 use crate::index::{Index, Var};
 use crate::machine::Registers;
-use crate::region::Extra;
+use crate::region::{Capacity, Extra};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Tiling {
@@ -28,7 +28,9 @@ pub(crate) struct Tile {
     pub depth: Index,
     /// The rows and the columns of its array.
     pub height: usize,
-    pub pitch: usize,
+    pub pitch: Capacity,
+    /// Where the block begins in a panel on the left.
+    pub left_offset: Index,
     /// The distance between rows on the left and between panels of columns on the right, each
     /// followed by that between steps of the shared axis.
     pub left_strides: [Dim; 2],

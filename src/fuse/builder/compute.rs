@@ -7,9 +7,9 @@ use kfuse_ir::op::{Fill, Gather, Op, Reducer, View};
 use super::affine::known_index;
 use super::{At, Open, Operation, RegionBuilder};
 use crate::flow::{Flow, Step, Value, ValueId};
-use crate::index::{Index, Var, VarSet};
+use crate::index::{Index, Var, VarSet, reshaped_groups};
 use crate::machine::held_bytes;
-use crate::region::Inst;
+use crate::region::{Capacity, Inst};
 
 const ALIAS: Operation = Operation::Extra(Open::Alias);
 
@@ -113,7 +113,7 @@ impl RegionBuilder {
     }
 
     fn reshaped(&mut self, inst: Inst, to: &[Dim], from: &[Dim]) -> Vec<Index> {
-        let groups = groups(to, from);
+        let groups = reshaped_groups(to, from);
         let offset = |builder: &RegionBuilder, axes: &std::ops::Range<usize>| {
             builder
                 .space()
@@ -216,12 +216,10 @@ impl RegionBuilder {
         let (mut left, mut right) = (at.to_vec(), at.to_vec());
         (left[at.len() - 1], right[at.len() - 2]) = (position.clone(), position.clone());
         if value.is_packed() {
-            let (column, width) = (&at[at.len() - 1], &flow[args[1]].shape[2]);
-            right = vec![
-                self.space().div(column, width),
-                position.clone(),
-                self.space().rem(column, width),
-            ];
+            let (column, panels) = (&at[at.len() - 1], &flow[args[1]].shape);
+            let width = &panels[panels.len() - 1];
+            let (panel, lane) = (self.space().div(column, width), self.space().rem(column, width));
+            right.splice(at.len() - 2.., [panel, position.clone(), lane]);
         }
         let factors = [(args[0], left), (args[1], right)]
             .map(|(arg, at)| self.broadcast(flow, arg, &at.into()));
@@ -301,6 +299,7 @@ impl RegionBuilder {
         }
         let (var, length) = (loops[0][0], self.space().bounds.most(&lengths[0]) as usize);
         self.private_bytes += length * held_bytes(value.dtype);
+        let length = Capacity::Fixed(length);
         let row = self.helper(
             inst,
             Operation::Fill { vars: vec![var], position: var.into(), length, combine: None },
@@ -308,20 +307,4 @@ impl RegionBuilder {
         );
         (var, [&at[..axis], &[var.into()], &at[axis + 1..]].concat().into(), row)
     }
-}
-
-/// Pairs runs of axes of two shapes with equal counts, as finely as can be shown.
-fn groups(to: &[Dim], from: &[Dim]) -> Vec<(std::ops::Range<usize>, std::ops::Range<usize>)> {
-    let (mut groups, mut start) = (Vec::new(), (0, 0));
-    for end in 1..=to.len() {
-        let count = Dim::product(&to[start.0..end]);
-        if let Some(source) =
-            (start.1..=from.len()).find(|&source| Dim::product(&from[start.1..source]) == count)
-        {
-            groups.push((start.0..end, start.1..source));
-            start = (end, source);
-        }
-    }
-    groups.push((start.0..to.len(), start.1..from.len()));
-    groups
 }

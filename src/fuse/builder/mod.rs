@@ -65,6 +65,8 @@ pub(super) struct RegionBuilder {
     pub rows: Option<(usize, u64)>,
     /// Whether it computes a large matrix product or its end, and so must stay flat.
     pub product: bool,
+    /// Whether it stores one of [`Flow::copies`].
+    pub copies: bool,
     /// Whether it stores one of [`Flow::reordered`], and so has its loops in memory's order.
     pub reordered: bool,
     /// Whether it computes one of [`Flow::block_scans`].
@@ -93,6 +95,7 @@ impl RegionBuilder {
             sources: 0,
             rows: None,
             product: false,
+            copies: false,
             reordered: false,
             scans_blocks: false,
         };

@@ -1,8 +1,6 @@
 //! Follows how values lie in memory, so that no reduction or scan reads a transposed tensor against
 //! memory's order. Either its axes are reordered, or the tensor is first stored in their order.
 
-use std::sync::Arc;
-
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, NodeId};
 use kfuse_ir::op::{Gather, MapOp, Op, Reduce, View};
@@ -240,12 +238,6 @@ impl Rewriter<'_> {
             (stride == *run).then(|| *run *= self.bounds.typical(length)).map(|()| *run)
         };
         axes.scan(1.0, grow).last().unwrap_or(1.0)
-    }
-
-    fn transpose(&mut self, id: ValueId, axes: &[usize]) -> ValueId {
-        let shape: Arc<[Dim]> =
-            axes.iter().map(|&axis| self.flow[id].shape[axis].clone()).collect();
-        self.op(Op::View(View::Transpose(axes.to_vec())), &[id], self.flow[id].dtype, shape)
     }
 }
 

@@ -4,10 +4,12 @@
 
 mod gathers;
 mod layout;
+mod pack;
 mod product;
 mod reduce;
 mod runs;
 mod scan;
+mod sink;
 mod split;
 mod update;
 
@@ -23,7 +25,7 @@ use kfuse_ir::{DType, Dim, Graph};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use layout::Layout;
-pub(crate) use product::Packs;
+pub(crate) use pack::Packs;
 pub(super) use split::{accumulator_bytes, first_column};
 
 use crate::flow::{Flow, Step, Value, ValueId};
@@ -42,6 +44,10 @@ struct Rewriter<'a> {
     /// See [`layout::spreads`].
     spreads: SecondaryMap<NodeId, f64>,
     reduced: split::ReducedShapes,
+    /// Whether a matrix product is among what a value comes from.
+    follows_product: SecondaryMap<ValueId, bool>,
+    /// The transpositions that [`sink`] moves on.
+    sinking: FxHashSet<ValueId>,
     origin: NodeId,
 }
 
@@ -64,6 +70,8 @@ pub(super) fn rewrite(
         runs: SecondaryMap::new(),
         spreads: layout::spreads(body, bounds),
         reduced: split::ReducedShapes::of(body),
+        follows_product: SecondaryMap::new(),
+        sinking: FxHashSet::default(),
         origin: NodeId::from_u32(0),
     };
     // An empty node has no value.
@@ -124,6 +132,8 @@ impl Rewriter<'_> {
         let id = self.flow.push(value.clone(), (self.origin, false));
         self.layouts[id] = self.layout_of(&value);
         self.runs[id] = self.run_of(&value);
+        self.follows_product[id] = matches!(value.step, Step::Product { .. })
+            || args.iter().any(|&arg| self.follows_product[arg]);
         self.known.insert(value, id);
         id
     }
@@ -162,6 +172,9 @@ impl Rewriter<'_> {
 
     /// The value of a node that has elements. `args` lacks the operands that have none.
     fn node(&mut self, op: Op, mut args: Vec<ValueId>, dtype: DType, shape: Arc<[Dim]>) -> ValueId {
+        if let Some(sunk) = self.sink(&op, &args, dtype, &shape) {
+            return sunk;
+        }
         let constant = |id: &ValueId| {
             if let Step::Op(Op::Constant(value)) = self.flow[*id].step { Some(value) } else { None }
         };
@@ -224,6 +237,12 @@ impl Rewriter<'_> {
             | Op::Map(_)
             | Op::View(_) => self.op(op, &args, dtype, shape),
         }
+    }
+
+    pub fn transpose(&mut self, id: ValueId, axes: &[usize]) -> ValueId {
+        let shape: Arc<[Dim]> =
+            axes.iter().map(|&axis| self.flow[id].shape[axis].clone()).collect();
+        self.op(Op::View(View::Transpose(axes.to_vec())), &[id], self.flow[id].dtype, shape)
     }
 
     fn concat(&mut self, parts: &[ValueId], axis: usize) -> ValueId {

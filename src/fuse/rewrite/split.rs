@@ -198,7 +198,13 @@ impl Rewriter<'_> {
         }
     }
 
-    fn fold(&mut self, reducer: Reducer, operand: ValueId, axis: usize, pairs: bool) -> ValueId {
+    pub(super) fn fold(
+        &mut self,
+        reducer: Reducer,
+        operand: ValueId,
+        axis: usize,
+        pairs: bool,
+    ) -> ValueId {
         let (mut shape, dtype) = (self.flow[operand].shape.to_vec(), self.flow[operand].dtype);
         let length = shape.remove(axis);
         let reduce = Reduce { reducer, axes: vec![axis], keepdims: false, needs_elements: false };

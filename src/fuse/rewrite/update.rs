@@ -1,7 +1,7 @@
 //! Computes the new part of an update ahead, where it reads the input that is updated. The update
 //! then reads each element only where it stores it, and so can be done in place.
 
-use kfuse_ir::op::{MapOp, Op, View};
+use kfuse_ir::op::{MapOp, Op};
 use rustc_hash::FxHashSet;
 
 use super::Rewriter;
@@ -31,8 +31,7 @@ impl Rewriter<'_> {
         let within = |&id: &ValueId| {
             let value = &flow[id];
             if let Step::Op(Op::Concat(_)) = value.step {
-                let mut parts = value.args.iter().filter(|&&part| !self.is_constant(part));
-                return parts.next().copied().filter(|_| parts.next().is_none());
+                return flow.padded(id);
             }
             let places = value.is_view() || matches!(value.step, Step::Op(Op::Gather(..)));
             (places && !is_small(id)).then(|| value.args[0])
@@ -42,13 +41,6 @@ impl Rewriter<'_> {
         if is_small(part) && self.reads(part, |id| id == input) && !self.reads(inside, is_mask) {
             self.flow.laid_out.insert(part);
         }
-    }
-
-    fn is_constant(&self, id: ValueId) -> bool {
-        let value = &self.flow[id];
-        value.is_generated()
-            || (value.step == Step::Op(Op::View(View::Broadcast))
-                && self.flow[value.args[0]].is_generated())
     }
 
     /// Whether computing a value may need one that is `wanted`.

@@ -6,7 +6,7 @@ use super::access::Room;
 use super::{Lowering, Vector};
 use crate::index::Index;
 use crate::kernel::{Access, Declaration, Expr, Memory, Statement, Variable};
-use crate::region::Inst;
+use crate::region::{Capacity, Inst};
 
 /// The loop that sets an array of up to this many elements is unrolled, so it can be in registers.
 const UNROLLED: usize = 128;
@@ -25,14 +25,22 @@ pub(super) struct Array {
 }
 
 impl Lowering<'_> {
-    /// The statement that declares it, unless it is local and so comes before all statements.
+    /// The statement that declares it, unless it is local or in scratch, and so comes before all statements.
     pub(super) fn begin_array(
         &mut self,
         id: Inst,
-        length: usize,
+        capacity: &Capacity,
         combine: Option<Reducer>,
         vectors: usize,
     ) -> Option<Statement> {
+        let inst = &self.tree.schedule.insts[id];
+        let Capacity::Fixed(length) = *capacity else {
+            let array = self.variables.own_array(inst.dtype, capacity);
+            let variable = self.variables.declare(inst.value, "row", array);
+            self.arrays
+                .insert(id, Array { variable, lanes: 1, vectors, by_step: false, stack: None });
+            return None;
+        };
         let (memory, lanes, by_step, length) = match self.cooperative_loop_of(id) {
             Some(_) if self.tree.schedule.is_tiled() => (Memory::Local, 1, false, length),
             Some(coop) => (Memory::Private, coop.lanes, true, coop.steps * coop.lanes),
@@ -43,7 +51,6 @@ impl Lowering<'_> {
                 length * self.lanes_across(id) * vectors,
             ),
         };
-        let inst = &self.tree.schedule.insts[id];
         let variable = self.variables.declare(
             inst.value,
             "row",
@@ -90,7 +97,9 @@ impl Lowering<'_> {
         else {
             return false;
         };
-        matches!(self.variables.declarations[array], Declaration::Array { length, .. } if length % lanes == 0)
+        let declaration = &self.variables.declarations[array];
+        (matches!(declaration, Declaration::Array { length, .. } if length % lanes == 0)
+            || matches!(declaration, Declaration::Scratch { .. }))
             && position.stride(var).is_some_and(|stride| stride.is(1))
             && (position.clone() - var).is_multiple(lanes)
     }

@@ -136,8 +136,8 @@ pub(crate) fn lower(
             }
         });
     });
-    let Variables { declarations: variables, names, .. } = lowering.variables;
-    (Kernel { variables, checks, mapping, index, lane, floored, body }, names)
+    let Variables { declarations: variables, names, scratch, .. } = lowering.variables;
+    (Kernel { variables, checks, scratch, mapping, index, lane, floored, body }, names)
 }
 
 fn find_floored(index: &Index, space: &Space, floored: &mut BTreeSet<Atom>) {
@@ -216,8 +216,8 @@ impl<'a> Lowering<'a> {
     /// Declares what the items `after` it feed.
     fn begin(&mut self, id: Inst, after: &[Item], out: &mut Vec<Statement>) {
         let op = &self.tree.schedule.insts[id].op;
-        if let Operation::Fill { length, combine, .. } = *op {
-            out.extend(self.begin_array(id, length, combine, 1));
+        if let Operation::Fill { length, combine, .. } = op {
+            out.extend(self.begin_array(id, length, *combine, 1));
         } else if let Operation::Extra(Tiling::Tile(tile)) = op {
             self.begin_tile(id, tile, out);
         } else {

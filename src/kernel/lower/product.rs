@@ -5,44 +5,51 @@ use kfuse_ir::op::Reducer;
 use super::Lowering;
 use super::array::Array;
 use crate::index::Index;
-use crate::kernel::{
-    Block, Declaration, FoldChains, GroupMultiply, Memory, Multiply, Statement, Type,
-};
+use crate::kernel::{Ahead, Block, FoldChains, GroupMultiply, Multiply, Statement, Type};
 use crate::machine::Registers;
-use crate::region::Inst;
+use crate::region::{Capacity, Inst};
 use crate::schedule::{Operation, Tile, Tiling};
 
 impl Lowering<'_> {
     /// The rows and the columns that one work-item holds of a tile.
-    fn held_shape(&self, tile: &Tile) -> [usize; 2] {
+    fn held_shape(&self, tile: &Tile) -> (usize, Capacity) {
         match self.counters {
-            Some(_) => [tile.registers.rows, tile.registers.width()],
-            None => [tile.height, tile.pitch],
+            Some(_) => (tile.registers.rows, Capacity::Fixed(tile.registers.width())),
+            None => (tile.height, tile.pitch.clone()),
         }
     }
 
     /// Declares a tile's array, and the stack for the totals of its earlier chains.
     pub(super) fn begin_tile(&mut self, id: Inst, tile: &Tile, out: &mut Vec<Statement>) {
-        let (inst, length) =
-            (&self.tree.schedule.insts[id], self.held_shape(tile).iter().product());
-        let array = |length| Declaration::Array {
-            dtype: inst.dtype,
-            length,
-            memory: Memory::Private,
-            form: None,
-        };
-        let variable = self.variables.declare(inst.value, "tile", array(length));
+        let (inst, (height, pitch)) = (&self.tree.schedule.insts[id], self.held_shape(tile));
+        let length = pitch.times(height);
+        let array = self.variables.own_array(inst.dtype, &length);
+        let variable = self.variables.declare(inst.value, "tile", array);
         // A member holds one vector for each step of the cooperative loop that stores the tile.
         let by_step = self.counters.is_some();
-        out.push(self.declare_array(variable, length, by_step.then_some(Reducer::Sum)));
+        let combine = by_step.then_some(Reducer::Sum);
+        out.extend(length.fixed().map(|length| self.declare_array(variable, length, combine)));
         let stack = tile.chains.as_ref().map(|chains| {
-            let stack =
-                self.variables.declare_for(variable, "stack", array(length * chains.levels));
-            out.push(self.declare_array(stack, length * chains.levels, None));
+            let length = length.times(chains.levels);
+            let array = self.variables.own_array(inst.dtype, &length);
+            let stack = self.variables.declare_for(variable, "stack", array);
+            out.extend(length.fixed().map(|length| self.declare_array(stack, length, None)));
             stack
         });
         let lanes = if by_step { tile.registers.lanes } else { 1 };
         self.arrays.insert(id, Array { variable, lanes, vectors: 1, by_step, stack });
+    }
+
+    fn ahead(&self, tile: &Tile, right: Inst) -> Ahead {
+        let Registers { rows, vectors, .. } = tile.registers;
+        if self.tree.schedule.insts[right].op.source().is_none() {
+            Ahead::Nothing
+        } else if tile.right_strides[1].is(tile.registers.width() as i64) {
+            // Each group of rows asks for its part.
+            Ahead::Panel(if tile.height > rows * vectors { 1 } else { vectors })
+        } else {
+            Ahead::Row
+        }
     }
 
     /// Adds one block of the shared axis to a tile.
@@ -67,20 +74,21 @@ impl Lowering<'_> {
                 } else {
                     Block {
                         array: self.arrays[&operand].variable,
-                        offset: Index::default(),
+                        offset: if side == 0 { tile.left_offset.clone() } else { Index::default() },
                         strides,
                     }
                 }
             });
-        let (shape, registers, depth) = (self.held_shape(tile), tile.registers, tile.depth.clone());
+        let ((height, pitch), registers) = (self.held_shape(tile), tile.registers);
+        let (shape, depth) = ([height.into(), pitch.dim()], tile.depth.clone());
         let [rows, columns] = match self.counters {
-            Some(_) => shape.map(|length| Index::from(length as i64)),
+            Some(_) => shape.each_ref().map(Index::from),
             None => [tile.rows.clone(), tile.columns.clone()],
         };
         out.push(match self.counters {
             Some(_) => Statement::GroupMultiply(Box::new(GroupMultiply {
                 tile: variable,
-                shape: [tile.height, tile.pitch],
+                shape: [tile.height, tile.pitch.fixed().expect("a work-group has no scratch")],
                 registers,
                 depth,
                 // Beside a wider product, a narrower one has empty tiles.
@@ -90,8 +98,9 @@ impl Lowering<'_> {
             })),
             None => Statement::Multiply(Box::new(Multiply {
                 tile: variable,
-                pitch: tile.pitch,
-                registers: Registers { rows: registers.rows.min(tile.height), ..registers },
+                pitch: pitch.dim(),
+                ahead: self.ahead(tile, insts[factors].args[1]),
+                registers,
                 rows: rows.clone(),
                 columns: columns.clone(),
                 depth,

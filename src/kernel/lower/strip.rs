@@ -132,8 +132,8 @@ impl<'a> Lowering<'a> {
         else {
             unreachable!("only what is begun has a state")
         };
-        if let Operation::Fill { length, combine, .. } = self.tree.schedule.insts[*id].op {
-            return out.extend(self.begin_array(*id, length, combine, vectors));
+        if let Operation::Fill { length, combine, .. } = &self.tree.schedule.insts[*id].op {
+            return out.extend(self.begin_array(*id, length, *combine, vectors));
         }
         self.begin_accumulator(*id, items);
         let (variable, accumulator) = (self.accumulators[id], self.accumulator(*id));

@@ -10,12 +10,14 @@ use crate::index::Index;
 use crate::kernel::{
     Access, Declaration, Memory, Rows, Statement, Transpose, Transposition, Type, Variable,
 };
-use crate::schedule::{Item, Span, Spans};
+use crate::schedule::{Item, Role, Span, Spans};
 
 /// The room for these arrays in one kernel, beyond what the schedule has given to its own.
 const ROOM: usize = 128 << 10;
 /// Shuffles are quickest within this many bytes.
 const SHUFFLE_BYTES: usize = 16;
+/// How far along its row each lane of a chain prefetches.
+const AHEAD_BYTES: usize = 256;
 /// The longest rows that are interleaved. That takes a shuffle for each pair of columns.
 const INTERLEAVED: i64 = 5;
 
@@ -100,7 +102,14 @@ impl<'a> Lowering<'a> {
                 .and_then(Dim::as_constant)
                 .filter(|&stride| length == stride.into());
             let columns = (SHUFFLE_BYTES / dtype.bytes()).max(4).min(lanes);
+            // In the block of a chain, each lane's run goes on in the next block.
+            let schedule = &self.tree.schedule;
+            let goes_on = (span.start.vars() - &schedule.parallel).iter().any(|var| {
+                matches!(schedule.roles.get(&var), Some(Role::Tiles))
+                    && span.start.stride(var).is_some_and(|by| by.is(span.most as i64))
+            });
             let method = match gapless {
+                _ if goes_on && span.most >= lanes => Transposition::Blocks(lanes),
                 Some(length @ ..=INTERLEAVED) if written => {
                     Transposition::Interleaved(length as usize)
                 }
@@ -109,7 +118,14 @@ impl<'a> Lowering<'a> {
                 }
             };
             let rows = match span.stride.clone() {
-                Some(stride) => Rows::Even { first: span.start.clone(), stride },
+                Some(stride) => {
+                    let later = if length == (&stride).into() { 1 } else { 2 };
+                    let ahead = match goes_on {
+                        true => (AHEAD_BYTES / dtype.bytes()).into(),
+                        false => stride.clone() * (later * lanes),
+                    };
+                    Rows::Even { first: span.start.clone(), stride, ahead }
+                }
                 None => {
                     let later = Index::from(var) + 2 * lanes as i64;
                     Rows::Anywhere {

@@ -1,14 +1,18 @@
 //! Declares a kernel's variables, and names them after the user's values.
 
 use cranelift_entity::PrimaryMap;
-use kfuse_ir::DType;
+use kfuse_ir::{DType, Dim};
 use rustc_hash::FxHashMap;
 
 use super::verbatim::{is_only_moved, verbatim_buffers};
 use crate::flow::{Labels, ValueId};
 use crate::kernel::{Buffer, Declaration, Form, Memory, Names, Variable, identifier};
-use crate::machine::held_type;
+use crate::machine::{held_bytes, held_type};
+use crate::region::Capacity;
 use crate::schedule::Schedule;
+
+/// Arrays are aligned for the widest vector.
+const ALIGNMENT: usize = 128;
 
 /// A value in memory, and how the kernel is given it.
 #[derive(Clone, Copy)]
@@ -30,6 +34,8 @@ pub(super) struct Variables<'a> {
     parameters: &'a [Parameter],
     /// The local array that members exchange values of each type through.
     swaps: FxHashMap<DType, Variable>,
+    /// The bytes of the arrays in scratch.
+    pub scratch: Option<Dim>,
 }
 
 impl<'a> Variables<'a> {
@@ -51,7 +57,14 @@ impl<'a> Variables<'a> {
             let variable = declarations.push(Declaration::Buffer(buffer));
             names.prefixed(variable, if written { "out" } else { "in" }, labels.name(value));
         }
-        Variables { declarations, names, labels, parameters, swaps: FxHashMap::default() }
+        Variables {
+            declarations,
+            names,
+            labels,
+            parameters,
+            swaps: FxHashMap::default(),
+            scratch: None,
+        }
     }
 
     pub fn buffer(&self, value: ValueId) -> (Variable, Parameter) {
@@ -78,6 +91,22 @@ impl<'a> Variables<'a> {
         let variable = self.declarations.push(declaration);
         self.names.numbered(variable, &format!("{}_{suffix}", &self.names[other]));
         variable
+    }
+
+    /// An array of a work-item's own. One in scratch is given its place.
+    pub fn own_array(&mut self, dtype: DType, length: &Capacity) -> Declaration {
+        match length {
+            &Capacity::Fixed(length) => {
+                Declaration::Array { dtype, length, memory: Memory::Private, form: None }
+            }
+            Capacity::Scratch(length) => {
+                let offset = self.scratch.take().unwrap_or_default();
+                let bytes =
+                    (length.clone() * held_bytes(dtype)).ceil_div(ALIGNMENT as i64) * ALIGNMENT;
+                self.scratch = Some(bytes + &offset);
+                Declaration::Scratch { dtype, offset }
+            }
+        }
     }
 
     /// The local array for exchanges of this type, with room for at least so many elements.

@@ -3,33 +3,52 @@
 use crate::index::{Var, VarSet};
 use crate::knobs::Knob;
 use crate::machine::{Machine, held_bytes};
-use crate::schedule::passes::factors::{Factor, Product, Products, find_products};
+use crate::schedule::passes::factors::{FEW_ROWS, Factor, Product};
+use crate::schedule::passes::flat::{Products, find_products};
 use crate::schedule::passes::product::{TileShape, tile};
 use crate::schedule::{Context, Schedule};
 
 /// A panel's rows are this much longer than their contents, to spread them over the cache's sets.
-const PAD: usize = 16;
+pub(super) const PAD: usize = 16;
+
+/// The most multiplications in a product that is better off without tiles.
+const TINY: f64 = 256.0;
 
 pub(super) fn tile_products(schedule: &mut Schedule, cx: &Context) {
     if let Some(products) = find_products(schedule, cx)
+        && cx.machine.dice.choose(suits_tiles(schedule, cx.machine, &products), 3)
         && let Some(shape) = choose_shape(schedule, cx.machine, &products)
     {
-        tile(schedule, cx.machine, &products, shape);
+        tile(schedule, &products, shape);
     }
+}
+
+/// Plain loops do better where no operand is used twice as it lies, or where the matrices are so small
+/// that a vector can take one in each lane.
+fn suits_tiles(schedule: &Schedule, machine: &Machine, found: &Products) -> bool {
+    let (space, first, lanes) = (&schedule.space, &found.each[0], machine.lanes as f64);
+    let sides = VarSet::from(&Vec::from_iter(found.row)) | found.widest;
+    let is_tiny = space.typical(sides | &first.depth) <= TINY
+        && space.typical(found.widest.into()) <= lanes / 2.0
+        && space.typical(VarSet::from(&schedule.parallel) - sides) >= lanes;
+    !is_tiny && (found.row.is_some() || first.right.place.is_some() || first.right.along_side)
 }
 
 fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Option<TileShape> {
     let Products { row, widest: column, each: ref products } = *found;
     let (space, bounds) = (&schedule.space, &schedule.space.bounds);
     // Tiles hold whole sets of registers of every product.
-    let registers = products.iter().map(|p| machine.registers(schedule.insts[p.chain].dtype));
+    let registers = products.iter().map(|product| product.registers);
     let widest = registers.max_by_key(|registers| registers.width())?;
     let (step, width) = (widest.rows, widest.width());
     let copies = |side: fn(&Product) -> &Factor| products.iter().any(|p| side(p).place.is_none());
     let spread = products.iter().any(|product| product.right.is_spread());
+    let is_few = row.is_none_or(|row| space.typical(row.into()) <= FEW_ROWS);
     // What is copied should serve many elements of the other operand.
     let (rows, columns, depth) = match (copies(|p| &p.left), copies(|p| &p.right)) {
-        _ if spread => (24, 512, 32),
+        _ if spread => (24, 1024, 16),
+        // Short blocks let the reading of one overlap the arithmetic of another.
+        (false, true) if is_few && products[0].right.along_depth => (24, 64, 32),
         (false, true) => (192, 64, 256),
         (true, true) => (96, 128, 256),
         (_, false) => (48, 128, 384),
@@ -41,12 +60,13 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
         length.div_ceil(length.div_ceil(side)).next_multiple_of(unit)
     };
     let mut shape = TileShape {
-        rows: fit(row, rows, step),
+        rows: fit(row, rows, step)
+            .min(row.map_or(1, |row| bounds.most(space.extent(row))) as usize),
         columns: fit(Some(column), columns, width),
         depth,
         padding: PAD,
         keeps_left_rows: true,
-        column_unit: Some(width),
+        narrows: true,
     };
     if let Some(roll) = machine.dice.roll(3) {
         (shape.rows, shape.columns, shape.depth) =

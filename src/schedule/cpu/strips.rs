@@ -158,8 +158,8 @@ impl Strip<'_> {
         let dtype = schedule.insts[inst.args[0]].dtype;
         let most = schedule.space.bounds.most(&schedule.space.volume(inst.op.loops())) as usize;
         let stack = |block: usize| 3 + most.div_ceil(block).max(1).ilog2() as usize;
-        let elements = if let Operation::Fill { length, .. } = inst.op {
-            length
+        let elements = if let Operation::Fill { length, .. } = &inst.op {
+            length.fixed().expect("no vector loop has an array in scratch")
         } else if let Operation::Reduce { reducer, pairs, .. } = inst.op {
             match reducer.is_ordered(dtype) {
                 true if pairs => stack(1),

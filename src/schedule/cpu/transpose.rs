@@ -1,8 +1,6 @@
 //! Where a load runs across the stores' layout, moves the loops along that load inside the loop
 //! along the stores. That one becomes a strip of vectors, and each lane's run of the load a span.
 
-use kfuse_ir::Dim;
-
 use crate::flow::Flow;
 use crate::index::{Index, Var};
 use crate::knobs::Knob;
@@ -70,20 +68,12 @@ pub(super) fn tile_transposes(schedule: &mut Schedule, cx: &Context) {
 
 /// Makes `inner` run through both loops, if all stores walk them as one. Returns whether it did.
 fn fuse(schedule: &mut Schedule, outer: Var, inner: Var) -> bool {
-    let (length, both) =
-        (schedule.space.extent(inner).clone(), schedule.space.volume(&[outer, inner]));
+    let length = schedule.space.extent(inner).clone();
     let as_one = |store: &Store| store.offset.runs_through(outer, inner, &length);
     if length.as_constant().is_none() || !schedule.stores.iter().all(as_one) {
         return false;
     }
-    schedule.space.set_range(inner, (Dim::default(), both));
-    let space = &schedule.space;
-    let [quotient, rest] = [space.div(&inner.into(), &length), space.rem(&inner.into(), &length)];
-    let change = |index: &Index| {
-        space.rejoin(space.substitute(&space.substitute(index, inner, &rest), outer, &quotient))
-    };
-    schedule.insts.values_mut().for_each(|inst| inst.op.map_index(change));
-    schedule.stores.iter_mut().for_each(|store| store.offset = change(&store.offset));
+    schedule.fuse(outer, inner);
     true
 }
 

@@ -148,8 +148,10 @@ impl Chooser<'_> {
             }
             Item::Begin(id) => {
                 begun.push(*id);
-                if let Operation::Fill { length, .. } = insts[*id].op {
-                    bytes += length * (lanes - 1) * held_bytes(insts[*id].dtype);
+                if let Operation::Fill { length, .. } = &insts[*id].op {
+                    allowed &= length.fixed().is_some();
+                    bytes +=
+                        length.fixed().unwrap_or(0) * (lanes - 1) * held_bytes(insts[*id].dtype);
                 }
             }
             Item::Compute(id) => {

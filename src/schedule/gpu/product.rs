@@ -6,7 +6,7 @@ use crate::index::Var;
 use crate::knobs::Knob;
 use crate::region::Inst;
 use crate::schedule::edit::TileSide;
-use crate::schedule::passes::factors::find_products;
+use crate::schedule::passes::flat::find_products;
 use crate::schedule::passes::product::{TileShape, tile};
 use crate::schedule::{Context, Schedule};
 
@@ -16,7 +16,7 @@ pub(super) fn tile_products(schedule: &mut Schedule, cx: &Context) {
     let Some(products) = found.filter(|products| products.row.is_some() && members >= 4) else {
         return;
     };
-    let registers = machine.registers(schedule.insts[products.each[0].chain].dtype);
+    let registers = products.each[0].registers;
     let across = 1 << members.ilog2().div_ceil(2);
     let shape = TileShape {
         rows: registers.rows * members / across,
@@ -25,9 +25,9 @@ pub(super) fn tile_products(schedule: &mut Schedule, cx: &Context) {
         // Rows of a panel still begin at whole vectors.
         padding: registers.lanes,
         keeps_left_rows: false,
-        column_unit: None,
+        narrows: false,
     };
-    let Some(rows) = tile(schedule, machine, &products, shape) else { return };
+    let Some(rows) = tile(schedule, &products, shape) else { return };
     // Members hold parts of rows, whichever way the stores lie in memory.
     for store in &mut schedule.stores {
         store.vars[schedule.parallel.len()..].sort_by_key(|&var| var != rows.var);

@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use crate::index::{Index, Var};
 use crate::knobs::Knob;
 use crate::machine::held_bytes;
-use crate::region::Inst;
+use crate::region::{Capacity, Inst};
 use crate::schedule::{Context, Instance, Operation, Schedule};
 
 const SIDE: usize = 32;
@@ -35,7 +35,7 @@ pub(super) fn tile_transposes(schedule: &mut Schedule, &Context { machine, .. }:
         let bytes = length * held_bytes(inst.dtype);
         if runs_across(&inst, across, along) && bytes <= room {
             room -= bytes;
-            let (vars, combine) = (vec![along, across], None);
+            let (vars, length, combine) = (vec![along, across], Capacity::Fixed(length), None);
             let mut add = |op, arg| schedule.insts.push(Instance { op, args: vec![arg], ..inst });
             let array = add(
                 Operation::Fill { vars, position: position.clone(), length, combine },

@@ -7,7 +7,7 @@ use kfuse_ir::{DType, Dim};
 use crate::flow::{Flow, Step};
 use crate::index::{Index, Space, Var};
 use crate::machine::Machine;
-use crate::region::{Blocking, Inst, Partial, Region, Store};
+use crate::region::{Blocking, Capacity, Inst, Partial, Region, Store};
 use crate::schedule::{Context, Instance, Operation, Role, Schedule};
 
 /// In a row of more columns, a partial vector matters little, and room is scarce.
@@ -138,7 +138,7 @@ fn columns(
         let fill = |schedule: &mut Schedule, rows: usize, element: Inst| {
             let position = schedule.space.rem(&step.into(), &rows.into()) * &width + &column;
             let vars = [&[step], &blocking.columns[..]].concat();
-            let length = rows * schedule.space.bounds.most(&width) as usize;
+            let length = Capacity::Fixed(rows * schedule.space.bounds.most(&width) as usize);
             let op = Operation::Fill { vars, position, length, combine: Some(reducer) };
             add(schedule, partial, op, vec![element])
         };

@@ -1,37 +1,16 @@
-//! Recognises a region whose only inner loops are those of matrix products, and sees how their
-//! operands lie in memory.
+//! Sees how the operands of a matrix product lie in memory.
 
 use kfuse_ir::Dim;
 use kfuse_ir::op::BLOCK;
 
 use crate::flow::Flow;
 use crate::index::{Index, Var, VarSet};
-use crate::machine::Machine;
+use crate::machine::{Machine, NEAR_ROWS, Registers};
 use crate::region::Inst;
 use crate::schedule::{Context, Free, Instance, Operation, Schedule};
 
-/// With fewer multiplications than this, plain loops are as fast and build sooner.
-const TILED_STEPS: f64 = 2048.0;
-/// Rows up to this many elements apart are as good as packed.
-const NEAR: i64 = 128;
 /// With up to this many rows on the left, copying the right operand costs more than it saves.
-const FEW_ROWS: f64 = 24.0;
-
-/// Products of several widths share their rows, and each has a loop over columns that is not among
-/// the region's parallel ones.
-pub(crate) struct Products {
-    /// The loop over rows, if there are several.
-    pub row: Option<Var>,
-    /// The longest of the loops over columns.
-    pub widest: Var,
-    pub each: Vec<Product>,
-}
-
-impl Products {
-    pub fn columns(&self) -> VarSet {
-        self.each.iter().map(|product| product.column).collect()
-    }
-}
+pub(crate) const FEW_ROWS: f64 = 24.0;
 
 pub(crate) struct Product {
     pub chain: Inst,
@@ -42,9 +21,48 @@ pub(crate) struct Product {
     /// The operand that is the same for all columns, and the one that is the same for all rows.
     pub left: Factor,
     pub right: Factor,
+    pub registers: Registers,
+}
+
+/// The two operands of an instance that is a chain.
+pub(crate) fn factors_of(schedule: &Schedule, chain: Inst) -> Option<[Inst; 2]> {
+    let Instance { op: Operation::Chain { .. }, args, .. } = &schedule.insts[chain] else {
+        return None;
+    };
+    schedule.insts[args[0]].args.first_chunk().copied()
 }
 
 impl Product {
+    /// A chain as a product, if one operand has only the loop `row` and the other only one of `columns`.
+    pub fn of(
+        schedule: &Schedule,
+        &Context { flow, machine, .. }: &Context,
+        free: &Free,
+        chain: Inst,
+        row: Option<Var>,
+        columns: VarSet,
+    ) -> Option<Product> {
+        let ([a, b], column) =
+            (factors_of(schedule, chain)?, (free[chain] & columns).iter().next()?);
+        let (left, right) = if free[a].contains(column) { (b, a) } else { (a, b) };
+        if !(free[left] & columns).is_empty() || row.is_some_and(|row| free[right].contains(row)) {
+            return None;
+        }
+        let depth = schedule.insts[chain].op.loops();
+        let width = schedule.space.bounds.most(schedule.space.extent(column));
+        let finder = Finder { schedule, flow, machine, depth, width };
+        Some(Product {
+            chain,
+            column,
+            depth: depth.to_vec(),
+            left: finder.factor(left, row, |offset| finder.left_place(offset, row)),
+            right: finder.factor(right, Some(column), |offset| {
+                finder.right_place(right, offset, row, column)
+            }),
+            registers: machine.registers(schedule.insts[chain].dtype, width),
+        })
+    }
+
     /// How many totals of earlier chains an element may have to hold: one for each binary digit of
     /// the last chain's number. Integers add in any order, and are one chain.
     pub fn levels(&self, schedule: &Schedule) -> usize {
@@ -59,8 +77,9 @@ pub(crate) struct Factor {
     pub inst: Inst,
     /// It and the instances that it needs, operands first.
     pub behind: Vec<Inst>,
-    /// Whether its source is contiguous along the shared axis.
+    /// Whether its source is contiguous along the shared axis, and not along its own side.
     pub along_depth: bool,
+    pub along_side: bool,
     /// If it can be read where it lies: the distance between rows on the left or between panels of
     /// columns on the right, and that between steps of the shared axis.
     pub place: Option<[Dim; 2]>,
@@ -74,97 +93,7 @@ impl Factor {
 }
 
 fn is_near(stride: &Dim) -> bool {
-    stride.as_constant().is_some_and(|stride| stride.abs() <= NEAR)
-}
-
-/// The region's products, if they can run in tiles and gain by it.
-pub(crate) fn find_products(schedule: &Schedule, cx: &Context) -> Option<Products> {
-    let Context { flow, machine, .. } = *cx;
-    let looping = schedule.insts.iter().filter(|(_, inst)| !inst.op.loops().is_empty());
-    let chains: Vec<Inst> = looping.map(|(id, _)| id).collect();
-    let operands = |chain: Inst| {
-        let Instance { op: Operation::Chain { .. }, args, .. } = &schedule.insts[chain] else {
-            return None;
-        };
-        schedule.insts[args[0]].args.first_chunk().copied()
-    };
-    let [a, b] = operands(*chains.first()?)?;
-    let own_loops = schedule.stores.first()?.vars.len() - schedule.parallel.len();
-    let plain = schedule.blocks().is_none()
-        && schedule.scanned.is_empty()
-        && own_loops <= 1
-        && schedule
-            .stores
-            .iter()
-            .all(|store| store.vars.len() == schedule.parallel.len() + own_loops);
-    let depth = schedule.insts[chains[0]].op.loops();
-    let steps = schedule.space.typical(VarSet::from(&schedule.stores[0].vars) | depth);
-    let loops: usize =
-        chains.iter().map(|&chain| 4 + 2 * schedule.insts[chain].op.loops().len()).sum();
-    if !plain
-        || schedule.space.count() + loops > 110
-        || !machine.dice.choose(steps >= TILED_STEPS, 3)
-    {
-        return None;
-    }
-
-    let free = Free::of(schedule);
-    let only = |own: Inst, other: Inst| -> Vec<Var> {
-        schedule
-            .parallel
-            .iter()
-            .copied()
-            .filter(|&var| (free[own] - free[other]).contains(var))
-            .collect()
-    };
-    let own: VarSet =
-        schedule.stores.iter().map(|store| &store.vars[schedule.parallel.len()..]).collect();
-    let (rows, columns) = match own.is_empty() {
-        true => {
-            let packed = flow[schedule.insts[chains[0]].value].is_packed();
-            let (rows, columns) = orient(schedule, machine, [only(a, b), only(b, a)], packed);
-            (rows, VarSet::from(*columns.last()?))
-        }
-        false if (free[a] & own).is_empty() => (only(a, b), own),
-        false => (only(b, a), own),
-    };
-    let row = rows.into_iter().max_by_key(|&var| schedule.space.typical(var.into()) as u64);
-
-    let product = |&chain: &Inst| {
-        let ([a, b], column) = (operands(chain)?, (free[chain] & columns).iter().next()?);
-        let (left, right) = if free[a].contains(column) { (b, a) } else { (a, b) };
-        let apart =
-            (free[left] & columns).is_empty() && row.is_none_or(|row| !free[right].contains(row));
-        let finder = Finder { schedule, flow, machine, depth: schedule.insts[chain].op.loops() };
-        let left = finder.factor(left, row, |offset| finder.left_place(offset, row))?;
-        let right = finder
-            .factor(right, Some(column), |offset| finder.right_place(right, offset, row, column))?;
-        apart.then(|| Product { chain, column, depth: finder.depth.to_vec(), left, right })
-    };
-    let products: Vec<Product> = chains.iter().map(product).collect::<Option<_>>()?;
-    let fixed = own.iter().count() < 2
-        || own.iter().all(|var| schedule.space.extent(var).as_constant().is_some());
-    let covered = products.iter().map(|product| product.column).collect::<VarSet>() == columns;
-    let widest = columns.iter().max_by_key(|&var| schedule.space.typical(var.into()) as u64)?;
-    (fixed && covered).then_some(Products { row, widest, each: products })
-}
-
-/// The loops of the two operands as rows and columns. Vectors should be full, and run along the
-/// stores if that costs no packed operand its use.
-fn orient(
-    schedule: &Schedule,
-    machine: &Machine,
-    [a, b]: [Vec<Var>; 2],
-    packed: bool,
-) -> (Vec<Var>, Vec<Var>) {
-    let length = |vars: &[Var]| vars.last().map_or(0.0, |&var| schedule.space.typical(var.into()));
-    let full = machine.lanes as f64;
-    let along_stores = a.last() == schedule.parallel.last() && length(&a) >= full && !packed;
-    if along_stores || (length(&b) < full / 2.0 && length(&a) > length(&b)) {
-        (b, a)
-    } else {
-        (a, b)
-    }
+    stride.as_constant().is_some_and(|stride| stride.abs() <= NEAR_ROWS)
 }
 
 struct Finder<'a> {
@@ -172,22 +101,18 @@ struct Finder<'a> {
     flow: &'a Flow,
     machine: &'a Machine,
     depth: &'a [Var],
+    /// The most columns.
+    width: i64,
 }
 
 impl Finder<'_> {
-    /// `None` for an operand with inner loops of its own.
     fn factor(
         &self,
         inst: Inst,
         own: Option<Var>,
         place: impl FnOnce(&Index) -> Option<[Dim; 2]>,
-    ) -> Option<Factor> {
-        let insts = &self.schedule.insts;
-        let (mut behind, mut stack) = (std::collections::BTreeSet::new(), vec![inst]);
-        while let Some(id) = stack.pop() {
-            stack.extend(insts[id].args.iter().filter(|_| !behind.contains(&id)));
-            behind.insert(id);
-        }
+    ) -> Factor {
+        let (insts, behind) = (&self.schedule.insts, self.schedule.behind(inst));
         let runs_along = |var: Var| {
             behind.iter().any(|&id| {
                 let Operation::Load(_, offset) = &insts[id].op else { return false };
@@ -195,10 +120,10 @@ impl Finder<'_> {
                     && offset.vars().contains(self.depth[self.depth.len() - 1])
             })
         };
-        let along_depth =
-            runs_along(self.depth[self.depth.len() - 1]) && !own.is_some_and(runs_along);
-        let usable =
-            self.machine.panel_width(insts[inst].dtype).is_some() && insts[inst].args.is_empty();
+        let along_side = own.is_some_and(runs_along);
+        let along_depth = runs_along(self.depth[self.depth.len() - 1]) && !along_side;
+        let usable = self.machine.panel_width(insts[inst].dtype, self.width).is_some()
+            && insts[inst].args.is_empty();
         let place = if let Operation::Load(_, offset) = &insts[inst].op
             && usable
             && self.machine.dice.choose(true, 4)
@@ -207,8 +132,7 @@ impl Finder<'_> {
         } else {
             None
         };
-        let flat = behind.iter().all(|&id| insts[id].op.loops().is_empty());
-        flat.then(|| Factor { inst, behind: behind.into_iter().collect(), along_depth, place })
+        Factor { inst, behind, along_depth, along_side, place }
     }
 
     /// The distance between steps of the shared axis, if it is always the same.
@@ -237,7 +161,7 @@ impl Finder<'_> {
     ) -> Option<[Dim; 2]> {
         let (inst, mut space) = (&self.schedule.insts[inst], self.schedule.space.clone());
         let (width, columns) =
-            (self.machine.panel_width(inst.dtype)?, space.extent(column).clone());
+            (self.machine.panel_width(inst.dtype, self.width)?, space.extent(column).clone());
         let (panel, lane) = (space.var(columns.ceil_div(width as i64)), space.var(width));
         let offset = space.substitute(offset, column, &(Index::from(panel) * width + lane));
         // Whole panels are read, so the last must end inside the buffer.

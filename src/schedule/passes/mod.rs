@@ -2,6 +2,7 @@
 
 pub(super) mod blocks;
 pub(super) mod factors;
+pub(super) mod flat;
 pub(super) mod in_place;
 pub(super) mod merge;
 pub(super) mod product;

@@ -7,10 +7,11 @@ use kfuse_ir::Dim;
 use kfuse_ir::op::BLOCK;
 use rustc_hash::FxHashMap;
 
-use super::factors::{Factor, Product, Products};
+use super::factors::{Factor, Product};
+use super::flat::Products;
 use crate::index::{Index, Var};
-use crate::machine::Machine;
-use crate::region::Inst;
+use crate::machine::Registers;
+use crate::region::{Capacity, Inst};
 use crate::schedule::edit::TileSide;
 use crate::schedule::{Chains, Instance, Operation, Role, Schedule, Tile, Tiling};
 
@@ -25,27 +26,39 @@ pub(crate) struct TileShape {
     pub padding: usize,
     /// Whether a left operand that lies along the shared axis does so in its panel too.
     pub keeps_left_rows: bool,
-    /// If present, a narrower product has narrower tiles, of a multiple of this many columns, so
-    /// that each tile is as much work.
-    pub column_unit: Option<usize>,
+    /// Whether a narrower product has narrower tiles, so that each tile is as much work.
+    pub narrows: bool,
 }
 
-struct Tiler<'a> {
-    schedule: &'a mut Schedule,
-    machine: &'a Machine,
+/// A block of an operand: an array or a corner, its strides along its own side and along the shared
+/// axis, and where the block begins in an array.
+#[derive(Clone)]
+pub(in crate::schedule) struct Block {
+    pub inst: Inst,
+    pub strides: [Dim; 2],
+    pub offset: Index,
+}
+
+/// The present block of a product's shared axis.
+pub(in crate::schedule) struct Steps {
+    pub side: TileSide,
+    /// The lengths of inner loops at whose ends all blocks end, which keeps division out of indices.
+    inner: Vec<Dim>,
+}
+
+pub(in crate::schedule) struct Tiler<'a> {
+    pub schedule: &'a mut Schedule,
     shape: TileShape,
     rows: Option<TileSide>,
-    columns: Vec<TileSide>,
     /// The loop over the blocks of a shared axis, by the axis's length and a block's.
     blocks: FxHashMap<(Dim, usize), Var>,
     /// Products that share an operand share its panel.
-    panels: FxHashMap<(Inst, Var), (Inst, [Dim; 2])>,
+    panels: FxHashMap<(Inst, Var), Block>,
 }
 
 /// Tiles the products, and returns the tile's side along their rows if they have several.
 pub(in crate::schedule) fn tile(
     schedule: &mut Schedule,
-    machine: &Machine,
     products: &Products,
     shape: TileShape,
 ) -> Option<TileSide> {
@@ -60,111 +73,135 @@ pub(in crate::schedule) fn tile(
     schedule.parallel.push(tiles);
     let column = |var: Var| {
         let length = |var| schedule.space.extent(var).as_constant().map(|length| length as usize);
-        let narrower =
-            || Some(length(var)?.div_ceil(length(tiles)?).next_multiple_of(shape.column_unit?));
+        let own = products.each.iter().filter(|product| product.column == var);
+        let unit = own.map(|product| product.registers.width()).max().filter(|_| shape.narrows);
+        let narrower = || Some(length(var)?.div_ceil(length(tiles)?).next_multiple_of(unit?));
         let side = narrower().unwrap_or(shape.columns);
         schedule.tile_side(var, tiles, side)
     };
-    let columns = vars.iter().map(column).collect();
+    let columns: Vec<TileSide> = vars.iter().map(column).collect();
     for store in &mut schedule.stores {
         store.vars.retain(|var| !schedule.parallel.contains(var));
         store.vars.splice(..0, schedule.parallel.iter().copied());
     }
-    let (blocks, panels) = Default::default();
-    let mut tiler = Tiler { schedule, machine, shape, rows, columns, blocks, panels };
-    let fetches =
-        products.each.iter().map(|product| (product.chain, tiler.tile(product))).collect();
-    tiler.schedule.replace(&fetches);
-    tiler.rows
+    let mut tiler = Tiler::new(schedule, shape, rows.clone());
+    let fetch = |product: &Product| {
+        let columns = columns.iter().find(|side| side.var == product.column);
+        let (columns, steps) = (columns.expect("a side for each"), tiler.steps(product));
+        let blocks = [(&product.left, rows.as_ref()), (&product.right, Some(columns))]
+            .map(|(factor, own)| tiler.block(factor, product, &steps, own));
+        let pitch = Capacity::Fixed(columns.length);
+        (product.chain, tiler.multiply(product, &steps, columns, pitch, blocks))
+    };
+    let fetches = products.each.iter().map(fetch).collect();
+    schedule.replace(&fetches);
+    rows
 }
 
-impl Tiler<'_> {
-    /// Adds the tile of a product, and returns the instance that fetches an element from it.
-    fn tile(&mut self, product: &Product) -> Inst {
-        let chain = self.schedule.insts[product.chain].clone();
+impl<'a> Tiler<'a> {
+    pub fn new(schedule: &'a mut Schedule, shape: TileShape, rows: Option<TileSide>) -> Tiler<'a> {
+        Tiler { schedule, shape, rows, blocks: FxHashMap::default(), panels: FxHashMap::default() }
+    }
+
+    /// Cuts the shared axis into blocks.
+    pub fn steps(&mut self, product: &Product) -> Steps {
         let depth = self.schedule.space.volume(&product.depth);
         let most = self.schedule.space.bounds.most(&depth) as usize;
-        let (side, unit) = self.block_length(product, &depth, most);
-        let levels = product.levels(self.schedule);
-        let chains = (levels > 0).then(|| Chains {
-            blocks_each: BLOCK / side,
-            blocks: depth.ceil_div(side as i64),
-            levels,
-        });
-        let block = *self.blocks.entry((depth.clone(), side)).or_insert_with(|| {
-            let block = self.schedule.space.var(depth.ceil_div(side as i64));
+        let (length, inner) = self.block_length(product, &depth, most);
+        let var = *self.blocks.entry((depth.clone(), length)).or_insert_with(|| {
+            let block = self.schedule.space.var(depth.ceil_div(length as i64));
             self.schedule.roles.insert(block, Role::Steps(1.into()));
             block
         });
-        let start = if most <= side { Index::default() } else { Index::from(block) * side };
-        let end = self.schedule.space.min(start.clone() + side as i64, &depth);
-        let shared = TileSide { var: block, start, end, length: side };
+        let start = if most <= length { Index::default() } else { Index::from(var) * length };
+        let end = self.schedule.space.min(start.clone() + length as i64, &depth);
+        let inner = inner.into_iter().map(Dim::from).collect();
+        Steps { side: TileSide { var, start, end, length }, inner }
+    }
 
-        let columns = self.columns.iter().find(|columns| columns.var == product.column);
-        let (rows, columns) = (self.rows.clone(), columns.expect("a side for each").clone());
-        let registers = self.machine.registers(chain.dtype);
-        let (left, [row_stride, left_step]) =
-            self.operand(&product.left, product, &shared, unit, rows.as_ref());
-        let (right, [column_stride, right_step]) =
-            self.operand(&product.right, product, &shared, unit, Some(&columns));
+    /// The steps in a block, and the lengths of the inner loops that it takes whole.
+    fn block_length(&self, product: &Product, depth: &Dim, most: usize) -> (usize, Vec<usize>) {
+        let (space, longest) = (&self.schedule.space, self.shape.depth);
+        // No block may run from one chain into the next.
+        let is_chained = product.levels(self.schedule) > 0;
+        let chained = 1 << longest.min(BLOCK).ilog2();
+        let (mut inner, mut unit) = (Vec::new(), 1);
+        for &var in product.depth[1..].iter().rev() {
+            let Some(length) = space.extent(var).as_constant().map(|n| n as usize) else { break };
+            let fits =
+                if is_chained { chained % (unit * length) == 0 } else { unit * length <= longest };
+            // Failing the whole loop, a block may take runs of it.
+            let run = if fits { length } else { 1 << length.trailing_zeros().min(chained.ilog2()) };
+            if fits || (inner.is_empty() && run > 1) {
+                inner.insert(0, run);
+                unit *= run;
+            }
+            if !fits {
+                break;
+            }
+        }
+        let even = most.div_ceil(most.div_ceil(longest));
+        let side = if depth.as_constant().is_some() { even } else { longest.min(most) };
+        (if is_chained { chained } else { (side / unit).max(1) * unit }, inner)
+    }
+
+    /// Adds the tile of a product, and returns the instance that fetches an element from it.
+    pub fn multiply(
+        &mut self,
+        product: &Product,
+        Steps { side: shared, .. }: &Steps,
+        columns: &TileSide,
+        pitch: Capacity,
+        [left, right]: [Block; 2],
+    ) -> Inst {
+        let (chain, rows) = (self.schedule.insts[product.chain].clone(), self.rows.as_ref());
+        let (levels, registers) = (product.levels(self.schedule), product.registers);
+        let chains = (levels > 0).then(|| Chains {
+            blocks_each: BLOCK / shared.length,
+            blocks: self.schedule.space.extent(shared.var).clone(),
+            levels,
+        });
         let length = |side: &TileSide| side.end.clone() - &side.start;
         let within = |side: &TileSide| Index::from(side.var) - &side.start;
+        let position = rows.map_or(Index::default(), within) * &pitch.dim() + within(columns);
+        let [column_stride, right_step] = right.strides;
+        let panel = if product.right.place.is_some() { 1 } else { registers.width() };
+        let height = rows.map_or(1, |rows| rows.length);
+        // Groups of equal height leave the fewest spare rows.
+        let group = if self.shape.narrows {
+            height.div_ceil(height.div_ceil(registers.rows))
+        } else {
+            registers.rows
+        };
         let tile = Tile {
-            blocks: block,
-            block: block.into(),
-            rows: rows.as_ref().map_or(1.into(), length),
-            columns: length(&columns),
-            depth: length(&shared),
-            height: rows.as_ref().map_or(1, |rows| rows.length),
-            pitch: columns.length,
-            left_strides: [row_stride, left_step],
-            right_strides: [
-                if product.right.place.is_some() {
-                    column_stride
-                } else {
-                    column_stride * registers.width()
-                },
-                right_step,
-            ],
-            registers,
+            blocks: shared.var,
+            block: shared.var.into(),
+            rows: rows.map_or(1.into(), length),
+            columns: length(columns),
+            depth: length(shared),
+            height: height.next_multiple_of(group),
+            pitch,
+            left_offset: left.offset,
+            left_strides: left.strides,
+            right_strides: [column_stride * panel, right_step],
+            registers: Registers { rows: group, ..registers },
             chains,
         };
-        let position =
-            rows.as_ref().map_or(Index::default(), within) * tile.pitch + within(&columns);
         let mut add = |op, args| self.schedule.insts.push(Instance { op, args, ..chain });
-        let factors = add(Operation::Factors, vec![left, right]);
+        let factors = add(Operation::Factors, vec![left.inst, right.inst]);
         let tile = add(Operation::Extra(Tiling::Tile(Box::new(tile))), vec![factors]);
         add(Operation::Fetch(position), vec![tile])
     }
 
-    /// The steps in a block of the shared axis, and those in the axis's inner loops if blocks end
-    /// where they do, which keeps division out of indices.
-    fn block_length(&self, product: &Product, depth: &Dim, most: usize) -> (usize, Option<usize>) {
-        let inner = self.schedule.space.volume(&product.depth[1..]).as_constant();
-        let (inner, longest) = (inner.map(|inner| inner as usize), self.shape.depth);
-        if product.levels(self.schedule) > 0 {
-            // No block may run from one chain into the next.
-            let side = 1 << longest.min(BLOCK).ilog2();
-            return (side, inner.filter(|inner| side % inner == 0));
-        }
-        let unit = inner.filter(|&inner| inner <= longest);
-        let even = most.div_ceil(most.div_ceil(longest));
-        let side = if depth.as_constant().is_some() { even } else { longest.min(most) };
-        (unit.map_or(side, |unit| (side / unit).max(1) * unit), unit)
-    }
-
-    /// A block of an operand, and its strides along its own side and along the shared axis.
-    fn operand(
+    /// The present block of an operand, where it lies or in a panel.
+    pub fn block(
         &mut self,
         factor: &Factor,
         product: &Product,
-        shared: &TileSide,
-        unit: Option<usize>,
+        Steps { side: shared, inner }: &Steps,
         own: Option<&TileSide>,
-    ) -> (Inst, [Dim; 2]) {
+    ) -> Block {
         let inst = self.schedule.insts[factor.inst].clone();
-        let lengths: Vec<Dim> =
-            product.depth.iter().map(|&var| self.schedule.space.extent(var).clone()).collect();
         if let (Some(strides), Operation::Load(value, offset)) = (&factor.place, &inst.op) {
             let space = &self.schedule.space;
             let starts = product.depth.iter().map(|&var| (var, Index::default()));
@@ -176,17 +213,16 @@ impl Tiler<'_> {
                 *value,
                 corner + shared.start.clone() * &strides[1],
             ));
-            return (self.schedule.insts.push(Instance { op, ..inst }), strides.clone());
+            let inst = self.schedule.insts.push(Instance { op, ..inst });
+            return Block { inst, strides: strides.clone(), offset: Index::default() };
         }
         if let Some(known) = self.panels.get(&(factor.inst, shared.var)) {
             return known.clone();
         }
         // The panel has loops of its own. They run as its source lies in memory.
         let space = &mut self.schedule.space;
-        let (lengths, unit) = match unit {
-            Some(unit) => (lengths, unit),
-            None => (vec![Dim::product(&lengths)], 1),
-        };
+        let unit = Dim::product(inner).as_constant().expect("they are numbers") as usize;
+        let lengths = [&[space.volume(&product.depth).floor_div(unit as i64)], &inner[..]].concat();
         let steps: Vec<Var> = lengths.iter().map(|length| space.var(length)).collect();
         let across = own.map(|own| space.var(space.extent(own.var).clone()));
         let (start, length) = (space.div(&shared.start, &unit.into()), shared.length / unit);
@@ -217,11 +253,9 @@ impl Tiler<'_> {
         let vars = if factor.along_depth { [across, steps] } else { [steps, across] }.concat();
         let copies = self.schedule.copy(&factor.behind, &moves);
         let element = copies.get(&factor.inst).copied().unwrap_or(factor.inst);
-        let op = Operation::Fill { vars, position, length, combine: None };
-        let panel = (
-            self.schedule.insts.push(Instance { op, args: vec![element], ..inst }),
-            strides.map(Dim::from),
-        );
+        let op = Operation::Fill { vars, position, length: Capacity::Fixed(length), combine: None };
+        let inst = self.schedule.insts.push(Instance { op, args: vec![element], ..inst });
+        let panel = Block { inst, strides: strides.map(Dim::from), offset: Index::default() };
         self.panels.insert((factor.inst, shared.var), panel.clone());
         panel
     }

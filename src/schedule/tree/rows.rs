@@ -7,7 +7,7 @@ use super::build::{Builder, RowPass};
 use crate::index::{Var, VarSet};
 use crate::knobs::Knob;
 use crate::machine::{held_bytes, op_cost};
-use crate::region::Inst;
+use crate::region::{Capacity, Inst};
 use crate::schedule::{Instance, Operation};
 
 /// A row beyond this leaves the first-level cache, so it must save more to be worth keeping.
@@ -26,6 +26,8 @@ struct Budget {
     room: usize,
     /// What loading a long row again costs for each element.
     reload: f64,
+    /// Where a row goes that has no room, if the kernel has scratch anyway.
+    spill: Option<Capacity>,
 }
 
 impl Builder<'_> {
@@ -49,23 +51,27 @@ impl Builder<'_> {
         match self.distribution {
             Distribution::Ranges(_) => {
                 let room = self.machine.private_bytes.saturating_sub(self.given_bytes);
+                let length = self.schedule.space.extent(var).clone();
+                let spill = self.schedule.has_scratch().then_some(Capacity::Scratch(length));
                 let budget =
-                    Budget { held: self.longest(var), most_bytes: room, room, reload: 1.0 };
+                    Budget { held: self.longest(var), most_bytes: room, room, reload: 1.0, spill };
                 (!self.schedule.loop_bounds.contains_key(&var)).then_some(budget)
             }
             Distribution::WorkGroups(plan) => {
                 let coop = plan.running(&[var]).filter(|coop| coop.rounds.is(1))?;
                 // Half the room at most, which leaves registers for the loads that are in flight.
                 let (most_bytes, room) = (REGISTER_BYTES / 2, REGISTER_BYTES);
-                Some(Budget { held: coop.steps * coop.lanes, most_bytes, room, reload: FAR_LOAD })
+                let held = coop.steps * coop.lanes;
+                Some(Budget { held, most_bytes, room, reload: FAR_LOAD, spill: None })
             }
         }
     }
 
     fn keep(&mut self, open: VarSet, var: Var, mut passes: Vec<&mut RowPass>, budget: Budget) {
-        let (length, Budget { held, most_bytes, room, reload }) = (self.longest(var), budget);
+        let Budget { held, most_bytes, room, reload, spill } = budget;
+        let private = Capacity::Fixed(self.longest(var));
         let mut first_pass = FxHashMap::<Inst, usize>::default();
-        let mut kept = FxHashMap::<Inst, usize>::default();
+        let mut kept = FxHashMap::<Inst, (usize, &Capacity)>::default();
         for (number, pass) in passes.iter().enumerate() {
             let mut costs = FxHashMap::<Inst, f64>::default();
             for id in self.reach(&pass.goals, |inst| self.free[inst].contains(var)) {
@@ -91,10 +97,10 @@ impl Builder<'_> {
                     self.machine.knobs.get(Knob::Keep) * if bytes <= NEAR_BYTES { 1 } else { 3 };
                 let pays = self.machine.dice.choose(costs[&id] >= least as f64, 3);
                 let fits = bytes <= most_bytes && bytes_used.saturating_add(bytes) <= room;
-                match first_pass.get(&id) {
-                    Some(&earlier) if plain && pays && fits => {
-                        bytes_used += bytes;
-                        kept.insert(id, earlier);
+                match first_pass.get(&id).zip(if fits { Some(&private) } else { spill.as_ref() }) {
+                    Some((&earlier, length)) if plain && pays => {
+                        bytes_used += if fits { bytes } else { 0 };
+                        kept.insert(id, (earlier, length));
                         false
                     }
                     _ => true,
@@ -104,17 +110,17 @@ impl Builder<'_> {
             computed.into_iter().for_each(|id| _ = first_pass.entry(id).or_insert(number));
         }
 
-        let mut kept: Vec<(Inst, usize)> = kept.into_iter().collect();
-        kept.sort_unstable();
+        let mut kept = Vec::from_iter(kept);
+        kept.sort_unstable_by_key(|kept| kept.0);
         let mut fetches = FxHashMap::default();
         for (number, pass) in passes.iter_mut().enumerate() {
             let earlier = fetches.clone();
-            for &(id, _) in kept.iter().filter(|kept| kept.1 == number) {
+            for &(id, (_, length)) in kept.iter().filter(|kept| kept.1.0 == number) {
                 let (dtype, value) = (self.schedule.insts[id].dtype, self.schedule.insts[id].value);
                 let op = Operation::Fill {
                     vars: vec![var],
                     position: var.into(),
-                    length,
+                    length: length.clone(),
                     combine: None,
                 };
                 let row = self.add(Instance { op, args: vec![id], dtype, value });

@@ -1,6 +1,9 @@
 //! Matrix products equal the interpreter in every layout and tiling, and fuse with their ends.
 
+mod bands;
+#[path = "../common/mod.rs"]
 mod common;
+mod convolutions;
 
 use common::{TARGETS, check, options, run, small_gpu};
 use kfuse::{Builder, DType, Graph, Inputs, Plan, Target};
@@ -47,6 +50,39 @@ fn long_shared_axes_equal_the_interpreter() {
         TARGETS.into_iter().for_each(|target| check(&graph, n, &options(target)));
         check(&graph, n, &options(Target::Cpu).scramble(seed));
         check(&graph, n, &small_gpu(seed + 2));
+    }
+}
+
+/// Few results, so that the chains are shared out: whole and ragged, batched, and of integers.
+const SPLIT: [&str; 2] = [
+    "input a: f32[n]; input b: f32[n]; input x: f64[n, 5]
+     output y = a @ b; output z = x.T @ x; output w = i32(a * 9) @ i32(x * 9)",
+    "input a: f32[2, 3, 32768]; input b: f32[32768]; input c: f16[n]; output y = a @ b; output z = c @ c",
+];
+
+#[test]
+fn split_shared_axes_equal_the_interpreter() {
+    for (text, n) in [(SPLIT[0], 8193), (SPLIT[0], 70_656), (SPLIT[1], 9217)] {
+        let graph = Graph::parse(text).unwrap();
+        for target in TARGETS {
+            let flow = Plan::stage("flow", &graph, &[("n", n)], None, &options(target)).unwrap();
+            assert!(flow.contains("sum_pairs"), "{flow}");
+            check(&graph, n, &options(target));
+        }
+    }
+}
+
+/// Vectors run across rows that lie along the shared axis, or across a batch of tiny matrices.
+#[test]
+fn products_without_tiles_equal_the_interpreter() {
+    let texts = [
+        "input a: f32[n, 2100]; input h: f16[n, 333]; input x: f32[2100]
+         output y = relu(a @ x); output z = f32(h) @ x[:333]; output w = a[:, None] @ a[:, :, None]",
+        "input a: f32[n, 3, 3]; input b: f64[n, 4, 2]; output y = a @ a.mT; output z = b.mT @ b",
+    ];
+    for graph in texts.map(|text| Graph::parse(text).unwrap()) {
+        assert!(!plan(&graph, Target::Cpu).source().contains("multiply_"), "{graph}");
+        check(&graph, 301, &options(Target::Cpu));
     }
 }
 
@@ -140,15 +176,16 @@ fn constant_weights_are_packed_ahead() {
 }
 
 #[test]
-fn a_product_takes_its_end_and_leaves_a_norm_alone() {
+fn a_product_takes_its_end_and_on_a_cpu_the_norm_after_it() {
     let text = "input x: f32[n, 64]; input w: f32[64, 64]; input b: f32[64]
         h = gelu(x @ w + b); output y = layer_norm(h @ w + b + x)";
-    for target in TARGETS {
+    for (target, expected) in [(Target::Cpu, &[3][..]), (Target::Gpu, &[3, 4, 1])] {
         let plan = plan(&Graph::parse(text).unwrap(), target);
         let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();
         let kernels = report["kernels"].as_array().unwrap();
         let reads = |kernel: &Value| kernel["reads"].as_array().unwrap().len();
-        assert_eq!(kernels.iter().map(reads).collect::<Vec<_>>(), [3, 4, 1], "{target:?}");
+        assert_eq!(kernels.iter().map(reads).collect::<Vec<_>>(), expected, "{target:?}");
         assert_eq!(plan.source().matches("    multiply_f32").count(), 2, "{target:?}");
     }
+    check(&Graph::parse(text).unwrap(), 300, &options(Target::Cpu));
 }

@@ -1,0 +1,49 @@
+//! Cuts the shared axis of a product without tiles into blocks, where an operand lies along it. A chain
+//! takes its terms one by one, so vectors run across the rows, and each block of a row is a span.
+
+use crate::index::{Var, VarSet};
+use crate::schedule::{Context, Operation, Schedule};
+
+/// The run that a block takes of each row.
+const RUN_BYTES: usize = 128;
+/// Rows up to this long are one span as they are.
+const SHORT: i64 = 128;
+
+pub(super) fn block_chains(schedule: &mut Schedule, cx: &Context) {
+    let insts = || schedule.insts.values();
+    let is_chain = |op: &Operation| matches!(op, Operation::Chain { .. });
+    let chains = insts().filter(|inst| is_chain(&inst.op));
+    let innermost: VarSet = chains.filter_map(|inst| inst.op.loops().last().copied()).collect();
+    let others: VarSet =
+        insts().filter(|inst| !is_chain(&inst.op)).map(|inst| inst.op.loops()).collect();
+    let stored: VarSet = schedule.stores.iter().map(|store| &store.vars).collect();
+    for var in (innermost - others - stored - schedule.scanned).iter() {
+        let Some(bytes) = narrowest_along(schedule, var) else { continue };
+        let is_long = schedule.space.bounds.most(schedule.space.extent(var)) > SHORT;
+        if schedule.space.count() > 100 || !cx.machine.dice.choose(is_long, 3) {
+            continue;
+        }
+        let side = cx.machine.dice.pick(RUN_BYTES / bytes, &[4, 16, 64]);
+        let blocks = schedule.tile_loop(var, side);
+        schedule.tile_side(var, blocks, side);
+        for inst in schedule.insts.values_mut() {
+            if let Operation::Chain { vars, .. } = &mut inst.op
+                && let Some(place) = vars.iter().position(|&own| own == var)
+            {
+                vars.insert(place, blocks);
+            }
+        }
+    }
+}
+
+/// The fewest bytes in an element that is loaded along the loop, and along none of the parallel ones.
+fn narrowest_along(schedule: &Schedule, var: Var) -> Option<usize> {
+    let loads = schedule.insts.values().filter_map(|inst| {
+        let Operation::Load(_, offset) = &inst.op else { return None };
+        let runs_along = |var| offset.stride(var).is_some_and(|stride| stride.is(1));
+        let has_rows = !(offset.vars() & &schedule.parallel).is_empty();
+        (runs_along(var) && has_rows && !schedule.parallel.iter().copied().any(runs_along))
+            .then(|| inst.dtype.bytes())
+    });
+    loads.min()
+}
