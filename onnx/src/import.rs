@@ -41,6 +41,11 @@ pub fn import<'p>(program: &'p Program, arguments: &[Argument]) -> Result<Graph,
     }
     let (mut guards, mut guarded) = (Vec::new(), Vec::new());
     for (operator, node) in &program.nodes {
+        let is_open =
+            |gate: usize| values[gate].and_then(Value::as_number).is_some_and(|x| x.int() != 0);
+        if !node.gate.is_none_or(is_open) {
+            continue;
+        }
         let inputs = node.inputs.iter().map(|slot| values[(*slot)?]).collect();
         let call = Call { g: &g, node, opset: program.opset, inputs, guards: RefCell::default() };
         let results = operator.apply(&call).map_err(|stop| Failure(stop, Some(node)))?;

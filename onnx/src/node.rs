@@ -17,6 +17,8 @@ pub struct Node {
     pub inputs: Vec<Option<Slot>>,
     pub outputs: Vec<Option<Slot>>,
     pub attributes: Arc<[(String, Attribute)]>,
+    /// For a node in a branch, the bool that says whether the branch is taken.
+    pub gate: Option<Slot>,
 }
 
 pub enum Attribute {

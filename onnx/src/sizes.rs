@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::import::{Argument, Failure, import};
 use crate::node::quoted;
+use crate::ops::GATE;
 use crate::program::{Input, Program};
 use crate::stop::Stop;
 
@@ -151,6 +152,9 @@ fn import_unifying(program: &Program, mut arguments: Vec<Argument>) -> Result<Gr
                 }
                 None => format!("whether {a} equals {b} depends on"),
             },
+            Stop::NeedsSizes if node.is_some_and(|node| node.operator == GATE.name) => {
+                "its condition depends on".into()
+            }
             Stop::NeedsSizes => "a shape or an axis depends on".into(),
         };
         let mut shapes = arguments.iter().filter_map(|argument| match argument {

@@ -4,7 +4,7 @@ use super::*;
 
 fn with_models() -> Folder {
     let folder = Folder::new();
-    for name in ["dense.onnx", "reshape.onnx", "defaults.onnx", "conv.onnx"] {
+    for name in ["dense.onnx", "reshape.onnx", "defaults.onnx", "determinant.onnx"] {
         let fixture = format!("{}/tests/fixtures/onnx/{name}", env!("CARGO_MANIFEST_DIR"));
         fs::copy(fixture, folder.path(name)).unwrap();
     }
@@ -62,7 +62,7 @@ fn a_bad_model_or_input_is_named() {
     let folder = with_models();
     folder.write("cut.onnx", &fs::read(folder.path("dense.onnx")).unwrap()[..60]);
     folder.fails("explain cut.onnx", "cut.onnx");
-    folder.fails("explain conv.onnx", "unsupported");
+    folder.fails("explain determinant.onnx", "unsupported");
     folder.fails("run dense.onnx", "missing input `input.1`");
     folder.fails("run dense.onnx --input input.2=x.npy", "did you mean `input.1`?");
     folder.fails("emit dense.onnx --size n=2", "the model has no size `n`; it has `batch`");

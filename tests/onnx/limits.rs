@@ -41,8 +41,8 @@ fn millions_of_empty_messages_are_refused() {
 #[test]
 fn deep_subgraphs_are_refused() {
     let nested = |depth| {
-        (0..depth).fold(model("y = If c"), |inner, _| {
-            let mut outer = model("y = If c");
+        (0..depth).fold(model("y = Loop c"), |inner, _| {
+            let mut outer = model("y = Loop c");
             let branch =
                 proto::Attribute { graph: inner.graph.map(Box::new), ..Default::default() };
             outer.graph.as_mut().unwrap().nodes[0].attributes.push(branch);
@@ -50,7 +50,7 @@ fn deep_subgraphs_are_refused() {
         })
     };
     capped(|| {
-        expect_refusal(&nested(30), "unsupported operator: If");
+        expect_refusal(&nested(30), "unsupported operator: Loop");
         expect_refusal(&nested(31), "nested beyond the limit of 30");
     });
 }

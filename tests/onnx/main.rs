@@ -1,5 +1,6 @@
 //! The ONNX importer, on small models that the tests make. `make test-onnx` runs ONNX's own suite.
 
+mod branches;
 #[cfg(target_os = "linux")]
 #[path = "../files/cap.rs"]
 mod cap;
@@ -15,3 +16,4 @@ mod operators;
 #[path = "../../onnx/src/proto.rs"]
 mod proto;
 mod sizes;
+mod windows;

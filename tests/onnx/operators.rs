@@ -134,8 +134,8 @@ fn a_node_that_makes_no_sense_is_named() {
 fn one_message_lists_all_that_is_unsupported() {
     let mut proto = model(
         "opset 12; input x complex64 2; input s string 1
-         a = Conv x x; b = Relu a; c = Conv b b; d = com.microsoft.FastGelu c; e = Gelu d
-         f = Add e e broadcast=1; g = Cast f to=17; h = If g",
+         a = Det x; b = Relu a; c = Det b; d = com.microsoft.FastGelu c; e = Gelu d
+         f = Add e e broadcast=1; g = Cast f to=17; h = Loop g",
     );
     let branch = model("i = TopK g").graph.map(Box::new);
     let last = proto.graph.as_mut().unwrap().nodes.last_mut().unwrap();
@@ -144,7 +144,7 @@ fn one_message_lists_all_that_is_unsupported() {
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert_eq!(
         error.message(),
-        "unsupported operators: Add with broadcast, Conv, Gelu before opset 20, If, TopK, \
+        "unsupported operators: Add with broadcast, Det, Gelu before opset 20, Loop, TopK, \
          com.microsoft.FastGelu; unsupported types: complex64, float8e4m3fn, string"
     );
     table("opset 99; r = Neg 1 => unsupported opset: 99 (export the model for 29 or lower)");

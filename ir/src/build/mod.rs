@@ -210,7 +210,9 @@ impl Builder {
         Ok(Value { builder: self, id })
     }
 
-    pub(crate) fn scalar(&self, value: Scalar) -> Value<'_> {
+    /// A constant with exactly this value.
+    #[doc(hidden)]
+    pub fn scalar(&self, value: Scalar) -> Value<'_> {
         self.attempt(|| self.add(Op::Constant(value.canonical()), &[], value.dtype(), []))
     }
 }

@@ -3,6 +3,7 @@
 
 mod activation;
 mod attention;
+mod branch;
 mod create;
 mod einsum;
 mod elementwise;
@@ -12,14 +13,17 @@ mod loss;
 mod norm;
 mod power;
 mod reduce;
+mod resize;
 mod shape;
 mod slice;
+mod window;
 
 use std::sync::LazyLock;
 
 use kfuse_ir::Value;
 use rustc_hash::FxHashMap;
 
+pub use self::branch::{BRANCHES, GATE};
 pub use self::reduce::LOG_OF_SUM_OF_EXP;
 use crate::call::Call;
 use crate::shapes::broadcast;
@@ -65,6 +69,7 @@ pub fn all() -> impl Iterator<Item = &'static Operator> {
     let families = [
         activation::OPERATORS,
         attention::OPERATORS,
+        branch::OPERATORS,
         create::OPERATORS,
         einsum::OPERATORS,
         elementwise::OPERATORS,
@@ -74,8 +79,10 @@ pub fn all() -> impl Iterator<Item = &'static Operator> {
         norm::OPERATORS,
         power::OPERATORS,
         reduce::OPERATORS,
+        resize::OPERATORS,
         shape::OPERATORS,
         slice::OPERATORS,
+        window::OPERATORS,
     ];
     families.into_iter().flatten()
 }

@@ -16,7 +16,7 @@ pub(super) fn logs_of_sums(nodes: &mut [(&'static Operator, Node)], makers: &[Op
             && let Some(sum) = source(log, "ReduceSum")
             && let Some(exp) = source(sum, "Exp")
         {
-            let mut merged = Node { outputs: log.outputs.clone(), ..sum.clone() };
+            let mut merged = Node { outputs: log.outputs.clone(), gate: log.gate, ..sum.clone() };
             merged.inputs[0] = exp.inputs.first().copied().flatten();
             nodes[at] = (&LOG_OF_SUM_OF_EXP, merged);
         }

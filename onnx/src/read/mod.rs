@@ -4,6 +4,7 @@
 mod count;
 mod external;
 mod merge;
+mod nodes;
 mod ports;
 mod support;
 mod tensor;
@@ -19,11 +20,10 @@ use prost::bytes::Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::external::Folder;
+use self::nodes::Reader;
 use self::wiring::Slots;
-use crate::node::{Attribute, Node, quoted};
-use crate::ops::{self, Operator};
 use crate::program::{Program, sizes_of};
-use crate::{proto, types};
+use crate::{ops, proto, types};
 
 /// Protobuf's own limit.
 const MAX_BYTES: u64 = 1 << 31;
@@ -45,7 +45,7 @@ pub fn file(path: &Path) -> Result<Bytes> {
 pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
     let (graph, opset) = decode(bytes)?;
     support::check(&graph, opset)?;
-    let (mut folder, mut slots) = (Folder::of(path), Slots::default());
+    let mut slots = Slots::default();
 
     let defaults: FxHashMap<&str, i32> =
         graph.initializers.iter().map(|tensor| (&*tensor.name, tensor.dtype)).collect();
@@ -56,19 +56,13 @@ pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
     let mut inputs = ports::inputs(&ports, &graph.outputs, &defaults)?;
     inputs.iter().try_for_each(|input| slots.define(&input.name).map(drop))?;
     let mut unfilled: FxHashMap<&str, _> = ports.iter().map(|port| &*port.name).zip(0..).collect();
-    let weights = graph.initializers.iter().map(|tensor| {
-        let array = tensor::array(tensor, &mut folder);
-        let array =
-            array.map_err(|e| within(format!("initializer {}", quoted(&tensor.name)), e))?;
-        let slot = unfilled.remove(&*tensor.name).map_or_else(|| slots.define(&tensor.name), Ok)?;
-        Ok((slot, array))
-    });
-    let mut weights = weights.collect::<Result<Vec<_>>>()?;
-    for name in graph.nodes.iter().flat_map(|node| &node.outputs).filter(|name| !name.is_empty()) {
-        slots.define(name)?;
+    let mut reader =
+        Reader { folder: Folder::of(path), slots, nodes: Vec::new(), weights: Vec::new() };
+    for tensor in &graph.initializers {
+        reader.weight(tensor, unfilled.remove(&*tensor.name))?;
     }
-    let nodes = graph.nodes.iter().map(|proto| node(proto, &slots, &mut folder));
-    let mut nodes = nodes.collect::<Result<Vec<_>>>()?;
+    reader.nodes(&graph.nodes, None)?;
+    let Reader { slots, mut nodes, mut weights, .. } = reader;
 
     let (mut outputs, mut seen) = (Vec::new(), FxHashSet::default());
     for port in graph.outputs.iter().filter(|port| seen.insert(&port.name)) {
@@ -83,10 +77,11 @@ pub fn program(bytes: Bytes, path: Option<&Path>) -> Result<Program> {
     merge::logs_of_sums(&mut nodes, &makers);
     let (nodes, needed) = wiring::order(nodes, &makers, &outputs)?;
     weights.retain(|&(slot, _)| needed[slot]);
-    for (input, deciding) in inputs.iter_mut().zip(wiring::deciding(&nodes, names.len())) {
+    for (input, deciding) in inputs.iter_mut().zip(wiring::deciding(nodes.iter(), names.len())) {
         input.decides_shapes = deciding;
     }
     let optional = inputs.extract_if(.., |input| has_default(&input.name)).collect();
+    wiring::check_conditions(&nodes, &inputs, names.len())?;
     let sizes = sizes_of(&inputs);
     Ok(Program { opset, names, inputs, optional, weights, nodes, outputs, sizes })
 }
@@ -115,63 +110,6 @@ fn decode(bytes: Bytes) -> Result<(proto::Graph, i64)> {
         }
         None => Ok((graph, ops::LATEST_OPSET)),
     }
-}
-
-fn node(
-    proto: &proto::Node,
-    slots: &Slots,
-    folder: &mut Folder,
-) -> Result<(&'static Operator, Node)> {
-    let operator = ops::find(&proto.operator).expect("unsupported operators were refused");
-    let name = [&proto.name].into_iter().chain(&proto.outputs).find(|name| !name.is_empty());
-    let mut node = Node {
-        operator: operator.name,
-        name: quoted(name.map_or("", String::as_str)),
-        inputs: Vec::new(),
-        outputs: Vec::new(),
-        attributes: Default::default(),
-    };
-    let find = |names: &[String]| -> Result<Vec<_>> {
-        names.iter().map(|name| (!name.is_empty()).then(|| slots.find(name)).transpose()).collect()
-    };
-    let mut fill = || {
-        (node.inputs, node.outputs) = (find(&proto.inputs)?, find(&proto.outputs)?);
-        let given = node.inputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        if given > operator.inputs {
-            return Err(invalid(format!("it has {given} inputs, and takes {}", operator.inputs)));
-        }
-        node.inputs.truncate(given);
-        let mut attributes: Vec<(String, _)> = Vec::new();
-        for proto in &proto.attributes {
-            let value = match attributes.iter().any(|(name, _)| *name == proto.name) {
-                true => Err(invalid("it is given twice".into())),
-                false => attribute(proto, folder),
-            };
-            let value =
-                value.map_err(|e| within(format!("attribute {}", quoted(&proto.name)), e))?;
-            attributes.push((proto.name.clone(), value));
-        }
-        node.attributes = attributes.into();
-        Ok(())
-    };
-    match fill() {
-        Ok(()) => Ok((operator, node)),
-        Err(error) => Err(within(node.to_string(), error)),
-    }
-}
-
-fn attribute(proto: &proto::Attribute, folder: &mut Folder) -> Result<Attribute> {
-    Ok(match (proto.kind, &proto.tensor) {
-        (proto::Attribute::FLOAT, _) => Attribute::Float(proto.float),
-        (proto::Attribute::INT, _) => Attribute::Int(proto.int),
-        (proto::Attribute::TEXT, _) => Attribute::Text(String::from_utf8_lossy(&proto.text).into()),
-        (proto::Attribute::TENSOR, Some(tensor)) => {
-            Attribute::Tensor(tensor::array(tensor, folder)?)
-        }
-        (proto::Attribute::FLOATS, _) => Attribute::Floats(proto.floats.clone()),
-        (proto::Attribute::INTS, _) => Attribute::Ints(proto.ints.clone()),
-        _ => return Err(invalid("it holds no number, text or tensor".into())),
-    })
 }
 
 /// The bytes are not what they should be.

@@ -1,39 +1,57 @@
 //! Follows tensors from the nodes that make them to the nodes that read them.
 
-use kfuse_ir::{DType, Result};
+use kfuse_ir::{DType, Error, ErrorKind, Result};
 use rustc_hash::FxHashMap;
 
 use super::invalid;
 use crate::node::{Node, Slot, quoted};
-use crate::ops::{Operator, Role};
+use crate::ops::{GATE, Operator, Role};
+use crate::program::Input;
 
-type Use = (&'static Operator, Node);
+pub(super) type Use = (&'static Operator, Node);
 
 /// Numbers the tensors in the order of their definition.
 #[derive(Default)]
-pub(super) struct Slots(FxHashMap<String, Slot>);
+pub(super) struct Slots {
+    names: Vec<String>,
+    /// Those of the graph at hand, and of each graph around it.
+    scope: FxHashMap<String, Slot>,
+    outer: Vec<FxHashMap<String, Slot>>,
+}
 
 impl Slots {
     pub fn define(&mut self, name: &str) -> Result<Slot> {
-        let slot = self.0.len();
-        match self.0.insert(name.to_owned(), slot) {
+        let slot = self.unnamed(name);
+        match self.scope.insert(name.to_owned(), slot) {
             _ if name.is_empty() => Err(invalid("an input or an initializer has no name".into())),
             Some(_) => Err(invalid(format!("{} is defined twice", quoted(name)))),
             None => Ok(slot),
         }
     }
 
+    /// A slot that no name in the model refers to.
+    pub fn unnamed(&mut self, label: &str) -> Slot {
+        self.names.push(label.to_owned());
+        self.names.len() - 1
+    }
+
     pub fn find(&self, name: &str) -> Result<Slot> {
-        self.0
-            .get(name)
-            .copied()
-            .ok_or_else(|| invalid(format!("nothing defines {}", quoted(name))))
+        let mut scopes = [&self.scope].into_iter().chain(self.outer.iter().rev());
+        let slot = scopes.find_map(|scope| scope.get(name).copied());
+        slot.ok_or_else(|| invalid(format!("nothing defines {}", quoted(name))))
+    }
+
+    /// Begins a subgraph, whose names end with it.
+    pub fn enter(&mut self) {
+        self.outer.push(std::mem::take(&mut self.scope));
+    }
+
+    pub fn leave(&mut self) {
+        self.scope = self.outer.pop().expect("a subgraph was entered");
     }
 
     pub fn into_names(self) -> Vec<String> {
-        let mut names = vec![String::new(); self.0.len()];
-        self.0.into_iter().for_each(|(name, slot)| names[slot] = name);
-        names
+        self.names
     }
 }
 
@@ -70,17 +88,21 @@ pub(super) fn order(
             Some((_, node)) => {
                 begun[at] = true;
                 stack.push((slot, true));
-                stack.extend(node.inputs.iter().rev().flatten().map(|&input| (input, false)));
+                let read = node.inputs.iter().rev().chain([&node.gate]).flatten();
+                stack.extend(read.map(|&input| (input, false)));
             }
         }
     }
     Ok((ordered, needed))
 }
 
-/// For each slot, whether a shape or an axis depends on its elements.
-pub(super) fn deciding(nodes: &[Use], slots: usize) -> Vec<bool> {
+/// For each slot, whether a shape, an axis or a branch of these nodes depends on its elements.
+pub(super) fn deciding<'a>(
+    nodes: impl DoubleEndedIterator<Item = &'a Use>,
+    slots: usize,
+) -> Vec<bool> {
     let mut deciding = vec![false; slots];
-    for (operator, node) in nodes.iter().rev() {
+    for (operator, node) in nodes.rev() {
         let wanted = node.outputs.iter().flatten().any(|&slot| deciding[slot]);
         for (position, slot) in node.inputs.iter().enumerate() {
             if let &Some(slot) = slot {
@@ -93,4 +115,33 @@ pub(super) fn deciding(nodes: &[Use], slots: usize) -> Vec<bool> {
         }
     }
     deciding
+}
+
+/// Refuses an `If` that the data decides. An input of one element counts as a switch, for each
+/// setting of which there is a graph, and so does one that decides a shape anyway.
+pub(super) fn check_conditions(nodes: &[Use], inputs: &[Input], slots: usize) -> Result<()> {
+    let mut sources: Vec<Option<&Input>> = vec![None; slots];
+    let is_gate = |operator: &Operator| std::ptr::eq(operator, &GATE);
+    let shaping = deciding(nodes.iter().filter(|(operator, _)| !is_gate(operator)), slots);
+    for input in inputs.iter().filter(|input| !shaping[input.slot]) {
+        let is_switch = input.shape.as_ref().is_some_and(|shape| shape.iter().all(|dim| dim.is(1)));
+        sources[input.slot] = (!is_switch).then_some(input);
+    }
+    for &(operator, ref node) in nodes {
+        let is_gate = is_gate(operator);
+        let mut read = node.inputs.iter().enumerate().filter_map(|(position, slot)| {
+            sources[(*slot)?].filter(|_| is_gate || matches!(operator.role(position), Role::Data))
+        });
+        let source = read.next();
+        if let Some(input) = source.filter(|_| is_gate) {
+            let message = format!(
+                "{node}: a condition on the elements of input {} is unsupported; shapes, constants \
+                 and inputs of one element may decide it",
+                quoted(&input.name)
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+        node.outputs.iter().flatten().for_each(|&slot| sources[slot] = source);
+    }
+    Ok(())
 }
