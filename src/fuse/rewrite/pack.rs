@@ -78,7 +78,7 @@ fn divided(mut loops: Walk, shape: &[Dim]) -> Option<Vec<Walk>> {
         while left > 1 {
             let (own, stride) = loops.pop()?;
             let taken = own.min(left);
-            if own % taken != 0 || left % taken != 0 {
+            if !own.is_multiple_of(taken) || !left.is_multiple_of(taken) {
                 return None;
             }
             loops.extend((own > taken).then_some((own / taken, stride * taken)));
