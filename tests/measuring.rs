@@ -97,3 +97,22 @@ fn a_profile_counts_as_stated_and_is_sorted() {
     assert_eq!([&exp.unwrap()["flops"], &exp.unwrap()["bytes"]], [elements, 8 * elements]);
     assert!(profile.to_string().contains("exp [2, 40, 50] in h"), "{profile}");
 }
+
+#[test]
+fn a_convolution_counts_a_mac_for_each_result_and_tap() {
+    for (call, shape, macs) in [
+        ("conv(x, w, stride=2, padding=1)", [6, 8, 3, 3], 2 * 6 * 25 * 8 * 9),
+        ("conv(x, w, groups=2)", [6, 4, 3, 3], 2 * 6 * 64 * 4 * 9),
+        ("conv(x, w, groups=8, padding=1)", [8, 1, 3, 3], 2 * 8 * 100 * 9),
+        // Under the stride, each result has one of the four taps.
+        ("conv_transpose(x, w, stride=2)", [8, 6, 2, 2], 2 * 6 * 400 * 8),
+    ] {
+        let text = format!("input x: f32[2, 8, 10, 10]; input w: f32{shape:?}; output y = {call}");
+        let program =
+            Program::new(&text.parse().unwrap(), device(), &options(Target::Cpu)).unwrap();
+        let [x, w] =
+            [[2, 8, 10, 10], shape].map(|shape| Tensor::zeros(DType::F32, &shape).unwrap());
+        let inputs: Inputs<TensorView> = [("x", &x), ("w", &w)].into_iter().collect();
+        assert_eq!(program.profile(&inputs).unwrap().macs(), macs, "{call}");
+    }
+}

@@ -132,6 +132,21 @@ fn a_model_with_statistics_streams_on_a_device() {
 }
 
 #[test]
+fn convolutions_stream_over_their_batch() {
+    let text = "input x: f32[n, 4, 6, d]; input a: f32[6, 2, 3, 3]; input b: f32[6, 1, 2, 2]
+        h = max_pool(relu(conv(x, a, padding=1, groups=2)), 2, ceil_mode=true)
+        output y = conv_transpose(conv(h, b, padding=1, groups=6), b, stride=2, groups=3)
+        output z = mean(avg_pool(h, 3, padding=1, count_include_pad=false), axis=0)";
+    let data = Data::new(text, &[("n", 11), ("d", 5)], Mix::Ordinary);
+    let stream = Stream::new(&data.graph, "n", device(), &options(Target::Cpu)).unwrap();
+    data.check(&stream, 4, &[3, 1, 0, 5]).unwrap();
+
+    let windows = "input x: f32[n]; output y = sliding_window_view(x, 3)".parse().unwrap();
+    let error = Stream::interpreted(&windows, "n").err().unwrap();
+    assert!(error.message().ends_with("moves or drops rows along that axis"), "{error}");
+}
+
+#[test]
 fn sums_keep_their_order_for_every_count_of_blocks() {
     for n in (0..=18).map(|blocks| blocks * 1024).chain([1, 1023, 1025, 7000]) {
         let data = Data::new("input x: f32[n]\noutput s = sum(x)", &[("n", n)], Mix::Ordinary);

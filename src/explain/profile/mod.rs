@@ -103,7 +103,7 @@ impl Profile {
         Ok(Profile(Facts { device, sizes, total, kernels, operations }))
     }
 
-    /// The multiplications, each with its addition, in all matrix products.
+    /// The multiplications, each with its addition, in all matrix products and convolutions.
     pub fn macs(&self) -> u64 {
         self.0.total.macs
     }
