@@ -58,6 +58,9 @@ pub struct Options {
     pub(crate) fuse: bool,
     pub(crate) allow_inexact: bool,
     pub(crate) tune: Option<Duration>,
+    pub(crate) background_builds: bool,
+    /// Whether a provisional plan is taken although it spares little.
+    pub(crate) always_provisional: bool,
     pub(crate) on_slow_build: Option<Observer>,
     /// How long a build goes unreported.
     pub(crate) slow_build: Duration,
@@ -92,6 +95,9 @@ impl Options {
             fuse: true,
             allow_inexact: env::var_os("KFUSE_ALLOW_INEXACT").is_some_and(|value| value == "1"),
             tune: None,
+            background_builds: env::var_os("KFUSE_BACKGROUND_BUILDS")
+                .is_none_or(|value| value != "0"),
+            always_provisional: false,
             on_slow_build: None,
             slow_build: slow_build(),
             knobs: None,
@@ -132,6 +138,13 @@ impl Options {
         Options { tune: Some(budget), ..self }
     }
 
+    /// With `false`, the first call in a class of sizes waits for all of its kernels. Otherwise it may
+    /// run a provisional plan, while a thread builds the final one. The default is `true` unless
+    /// `KFUSE_BACKGROUND_BUILDS` is `0`.
+    pub fn background_builds(self, background_builds: bool) -> Options {
+        Options { background_builds, ..self }
+    }
+
     /// Once a build has taken two seconds, calls `observer` from another thread four times a second,
     /// and at the end. It must not use the program. Without one, the end is logged through the `log`
     /// crate. `KFUSE_SLOW_BUILD` sets another number of seconds.
@@ -155,6 +168,13 @@ impl Options {
     #[doc(hidden)]
     pub fn scramble(self, seed: u64) -> Options {
         Options { scramble: Some(seed), ..self }
+    }
+
+    /// Gives a provisional plan to every class that lacks a kernel, once another is built.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn always_provisional(self) -> Options {
+        Options { background_builds: true, always_provisional: true, ..self }
     }
 
     /// Fixes the settings that tuning changes, as in `stream=2 lanes=8`.

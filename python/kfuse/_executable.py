@@ -43,6 +43,7 @@ class Executable:
     def __init__(self, graph: _core.Graph, settings: Settings) -> None:
         self.graph, self.settings = graph, settings
         self._program: _core.Program | None = None
+        self._has_warned = False
         self._dtypes = {name: BY_NAME[dtype] for name, dtype, _ in graph.outputs}
 
     @property
@@ -60,6 +61,13 @@ class Executable:
     def build(self, ranges: list[tuple[str, int, int]]) -> None:
         if not self.settings.interpret:
             interruptibly(functools.partial(self._opened().build, ranges))
+            self._warn_once()
+
+    def _warn_once(self) -> None:
+        """Of the device's flaws. The first build tests it, while the graph is being planned."""
+        if not self._has_warned:
+            self._has_warned = True
+            self._opened().warn(selector(self.settings.device))
 
     def stream(self, size: str) -> _core.Stream:
         return _core.Stream(self.graph, size, *self.settings.choice, self.settings.interpret)
@@ -80,7 +88,7 @@ class Executable:
             given = [(name, dense(np.asarray(array))) for name, array in inputs.items()]
             results: dict[str, Any] = dict(self.graph.interpret(given, list(sizes.items())))
         else:
-            program = self._program or self._opened()
+            program = self._opened()
             held = [(n, a._tensor if type(a) is DeviceArray else a) for n, a in inputs.items()]
             direct = self._direct(outs, list(inputs.values())) if outs else []
             if 0 < len(direct) < len(outs):
@@ -90,6 +98,7 @@ class Executable:
             if done is None:
                 written = [name for name, _ in direct]
                 done = interruptibly(functools.partial(program.run, *call), written)
+                self._warn_once()
             results = dict(done or ())
             if on_device:
                 results = {name: DeviceArray(tensor) for name, tensor in results.items()}

@@ -17,10 +17,14 @@ pub fn open(selector: Option<&str>, graph: &Graph) -> kfuse::Result<Device> {
 /// The same, with a warning for each of the command's notices.
 pub fn open_to_run(py: Python<'_>, selector: Option<&str>, graph: &Graph) -> PyResult<Device> {
     let device = released(py, || open(selector, graph))?;
+    warn_of(py, &device, selector).map(|()| device)
+}
+
+pub fn warn_of(py: Python<'_>, device: &Device, selector: Option<&str>) -> PyResult<()> {
     for notice in py.detach(|| device.notices(selector)) {
         PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(notice)?, 1)?;
     }
-    Ok(device)
+    Ok(())
 }
 
 pub fn options(target: Option<&str>) -> Options {

@@ -6,7 +6,7 @@ use kfuse::Wait;
 use pyo3::prelude::*;
 
 use crate::array::{Array, Results, results};
-use crate::device::{DeviceTensor, open_to_run, options};
+use crate::device::{DeviceTensor, open, options, warn_of};
 use crate::error::released;
 use crate::graph::Graph;
 use crate::ticket::Ticket;
@@ -46,9 +46,14 @@ impl Program {
         device: Option<&str>,
         target: Option<&str>,
     ) -> PyResult<Program> {
-        let opened = open_to_run(py, device, &graph.0)?;
+        let opened = released(py, || open(device, &graph.0))?;
         let program = py.detach(|| kfuse::Program::lazy(&graph.0, &opened, &options(target)));
         Ok(Program { program, is_placed: device.is_some() })
+    }
+
+    /// Warns of its device's flaws. That waits for the device's test, which a first build has run.
+    fn warn(&self, py: Python<'_>, selector: Option<&str>) -> PyResult<()> {
+        warn_of(py, self.program.device(), selector)
     }
 
     #[getter]

@@ -17,7 +17,7 @@ impl Subject<'_> {
         let given = reads.iter().filter(|tensor| tensor.role.is_given());
         let needed = given.chain(writes.iter().filter(|tensor| tensor.role == Role::Output));
         Region {
-            name: code.parts.kernels[launch.kernel].name.clone(),
+            name: code.source.kernels[launch.kernel].name.clone(),
             patterns: summary.patterns.clone(),
             operations: self.statements(&summary.members),
             schedule: summary.schedule.join(", "),

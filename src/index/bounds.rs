@@ -4,10 +4,10 @@ use kfuse_ir::{Dim, MAX_ELEMENTS};
 
 /// The least, a typical and the greatest value of each class. A build is slow, so there are few.
 const CLASSES: [Range; 4] = [
-    Range { least: 1, typical: 4, most: 15 },
-    Range { least: 16, typical: 64, most: 255 },
-    Range { least: 256, typical: 2048, most: 8192 },
-    Range { least: 8193, typical: 1 << 20, most: MAX_ELEMENTS },
+    Range::new(1, 4, 15),
+    Range::new(16, 64, 255),
+    Range::new(256, 2048, 8192),
+    Range::new(8193, 1 << 20, MAX_ELEMENTS),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,8 @@ struct Range {
     least: i64,
     typical: i64,
     most: i64,
+    /// The greatest value that is worth code of its own.
+    likely_most: i64,
 }
 
 /// The calls that one program serves: a range for each named size.
@@ -35,6 +37,24 @@ impl SizeClass {
         CLASSES.into_iter().flat_map(|class| [class.least, class.most]).map(|end| end as usize)
     }
 
+    /// A class with the calls of both, and the costs of `other`. A size that either fixes is left
+    /// as it is.
+    pub fn widened_to(&self, other: &SizeClass) -> SizeClass {
+        let widen = |(&own, &other): (&Range, &Range)| match own.is_fixed() || other.is_fixed() {
+            true => own,
+            false => {
+                Range { least: own.least.min(other.least), most: own.most.max(other.most), ..other }
+            }
+        };
+        SizeClass(self.0.iter().zip(&other.0).map(widen).collect())
+    }
+
+    /// A measure of how unlike two classes are.
+    pub fn distance(&self, other: &SizeClass) -> u32 {
+        let digits = |range: &Range| (range.typical + 1).ilog2();
+        self.0.iter().zip(&other.0).map(|(a, b)| digits(a).abs_diff(digits(b))).sum()
+    }
+
     /// Narrows it to one value of the size with this number.
     pub fn fix(&mut self, size: usize, value: i64) {
         self.0[size] = Range::only(value);
@@ -42,8 +62,16 @@ impl SizeClass {
 }
 
 impl Range {
+    const fn new(least: i64, typical: i64, most: i64) -> Range {
+        Range { least, typical, most, likely_most: most }
+    }
+
     fn only(value: i64) -> Range {
-        Range { least: value, typical: value, most: value }
+        Range::new(value, value, value)
+    }
+
+    fn is_fixed(self) -> bool {
+        self.least == self.most
     }
 }
 
@@ -83,14 +111,14 @@ impl Bounds {
     /// The dimension with a number for each size that the class fixes.
     pub fn settle(&self, dim: &Dim) -> Dim {
         dim.substitute(&|name| match self.of(name) {
-            range if range.least == range.most => range.least.into(),
+            range if range.is_fixed() => range.least.into(),
             _ => name.into(),
         })
     }
 
     /// Whether the class fixes any size.
     pub fn fixes_a_size(&self) -> bool {
-        self.ranges.iter().any(|range| range.least == range.most)
+        self.ranges.iter().any(|range| range.is_fixed())
     }
 
     fn range(&self, dim: &Dim) -> (i64, i64) {
@@ -105,6 +133,12 @@ impl Bounds {
     /// A value that the dimension never exceeds.
     pub fn most(&self, dim: &Dim) -> i64 {
         self.range(dim).1
+    }
+
+    /// As [`most`](Self::most), for choices that only speed depends on. It is no bound in a class
+    /// that has the costs of another.
+    pub fn likely_most(&self, dim: &Dim) -> i64 {
+        dim.range(&|name| (self.of(name).least, self.of(name).likely_most)).1
     }
 
     /// Its value at small sizes of the class that are no multiple of a vector, to try loops on.

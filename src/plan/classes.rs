@@ -22,8 +22,19 @@ pub(crate) struct Class {
     pub narrow: bool,
 }
 
+impl Class {
+    /// See [`SizeClass::widened_to`].
+    pub fn widened_to(&self, other: &Class) -> Class {
+        Class { sizes: self.sizes.widened_to(&other.sizes), narrow: self.narrow }
+    }
+
+    pub fn distance(&self, other: &Class) -> u32 {
+        self.sizes.distance(&other.sizes)
+    }
+}
+
 pub(crate) struct Classes {
-    names: Vec<String>,
+    pub graph: Graph,
     /// Every distinct length of an axis that has a named size in it.
     lengths: Vec<Dim>,
     /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
@@ -61,7 +72,7 @@ impl Classes {
                 .collect()
         };
         Classes {
-            names: graph.sizes().to_vec(),
+            graph: graph.clone(),
             lengths: lengths.into_iter().cloned().collect(),
             packs: Packs::default(),
             magnitudes: (target == Target::Gpu).then(|| magnitudes().into_iter().collect()),
@@ -81,14 +92,14 @@ impl Classes {
         };
         for length in self.lengths.iter().filter(|length| sizes.eval(length) == 0) {
             length.substitute(&without_zeros).for_each_size(&mut |name| {
-                let number = self.names.binary_search_by(|known| known.as_str().cmp(name));
+                let number = Sizes::position(&self.graph, name);
                 class.fix(number.expect("a size of this graph"), sizes.eval(&name.into()));
             });
         }
         Class { sizes: class, narrow }
     }
 
-    pub fn bounds(&self, graph: &Graph, class: &Class) -> Rc<Bounds> {
-        Rc::new(Bounds::new(graph.sizes(), &class.sizes, &self.lengths))
+    pub fn bounds(&self, class: &Class) -> Rc<Bounds> {
+        Rc::new(Bounds::new(self.graph.sizes(), &class.sizes, &self.lengths))
     }
 }

@@ -5,12 +5,13 @@ use std::collections::hash_map::Entry;
 use kfuse_ir::float_mode::in_default_mode;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
-use kfuse_ir::{DType, Error, ErrorKind, Graph, Result};
+use kfuse_ir::{DType, Error, ErrorKind, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::form::Form;
 use super::grid::effort;
 use super::in_place::Candidates;
+use super::repeats::Repeats;
 use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
 use crate::emit::Emitter;
 use crate::flow::{Labels, Step, ValueId};
@@ -24,7 +25,6 @@ use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame, require};
 /// What to make code for.
 #[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
-    pub graph: &'a Graph,
     pub classes: &'a Classes,
     pub class: &'a Class,
     pub layout: &'a Layout,
@@ -38,9 +38,10 @@ impl Code {
 }
 
 fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Result<Code> {
-    let Request { graph, classes, class, layout } = request;
+    let Request { classes, class, layout } = request;
+    let graph = &classes.graph;
     machine.arguments = buffer_arguments(request, machine.arguments)?;
-    let bounds = &classes.bounds(graph, class);
+    let bounds = &classes.bounds(class);
     let replaced: Vec<usize> = layout.replaced.iter().map(|ports| ports.0).collect();
     let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs, &replaced)?;
     let labels = Labels { flow: &flow, graph: Body::of(graph) };
@@ -54,8 +55,7 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let mut emitter = Emitter::new(graph.sizes(), index);
     // Layers and unrolled loops repeat a few kernels under other names, and each is built once.
     let mut twins = FxHashMap::<Kernel, usize>::default();
-    // For each form, the first launch that has it, and that launch's values.
-    let mut forms = FxHashMap::<Form, (usize, Vec<ValueId>)>::default();
+    let mut repeats = Repeats::default();
     let (mut launches, mut in_place) = (Vec::<Launch>::new(), Vec::new());
     for (number, region) in regions.into_iter().enumerate() {
         let replaceable = candidates.open_to(number, &region);
@@ -64,22 +64,7 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
         let form = (replaceable.is_empty() && !backend.listing.is_wanted())
             .then(|| Form::of(&region, labels, &backend.outputs))
             .flatten();
-        let mut repeated = None;
-        if let Some((form, values)) = form {
-            match forms.entry(form) {
-                Entry::Vacant(new) => _ = new.insert((number, values)),
-                Entry::Occupied(known) => {
-                    let (first, theirs) = (&launches[known.get().0], &known.get().1);
-                    let own = |value| values[theirs.binary_search(&value).expect("it is loaded")];
-                    repeated = Some((
-                        first.kernel,
-                        first.grid.clone(),
-                        first.scratch.clone(),
-                        first.summary.like(&flow, &region, own),
-                    ));
-                }
-            }
-        }
+        let mut repeated = form.and_then(|form| repeats.find(form, (&flow, &region), &launches));
         // Test builds compile it all the same, to see that the form has left nothing out.
         let is_checked = VERIFIES_EVERY_PASS && backend.machine.dice.roll(1).is_none();
         if let Some((kernel, grid, scratch, summary)) = repeated.take_if(|_| !is_checked) {
@@ -114,16 +99,16 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
             .map_err(blame("kernels"))?;
         launches.push(Launch { kernel, reads, writes, scratch, checks, grid, effort, summary });
     }
-    let parts = emitter.finish()?;
-    let source = parts.text(0..parts.kernels.len())?;
+    let source = emitter.finish()?;
     let (slots, layout) =
         (Slots::assign(&flow, &launches, bounds, backend.machine.work_items), layout.clone());
     let work_items = backend.machine.work_items;
-    Ok(Code { source, parts, flow, cuts, launches, slots, layout, in_place, work_items })
+    Ok(Code { source, flow, cuts, launches, slots, layout, in_place, work_items })
 }
 
 /// How many of a kernel's arguments are left for buffers.
-fn buffer_arguments(Request { graph, layout, .. }: Request, room: usize) -> Result<usize> {
+fn buffer_arguments(Request { classes, layout, .. }: Request, room: usize) -> Result<usize> {
+    let graph = &classes.graph;
     // Every kernel takes the sizes, and may take the fault buffer.
     let (sizes, ports) = (graph.sizes().len(), graph.inputs().len() + graph.outputs().len());
     let buffers = room.checked_sub(sizes + 1).map(|left| layout.buffers(left, ports));

@@ -128,7 +128,7 @@ impl Plan {
         let ids = self.code.slots.of(number, launch).map(id);
         let buffers = ids.chain(launch.checks.then(|| FAULT.into())).map(Argument::Buffer);
         Launch {
-            kernel: &self.code.parts.kernels[launch.kernel].name,
+            kernel: &self.code.source.kernels[launch.kernel].name,
             global_size: [self.code.work_items(launch, &self.sizes)],
             local_size: [launch.group_size()],
             arguments: buffers

@@ -10,6 +10,7 @@ mod grid;
 mod in_place;
 mod json;
 mod layout;
+mod repeats;
 mod slots;
 mod stages;
 mod summary;
@@ -43,13 +44,12 @@ pub struct Plan {
     /// The sizes that were not given.
     pub(crate) assumed: Vec<String>,
     pub(crate) code: Arc<Code>,
+    source: String,
 }
 
 /// What serves every call of one class of sizes.
 pub(crate) struct Code {
-    pub source: String,
-    /// The same, kernel by kernel.
-    pub parts: Source,
+    pub source: Source,
     pub flow: Flow,
     pub cuts: Vec<Cut>,
     pub launches: Vec<Launch>,
@@ -117,15 +117,19 @@ impl Plan {
     ) -> Result<Plan> {
         let classes = &Classes::new(graph, options.family(device));
         let (class, layout) = (&classes.of(&sizes), &Layout::default());
-        let request = Request { graph, classes, class, layout };
+        let request = Request { classes, class, layout };
         let code = Code::new(request, options.machine(device), &mut Listing::default())?;
         device.map_or(Ok(()), |device| code.check_device(device))?;
-        Ok(Plan { graph: graph.clone(), sizes, assumed: Vec::new(), code: Arc::new(code) })
+        Plan::with_code(graph, sizes, code.into())
+    }
+
+    pub(crate) fn with_code(graph: &Graph, sizes: Sizes, code: Arc<Code>) -> Result<Plan> {
+        Ok(Plan { graph: graph.clone(), sizes, assumed: Vec::new(), source: code.text()?, code })
     }
 
     /// The OpenCL C of all its kernels.
     pub fn source(&self) -> &str {
-        &self.code.source
+        &self.source
     }
 
     /// How many kernel launches one call makes.
@@ -148,7 +152,7 @@ impl std::fmt::Debug for Plan {
 
 impl Code {
     pub fn check_device(&self, device: &DeviceInfo) -> Result<()> {
-        if self.parts.doubles && !device.has_f64 {
+        if self.source.doubles && !device.has_f64 {
             let message = format!(
                 "the graph computes in f64, which {} lacks (cl_khr_fp64); use f32, or another device",
                 device.name
@@ -156,6 +160,16 @@ impl Code {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         Ok(())
+    }
+
+    /// The OpenCL C of all its kernels.
+    fn text(&self) -> Result<String> {
+        self.source.text(0..self.source.kernels.len())
+    }
+
+    /// That of all its launches.
+    pub fn effort(&self, sizes: &Sizes) -> f64 {
+        self.launches.iter().map(|launch| sizes.eval(&launch.effort) as f64).sum()
     }
 
     /// The global size of a launch.

@@ -36,12 +36,11 @@ impl Plan {
         let class = &classes.of(&solve(graph, sizes)?);
         // That pass does nothing unless a call asks for it.
         let replaced = if name == "in-place" { like_ports(graph) } else { Vec::new() };
-        let request =
-            Request { graph, classes, class, layout: &Layout { replaced, ..Layout::default() } };
+        let request = Request { classes, class, layout: &Layout { replaced, ..Layout::default() } };
         let mut listing = Listing::of(name);
         match (name, Code::new(request, options.machine(device), &mut listing)) {
             ("graph", _) => Ok(graph.to_string()),
-            ("source", Ok(code)) => Ok(code.source),
+            ("source", Ok(code)) => code.text(),
             (_, Ok(_)) => Ok(listing.text()),
             (_, Err(error)) if error.kind() == ErrorKind::Internal => {
                 Err(Error::new(error.kind(), format!("{}\n{}", error.message(), listing.text())))

@@ -9,7 +9,6 @@ use rustc_hash::FxHashSet;
 
 use super::{Program, invalid};
 use crate::index::SizeClass;
-use crate::runtime::lock;
 
 /// A slice such as `x[2:]` can be empty at the first few values of a size.
 const SMALL: usize = 4;
@@ -44,8 +43,7 @@ impl Program {
     ) -> Result<()> {
         self.device.check_process()?;
         for sizes in samples(&self.graph, ranges)?.iter().take_while(|_| goes_on()) {
-            let (dense, layout) = Default::default();
-            lock(&self.variants).get(sizes, &dense, layout, self.pinned, || Ok(()))?;
+            self.final_variant(sizes)?;
         }
         Ok(())
     }

@@ -55,13 +55,17 @@ pub enum Wait {
     LongKernels,
 }
 
-/// Says whether a call may go on.
+/// Says what a call may wait for, and what it must.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Gate<'a>(Option<&'a (dyn Fn(Wait) -> bool + Sync)>);
+pub(super) struct Gate<'a> {
+    allows: Option<&'a (dyn Fn(Wait) -> bool + Sync)>,
+    /// Whether a provisional plan will not do.
+    pub needs_final: bool,
+}
 
 impl Gate<'_> {
     pub fn pass(self, wait: Wait) -> Result<()> {
-        match self.0.is_none_or(|allows| allows(wait)) {
+        match self.allows.is_none_or(|allows| allows(wait)) {
             true => Ok(()),
             false => Err(invalid("the call was given up".to_owned())),
         }
@@ -198,12 +202,17 @@ impl<'a> Call<'a> {
     /// Asks `allows` before each wait. If it refuses, the call fails and has changed nothing.
     #[doc(hidden)]
     pub fn gate(self, allows: &'a (dyn Fn(Wait) -> bool + Sync)) -> Self {
-        Call { gate: Gate(Some(allows)), ..self }
+        Call { gate: Gate { allows: Some(allows), ..self.gate }, ..self }
+    }
+
+    /// Has it wait for the final plan of its class.
+    pub(super) fn with_final_plan(self) -> Self {
+        Call { gate: Gate { needs_final: true, ..self.gate }, ..self }
     }
 
     /// Runs it one launch at a time, and gives the time of each by the device's clock.
     pub(super) fn time_launches(self) -> Result<Vec<Duration>> {
-        self.with_job(|mut job, moved| {
+        self.with_final_plan().with_job(|mut job, moved| {
             let times = complete(&mut job, Job::time)?;
             job.results(Staging::take, moved).map(|_| times)
         })
@@ -211,7 +220,8 @@ impl<'a> Call<'a> {
 
     /// Builds it, and gives the plan that it would run.
     pub(super) fn plan(self) -> Result<Plan> {
-        self.with_job(|job, _| Ok(job.prepared.variant.plan(job.prepared.sizes.clone())))
+        self.with_final_plan()
+            .with_job(|job, _| job.prepared.variant.plan(job.prepared.sizes.clone()))
     }
 
     fn with_job<T>(self, work: impl FnOnce(Job, &mut Moved) -> Result<T>) -> Result<T> {

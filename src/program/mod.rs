@@ -14,6 +14,7 @@ mod precheck;
 mod prepare;
 mod profile;
 mod progress;
+mod provisional;
 mod stepping;
 pub mod timing;
 mod tuning;
@@ -31,11 +32,10 @@ pub use call::{Call, Enqueued, Wait};
 use precheck::Precheck;
 use prepare::Prepared;
 pub use tuning::{Trial, Tuning};
-use variants::Variants;
+use variants::{Demand, Variant, Variants};
 use workspace::Workspace;
 
 use crate::knobs::Knobs;
-use crate::plan::Layout;
 use crate::runtime::{Device, DeviceTensor, Route, lock};
 use crate::{Options, Plan, Target};
 
@@ -43,7 +43,8 @@ use crate::{Options, Plan, Target};
 ///
 /// Named sizes are arguments of its kernels. The driver builds once for each class of sizes
 /// (up to 15, up to 255, up to 8192, and larger), at the first call in that class, or
-/// [ahead](Program::build). Classes share the kernels that they have in common.
+/// [ahead](Program::build). Classes share the kernels that they have in common. Where a new
+/// class lacks many, its calls may run a [provisional plan](Options::background_builds) at first.
 pub struct Program {
     graph: Graph,
     device: Device,
@@ -53,7 +54,7 @@ pub struct Program {
     route: Route,
     /// The position of each input and of each output.
     positions: [FxHashMap<String, usize>; 2],
-    /// Locked for the length of a build. The contestants of one tuning share theirs.
+    /// Locked for the length of an awaited build. The contestants of one tuning share theirs.
     variants: Arc<Mutex<Variants>>,
     prepared: Mutex<FxHashMap<Box<[i64]>, Arc<Prepared>>>,
     precheck: Precheck,
@@ -140,17 +141,23 @@ impl Program {
         self.device.check_process()?;
         let given: Vec<_> = sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
         let sizes = Sizes::solve(&self.graph, &given, &[], None)?;
-        let (variant, sizes) = lock(&self.variants).get(
-            &sizes,
-            &Default::default(),
-            Layout::default(),
-            self.pinned,
-            || Ok(()),
-        )?;
-        Ok(variant.plan(sizes))
+        let (variant, sizes) = self.final_variant(&sizes)?;
+        variant.plan(sizes)
     }
 
-    /// How many times it has had the driver build or load new kernels.
+    fn final_variant(&self, sizes: &Sizes) -> Result<(Arc<Variant>, Sizes)> {
+        let demand = Demand { pinned: self.pinned, ..Demand::default() };
+        lock(&self.variants).get(sizes, demand, || Ok(()))
+    }
+
+    /// How many of its classes have a provisional plan.
+    #[doc(hidden)]
+    pub fn provisional(&self) -> usize {
+        lock(&self.variants).provisional()
+    }
+
+    /// How many times it has waited for the driver to build or load new kernels. Builds in the
+    /// background do not count.
     pub fn builds(&self) -> usize {
         lock(&self.variants).builds() + self.precheck.builds()
     }

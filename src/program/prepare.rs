@@ -11,7 +11,7 @@ use kfuse_ir::{Error, ErrorKind, Graph, Result};
 
 use super::call::{Gate, Wait};
 use super::precheck::PrecheckPlan;
-use super::variants::Variant;
+use super::variants::{Demand, Variant};
 use super::{Program, invalid};
 use crate::flow::{Step, ValueId};
 use crate::plan::{Code, Layout};
@@ -122,8 +122,10 @@ impl Program {
             check(shapes).and_then(|()| request.check_destinations(graph, shapes))
         };
         request.write_key(key);
-        if let Some(known) = lock(&self.prepared).get(&key[..]).cloned() {
-            return check(&known.shapes).map(|()| known);
+        let takes_provisional = !request.gate.needs_final;
+        let known = lock(&self.prepared).get(&key[..]).cloned();
+        if let Some(known) = known.as_ref().filter(|x| x.variant.serves_again(takes_provisional)) {
+            return check(&known.shapes).map(|()| known.clone());
         }
 
         let given: Vec<_> =
@@ -139,10 +141,10 @@ impl Program {
         });
         let (shifted, unaligned) = request.placement();
         let layout = Layout { shifted, unaligned, replaced: request.replaced.to_vec() };
-        let patterns = StridePatterns::new(graph, strided);
+        let (patterns, strides) = StridePatterns::new(graph, strided);
+        let demand = Demand { patterns, strides, layout, pinned: self.pinned, takes_provisional };
         let may_build = || request.gate.pass(Wait::Build);
-        let (variant, sizes) =
-            lock(&self.variants).get(&sizes, &patterns, layout, self.pinned, may_build)?;
+        let (variant, sizes) = lock(&self.variants).get(&sizes, demand, may_build)?;
         let cores = self.device.info().compute_units;
         let prepared = Arc::new(Prepared::new(variant, sizes, shapes, cores));
 
@@ -166,10 +168,8 @@ impl Prepared {
             let (graph, code, sizes) = (graph.clone(), code.clone(), sizes.clone());
             Arc::new(move |report| bad_index(report, &graph, &code, &sizes))
         });
-        let effort: f64 =
-            code.launches.iter().map(|launch| sizes.eval(&launch.effort) as f64).sum();
         Prepared {
-            wait: if effort > LONG_EFFORT * cores as f64 {
+            wait: if code.effort(&sizes) > LONG_EFFORT * cores as f64 {
                 Wait::LongKernels
             } else {
                 Wait::BriefKernels

@@ -58,7 +58,8 @@ impl<'a> Call<'a> {
         let program = self.program;
         let (graph, course) = (&program.graph, &steps.resolve(&program.graph)?);
         let numbers = course.number.map(|(input, _)| Numbers::new(program, input)).transpose()?;
-        let mut call: Call = self;
+        // All the steps run one plan.
+        let mut call: Call = self.with_final_plan();
         if let Some(numbers) = &numbers {
             call = call.input(graph.inputs()[numbers.input].name(), numbers.source()?);
         }

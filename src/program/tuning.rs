@@ -70,7 +70,7 @@ impl Program {
     ) -> Result<Tuning> {
         let (start, Program { graph, device, .. }) = (Instant::now(), self);
         // The losers' binaries are of no use to the cache, nor to this program.
-        let options = self.options.clone().untuned().cache(None);
+        let options = self.options.clone().untuned().cache(None).background_builds(false);
         let variants = Arc::new(Mutex::new(Variants::new(graph, device, &options)));
         let enter = |knobs| Program {
             pinned: Some(knobs),
@@ -147,9 +147,9 @@ impl Program {
 }
 
 /// Equal for plans with the same kernels and launches.
-fn fingerprint(Plan { code, sizes, .. }: &Plan) -> u64 {
+fn fingerprint(plan @ Plan { code, sizes, .. }: &Plan) -> u64 {
     let grids: Vec<_> = code.launches.iter().map(|launch| code.work_items(launch, sizes)).collect();
-    FxBuildHasher.hash_one((&code.source, grids))
+    FxBuildHasher.hash_one((plan.source(), grids))
 }
 
 fn wins([holder, rival]: [Duration; 2]) -> bool {

@@ -2,38 +2,63 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
+use std::thread;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
 use kfuse_ir::strided::StridePatterns;
-use kfuse_ir::{Graph, Result};
+use kfuse_ir::{ErrorKind, Graph, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::fitness;
-use super::kernels::{BuiltKernel, Kernels};
+use super::kernels::{BuiltKernel, Kernels, Wanted};
+use super::provisional::{FEW_KERNELS, Successor};
 use crate::flow::Step;
 use crate::index::SizeClass;
 use crate::knobs::Knobs;
+use crate::machine::Machine;
 use crate::plan::{Class, Classes, Code, Layout, Request};
-use crate::runtime::{Buffer, Cache, Device};
+use crate::runtime::{Background, Buffer, Cache, Device};
 use crate::stage::Listing;
-use crate::{Options, Plan};
+use crate::{Options, Plan, Target};
+
+/// How many of the classes that are built are tried for a provisional plan.
+const LENDERS: usize = 3;
 
 pub(super) struct Variants {
     graph: Graph,
     device: Device,
     options: Options,
     /// The graph as it reads each set of stride patterns.
-    forms: FxHashMap<StridePatterns, Arc<(Graph, Classes)>>,
-    variants: FxHashMap<(StridePatterns, Layout, Class, Knobs), Arc<Variant>>,
-    kernels: Kernels,
-    /// How many variants have needed kernels that no earlier one had.
+    forms: FxHashMap<StridePatterns, Arc<Classes>>,
+    variants: FxHashMap<Key, Arc<Variant>>,
+    kernels: Arc<Kernels>,
+    /// How many times kernels were waited for that no earlier variant had.
     builds: usize,
     /// Names the graph in the cache's records. Those of another graph would only cost time.
     name: String,
     /// The settings that tuning found for each class, once they have been looked for.
     tuned: FxHashMap<SizeClass, Option<Knobs>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    patterns: StridePatterns,
+    layout: Layout,
+    class: Class,
+    knobs: Knobs,
+}
+
+/// What a call asks for, beyond its sizes. The default is the final variant for dense tensors.
+#[derive(Default)]
+pub(super) struct Demand {
+    pub patterns: StridePatterns,
+    pub strides: Vec<i64>,
+    pub layout: Layout,
+    /// Settings that take the place of any that tuning found.
+    pub pinned: Option<Knobs>,
+    pub takes_provisional: bool,
 }
 
 pub(super) struct Variant {
@@ -42,21 +67,35 @@ pub(super) struct Variant {
     pub code: Arc<Code>,
     pub kernels: Vec<BuiltKernel>,
     pub arrays: Vec<Arc<Buffer>>,
+    /// Present if it is provisional.
+    successor: Option<Successor>,
 }
 
 impl Variant {
-    pub fn plan(&self, sizes: Sizes) -> Plan {
-        Plan { graph: self.graph.clone(), sizes, assumed: Vec::new(), code: self.code.clone() }
+    pub fn plan(&self, sizes: Sizes) -> Result<Plan> {
+        Plan::with_code(&self.graph, sizes, self.code.clone())
+    }
+
+    /// Whether it is still the one for a further call. A provisional one has then been called twice,
+    /// which makes its successor worth building.
+    pub fn serves_again(&self, takes_provisional: bool) -> bool {
+        let Some(successor) = &self.successor else { return true };
+        let serves = takes_provisional && !successor.is_built();
+        if serves {
+            successor.start();
+        }
+        serves
     }
 }
 
 impl Variants {
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Variants {
+        Background::watch_for_exit();
         let (body, family) = (Body::of(graph), options.family(Some(device.info())));
         let hash = FxBuildHasher.hash_one((&body.nodes, &body.results, options.fuse));
         let name = format!("{} {family:?} {hash:x}", env!("CARGO_PKG_VERSION"));
         Variants {
-            kernels: Kernels::new(device, options, format!("modules {name}")),
+            kernels: Kernels::new(device, options, format!("modules {name}")).into(),
             builds: 0,
             name,
             graph: graph.clone(),
@@ -70,6 +109,10 @@ impl Variants {
 
     pub fn builds(&self) -> usize {
         self.builds
+    }
+
+    pub fn provisional(&self) -> usize {
+        self.variants.values().filter(|variant| variant.successor.is_some()).count()
     }
 
     /// The settings for these sizes, if any were chosen.
@@ -99,69 +142,154 @@ impl Variants {
         format!("tuning {} {:x}", self.name, FxBuildHasher.hash_one(class))
     }
 
-    /// The variant for a call, and the sizes that its kernels take. `pinned` settings take the
-    /// place of any that tuning found.
+    /// The variant for a call, and the sizes that its kernels take.
     pub fn get(
         &mut self,
         sizes: &Sizes,
-        (patterns, strides): &(StridePatterns, Vec<i64>),
-        layout: Layout,
-        pinned: Option<Knobs>,
+        Demand { patterns, strides, layout, pinned, takes_provisional }: Demand,
         may_build: impl FnOnce() -> Result<()>,
     ) -> Result<(Arc<Variant>, Sizes)> {
-        let form = self.forms.entry(patterns.clone()).or_insert_with(|| {
+        let classes = self.forms.entry(patterns.clone()).or_insert_with(|| {
             let graph =
                 if patterns.is_empty() { self.graph.clone() } else { patterns.apply(&self.graph) };
-            let classes = Classes::new(&graph, self.options.family(Some(self.device.info())));
-            Arc::new((graph, classes))
+            Classes::new(&graph, self.options.family(Some(self.device.info()))).into()
         });
-        let (graph, classes) = &*form.clone();
+        let classes = &*classes.clone();
         let knobs = pinned.or_else(|| self.tuned(sizes)).unwrap_or_default();
         let sizes = if patterns.is_empty() {
             sizes.clone()
         } else {
-            patterns.sizes(graph, sizes, strides)?
+            patterns.sizes(&classes.graph, sizes, &strides)?
         };
-        let key = (patterns.clone(), layout, classes.of(&sizes), knobs);
-        if let Some(variant) = self.variants.get(&key) {
-            return Ok((variant.clone(), sizes));
+        let key = Key { patterns, layout, class: classes.of(&sizes), knobs };
+        let known = self.variants.get(&key).cloned();
+        let successor = known.as_ref().and_then(|variant| variant.successor.as_ref());
+        if let Some(variant) = &known {
+            let can_wait = successor.is_none_or(|next| next.can_wait(&variant.code, &sizes));
+            if variant.serves_again(takes_provisional && can_wait) {
+                return Ok((variant.clone(), sizes));
+            }
         }
         may_build()?;
-        let known = self.kernels.count();
-        let (code, kernels) =
-            self.build(Request { graph, classes, class: &key.2, layout: &key.1 }, knobs)?;
-        self.builds += usize::from(self.kernels.count() > known);
-        let arrays = self.upload_arrays(&code)?;
-        let variant =
-            Arc::new(Variant { graph: graph.clone(), code: code.into(), kernels, arrays });
+        let awaited = self.kernels.awaited();
+        let variant = Arc::new(match successor {
+            Some(successor) => {
+                self.kernels.load(&successor.wanted)?;
+                let variant = self.build(classes, &key, successor.wanted.clone())?;
+                successor.set_built();
+                variant
+            }
+            None => self.make(classes, &key, Some(&sizes).filter(|_| takes_provisional))?,
+        });
+        self.builds += usize::from(self.kernels.awaited() > awaited);
         self.variants.insert(key, variant.clone());
         Ok((variant, sizes))
     }
 
-    fn build(&mut self, request: Request, knobs: Knobs) -> Result<(Code, Vec<BuiltKernel>)> {
+    /// The first variant for a key. Given the sizes of a call, it may be a provisional one.
+    fn make(&self, classes: &Classes, key: &Key, sizes: Option<&Sizes>) -> Result<Variant> {
         let Variants { device, options, .. } = self;
-        let mut machine = options.clone().pinned(knobs).machine(Some(device.info()));
+        let wanted = thread::scope(|scope| {
+            // The device's test starts the driver's compiler, which takes as long as packing a
+            // model's weights. `fitness` hears the verdict, or meets the failure again.
+            if self.variants.is_empty() {
+                let test = || _ = device.flaws(options.cache.as_ref());
+                _ = thread::Builder::new().spawn_scoped(scope, test);
+            }
+            self.plan(classes, key, &key.class, self.machine(key))
+        })?;
+        if !wanted.code.launches.is_empty() {
+            fitness::check(&classes.graph, device, options)?;
+        }
+        let lacking = self.kernels.load(&wanted)?;
+        // A GPU that has the plan for other sizes may be nearly idle.
+        let is_allowed = options.background_builds
+            && options.tune.is_none()
+            && options.family(Some(device.info())) == Target::Cpu;
+        let is_slow = lacking > if options.always_provisional { 0 } else { FEW_KERNELS };
+        if let Some(sizes) = sizes.filter(|_| is_allowed && is_slow)
+            && let Some((stand_in, own)) = self.stand_in(classes, key)?
+            && (3 * own <= 2 * lacking || options.always_provisional)
+        {
+            let successor =
+                Successor::new(wanted.clone(), lacking.saturating_sub(own), &self.kernels);
+            if successor.can_wait(&stand_in.code, sizes) {
+                let variant = self.build(classes, key, stand_in)?;
+                self.kernels.start_compiler(&wanted)?;
+                // A process that makes one call would otherwise never fill the cache.
+                if own == 0 && options.cache.is_some() {
+                    successor.start();
+                }
+                return Ok(Variant { successor: Some(successor), ..variant });
+            }
+        }
+        self.build(classes, key, wanted)
+    }
+
+    /// Of the plans for a key with the costs of a class that is built, the one that lacks the fewest
+    /// kernels, and how many.
+    fn stand_in(&self, classes: &Classes, key: &Key) -> Result<Option<(Wanted, usize)>> {
+        let is_alike = |other: &Key| {
+            (&other.patterns, &other.layout, other.knobs) == (&key.patterns, &key.layout, key.knobs)
+        };
+        let built = self.variants.iter().filter(|(_, variant)| variant.successor.is_none());
+        let mut lenders: Vec<_> = built.map(|pair| pair.0).filter(|own| is_alike(own)).collect();
+        lenders.sort_by_key(|lender| lender.class.distance(&key.class));
+        let mut best: Option<(Wanted, usize)> = None;
+        for lender in lenders.into_iter().take(LENDERS) {
+            let class = key.class.widened_to(&lender.class);
+            let planned = self.plan(classes, key, &class, self.machine(key));
+            debug_assert!(
+                !planned.as_ref().is_err_and(|error| error.kind() == ErrorKind::Internal)
+            );
+            // The final plan is there to fall back on.
+            let Ok(wanted) = planned else { continue };
+            let lacking = self.kernels.load(&wanted)?;
+            if best.as_ref().is_none_or(|best| lacking < best.1) {
+                best = Some((wanted, lacking));
+            }
+            if lacking == 0 {
+                break;
+            }
+        }
+        Ok(best)
+    }
+
+    fn machine(&self, key: &Key) -> Machine {
+        self.options.clone().pinned(key.knobs).machine(Some(self.device.info()))
+    }
+
+    fn plan(
+        &self,
+        classes: &Classes,
+        key: &Key,
+        class: &Class,
+        machine: Machine,
+    ) -> Result<Wanted> {
+        let request = Request { classes, class, layout: &key.layout };
+        let code = Code::new(request, machine, &mut Listing::default())?;
+        code.check_device(self.device.info())?;
+        self.kernels.identify(code)
+    }
+
+    /// Builds what a plan lacks. It plans again if a kernel cannot have the groups that it needs.
+    fn build(&self, classes: &Classes, key: &Key, mut wanted: Wanted) -> Result<Variant> {
         loop {
-            let mut code = Code::new(request, machine.clone(), &mut Listing::default())?;
-            code.check_device(device.info())?;
-            if let Some(edit) = options.tamper {
-                code.source = edit(&code.source);
-            }
-            if !code.launches.is_empty() {
-                fitness::check(request.graph, device, options)?;
-            }
-            let kernels = self.kernels.get(&code.parts)?;
+            let (kernels, code) = (self.kernels.build(&wanted)?, wanted.code);
             // Only a built kernel knows its registers, and so the largest group that it can have.
             let mut too_large = None;
             for launch in code.launches.iter().filter(|launch| launch.group_size() > 1) {
                 let (module, kernel) = &kernels[launch.kernel];
-                let limit = module.group_limit(*kernel)?.clamp(1, options.built_group);
+                let limit = module.group_limit(*kernel)?.clamp(1, self.options.built_group);
                 too_large = too_large.or((launch.group_size() > limit).then_some(limit));
             }
-            match too_large {
-                Some(limit) => machine.work_group = 1 << limit.ilog2(),
-                None => return Ok((code, kernels)),
-            }
+            let Some(limit) = too_large else {
+                let (graph, arrays) = (classes.graph.clone(), self.upload_arrays(&code)?);
+                return Ok(Variant { graph, code, kernels, arrays, successor: None });
+            };
+            let machine = Machine { work_group: 1 << limit.ilog2(), ..self.machine(key) };
+            wanted = self.plan(classes, key, &key.class, machine)?;
+            self.kernels.load(&wanted)?;
         }
     }
 

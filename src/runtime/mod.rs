@@ -9,6 +9,7 @@
 
 #[cfg(target_os = "linux")]
 mod affinity;
+mod background;
 mod buffer;
 mod byte_range;
 mod cache;
@@ -46,6 +47,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use background::Background;
 pub(crate) use buffer::{ALIGNMENT, Buffer};
 pub(crate) use byte_range::ByteRange;
 pub(crate) use cache::Key;
@@ -59,7 +61,7 @@ pub(crate) use fault_buffer::{FaultBuffer, FaultDecoder, Report};
 pub(crate) use flaw::Flaw;
 pub use info::{DeviceInfo, DeviceKind};
 pub(crate) use loan::{Span, Term};
-pub(crate) use module::{Arg, Module};
+pub(crate) use module::{Arg, Compiler, Module};
 pub(crate) use select::Needs;
 pub use source::Source;
 pub(crate) use staging::{Binding, Route, Staging};

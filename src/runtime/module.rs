@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 use std::{fmt, ptr};
 
@@ -21,6 +21,8 @@ const LARGE_GRID: usize = 65_535;
 /// With about this many kernels launched, it begins to close files, and opens them again at need.
 const OPEN_KERNELS: usize = 100;
 static LAUNCHED_KERNELS: AtomicUsize = AtomicUsize::new(0);
+
+static HAS_COMPILED: AtomicBool = AtomicBool::new(false);
 
 /// An argument of a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -61,26 +63,30 @@ struct Slot {
     launched: [bool; 2],
 }
 
-impl Device {
-    /// Builds `source`, or loads its binary from `cache`. Kernels are numbered as in
+/// Builds for one device, through a cache if it has one.
+pub(crate) struct Compiler<'a> {
+    device: &'a Device,
+    cache: Option<&'a Cache>,
+    pub(super) options: String,
+}
+
+impl Compiler<'_> {
+    /// Whether this process has built from source.
+    pub fn has_started() -> bool {
+        HAS_COMPILED.load(Ordering::Relaxed)
+    }
+
+    /// Builds `source`, and stores its binary in the cache. Kernels are numbered as in
     /// `kernel_names`. The source is trusted: its kernels must stay within their buffers.
-    pub(crate) fn build(
-        &self,
-        source: &str,
-        kernel_names: &[String],
-        cache: Option<&Cache>,
-    ) -> Result<Module> {
-        let options = self.build_options(cache)?;
-        let key = key(self.info(), &options, source);
-        if let Some(module) = cache.and_then(|cache| self.load(key, kernel_names, cache)) {
-            return Ok(module);
-        }
-        let name = &self.info().name;
-        match self.compile(source, &options, kernel_names, cache.map(|cache| (cache, key))) {
+    pub fn build(&self, source: &str, kernel_names: &[String]) -> Result<Module> {
+        let Compiler { device, cache, ref options } = *self;
+        let entry = cache.map(|cache| (cache, key(device.info(), options, source)));
+        let name = &device.info().name;
+        match device.compile(source, options, kernel_names, entry) {
             Ok(module) => Ok(module),
             Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
             Err(Failure::Rejected(log)) => {
-                let (kind, cause) = match self.info().blame() {
+                let (kind, cause) = match device.info().blame() {
                     blame if blame.is_empty() => {
                         (ErrorKind::Internal, ", which is a bug in kfuse".to_owned())
                     }
@@ -96,9 +102,14 @@ impl Device {
     }
 
     /// The module that an earlier [`build`](Self::build) has left in the cache, if it is intact.
-    pub(crate) fn load(&self, key: Key, kernel_names: &[String], cache: &Cache) -> Option<Module> {
-        let (binary, options) = (cache.load(&key)?, self.build_options(Some(cache)).ok()?);
-        let module = Module::from_binary(self, binary, &options, kernel_names).ok()?;
+    pub fn find(&self, source: &str, kernel_names: &[String]) -> Option<Module> {
+        self.load(key(self.device.info(), &self.options, source), kernel_names)
+    }
+
+    /// The same, by its key.
+    pub fn load(&self, key: Key, kernel_names: &[String]) -> Option<Module> {
+        let binary = self.cache?.load(&key)?;
+        let module = Module::from_binary(self.device, binary, &self.options, kernel_names).ok()?;
         Some(Module {
             key: Some(key),
             #[cfg(test)]
@@ -106,7 +117,9 @@ impl Device {
             ..module
         })
     }
+}
 
+impl Device {
     /// Builds `source`, and stores its binary as the `entry`.
     pub(super) fn compile(
         &self,
@@ -116,6 +129,7 @@ impl Device {
         entry: Option<(&Cache, Key)>,
     ) -> Result<Module, Failure> {
         let program = compile::program(self, Code::Source(source), options)?;
+        HAS_COMPILED.store(true, Ordering::Relaxed);
         let is_wanted = entry.is_some() || self.info().is_pocl();
         let Some(mut binary) = is_wanted.then(|| compile::binary(&program)).flatten() else {
             return Module::new(self, program, names);
@@ -131,11 +145,11 @@ impl Device {
         Ok(Module { key, ..module })
     }
 
-    /// They lack the option for exact division only where that is a known flaw of the device.
-    pub(super) fn build_options(&self, cache: Option<&Cache>) -> Result<String> {
+    /// It lacks the option for exact division only where that is a known flaw of the device.
+    pub(crate) fn compiler<'a>(&'a self, cache: Option<&'a Cache>) -> Result<Compiler<'a>> {
         let takes_it =
             self.info().has_exact_division || !self.flaws(cache)?.contains(&Flaw::DivisionOption);
-        Ok(compile::options(self.info(), takes_it))
+        Ok(Compiler { device: self, cache, options: compile::options(self.info(), takes_it) })
     }
 }
 
@@ -185,6 +199,11 @@ impl Module {
             #[cfg(test)]
             was_cached: false,
         })
+    }
+
+    /// The names of its kernels, in order.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().map(|kernel| &*kernel.0)
     }
 
     /// Enqueues a launch of `grid`, which is its work-items and the size of a group, without

@@ -8,6 +8,7 @@ mod common;
 mod enqueue;
 mod in_place;
 mod overlap;
+mod provisional;
 #[path = "../common/search.rs"]
 #[allow(dead_code, reason = "a part is used here")]
 mod search;

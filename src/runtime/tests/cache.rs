@@ -13,7 +13,7 @@ fn evaluate(expression: &str, cache: &Cache) -> (i64, bool) {
 }
 
 fn key_of(expression: &str) -> Key {
-    key(device().info(), &device().build_options(None).unwrap(), &source(expression))
+    key(device().info(), &device().compiler(None).unwrap().options, &source(expression))
 }
 
 #[test]
@@ -31,7 +31,8 @@ fn another_source_device_or_driver_is_a_miss() {
     let dir = tempfile::tempdir().unwrap();
     let (cache, text) = (Cache::at(dir.path()), source("p * q - p"));
     evaluate("p * q - p", &cache);
-    let hits = |device: Device| device.build(&text, &[], Some(&cache)).unwrap().was_cached;
+    let hits =
+        |device: Device| find_or_build(&device, &text, &[], Some(&cache)).unwrap().was_cached;
     assert!(hits(device_with(|_| ())));
     assert!(!build("p * q - q", Some(&cache)).unwrap().was_cached);
     let changes: [fn(&mut DeviceInfo); 6] = [

@@ -36,8 +36,18 @@ fn source(expression: &str) -> String {
     )
 }
 
+fn find_or_build(
+    device: &Device,
+    source: &str,
+    names: &[String],
+    cache: Option<&Cache>,
+) -> Result<Module> {
+    let compiler = device.compiler(cache)?;
+    compiler.find(source, names).map_or_else(|| compiler.build(source, names), Ok)
+}
+
 fn build(expression: &str, cache: Option<&Cache>) -> Result<Module> {
-    device().build(&source(expression), &["k".to_owned()], cache)
+    find_or_build(&device(), &source(expression), &["k".to_owned()], cache)
 }
 
 fn run(module: &Module, p: &[i64], q: i64) -> Vec<i64> {
@@ -110,7 +120,8 @@ fn a_failed_build_shows_its_log_and_source() {
     assert_eq!(error.kind(), ErrorKind::Internal);
     let (log, source) = error.message().split_once("\nsource:\n").unwrap();
     assert!(log.contains("nowhere") && source.contains("p + nowhere"), "{error}");
-    let error = device().build(&self::source("p"), &["absent".to_owned()], None).unwrap_err();
+    let error =
+        find_or_build(&device(), &self::source("p"), &["absent".to_owned()], None).unwrap_err();
     assert!(error.message().contains("no kernel `absent`"), "{error}");
 }
 

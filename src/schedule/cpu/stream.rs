@@ -28,7 +28,8 @@ pub(super) fn stream_stores(tree: &mut LoopTree, cx: &Context) {
     let buffers = region.loaded().into_iter().chain(region.stored());
     let moved = buffers.fold(Dim::default(), |sum, value| sum + flow[value].bytes());
     let excess = machine.streaming_bytes.map(|least| moved - least);
-    let Some(excess) = excess.filter(|excess| schedule.space.bounds.most(excess) >= 0) else {
+    let Some(excess) = excess.filter(|excess| schedule.space.bounds.likely_most(excess) >= 0)
+    else {
         return;
     };
 
