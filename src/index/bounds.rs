@@ -32,9 +32,9 @@ impl SizeClass {
         SizeClass(values.iter().map(|value| class(value).unwrap_or(Range::only(*value))).collect())
     }
 
-    /// The least and the greatest value of each class.
+    /// In order, each value after which another class begins.
     pub fn ends() -> impl Iterator<Item = usize> {
-        CLASSES.into_iter().flat_map(|class| [class.least, class.most]).map(|end| end as usize)
+        CLASSES.into_iter().map(|class| class.least as usize - 1)
     }
 
     /// A class with the calls of both, and the costs of `other`. A size that either fixes is left

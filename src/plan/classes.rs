@@ -36,7 +36,7 @@ impl Class {
 pub(crate) struct Classes {
     pub graph: Graph,
     /// Every distinct length of an axis that has a named size in it.
-    lengths: Vec<Dim>,
+    pub(super) lengths: Vec<Dim>,
     /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
     magnitudes: Option<Vec<Dim>>,
     /// What the programs of all classes share.
@@ -86,17 +86,33 @@ impl Classes {
             .is_some_and(|all| all.iter().all(|dim| sizes.eval(dim).unsigned_abs() < NARROW));
         // Kernels assume that no axis is empty, so a class fixes the sizes that make one so.
         let mut class = SizeClass::of(sizes.values());
-        let without_zeros = |name: &str| match sizes.eval(&name.into()) {
-            0 => Dim::from(0),
-            _ => name.into(),
-        };
         for length in self.lengths.iter().filter(|length| sizes.eval(length) == 0) {
-            length.substitute(&without_zeros).for_each_size(&mut |name| {
-                let number = Sizes::position(&self.graph, name);
-                class.fix(number.expect("a size of this graph"), sizes.eval(&name.into()));
-            });
+            for size in self.emptying(length, sizes.values()) {
+                class.fix(size, sizes.values()[size]);
+            }
         }
         Class { sizes: class, narrow }
+    }
+
+    /// Sizes whose values make a length 0 whatever the others are, with none to spare.
+    fn emptying(&self, length: &Dim, values: &[i64]) -> BTreeSet<usize> {
+        let mut fixed = BTreeSet::new();
+        length.for_each_size(&mut |name| _ = fixed.insert(self.position(name)));
+        // A size of 0 has a class of its own anyway.
+        for size in fixed.clone().into_iter().filter(|&size| values[size] > 0) {
+            let settled = length.substitute(&|name| match self.position(name) {
+                other if other != size && fixed.contains(&other) => values[other].into(),
+                _ => name.into(),
+            });
+            if settled.is(0) {
+                fixed.remove(&size);
+            }
+        }
+        fixed
+    }
+
+    pub(super) fn position(&self, name: &str) -> usize {
+        Sizes::position(&self.graph, name).expect("a size of this graph")
     }
 
     pub fn bounds(&self, class: &Class) -> Rc<Bounds> {

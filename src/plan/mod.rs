@@ -3,6 +3,7 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 mod assumed;
+mod cells;
 mod classes;
 mod form;
 mod generate;

@@ -81,6 +81,18 @@ fn no_call_builds_within_ranges_that_were_built_ahead() {
 }
 
 #[test]
+fn a_size_that_empties_a_slice_is_built_ahead() {
+    let text = "input x: f32[n, m]\noutput y = sum(reshape(x[8:], [-1])) + x[0]";
+    let program = program(text, Target::Cpu);
+    program.build(&[("n", 1..=12), ("m", 16..=40)]).unwrap();
+    assert_eq!(program.builds(), 2);
+    for shape in [[8, 16], [8, 29], [9, 29]] {
+        check(text, &program, &[&shape]);
+    }
+    assert_eq!(program.builds(), 2);
+}
+
+#[test]
 fn a_class_is_built_ahead_though_the_graph_refuses_its_ends() {
     let text = "input x: f32[n]\noutput y = sum(reshape(x, [-1, 50]), axis=0)";
     let program = program(text, Target::Cpu);
