@@ -1,6 +1,7 @@
 """Runs a function or a program in batches. The Rust library cuts, overlaps and combines them."""
 
 import contextlib
+import functools
 import itertools
 import operator
 from collections import defaultdict
@@ -19,6 +20,9 @@ from ._jobs import FunctionJobs, Job, ProgramJobs
 from ._model import Model
 from ._places import Places
 from ._program import Program
+from ._waiting import Relay, interruptibly
+
+Arrays = list[tuple[str, Any]]
 
 
 class Stream:
@@ -71,7 +75,7 @@ class Stream:
             places = targets.arrays
             count = stack.enter_context(self._bar(total * job.stream.passes))
 
-            def fill(start: int, stop: int, parts: list[tuple[str, Any]]) -> None:
+            def fill(start: int, stop: int, parts: Arrays) -> None:
                 for name, part in parts:
                     axis = job.stream.output_axis(name) or 0
                     places[name][_rows(places[name], axis, start, stop, total)] = part
@@ -100,22 +104,26 @@ class Stream:
             raise InputError(f"input `{name}` lacks size `{size}`, and is in a batch")
         return last[1]
 
-    def _run_whole(self, job: Job, total: int, sink: Callable[..., None]) -> list[tuple[str, Any]]:
+    def _run_whole(self, job: Job, total: int, sink: Callable[..., None]) -> Arrays:
         axes = {name: job.stream.input_axis(name) for name in job.inputs}
         cut = {name: axis for name, axis in axes.items() if axis is not None}
         shared = [(name, dense(x)) for name, x in job.inputs.items() if name not in cut]
         batched = [(name, job.inputs[name]) for name in cut]
         if total == 0 or all(x.flags.c_contiguous and x.dtype != BOOL for _, x in batched):
-            return job.stream.run(shared + batched, list(job.sizes.items()), self._rows, sink)
+            relay = Relay()
+            call = shared + batched, list(job.sizes.items()), self._rows
+            return interruptibly(
+                lambda _: job.stream.run(*call, functools.partial(relay, sink)), relay=relay
+            )
 
         # Strided arrays and bools are made dense a batch at a time.
-        def batches() -> Iterator[list[tuple[str, Any]]]:
+        def batches() -> Iterator[Arrays]:
             for start in range(0, total, self._rows):
                 stop = min(start + self._rows, total)
                 yield [(n, dense(x[_rows(x, cut[n], start, stop, total)])) for n, x in batched]
 
         sizes = list((job.sizes | {job.size: total}).items())
-        return job.stream.run_batches(shared, sizes, batches, False, sink)
+        return _run_batches(job, shared, sizes, batches, False, sink)
 
     @translating
     def run_batches(
@@ -143,12 +151,12 @@ class Stream:
         # A generator may refill one buffer, and its next batch is fetched while this one is read.
         copy = None if isinstance(batches, list | tuple) else True
 
-        def start() -> Iterator[list[tuple[str, Any]]]:
+        def start() -> Iterator[Arrays]:
             for batch in next(passes):
                 inputs = job.batch(_named(batch, jobs.batched))
                 yield [(name, dense(np.array(inputs[name], copy=copy, order="C"))) for name in cut]
 
-        def deliver(begin: int, end: int, outputs: list[tuple[str, Any]]) -> None:
+        def deliver(begin: int, end: int, outputs: Arrays) -> None:
             nonlocal total
             total = max(total, end)
             count(end - begin)
@@ -160,7 +168,7 @@ class Stream:
 
         with self._bar(None) as count:
             sizes, once = list(job.sizes.items()), rest is batches
-            results = dict(job.stream.run_batches(whole, sizes, start, once, deliver))
+            results = dict(_run_batches(job, whole, sizes, start, once, deliver))
         if total == 0:
             parts.update(
                 {x: [np.empty(shape, dtype)] for x, (dtype, shape) in job.shapes()[0].items()}
@@ -179,6 +187,27 @@ class Stream:
             return
         with tqdm(total=total, unit=" rows", unit_scale=True) as bar:
             yield bar.update
+
+
+def _run_batches(
+    job: Job,
+    shared: Arrays,
+    sizes: list[tuple[str, int]],
+    start: Callable[[], Iterator[Arrays]],
+    once: bool,
+    sink: Callable[..., None],
+) -> Arrays:
+    """Runs on another thread, so that this one can take signals. `start` and `sink` run here."""
+    relay = Relay()
+
+    def batches() -> Iterator[Arrays]:
+        rest = relay(start)
+        while (batch := relay(next, rest, None)) is not None:
+            yield batch
+            del batch
+
+    call = shared, sizes, batches, once, functools.partial(relay, sink)
+    return interruptibly(lambda _: job.stream.run_batches(*call), relay=relay)
 
 
 def _rows(array: Any, axis: int, start: int, stop: int, total: int) -> tuple[slice, ...]:

@@ -20,6 +20,67 @@ def test_a_loaded_program_builds_ahead_and_counts_its_builds():
             program.build(n=wrong, m=20)
 
 
+# The second call has a provisional plan, and lacks seven kernels of its final one.
+PROVISIONAL = """
+    import pathlib, sys
+    widths = {f"x{k}": 256 * (8 + k) for k in range(7)}
+    lines = (f"input {x}: f32[n, {width}]; output y{x} = {x} + 3" for x, width in widths.items())
+    program = kfuse.parse("\\n".join(lines), target="cpu")
+    def call(n):
+        given = {x: np.ones((n, width), "f4") for x, width in widths.items()}
+        assert all((y == 4).all() for y in program(**given).values())
+    def entries():
+        return len(list(pathlib.Path(os.environ["KFUSE_CACHE_DIR"]).glob("*.kfbin")))
+    def await_a_kernel(before):
+        while entries() < before + 1:
+            time.sleep(0.01)
+    call(200)
+"""
+
+
+def test_a_process_forks_and_exits_during_a_build_in_the_background(tmp_path):
+    code = """
+    before = entries()
+    call(300)
+    call(300)
+    await_a_kernel(before)
+    warnings.simplefilter("ignore", DeprecationWarning)
+    if (child := os.fork()) == 0:
+        del program
+        sys.exit(7)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), program.builds)
+    """
+    assert in_process(PROVISIONAL + code, KFUSE_CACHE_DIR=tmp_path) == ["7 1"]
+
+
+def test_one_call_starts_the_final_build_if_it_builds_nothing_itself(tmp_path):
+    code = """
+    before = entries()
+    call(300)
+    await_a_kernel(before)
+    print(program.builds)
+    """
+    assert in_process(PROVISIONAL + code, KFUSE_CACHE_DIR=tmp_path) == ["1"]
+
+
+def test_a_process_that_has_compiled_nothing_adds_a_kernel_and_may_exit_from_any_thread(tmp_path):
+    in_process(PROVISIONAL, KFUSE_CACHE_DIR=tmp_path)
+    code = """
+    before = entries()
+    call(300)
+    print(entries() > before, flush=True)
+    threading.Thread(target=ctypes.CDLL(None).exit, args=(0,)).start()
+    threading.Event().wait()
+    """
+    caches = {"KFUSE_CACHE_DIR": tmp_path, "POCL_CACHE_DIR": tmp_path / "pocl"}
+    assert in_process(PROVISIONAL + code, **caches) == ["True"]
+
+
+def test_a_variable_has_each_class_wait_for_its_final_kernels(tmp_path):
+    code = PROVISIONAL + "    call(300); print(program.builds)"
+    assert in_process(code, KFUSE_CACHE_DIR=tmp_path, KFUSE_BACKGROUND_BUILDS=0) == ["2"]
+
+
 TOLD = """
     import io, logging, sys
     class Screen(io.StringIO):
@@ -63,6 +124,44 @@ DURING_A_BUILD = """
 def test_ctrl_c_ends_the_wait_for_a_build_and_nothing_is_written(tmp_path):
     lines = in_process(DURING_A_BUILD, KFUSE_SLOW_BUILD=0, KFUSE_CACHE_DIR=tmp_path)
     assert lines == ["interrupted", "[0. 0. 0.] [2. 2. 2.] 1"]
+
+
+IN_A_STREAM = """
+    import kfuse._progress
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    handled, threads = threading.Event(), set()
+    def show(text, finished):
+        if finished and not handled.is_set():
+            os.kill(os.getpid(), signal.SIGINT)
+            handled.wait()
+    kfuse._progress.show = show
+    stream = kfuse.Stream(kfuse.parse("input x: f32[n]; output y = x + 1"), "n", rows=2)
+    x, out = np.ones(4, np.float32), np.zeros(4, np.float32)
+    def batches():
+        for first in (0, 2):
+            threads.add(threading.current_thread().name)
+            yield x[first : first + 2]
+    def sink(part):
+        threads.add(threading.current_thread().name)
+        out[:] = part["y"][0]
+    try:
+        {run}
+    except KeyboardInterrupt:
+        print("interrupted")
+    handled.set()
+    kfuse.synchronize()
+    print(out)
+    {run}
+    print(out, threads <= {{"MainThread"}})
+"""
+
+
+@pytest.mark.parametrize(
+    "run", ["stream(x, out={'y': out})", "stream.run_batches(batches(), sink)"]
+)
+def test_ctrl_c_ends_a_stream_during_a_build_and_nothing_is_written(run, tmp_path):
+    lines = in_process(IN_A_STREAM.format(run=run), KFUSE_SLOW_BUILD=0, KFUSE_CACHE_DIR=tmp_path)
+    assert lines == ["interrupted", "[0. 0. 0. 0.]", "[2. 2. 2. 2.] True"]
 
 
 # The signal is sent once the kernel has written its first element, and seconds before its last.
