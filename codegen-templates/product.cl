@@ -79,7 +79,7 @@ KF_INLINE void {{ name }}(
 {
     {{ left }} const {{ S }} *volatile start;
 {%- if ahead == "panel" %}
-    const long groups = (rows + {{ rows - 1 }}) / {{ rows }};
+    const long groups = (rows - 1) / {{ rows }} + 1;
     const long pace = min(({{ vectors * lanes }} + groups - 1) / groups, {{ hints * lanes }}L);
 {%- endif %}
     for (long column = 0; column < columns; column += {{ vectors * lanes }}, right += panel_stride) {

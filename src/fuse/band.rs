@@ -17,7 +17,7 @@ const LARGE_BYTES: f64 = (512 << 10) as f64;
 /// The rows that share the right operands must fill a band.
 const BAND_ROWS: f64 = 24.0;
 /// With a longer shared axis, storing the product costs little beside computing it.
-const SHALLOW: f64 = 512.0;
+const SHALLOW: f64 = 256.0;
 /// These keep a build short.
 const MOST_PRODUCTS: usize = 3;
 const MOST_INSTANCES: usize = 400;

@@ -22,6 +22,8 @@ const HIDDEN: f64 = 4.0;
 const POINT: f64 = 16.0;
 /// A deep graph is stored every so often anyway, so no element has more than this behind it.
 const DEEPEST: f64 = 256.0;
+/// Each layer of products multiplies what is behind an element, which must not reach infinity.
+const HEAVIEST: f64 = 1e30;
 /// From this many multiplications on, tiles save a product more than a launch costs.
 const LARGE_PRODUCT: f64 = 32_768.0;
 /// Values in flight beyond this many spill from registers, at this cost for each evaluation.
@@ -90,6 +92,7 @@ pub(super) fn weigh(
                 None => behind.product && !folded[arg] && ratio == 1.0,
             };
         }
+        (weight.work, weight.bytes) = (weight.work.min(HEAVIEST), weight.bytes.min(HEAVIEST));
         weight.product &= !flow.copies.contains(&id);
         let loaded = Weight {
             work: 1.0,

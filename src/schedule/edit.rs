@@ -35,6 +35,23 @@ impl Schedule {
         side
     }
 
+    /// The same where the tiles divide the loop evenly, in whole units, and so may all be shorter.
+    pub(super) fn even_side(
+        &mut self,
+        var: Var,
+        tiles: Var,
+        length: usize,
+        unit: usize,
+    ) -> TileSide {
+        let (space, extent) = (&self.space, self.space.extent(var));
+        let units = extent.ceil_div(unit as i64);
+        let edge = |tile: Index| space.div(&(tile * &units), space.extent(tiles)) * unit;
+        let (start, end) = (edge(tiles.into()), space.min(edge(Index::from(tiles) + 1), extent));
+        let side = TileSide { var, start, end, length };
+        self.run_along(var, &side);
+        side
+    }
+
     /// Makes a loop run along a tile's side.
     pub(super) fn run_along(&mut self, var: Var, side: &TileSide) {
         self.roles.insert(var, Role::Side(side.length));

@@ -12,6 +12,9 @@ use crate::index::{Index, Var, VarSet};
 use crate::region::{Store, is_dense};
 use crate::stage::{Verdict, require};
 
+/// Up to so many points of a loop are each run.
+const FEW: i64 = 64;
+
 impl Schedule {
     /// The part that is cheap enough for every build.
     pub(super) fn verify_outputs(&self, cx: &Context) -> Verdict {
@@ -164,7 +167,8 @@ impl<'a> Run<'a> {
         if last < first {
             0
         } else if inner_bounds.any(|(start, end)| (start.vars() | end.vars()).contains(var)) {
-            // Either end may be cut short. Between them, the inner loops only ever get shorter.
+            // Either end may be cut short. Between them, the inner loops only ever get shorter, unless
+            // there are few.
             let parts = [(first, first), (first + 1, last - 1), (last.max(first + 1), last)];
             parts.into_iter().map(|part| self.sum(var, inner, part)).sum()
         } else {
@@ -183,7 +187,7 @@ impl<'a> Run<'a> {
             self.points(inner)
         };
         let (each, middle) = (at(first), first.midpoint(last));
-        if first == last || at(last) == each {
+        if first == last || (last - first > FEW && at(last) == each) {
             each.saturating_mul((last - first + 1).into())
         } else {
             self.sum(var, inner, (first, middle)) + self.sum(var, inner, (middle + 1, last))

@@ -69,6 +69,8 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, row: Var) -> TileShape {
         padding: PAD,
         keeps_left_rows: true,
         narrows: true,
+        even_rows: None,
+        by_columns: false,
     }
 }
 

@@ -11,6 +11,10 @@ use crate::schedule::{Context, Schedule};
 /// A panel's rows are this much longer than their contents, to spread them over the cache's sets.
 pub(super) const PAD: usize = 16;
 
+/// The part of the busiest core's work that the average one should have.
+const BALANCE: f64 = 0.9;
+/// Among more tiles than this, a short one matters little.
+const FEW_TILES: usize = 64;
 /// The most multiplications in a product that is better off without tiles.
 const TINY: f64 = 256.0;
 
@@ -43,7 +47,8 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
     let (step, width) = (widest.rows, widest.width());
     let copies = |side: fn(&Product) -> &Factor| products.iter().any(|p| side(p).place.is_none());
     let spread = products.iter().any(|product| product.right.is_spread());
-    let is_few = row.is_none_or(|row| space.typical(row.into()) <= FEW_ROWS);
+    let typical = |var: Option<Var>| var.map_or(1.0, |var| space.typical(var.into()));
+    let is_few = typical(row) <= FEW_ROWS;
     // What is copied should serve many elements of the other operand.
     let (rows, columns, depth) = match (copies(|p| &p.left), copies(|p| &p.right)) {
         _ if spread => (24, 1024, 16),
@@ -51,7 +56,8 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
         (false, true) if is_few && products[0].right.along_depth => (24, 64, 32),
         (false, true) => (192, 64, 256),
         (true, true) => (96, 128, 256),
-        (_, false) => (48, 128, 384),
+        (true, false) => (72, 256, 384),
+        (false, false) => (48, 64, 384),
     };
     let [rows, columns] = [rows, columns].map(|side| machine.knobs.scale(Knob::Tile, side));
     let depth = machine.knobs.scale(Knob::Depth, depth);
@@ -67,27 +73,35 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
         padding: PAD,
         keeps_left_rows: true,
         narrows: true,
+        even_rows: None,
+        // The larger operand is read once, and each core has its own part of it.
+        by_columns: machine.dice.choose(typical(row) < typical(Some(column)), 3),
     };
     if let Some(roll) = machine.dice.roll(3) {
         (shape.rows, shape.columns, shape.depth) =
             (step << roll, width << (roll % 2), 5 << (2 * roll));
     }
-    let typical = |var: Option<Var>| var.map_or(1.0, |var| space.typical(var.into()));
-    let batches = space.typical(VarSet::from(&schedule.parallel) - column) / typical(row);
+    // The cores must have even shares at the small end of a class too.
+    let small = |vars: VarSet| {
+        let points = space.volume(&Vec::from_iter(vars.iter()));
+        (bounds.least(&points) as f64).max(bounds.typical(&points) / 4.0)
+    };
+    let row_loop = VarSet::from(&Vec::from_iter(row));
+    let batches = small(VarSet::from(&schedule.parallel) - column - row_loop);
     let bytes = products.iter().map(|p| held_bytes(schedule.insts[p.chain].dtype)).sum::<usize>();
     let stacked = |p: &Product| p.levels(schedule) * held_bytes(schedule.insts[p.chain].dtype);
     let stacked = products.iter().map(stacked).sum::<usize>();
     loop {
         let TileShape { rows, columns, depth, .. } = shape;
-        let tiles =
-            (typical(row) / rows as f64).ceil() * (typical(Some(column)) / columns as f64).ceil();
+        let across = (small(column.into()) / columns as f64).ceil();
+        let each = batches * (small(row_loop) / rows as f64).ceil() * across / machine.cores as f64;
         let panels = usize::from(copies(|p| &p.left)) * (rows + PAD)
             + usize::from(copies(|p| &p.right)) * (columns + PAD);
         let fits = (rows * columns + panels * (depth + PAD)) * bytes <= machine.private_bytes;
         // The totals of earlier chains are seldom touched and need no room in the cache, so they
         // may take as much of the stack again.
         let stacks = rows * columns * stacked <= machine.private_bytes;
-        let suits = fits && stacks && batches * tiles >= 2.0 * machine.cores as f64;
+        let suits = fits && stacks && each >= BALANCE * each.ceil();
         match () {
             _ if !fits && panels > 0 && depth > 64 => shape.depth /= 2,
             _ if !suits && columns > width && columns >= rows => {
@@ -96,7 +110,14 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
             _ if !suits && rows > 4 * step => shape.rows = (rows / 2).next_multiple_of(step),
             _ if !suits && columns > width => shape.columns = width,
             _ if !stacks && rows > step => shape.rows = (rows / 2).next_multiple_of(step),
-            _ => return (fits && stacks).then_some(shape),
+            _ if fits && stacks => break,
+            _ => return None,
         }
     }
+    // Where a call decides the number of rows, a short last tile would leave one core with less to do.
+    let is_open = row.is_some_and(|row| space.extent(row).as_constant().is_none());
+    let is_divisible =
+        shape.rows.is_multiple_of(step) && typical(row) <= (FEW_TILES * shape.rows) as f64;
+    let is_even = is_open && is_divisible && machine.dice.choose(!is_few, 3);
+    Some(TileShape { even_rows: is_even.then_some(step), ..shape })
 }

@@ -26,6 +26,8 @@ pub(super) fn tile_products(schedule: &mut Schedule, cx: &Context) {
         padding: registers.lanes,
         keeps_left_rows: false,
         narrows: false,
+        even_rows: None,
+        by_columns: false,
     };
     let Some(rows) = tile(schedule, &products, shape) else { return };
     // Members hold parts of rows, whichever way the stores lie in memory.

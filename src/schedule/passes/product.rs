@@ -28,6 +28,10 @@ pub(crate) struct TileShape {
     pub keeps_left_rows: bool,
     /// Whether a narrower product has narrower tiles, so that each tile is as much work.
     pub narrows: bool,
+    /// If present, the tiles divide the rows evenly, in groups of so many.
+    pub even_rows: Option<usize>,
+    /// Whether the tiles of one column follow one another, and not those of one row.
+    pub by_columns: bool,
 }
 
 /// A block of an operand: an array or a corner, its strides along its own side and along the shared
@@ -67,10 +71,14 @@ pub(in crate::schedule) fn tile(
     let rows = products.row.map(|var| {
         let tiles = schedule.tile_loop(var, shape.rows);
         schedule.parallel.push(tiles);
-        schedule.tile_side(var, tiles, shape.rows)
+        match shape.even_rows {
+            Some(unit) => schedule.even_side(var, tiles, shape.rows, unit),
+            None => schedule.tile_side(var, tiles, shape.rows),
+        }
     });
     let tiles = schedule.tile_loop(products.widest, shape.columns);
-    schedule.parallel.push(tiles);
+    let place = schedule.parallel.len() - usize::from(shape.by_columns && rows.is_some());
+    schedule.parallel.insert(place, tiles);
     let column = |var: Var| {
         let length = |var| schedule.space.extent(var).as_constant().map(|length| length as usize);
         let own = products.each.iter().filter(|product| product.column == var);

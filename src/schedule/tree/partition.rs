@@ -4,7 +4,7 @@
 use kfuse_ir::Dim;
 use rustc_hash::FxHashMap;
 
-use super::build::{Builder, Goal};
+use super::build::{Builder, Goal, Sink};
 use super::{Distribution, Item};
 use crate::index::{Index, Var, VarSet};
 use crate::schedule::Operation;
@@ -60,6 +60,11 @@ impl Builder<'_> {
         }
         // In an outer loop a bent index is one scalar for a whole row, and not worth a part.
         let innermost = goals.iter().all(|goal| self.may_be_vector(var, goal));
+        // Nor is a choice, in the panel of a product.
+        let fills = |goal: &Goal| matches!(goal.sink, Sink::Instance(id) if matches!(self.schedule.insts[id].op, Operation::Fill { combine: None, .. }));
+        if !innermost && goals.iter().all(fills) {
+            return None;
+        }
         let (space, inside) =
             (&self.schedule.space, self.reach(goals, |inst| self.free[inst].contains(var)));
         let point = inside.iter().rev().find_map(|&id| {
