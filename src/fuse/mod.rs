@@ -2,10 +2,11 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
-mod band;
 mod builder;
 mod cost;
 mod cut;
+mod graft;
+mod join;
 mod owner;
 mod planner;
 mod rewrite;
@@ -76,7 +77,7 @@ pub(crate) fn fuse(
     }
     let (regions, cuts) = planner::plan(&flow, bounds, machine)?;
     let mut fusion = Fusion { flow, regions, cuts };
-    if machine.fuse && machine.holds_whole_rows() {
+    if machine.fuse {
         fusion.join_through_rows(machine);
     }
     fusion.verify(machine).map_err(blame("regions"))?;

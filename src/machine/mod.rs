@@ -19,6 +19,11 @@ pub(crate) const SHUFFLED_STRIDE: i64 = 8;
 /// Rows of a matrix up to this many elements apart are as good as packed.
 pub(crate) const NEAR_ROWS: i64 = 128;
 
+/// The rows in a band: whole groups for every shape of registers. More would only leave the cache sooner.
+pub(crate) const BAND_ROWS: usize = 24;
+/// The most columns of a product that one work-item of a GPU sums side by side.
+pub(crate) const JAMMED_COLUMNS: i64 = 128;
+
 /// What fusing and scheduling know of a device.
 #[derive(Clone, Debug)]
 pub(crate) struct Machine {

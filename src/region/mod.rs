@@ -90,6 +90,12 @@ impl<X: Extra> Region<X> {
         values
     }
 
+    /// Whether whole rows of a product pass through its arrays.
+    pub fn has_rows_of_products(&self) -> bool {
+        let is_row = |op: &_| matches!(op, Operation::Fill { length: Capacity::Scratch(_), .. });
+        self.insts.values().any(|inst| is_row(&inst.op))
+    }
+
     /// Puts `value` for `var` in every index.
     pub fn substitute(&mut self, var: Var, value: &Index) {
         let change = |index: &Index| self.space.substitute(index, var, value);

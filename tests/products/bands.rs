@@ -1,9 +1,10 @@
 //! A product shares a kernel with what works on its whole rows, and is never stored.
 
-use kfuse::{Graph, Options, Plan, Target};
+use kfuse::{DType, Graph, Inputs, Plan, Target};
+use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
 
-use crate::common::{check, options};
+use crate::common::{TARGETS, check, compare, options, run};
 
 const ATTENTION: &str = "input q: f32[h, n, 64]; input k: f32[h, n, 64]; input v: f32[h, n, 64]
     output y = softmax(q @ k.mT * 0.125) @ v";
@@ -49,7 +50,7 @@ fn joined_kernels_equal_the_interpreter() {
         assert_eq!(plan.source().matches("global uchar *restrict scratch").count(), 1, "{graph}");
         assert!(!plan.source().contains(" chain_"), "a product has no tiles: {graph}");
         check(&graph, n, &options(Target::Cpu));
-        check(&graph, n, &options(Target::Cpu).scramble(seed));
+        TARGETS.into_iter().for_each(|target| check(&graph, n, &options(target).scramble(seed)));
     }
 }
 
@@ -57,10 +58,11 @@ fn joined_kernels_equal_the_interpreter() {
 fn attention_over_16384_tokens_stores_no_scores() {
     let fixed = ATTENTION.replace("[h, n,", "[1, 16384,");
     for (text, sizes) in [(ATTENTION, &[("h", 1), ("n", 16384)][..]), (&fixed, &[])] {
-        let options = Options::new().target(Target::Cpu);
-        let plan = Plan::new(&Graph::parse(text).unwrap(), sizes, None, &options).unwrap();
-        let scores = 16384 * 16384 * 4;
-        assert!(scratch_bytes(&plan) < scores / 8, "{} bytes", scratch_bytes(&plan));
+        for target in TARGETS {
+            let plan = Plan::new(&Graph::parse(text).unwrap(), sizes, None, &options(target));
+            let (bytes, scores) = (scratch_bytes(&plan.unwrap()), 16384 * 16384 * 4);
+            assert!(bytes < scores / 8, "{bytes} bytes, {target:?}");
+        }
     }
 }
 
@@ -71,4 +73,18 @@ fn rows_too_long_for_private_memory_equal_the_interpreter() {
     let plan = Plan::new(&graph, &[("n", 9001)], None, &options(Target::Cpu)).unwrap();
     assert!(plan.source().contains("scratch"));
     check(&graph, 9001, &options(Target::Cpu));
+}
+
+/// The interpreter would hold several such matrices, so the families are held to each other.
+#[test]
+fn a_gpu_computes_huge_rows_again_with_the_same_bits() {
+    let text =
+        "input x: f32[n, 3]; output y = softmax(x @ x.T) @ x; output z = argmin(-x @ x.T, axis=1)";
+    let (graph, x) =
+        (Graph::parse(text).unwrap(), tensor(DType::F32, &[8200, 3], Mix::Ordinary, 0));
+    let plan = Plan::new(&graph, &[("n", 8200)], None, &options(Target::Gpu)).unwrap();
+    assert_eq!((plan.launches(), scratch_bytes(&plan)), (2, 0));
+    let [cpu, gpu] = TARGETS
+        .map(|target| run(&graph, &options(target), Inputs::from([("x", x.view())])).unwrap());
+    ["y", "z"].into_iter().for_each(|name| compare(name, &gpu[name], &cpu[name]).unwrap());
 }

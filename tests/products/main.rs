@@ -189,3 +189,19 @@ fn a_product_takes_its_end_and_on_a_cpu_the_norm_after_it() {
     }
     check(&Graph::parse(text).unwrap(), 300, &options(Target::Cpu));
 }
+
+#[test]
+fn a_deep_model_fuses_as_a_shallow_one_does() {
+    let launches = |layers: usize| {
+        let layer =
+            |i| format!("input a{i}: f32[576, 576]; x = x + silu(rms_norm(x) @ a{i}) @ a{i}\n");
+        let text = format!(
+            "input x: f32[32, 576]\n{}output y = x",
+            String::from_iter((0..layers).map(layer))
+        );
+        Plan::new(&Graph::parse(&text).unwrap(), &[], None, &options(Target::Cpu))
+            .unwrap()
+            .launches()
+    };
+    assert!(launches(160) <= 17 * launches(10), "{} against {}", launches(160), launches(10));
+}

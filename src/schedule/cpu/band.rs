@@ -7,19 +7,19 @@ use rustc_hash::FxHashMap;
 use super::product::PAD;
 use crate::index::{Index, Var, VarSet};
 use crate::knobs::Knob;
-use crate::machine::Machine;
+use crate::machine::{BAND_ROWS, Machine};
 use crate::region::{Capacity, Inst};
 use crate::schedule::edit::TileSide;
-use crate::schedule::passes::factors::{Product, factors_of};
+use crate::schedule::passes::factors::{Product, factors_of, row_loop};
 use crate::schedule::passes::product::{Block, Steps, TileShape, Tiler};
 use crate::schedule::{Context, Free, Instance, Operation, Schedule};
 
-/// Whole groups of rows for every shape of registers. More would only leave the cache sooner.
-const ROWS: usize = 24;
 const DEPTH: usize = 256;
 
 pub(super) fn tile_bands(schedule: &mut Schedule, cx: &Context) {
-    let Some(row) = band_loop(schedule).filter(|_| schedule.has_scratch()) else { return };
+    let Some(row) = cx.region.has_rows_of_products().then(|| row_loop(schedule)).flatten() else {
+        return;
+    };
     let shape = choose_shape(schedule, cx.machine, row);
     let bands = schedule.tile_loop(row, shape.rows);
     let rows = schedule.tile_side(row, bands, shape.rows);
@@ -49,21 +49,12 @@ pub(super) fn tile_bands(schedule: &mut Schedule, cx: &Context) {
     }
 }
 
-/// The longest parallel loop that no product's right operand depends on.
-fn band_loop(schedule: &Schedule) -> Option<Var> {
-    let free = Free::of(schedule);
-    let factors = schedule.insts.keys().filter_map(|id| factors_of(schedule, id));
-    let right: VarSet = factors.map(|[_, right]| free[right]).collect();
-    let rows = VarSet::from(&schedule.parallel) - right;
-    rows.iter().max_by_key(|&var| schedule.space.typical(var.into()) as u64)
-}
-
 fn choose_shape(schedule: &Schedule, machine: &Machine, row: Var) -> TileShape {
     let (rows, depth) =
-        (machine.knobs.scale(Knob::Tile, ROWS), machine.knobs.scale(Knob::Depth, DEPTH));
+        (machine.knobs.scale(Knob::Tile, BAND_ROWS), machine.knobs.scale(Knob::Depth, DEPTH));
     let most = schedule.space.bounds.most(schedule.space.extent(row)) as usize;
     TileShape {
-        rows: machine.dice.pick(rows, &[2, 7, ROWS]).min(most),
+        rows: machine.dice.pick(rows, &[2, 7, BAND_ROWS]).min(most),
         columns: 0,
         depth: machine.dice.pick(depth, &[5, 32, DEPTH]),
         padding: PAD,

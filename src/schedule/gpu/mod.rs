@@ -1,6 +1,7 @@
 //! The GPU family: a thread group for each task, whose members read neighbouring addresses.
 
 mod product;
+mod recompute;
 mod transpose;
 mod work_group;
 
@@ -12,6 +13,7 @@ pub(super) const PASSES: Passes = Passes {
     on_region: &[("merge", merge::merge_loops)],
     to_schedule: ("blocks", blocks::split_into_blocks),
     on_schedule: &[
+        ("recompute", recompute::recompute_rows),
         ("products", product::tile_products),
         ("transposes", transpose::tile_transposes),
     ],

@@ -12,8 +12,11 @@ use crate::schedule::{Context, Schedule};
 
 pub(super) fn tile_products(schedule: &mut Schedule, cx: &Context) {
     let (machine, members) = (cx.machine, cx.machine.work_group);
+    if members < 4 || cx.region.has_rows_of_products() {
+        return;
+    }
     let found = find_products(schedule, cx);
-    let Some(products) = found.filter(|products| products.row.is_some() && members >= 4) else {
+    let Some(products) = found.filter(|products| products.row.is_some()) else {
         return;
     };
     let registers = products.each[0].registers;

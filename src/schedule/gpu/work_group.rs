@@ -41,7 +41,7 @@ struct Demand {
 pub(super) fn distribute(schedule: Schedule, cx: &Context) -> LoopTree {
     let is_serial = cx.region.members.iter().any(|&value| cx.flow[value].is_running());
     let plan = demands(&schedule, cx.machine)
-        .filter(|_| !is_serial)
+        .filter(|_| !is_serial && !cx.region.has_rows_of_products())
         .and_then(|demands| {
             cooperate(&schedule, &demands, lanes(&schedule, &demands, cx), cx.machine)
         })

@@ -32,6 +32,15 @@ pub(crate) fn factors_of(schedule: &Schedule, chain: Inst) -> Option<[Inst; 2]> 
     schedule.insts[args[0]].args.first_chunk().copied()
 }
 
+/// The longest parallel loop that no product's right operand depends on.
+pub(crate) fn row_loop(schedule: &Schedule) -> Option<Var> {
+    let free = Free::of(schedule);
+    let factors = schedule.insts.keys().filter_map(|id| factors_of(schedule, id));
+    let right: VarSet = factors.map(|[_, right]| free[right]).collect();
+    let rows = VarSet::from(&schedule.parallel) - right;
+    rows.iter().max_by_key(|&var| schedule.space.typical(var.into()) as u64)
+}
+
 impl Product {
     /// A chain as a product, if one operand has only the loop `row` and the other only one of `columns`.
     pub fn of(
