@@ -72,8 +72,9 @@ impl Schedule {
 
     fn has_dense_strides(&self, store: &Store, count: &Dim) -> bool {
         let moving: Vec<Var> = (store.offset.vars() & &store.vars).iter().collect();
-        // A step down the rows of several axes has no one stride.
+        // A step down the rows of several axes has no one stride, nor has a loop that was fused.
         !(self.steps() & &store.vars).is_empty()
+            || moving.iter().any(|&var| store.offset.stride(var).is_none())
             || is_dense(&self.space, &moving, &store.offset, count)
     }
 

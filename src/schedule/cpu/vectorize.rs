@@ -95,7 +95,16 @@ impl Chooser<'_> {
         // A short loop may be better off with two vectors that overlap than with a partial one.
         // The parts of one loop must agree, as they may feed one accumulator.
         let is_whole = inner.range == (0.into(), self.schedule.space.extent(inner.var).clone());
-        if is_whole && lanes > most && lanes > 2 && may_overlap(self.schedule, inner, lanes / 2) {
+        // So must its copies in the parts of a loop around it.
+        let feeds_alone = inner.body.iter().all(|item| {
+            !matches!(item, Item::Feed { into, .. } if self.schedule.insts[*into].op.loops().len() > 1)
+        });
+        if is_whole
+            && feeds_alone
+            && lanes > most
+            && lanes > 2
+            && may_overlap(self.schedule, inner, lanes / 2)
+        {
             let halves = self.as_vectors(inner, lanes / 2);
             if self.machine.dice.choose(halves < best.0, 3) {
                 best = (halves, lanes / 2);
