@@ -49,6 +49,11 @@ on_device! {
     reductions_as_chosen: 24 of Reductions, |_| options(Target::Cpu);
     reductions_scrambled: 24 of Reductions, |seed| options(Target::Cpu).scramble(seed);
     reductions_scrambled_for_a_gpu: 12 of Reductions, |seed| options(Target::Gpu).scramble(seed);
+    products_as_chosen: 24 of Products, |_| options(Target::Cpu);
+    products_scrambled: 24 of Products, |seed| options(Target::Cpu).scramble(seed);
+    products_for_a_gpu: 10 of Products, |_| options(Target::Gpu);
+    products_scrambled_for_a_gpu: 8 of Products, |seed| options(Target::Gpu).scramble(seed);
+    products_for_a_small_gpu: 6 of Products, small_gpu;
     vocabulary_as_chosen: 20 of Vocabulary, |_| options(Target::Cpu);
     vocabulary_scrambled: 12 of Vocabulary, |seed| options(Target::Cpu).scramble(seed);
     vocabulary_for_a_gpu: 8 of Vocabulary, |_| options(Target::Gpu);
@@ -114,7 +119,7 @@ fn a_row_has_the_same_bits_in_any_batch() {
 }
 
 /// Each profile, for a property that needs no device.
-fn off_device(name: &'static str, count: usize) -> [Search; 4] {
+fn off_device(name: &'static str, count: usize) -> [Search; 5] {
     Profile::ALL.map(|profile| Search { name, profile, count })
 }
 

@@ -78,7 +78,7 @@ fn partners<'g>(pool: &Pool<'g>, x: Value<'g>) -> [Value<'g>; 2] {
 }
 
 /// `x`, converted if it is not of the family.
-fn within<'g>(pool: &Pool<'g>, x: Value<'g>, family: Takes) -> Value<'g> {
+pub(super) fn within<'g>(pool: &Pool<'g>, x: Value<'g>, family: Takes) -> Value<'g> {
     let types = DType::ALL.iter().copied().filter(|&dtype| family.allows(dtype));
     let target = match pool.profile != Profile::Vocabulary && family.allows(DType::F32) {
         true => DType::F32,

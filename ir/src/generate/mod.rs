@@ -7,6 +7,7 @@ mod choices;
 mod compute;
 mod elements;
 mod pool;
+mod products;
 mod steps;
 mod views;
 
@@ -36,15 +37,26 @@ pub enum Profile {
     Vocabulary,
     /// The first axis of every output is the size `n`, and nothing crosses from row to row.
     Rows,
+    /// Matrix products, convolutions and pools, with what follows them in a model.
+    Products,
 }
 
 impl Profile {
     /// Every profile.
-    pub const ALL: [Profile; 4] =
-        [Profile::Structure, Profile::Reductions, Profile::Vocabulary, Profile::Rows];
+    pub const ALL: [Profile; 5] = [
+        Profile::Structure,
+        Profile::Reductions,
+        Profile::Vocabulary,
+        Profile::Rows,
+        Profile::Products,
+    ];
 
     fn lengths(self) -> std::ops::RangeInclusive<usize> {
-        if self == Profile::Vocabulary { 1..=48 } else { 1..=14 }
+        match self {
+            Profile::Vocabulary => 1..=48,
+            Profile::Products => 1..=7,
+            Profile::Structure | Profile::Reductions | Profile::Rows => 1..=14,
+        }
     }
 }
 

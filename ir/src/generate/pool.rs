@@ -115,8 +115,13 @@ impl<'g> Pool<'g> {
 
     /// A new input in place of the step's operand, which then counts as unused.
     pub fn instead_of(&self, x: Value) -> Value<'g> {
+        self.unrelated(self.dtype(), x.shape())
+    }
+
+    /// The same, with any type and shape.
+    pub fn unrelated(&self, dtype: DType, shape: Vec<Dim>) -> Value<'g> {
         self.pending.borrow_mut().0.clear();
-        self.input(self.dtype(), x.shape())
+        self.input(dtype, shape)
     }
 
     /// An earlier value that passes a test.
