@@ -8,7 +8,7 @@ use kfuse_ir::{Dim, MAX_ELEMENTS};
 
 use super::tree::Share;
 use super::{Context, Free, Operation, Schedule, Tiling};
-use crate::index::{Index, Var, VarSet};
+use crate::index::{Atom, Index, Space, Var, VarSet};
 use crate::region::{Store, is_dense};
 use crate::stage::{Verdict, require};
 
@@ -71,11 +71,20 @@ impl Schedule {
     }
 
     fn has_dense_strides(&self, store: &Store, count: &Dim) -> bool {
-        let moving: Vec<Var> = (store.offset.vars() & &store.vars).iter().collect();
-        // A step down the rows of several axes has no one stride, nor has a loop that was fused.
-        !(self.steps() & &store.vars).is_empty()
-            || moving.iter().any(|&var| store.offset.stride(var).is_none())
-            || is_dense(&self.space, &moving, &store.offset, count)
+        // A step down the rows of several axes has no one stride.
+        if !(self.steps() & &store.vars).is_empty() {
+            return true;
+        }
+        // A loop that was fused is taken apart again.
+        let (mut space, mut offset) = (self.space.clone(), store.offset.clone());
+        let mut loops = VarSet::from(&store.vars);
+        while let Some((var, outer, inner)) = divided_loop(&space, &offset) {
+            let part = space.var(&inner);
+            space.set_range(var, (Dim::default(), outer));
+            offset = space.substitute(&offset, var, &(Index::from(var) * &inner + part));
+            loops = loops | part;
+        }
+        is_dense(&space, &Vec::from_iter((offset.vars() & loops).iter()), &offset, count)
     }
 
     /// Whether, over all tiles and blocks, a reduction or an array is fed each of its elements.
@@ -116,6 +125,15 @@ impl Schedule {
         };
         points == sample(count).into() && run.offsets == (0, sample(count) - 1)
     }
+}
+
+/// A variable that an index divides by a factor of its extent, with the other factor and that one.
+fn divided_loop(space: &Space, index: &Index) -> Option<(Var, Dim, Dim)> {
+    index.terms().iter().find_map(|(atom, _)| {
+        let (Atom::Div(x, by) | Atom::Mod(x, by)) = atom else { return None };
+        let own = || Some((x.as_var()?, space.extent(x.as_var()?).exact_div(by)?, by.clone()));
+        own().or_else(|| divided_loop(space, x))
+    })
 }
 
 /// Runs nested loops.

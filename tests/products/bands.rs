@@ -78,13 +78,12 @@ fn rows_too_long_for_private_memory_equal_the_interpreter() {
 /// The interpreter would hold several such matrices, so the families are held to each other.
 #[test]
 fn a_gpu_computes_huge_rows_again_with_the_same_bits() {
-    let text =
-        "input x: f32[n, 3]; output y = softmax(x @ x.T) @ x; output z = argmin(-x @ x.T, axis=1)";
-    let (graph, x) =
-        (Graph::parse(text).unwrap(), tensor(DType::F32, &[8200, 3], Mix::Ordinary, 0));
-    let plan = Plan::new(&graph, &[("n", 8200)], None, &options(Target::Gpu)).unwrap();
-    assert_eq!((plan.launches(), scratch_bytes(&plan)), (2, 0));
-    let [cpu, gpu] = TARGETS
-        .map(|target| run(&graph, &options(target), Inputs::from([("x", x.view())])).unwrap());
-    ["y", "z"].into_iter().for_each(|name| compare(name, &gpu[name], &cpu[name]).unwrap());
+    let x = tensor(DType::F32, &[8200, 3], Mix::Ordinary, 0);
+    for text in ["softmax(x @ x.T) @ x", "argmin(x @ x.T, axis=1)"] {
+        let graph = Graph::parse(&format!("input x: f32[n, 3]; output y = {text}")).unwrap();
+        let plan = Plan::new(&graph, &[("n", 8200)], None, &options(Target::Gpu)).unwrap();
+        assert_eq!((plan.launches(), scratch_bytes(&plan)), (1, 0), "{text}");
+        let on = |target| run(&graph, &options(target), Inputs::from([("x", x.view())])).unwrap();
+        compare("y", &on(Target::Gpu)["y"], &on(Target::Cpu)["y"]).unwrap();
+    }
 }
