@@ -80,8 +80,9 @@ pub(super) fn rewrite(
         rewriter.origin = id;
         let (op, shape) = settle(node, bounds);
         if !shape.iter().any(|length| length.is(0)) {
-            let args = node.args.iter().filter_map(|&arg| values[arg]).collect();
-            let value = rewriter.node(op, args, node.dtype, shape);
+            let args: Vec<ValueId> = node.args.iter().filter_map(|&arg| values[arg]).collect();
+            let sunk = rewriter.sink(&op, &args, node.dtype, &shape);
+            let value = sunk.unwrap_or_else(|| rewriter.node(op, args, node.dtype, shape));
             rewriter.flow.origins[value].1 |= rewriter.flow.origins[value].0 == id;
             values[id] = Some(value);
         }
@@ -172,9 +173,6 @@ impl Rewriter<'_> {
 
     /// The value of a node that has elements. `args` lacks the operands that have none.
     fn node(&mut self, op: Op, mut args: Vec<ValueId>, dtype: DType, shape: Arc<[Dim]>) -> ValueId {
-        if let Some(sunk) = self.sink(&op, &args, dtype, &shape) {
-            return sunk;
-        }
         let constant = |id: &ValueId| {
             if let Step::Op(Op::Constant(value)) = self.flow[*id].step { Some(value) } else { None }
         };

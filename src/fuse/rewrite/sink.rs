@@ -145,7 +145,8 @@ impl Rewriter<'_> {
         let op = Op::Reduce(Reduce { axes: reduced, keepdims: true, ..reduce.clone() });
         let result = self.node(op, vec![source], dtype, kept.into());
         let restored = self.restore(result, axes);
-        Some(self.node(Op::View(View::Reshape), vec![restored], dtype, shape.clone()))
+        let sunk = self.sink(&Op::View(View::Reshape), &[restored], dtype, shape);
+        Some(sunk.unwrap_or_else(|| self.reshape(restored, shape.clone())))
     }
 }
 
