@@ -2,6 +2,7 @@
 //! is 0 for success, 1 for a job that failed, and 2 for wrong usage.
 #![deny(unsafe_code)]
 
+mod allocator;
 mod args;
 mod commands;
 mod console;

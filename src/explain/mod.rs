@@ -158,7 +158,11 @@ impl<'a> Subject<'a> {
     }
 
     fn count(&self, id: ValueId) -> u64 {
-        self.plan.sizes.eval(&self.flow[id].count()) as u64
+        self.flow[id]
+            .shape
+            .iter()
+            .map(|dim| self.plan.sizes.eval(dim) as u64)
+            .fold(1, u64::saturating_mul)
     }
 }
 

@@ -41,11 +41,14 @@ pub fn emit_stage(job: &Job, name: &str) -> Result<()> {
 pub fn explain(job: &Job, json: bool, dot: bool) -> Result<()> {
     let plan = plan(job, Plan::to_explain)?;
     let explanation = plan.explain();
-    print(&match (json, dot) {
+    let text = match (json, dot) {
         (true, _) => explanation.to_json(),
         (_, true) => explanation.to_dot(),
         _ => explanation.to_string(),
-    })
+    };
+    // The process is about to end, and freeing a large plan piece by piece takes a while.
+    std::mem::forget((plan, explanation));
+    print(&text)
 }
 
 /// Calls `make` as [`Plan::new`] must be called for the job.
