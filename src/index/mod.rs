@@ -195,7 +195,11 @@ impl From<&Index> for Index {
 impl<T: Into<Index>> Add<T> for Index {
     type Output = Index;
     fn add(mut self, other: T) -> Index {
-        let other = other.into();
+        let mut other = other.into();
+        // Most sums begin with nothing, and a plan holds millions of them.
+        if self.terms.is_empty() {
+            std::mem::swap(&mut self.terms, &mut other.terms);
+        }
         for (atom, scale) in other.terms {
             match self.terms.binary_search_by(|term| term.0.cmp(&atom)) {
                 Ok(place) => self.terms[place].1 = &self.terms[place].1 + &scale,
