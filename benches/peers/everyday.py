@@ -25,10 +25,11 @@ import numpy as np
 from everyday_cases import GROUPS as TUNED_ON
 from everyday_cases import Case
 from held_out_cases import HELD_OUT
+from product_cases import MORE_PRODUCTS, PRODUCTS
 from race import PEER_ALLOCATOR, SETTLE_S, ask, median_ms
 from workload import Array, is_near
 
-GROUPS = TUNED_ON | {"held_out": HELD_OUT}
+GROUPS = TUNED_ON | {"held_out": HELD_OUT, "products": PRODUCTS, "more_products": MORE_PRODUCTS}
 PEERS = ("numpy", "xla", "eager", "inductor")
 TOLERANCE = {2: 5e-3, 4: 3e-4, 8: 1e-10}
 
