@@ -11,7 +11,8 @@ use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
 
 /// Each makes kernels of another kind: ragged edges, several blocks, views, ends and types.
-const LAYOUTS: [&str; 7] = [
+const LAYOUTS: [&str; 8] = [
+    "input a: f32[3, n]; input b: f32[n, 333]; input c: f64[150, n]; output y = a @ b; output z = f64(a[:2]) @ c.T",
     "input a: f32[n, 20]; p = a @ (a * a).T; output y = (p + p.T).T * p",
     "input a: f32[n, 401]; input b: f32[401, 139]; input c: f32[139]; output y = relu(a @ b + c)",
     "input a: f32[70, n]; input b: f32[37, 70]; output y = a.T @ b.T; output z = (b @ a).T * 2",

@@ -75,7 +75,9 @@ impl Lowering<'_> {
         };
         let (reducer, algorithm, step) = match &inst.op {
             Operation::Chain { vars, .. } => {
-                let depth = wanted(Reducer::Sum, &schedule.space.volume(vars)).depth(BLOCK);
+                let own = vars.iter().filter(|&&var| schedule.points_of(var).is_none());
+                let count = Dim::product(own.map(|&var| schedule.space.extent(var)));
+                let depth = wanted(Reducer::Sum, &count).depth(BLOCK);
                 (Reducer::Sum, Algorithm::Chain { depth }, 1)
             }
             Operation::Scan(reducer, _) if self.variables.labels.flow[inst.value].is_running() => {

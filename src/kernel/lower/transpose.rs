@@ -16,8 +16,9 @@ use crate::schedule::{Item, Role, Span, Spans};
 const ROOM: usize = 128 << 10;
 /// Shuffles are quickest within this many bytes.
 const SHUFFLE_BYTES: usize = 16;
-/// How far along its row each lane of a chain prefetches.
+/// How far along its row each lane of a chain prefetches. In short rows, it prefetches the next one.
 const AHEAD_BYTES: usize = 256;
+const SHORT_BYTES: f64 = 2048.0;
 /// The longest rows that are interleaved. That takes a shuffle for each pair of columns.
 const INTERLEAVED: i64 = 5;
 
@@ -105,7 +106,7 @@ impl<'a> Lowering<'a> {
             // In the block of a chain, each lane's run goes on in the next block.
             let schedule = &self.tree.schedule;
             let goes_on = (span.start.vars() - &schedule.parallel).iter().any(|var| {
-                matches!(schedule.roles.get(&var), Some(Role::Tiles))
+                matches!(schedule.roles.get(&var), Some(Role::Tiles | Role::Steps(_)))
                     && span.start.stride(var).is_some_and(|by| by.is(span.most as i64))
             });
             let method = match gapless {
@@ -120,7 +121,9 @@ impl<'a> Lowering<'a> {
             let rows = match span.stride.clone() {
                 Some(stride) => {
                     let later = if length == (&stride).into() { 1 } else { 2 };
+                    let row_bytes = self.space.bounds.distance(&stride) * dtype.bytes() as f64;
                     let ahead = match goes_on {
+                        true if row_bytes <= SHORT_BYTES => stride.clone() * lanes,
                         true => (AHEAD_BYTES / dtype.bytes()).into(),
                         false => stride.clone() * (later * lanes),
                     };

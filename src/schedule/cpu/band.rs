@@ -75,7 +75,7 @@ fn next_product(schedule: &Schedule, cx: &Context, row: Var) -> Option<Product> 
         let suits =
             columns.iter().count() == 1 && free[left].contains(row) && schedule.space.count() < 100;
         let product =
-            suits.then(|| Product::of(schedule, cx, &free, chain, Some(row), columns))??;
+            suits.then(|| Product::of(schedule, cx, &free, chain, Some(row), columns, false))??;
         product.right.place.is_some().then_some(product)
     })
 }

@@ -53,7 +53,8 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
     let (rows, columns, depth) = match (copies(|p| &p.left), copies(|p| &p.right)) {
         _ if spread => (24, 1024, 16),
         // Short blocks let the reading of one overlap the arithmetic of another.
-        (false, true) if is_few && products[0].right.along_depth => (24, 64, 32),
+        (false, true) if is_few && products[0].right.along_depth => (24, width, 2 * width),
+        (_, true) if is_few => (24, 512, 16),
         (false, true) => (192, 64, 256),
         (true, true) => (96, 128, 256),
         (true, false) => (72, 256, 384),
@@ -88,6 +89,10 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
     };
     let row_loop = VarSet::from(&Vec::from_iter(row));
     let batches = small(VarSet::from(&schedule.parallel) - column - row_loop);
+    if products.iter().any(|product| product.shifts) {
+        let least = bounds.least(space.extent(column)) as usize;
+        shape.columns = shape.columns.min((least / 2).next_multiple_of(width));
+    }
     let bytes = products.iter().map(|p| held_bytes(schedule.insts[p.chain].dtype)).sum::<usize>();
     let stacked = |p: &Product| p.levels(schedule) * held_bytes(schedule.insts[p.chain].dtype);
     let stacked = products.iter().map(stacked).sum::<usize>();

@@ -86,7 +86,7 @@ impl Chooser<'_> {
         let plain =
             inner.trips * (1.0 + self.estimate.waste(inner, 1) + self.choose(&mut inner.body));
         let most = self.schedule.space.bounds.most(self.schedule.space.extent(inner.var)) as usize;
-        let lanes = self.machine.lanes.min(most.min(16).next_power_of_two());
+        let lanes = self.most_lanes(inner).min(most.min(16).next_power_of_two());
         let widest = if self.doubled.contains(inner.var) { 16.min(2 * lanes) } else { lanes };
         if lanes == 1 || !self.allows(inner, widest) {
             return plain;
@@ -119,6 +119,21 @@ impl Chooser<'_> {
             && may_overlap(self.schedule, inner, inner.lanes)
             && self.machine.dice.choose(true, 3);
         best.0
+    }
+
+    /// Around the blocks of a product, a vector is one register: each lane is a run of memory to follow.
+    fn most_lanes(&self, outer: &Loop) -> usize {
+        let (schedule, mut lanes) = (self.schedule, self.machine.lanes);
+        walk(&outer.body, &mut |item| {
+            let Item::Feed { into, position, .. } = item else { return };
+            let (inst, is_side) = (&schedule.insts[*into], |var| schedule.side(var).is_some());
+            let is_block = matches!(inst.op, Operation::Chain { .. } | Operation::Fill { .. })
+                && (position.vars() - outer.var).iter().any(is_side);
+            if is_block && !outer.is_innermost() {
+                lanes = lanes.min(self.machine.registers(inst.dtype, 1).lanes);
+            }
+        });
+        lanes
     }
 
     fn as_vectors(&self, inner: &Loop, lanes: usize) -> f64 {

@@ -22,6 +22,9 @@ pub(crate) struct Product {
     pub left: Factor,
     pub right: Factor,
     pub registers: Registers,
+    /// Whether the last tile moves back over the one before, as the right operand is read where it
+    /// lies and has no whole panel there.
+    pub shifts: bool,
 }
 
 /// The two operands of an instance that is a chain.
@@ -43,6 +46,7 @@ pub(crate) fn row_loop(schedule: &Schedule) -> Option<Var> {
 
 impl Product {
     /// A chain as a product, if one operand has only the loop `row` and the other only one of `columns`.
+    /// `is_alone` says that its tiles need not be those of any other.
     pub fn of(
         schedule: &Schedule,
         &Context { flow, machine, .. }: &Context,
@@ -50,6 +54,7 @@ impl Product {
         chain: Inst,
         row: Option<Var>,
         columns: VarSet,
+        is_alone: bool,
     ) -> Option<Product> {
         let ([a, b], column) =
             (factors_of(schedule, chain)?, (free[chain] & columns).iter().next()?);
@@ -57,19 +62,28 @@ impl Product {
         if !(free[left] & columns).is_empty() || row.is_some_and(|row| free[right].contains(row)) {
             return None;
         }
-        let depth = schedule.insts[chain].op.loops();
-        let width = schedule.space.bounds.most(schedule.space.extent(column));
-        let finder = Finder { schedule, flow, machine, depth, width };
-        Some(Product {
-            chain,
-            column,
-            depth: depth.to_vec(),
-            left: finder.factor(left, row, |offset| finder.left_place(offset, row)),
-            right: finder.factor(right, Some(column), |offset| {
-                finder.right_place(right, offset, row, column)
-            }),
-            registers: machine.registers(schedule.insts[chain].dtype, width),
-        })
+        let (space, inst) = (&schedule.space, &schedule.insts[chain]);
+        let (depth, width) = (inst.op.loops(), space.bounds.most(space.extent(column)));
+        let is_few = row.is_none_or(|row| space.typical(row.into()) <= FEW_ROWS);
+        let mut registers = machine.registers(inst.dtype, width);
+        let is_ragged = !Index::from(space.extent(column)).is_multiple(registers.width());
+        let may_shift =
+            is_alone && space.bounds.least(space.extent(column)) >= 2 * registers.width() as i64;
+        let (finder, mut shifts) = (Finder { schedule, flow, machine, depth, width }, false);
+        let left = finder.factor(left, row, |offset| finder.left_place(offset, row));
+        let right = finder.factor(right, Some(column), |offset| {
+            let (strides, is_padded) = finder.right_place(right, offset, column)?;
+            let overhangs = is_ragged && !is_padded;
+            let suits = (is_few || is_near(&strides[1]))
+                && (!overhangs || is_few && may_shift && offset.stride(column).is_some());
+            shifts = suits && overhangs;
+            suits.then_some(strides)
+        });
+        if is_few && right.along_depth && right.place.is_none() {
+            // Each column is a run of memory to follow, so few go at a time.
+            registers = machine.registers(inst.dtype, width.min(registers.lanes as i64));
+        }
+        Some(Product { chain, column, depth: depth.to_vec(), left, right, registers, shifts })
     }
 
     /// How many totals of earlier chains an element may have to hold: one for each binary digit of
@@ -161,26 +175,16 @@ impl Finder<'_> {
         ])
     }
 
-    fn right_place(
-        &self,
-        inst: Inst,
-        offset: &Index,
-        row: Option<Var>,
-        column: Var,
-    ) -> Option<[Dim; 2]> {
+    /// With whether the last panel is whole in the buffer even if it has fewer columns.
+    fn right_place(&self, inst: Inst, offset: &Index, column: Var) -> Option<([Dim; 2], bool)> {
         let (inst, mut space) = (&self.schedule.insts[inst], self.schedule.space.clone());
         let (width, columns) =
             (self.machine.panel_width(inst.dtype, self.width)?, space.extent(column).clone());
         let (panel, lane) = (space.var(columns.ceil_div(width as i64)), space.var(width));
         let offset = space.substitute(offset, column, &(Index::from(panel) * width + lane));
-        // Whole panels are read, so the last must end inside the buffer.
-        let whole = |count: &Dim| count.exact_div(&width.into()).is_some();
-        let padded =
-            whole(&self.flow[inst.value].count()) && (offset.clone() - lane).is_multiple(width);
-        let step = self.step(&offset)?;
-        let few = row.is_none_or(|row| space.typical(row.into()) <= FEW_ROWS);
-        let suits =
-            offset.stride(lane)?.is(1) && (whole(&columns) || padded) && (few || is_near(&step));
-        suits.then_some([offset.stride(panel)?, step])
+        let padded = Index::from(self.flow[inst.value].count()).is_multiple(width)
+            && (offset.clone() - lane).is_multiple(width);
+        let strides = [offset.stride(panel)?, self.step(&offset)?];
+        offset.stride(lane)?.is(1).then_some((strides, padded))
     }
 }

@@ -85,8 +85,9 @@ pub(crate) fn find_products(schedule: &mut Schedule, cx: &Context) -> Option<Pro
     let row = rows.into_iter().max_by_key(|&var| schedule.space.typical(var.into()) as u64);
 
     let free = Free::of(schedule);
-    let products =
-        chains.iter().map(|&chain| Product::of(schedule, cx, &free, chain, row, columns));
+    let products = chains
+        .iter()
+        .map(|&chain| Product::of(schedule, cx, &free, chain, row, columns, chains.len() == 1));
     let products: Vec<Product> = products.collect::<Option<_>>()?;
     let fixed = own.iter().count() < 2
         || own.iter().all(|var| schedule.space.extent(var).as_constant().is_some());

@@ -85,7 +85,13 @@ pub(in crate::schedule) fn tile(
         let unit = own.map(|product| product.registers.width()).max().filter(|_| shape.narrows);
         let narrower = || Some(length(var)?.div_ceil(length(tiles)?).next_multiple_of(unit?));
         let side = narrower().unwrap_or(shape.columns);
-        schedule.tile_side(var, tiles, side)
+        let side = schedule.tile_side(var, tiles, side);
+        if products.each.iter().all(|product| !product.shifts) {
+            return side;
+        }
+        let length = side.length as i64;
+        let start = schedule.space.min(side.start, schedule.space.extent(var) - length);
+        TileSide { end: start.clone() + length, start, ..side }
     };
     let columns: Vec<TileSide> = vars.iter().map(column).collect();
     for store in &mut schedule.stores {
