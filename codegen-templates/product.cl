@@ -99,7 +99,7 @@ KF_INLINE void {{ name }}(
                {% for v in range(end=vectors) %} c{{ r }}_{{ v }} = totals[{{ r }} * down + {{ v }}];{% endfor %}
 {%- endfor %}
             }
-            #pragma unroll 2
+            #pragma unroll 1
             for (long k = 0; k < depth; k++) {
 {%- for v in range(end=vectors) %}
                 const {{ T }} b{{ v }} = {{ read }}(right + k * right_step + {{ v * lanes }});

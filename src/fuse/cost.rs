@@ -103,6 +103,12 @@ pub(super) fn weigh(
         weights[id] = match &value.step {
             Step::Op(Op::Input(position)) => Weight { sources: 1 << (position % 64), ..loaded },
             Step::Op(Op::Array(_)) | Step::Blocks { .. } => loaded,
+            // A product that is cut into parts is stored whole.
+            Step::Op(Op::View(View::Slice { .. }))
+                if weights[value.args[0]].product && users[value.args[0]] > 1.0 =>
+            {
+                loaded
+            }
             Step::Op(Op::Map(op)) => {
                 Weight { work: weight.work + op_cost(*op, value.dtype), ..weight }
             }
