@@ -214,6 +214,14 @@ impl Machine {
         }
     }
 
+    /// Up to how many columns a product is better off reading windows where they lie than from panels.
+    pub fn few_product_columns(&self) -> i64 {
+        match self.family {
+            Family::Cpu => 2 * self.lanes as i64,
+            Family::Gpu => 0,
+        }
+    }
+
     /// For a product with up to so many columns.
     pub fn registers(&self, dtype: DType, columns: i64) -> Registers {
         match self.family {
@@ -221,8 +229,13 @@ impl Machine {
                 let lanes = (self.lanes * 4 / held_bytes(dtype)).max(2);
                 // AVX2 has 16 registers. AVX-512 and NEON have 32.
                 let most = if self.lanes == 8 { 2 } else { 4 };
-                let vectors =
-                    (columns as usize).min(most * lanes).div_ceil(lanes).next_power_of_two();
+                let needed = (columns as usize).div_ceil(lanes);
+                let mut vectors = needed.min(most).next_power_of_two();
+                // Half as wide is nearly as fast, and may leave far fewer columns spare.
+                if vectors == 4 && 9 * needed.next_multiple_of(4) > 10 * needed.next_multiple_of(2)
+                {
+                    vectors = 2;
+                }
                 Registers { rows: if vectors == most { 6 } else { 8 }, vectors, lanes }
             }
             Family::Gpu => Registers { rows: 4, vectors: 1, lanes: 4 },

@@ -8,7 +8,7 @@ use kfuse_ir::{DType, Dim, IntoShape, Tensor};
 use rustc_hash::FxHashMap;
 
 use super::Rewriter;
-use crate::flow::{Step, ValueId};
+use crate::flow::{Step, Value, ValueId};
 use crate::machine::NEAR_ROWS;
 
 /// Fewer weights than this stay in the first-level cache however they lie.
@@ -112,6 +112,19 @@ impl Rewriter<'_> {
                 <= self.machine.allocation_bytes as f64;
         (is_possible && self.machine.dice.choose(pays, 2))
             .then(|| self.pack_in_call(matrices, whole, width))
+    }
+
+    /// Constant weights with one column in each of many matrices, as those of a depthwise convolution,
+    /// stored with the matrices side by side. Each lane of a vector then has one.
+    pub(super) fn side_by_side(&mut self, matrices: ValueId) -> Option<ValueId> {
+        let Value { dtype, shape, .. } = self.flow[matrices].clone();
+        let [count, depth, columns] = &shape[..] else { return None };
+        let width = count.as_constant().filter(|&count| count > 1 && columns.is(1))? as usize;
+        let (weights, mut walks) = self.as_weights(matrices)?;
+        walks.swap(0, 2);
+        let packed = self.pack_ahead(Packing { weights, walks, width, dtype })?;
+        let swapped = self.reshape(packed, [columns, depth, count].map(Dim::clone).into());
+        Some(self.transpose(swapped, &[2, 1, 0]))
     }
 
     /// The array that a value is, or is a reshaped or transposed view of.

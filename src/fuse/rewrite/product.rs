@@ -31,7 +31,9 @@ impl Rewriter<'_> {
         }
         let packed = self.packed(right, &shape);
         let step = Step::Product { axis, packed: packed.is_some() };
-        self.add(step, &[left, packed.unwrap_or(right)], dtype, shape)
+        let is_row = shape[shape.len() - 2].is(1);
+        let right = packed.or_else(|| is_row.then(|| self.side_by_side(right))?).unwrap_or(right);
+        self.add(step, &[left, right], dtype, shape)
     }
 
     /// Whether the shared axis has several chains, and the result too few tiles to share out.
@@ -92,8 +94,9 @@ impl Rewriter<'_> {
         windows.last().map(|window| window.args[0])
     }
 
-    /// A convolution fills its panels with runs of channels, and reads each many times. So its input
-    /// is stored first if it has them apart, or so few that only padding in memory makes runs long.
+    /// A convolution reads each element of its input many times, in runs of channels. So the input is
+    /// stored first if it has its channels apart. So is a padded one that has too few for a run, or
+    /// whose product has too few columns to pay for panels.
     fn lay_out_windows(&mut self, patches: ValueId, columns: &Dim) {
         let Some(image) = self.windowed(patches) else { return };
         let beneath = |&id: &ValueId| self.padded(id);
@@ -101,7 +104,10 @@ impl Rewriter<'_> {
         let channels = self.bounds.elements(self.flow[image].shape.last());
         let is_apart = matches!(&self.flow[inside].step, Step::Op(Op::View(View::Transpose(axes)))
             if moves_last(axes, &self.flow[inside].shape));
-        let is_narrow = inside != image && channels < self.machine.lanes as f64 && !columns.is(1);
+        let (lanes, few) = (self.machine.lanes as f64, self.machine.few_product_columns());
+        let is_narrow = inside != image
+            && !columns.is(1)
+            && (channels < lanes || self.bounds.most(columns) <= few);
         if self.machine.fuse && self.machine.dice.choose(is_apart || is_narrow, 4) {
             self.flow.laid_out.insert(image);
             self.flow.copies.insert(image);

@@ -111,7 +111,10 @@ impl Strip<'_> {
             let apart = size(offset, self.var).filter(|apart| (1.0..=NEAR).contains(apart));
             let is_far = size(offset, inner.var).is_none_or(|row| row * bytes as f64 >= FAR_BYTES)
                 || !(vars & gathered).is_empty();
-            if is_far && bounds.typical(&value.bytes()) >= LARGE_BYTES {
+            // The few rows of a window were in the one before it too.
+            let is_window = inner.trips <= 2.0 * STREAMS
+                && schedule.space.typical(vars) >= 2.0 * bounds.typical(&value.count());
+            if is_far && !is_window && bounds.typical(&value.bytes()) >= LARGE_BYTES {
                 sizes.extend(apart.map(|apart| bytes * apart as usize));
             }
         });

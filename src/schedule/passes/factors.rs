@@ -9,6 +9,8 @@ use crate::machine::{Machine, NEAR_ROWS, Registers};
 use crate::region::Inst;
 use crate::schedule::{Context, Free, Instance, Operation, Schedule};
 
+/// In a shorter block, loading and storing the totals would take as long as the arithmetic.
+const SHORTEST_RUN: i64 = 8;
 /// With up to this many rows on the left, copying the right operand costs more than it saves.
 pub(crate) const FEW_ROWS: f64 = 24.0;
 
@@ -25,6 +27,9 @@ pub(crate) struct Product {
     /// Whether the last tile moves back over the one before, as the right operand is read where it
     /// lies and has no whole panel there.
     pub shifts: bool,
+    /// Present if the left operand is read where it lies, and is even only within runs of this length,
+    /// as windows are. Each run is then a block.
+    pub run: Option<usize>,
 }
 
 /// The two operands of an instance that is a chain.
@@ -70,7 +75,15 @@ impl Product {
         let may_shift =
             is_alone && space.bounds.least(space.extent(column)) >= 2 * registers.width() as i64;
         let (finder, mut shifts) = (Finder { schedule, flow, machine, depth, width }, false);
-        let left = finder.factor(left, row, |offset| finder.left_place(offset, row));
+        let mut run = None;
+        let left = finder.factor(left, row, |offset| {
+            let down = row.map_or(Some(Dim::default()), |row| offset.stride(row))?;
+            let step = finder.step(offset).filter(is_near).or_else(|| {
+                run = Some(finder.run(offset)?);
+                Some(1.into())
+            })?;
+            Some([down, step])
+        });
         let right = finder.factor(right, Some(column), |offset| {
             let (strides, is_padded) = finder.right_place(right, offset, column)?;
             let overhangs = is_ragged && !is_padded;
@@ -83,7 +96,7 @@ impl Product {
             // Each column is a run of memory to follow, so few go at a time.
             registers = machine.registers(inst.dtype, width.min(registers.lanes as i64));
         }
-        Some(Product { chain, column, depth: depth.to_vec(), left, right, registers, shifts })
+        Some(Product { chain, column, depth: depth.to_vec(), left, right, registers, shifts, run })
     }
 
     /// How many totals of earlier chains an element may have to hold: one for each binary digit of
@@ -168,11 +181,16 @@ impl Finder<'_> {
         (0..self.depth.len()).all(even).then_some(step)
     }
 
-    fn left_place(&self, offset: &Index, row: Option<Var>) -> Option<[Dim; 2]> {
-        Some([
-            row.map_or(Some(Dim::default()), |row| offset.stride(row))?,
-            self.step(offset).filter(is_near)?,
-        ])
+    /// The length of the innermost loop of the shared axis, if its elements lie side by side and
+    /// make a block of their own.
+    fn run(&self, offset: &Index) -> Option<usize> {
+        let (space, (&last, _)) = (&self.schedule.space, self.depth.split_last()?);
+        let length = space.extent(last).as_constant()?;
+        let suits = offset.stride(last)?.is(1)
+            && length >= SHORTEST_RUN
+            && self.width <= self.machine.few_product_columns()
+            && space.bounds.most(&space.volume(self.depth)) <= BLOCK as i64;
+        suits.then_some(length as usize)
     }
 
     /// With whether the last panel is whole in the buffer even if it has fewer columns.

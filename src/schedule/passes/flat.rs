@@ -1,7 +1,7 @@
 //! Recognises a region whose only inner loops are those of matrix products, and finds the loops
 //! over their rows and their columns.
 
-use super::factors::{Product, factors_of};
+use super::factors::{FEW_ROWS, Product, factors_of};
 use crate::index::{Var, VarSet};
 use crate::machine::Machine;
 use crate::region::{Inst, Store};
@@ -81,6 +81,15 @@ pub(crate) fn find_products(schedule: &mut Schedule, cx: &Context) -> Option<Pro
     let right = pairs.as_flattened().iter().map(|&factor| free[factor]);
     let right: VarSet = right.filter(|vars| !(*vars & columns).is_empty()).collect();
     rows.retain(|&var| !right.contains(var));
+    // Windows that are read where they lie are even only along one loop.
+    let is_in_runs = |&row: &Var| {
+        let product = Product::of(schedule, cx, &free, chains[0], Some(row), columns, false);
+        schedule.space.typical(row.into()) >= FEW_ROWS
+            && product.is_some_and(|own| own.run.is_some())
+    };
+    if rows.last().is_some_and(is_in_runs) {
+        rows.drain(..rows.len() - 1);
+    }
     fuse_rows(schedule, machine, &mut rows, columns);
     let row = rows.into_iter().max_by_key(|&var| schedule.space.typical(var.into()) as u64);
 

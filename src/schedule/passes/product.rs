@@ -121,7 +121,8 @@ impl<'a> Tiler<'a> {
     pub fn steps(&mut self, product: &Product) -> Steps {
         let depth = self.schedule.space.volume(&product.depth);
         let most = self.schedule.space.bounds.most(&depth) as usize;
-        let (length, inner) = self.block_length(product, &depth, most);
+        let runs = product.run.map(|run| (run, vec![run]));
+        let (length, inner) = runs.unwrap_or_else(|| self.block_length(product, &depth, most));
         let var = *self.blocks.entry((depth.clone(), length)).or_insert_with(|| {
             let block = self.schedule.space.var(depth.ceil_div(length as i64));
             self.schedule.roles.insert(block, Role::Steps(1.into()));
@@ -218,15 +219,20 @@ impl<'a> Tiler<'a> {
         let inst = self.schedule.insts[factor.inst].clone();
         if let (Some(strides), Operation::Load(value, offset)) = (&factor.place, &inst.op) {
             let space = &self.schedule.space;
-            let starts = product.depth.iter().map(|&var| (var, Index::default()));
+            // The block of an operand in runs begins where one does.
+            let is_run = product.run.is_some() && factor.inst == product.left.inst;
+            let lengths =
+                Vec::from_iter(product.depth.iter().map(|&var| space.extent(var).clone()));
+            let (first, rest) = match is_run {
+                true => (shared.start.clone(), Index::default()),
+                false => (Index::default(), shared.start.clone() * &strides[1]),
+            };
+            let starts = product.depth.iter().copied().zip(space.unravel(first, &lengths));
             let starts = starts.chain(own.map(|own| (own.var, own.start.clone())));
             let corner = starts.fold(offset.clone(), |offset, (var, start)| {
                 space.substitute(&offset, var, &start)
             });
-            let op = Operation::Extra(Tiling::Corner(
-                *value,
-                corner + shared.start.clone() * &strides[1],
-            ));
+            let op = Operation::Extra(Tiling::Corner(*value, corner + rest));
             let inst = self.schedule.insts.push(Instance { op, ..inst });
             return Block { inst, strides: strides.clone(), offset: Index::default() };
         }
