@@ -214,6 +214,6 @@ fn layers_that_differ_in_names_share_their_kernels() {
         "input x: f32[n, 64]; x = softmax(x)\n{}output y = x",
         (0..5).map(layer).collect::<String>()
     );
-    let plan = plan(&text, 1000, &options(Target::Cpu));
+    let plan = plan(&text, 200, &options(Target::Cpu));
     assert_eq!((plan.launches(), plan.source().matches("kernel void").count()), (11, 2));
 }

@@ -75,6 +75,9 @@ fn describe(reason: Reason) -> (&'static str, String) {
             "layout",
             "its user would read the operands against their order in memory, or while it overwrites them",
         ),
+        Reason::Packing => {
+            ("packing", "a matrix product reads it many times, and gains by this order in memory")
+        }
         Reason::Partial => (
             "split_reduction",
             "the reduction is shared among cores, and a later kernel folds their results",
@@ -83,7 +86,7 @@ fn describe(reason: Reason) -> (&'static str, String) {
             ("output", "it is an output, and this user cannot be in the kernel that writes it")
         }
         Reason::Product => {
-            ("product", "a matrix product runs in tiles, in a kernel with only its elementwise end")
+            ("product", "a matrix product runs in tiles, which its user's loops do not suit")
         }
         Reason::KernelSize => {
             ("kernel_size", "the kernel is as long as a driver builds in good time")

@@ -134,7 +134,9 @@ impl Planner<'_> {
             return Some(reason);
         }
         let is_reordered = self.flow.reordered.contains(&id);
-        if self.flow.laid_out.contains(&id)
+        if self.flow.copies.contains(&id) {
+            return Some(Reason::Packing);
+        } else if self.flow.laid_out.contains(&id)
             || (is_reordered && builders.clone().any(|builder| !builder.reordered))
         {
             return Some(Reason::Layout);

@@ -49,11 +49,13 @@ pub(crate) enum Reason {
     LoopOrder,
     /// It is computed in the order that its operands lie in, or stored in the order of its users.
     Layout,
+    /// It is a copy of an operand of a matrix product, in the order that the product reads it.
+    Packing,
     /// It holds the partial results of a reduction that is shared among cores.
     Partial,
     /// It is an output, so it is in memory anyway.
     Output,
-    /// A matrix product has a kernel to itself and its elementwise end, so that it runs in tiles.
+    /// A matrix product runs in tiles, which its user's loops do not suit.
     Product,
     KernelSize,
     Arguments,

@@ -119,7 +119,10 @@ fn describe_ranges(tree: &LoopTree) -> Vec<String> {
     let clauses = [
         (!shared.is_empty(), format!("work-items share {shared:?}")),
         (shared.is_empty(), "one work-item".into()),
-        (schedule.is_tiled(), "tiles".into()),
+        (
+            schedule.is_tiled(),
+            if schedule.has_scratch() { "bands of rows" } else { "tiles" }.into(),
+        ),
         (along > 1, format!("vectors of {along} along rows")),
         (across > 1, format!("vectors of {across} across rows")),
         (strips, "strips of columns".into()),
