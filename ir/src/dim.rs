@@ -234,7 +234,7 @@ impl Dim {
 
     /// The value for the given sizes. Overflow saturates.
     pub fn eval(&self, size: &dyn Fn(&str) -> i64) -> i64 {
-        self.range(&|name| (size(name), size(name))).0
+        self.checked_eval(size).unwrap_or_else(|| self.range(&|name| (size(name), size(name))).0)
     }
 
     /// Bounds on the value, given bounds on the sizes. Overflow saturates.

@@ -55,10 +55,11 @@ pub(super) fn plan(
     let order = petgraph::algo::toposort(&planner.regions, None)
         .map_err(|_| Error::new(ErrorKind::Internal, "a bug in kfuse: the regions form a cycle"))?;
     planner.cuts.reverse();
+    // Builders are finished in the order that they lie in memory, which spares many misses.
     let (nodes, _) = planner.regions.into_nodes_edges();
-    let mut builders: Vec<_> = nodes.into_iter().map(|node| Some(node.weight)).collect();
-    let builders = order.into_iter().filter_map(|region| builders[region.index()].take());
-    Ok((builders.map(RegionBuilder::finish).collect(), planner.cuts))
+    let mut regions: Vec<_> = nodes.into_iter().map(|node| Some(node.weight.finish())).collect();
+    let regions = order.into_iter().filter_map(|region| regions[region.index()].take());
+    Ok((regions.collect(), planner.cuts))
 }
 
 impl Planner<'_> {

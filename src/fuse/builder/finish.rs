@@ -2,6 +2,7 @@
 
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::{Open, Operation, RegionBuilder};
 use crate::index::{Index, Var};
@@ -33,18 +34,19 @@ impl RegionBuilder {
         partials.reverse();
         members.reverse();
 
-        let (mut insts, mut known) = (PrimaryMap::new(), FxHashMap::default());
+        let mut insts = PrimaryMap::with_capacity(old.len());
+        let mut known = FxHashMap::with_capacity_and_hasher(old.len(), Default::default());
         let roots = stores.iter().map(|store| store.inst);
         let roots = roots.chain(partials.iter().map(|partial| partial.operand));
         let moved = renumber(roots, operands, |id, args| {
             let Instance { ref op, dtype, value, .. } = old[id];
-            match op.clone().restage() {
-                Ok(op) => *known
-                    .entry(Instance { op, args, dtype, value })
-                    .or_insert_with_key(|inst| insts.push(inst.clone())),
-                Err(Open::Alias) => args[0],
-                Err(Open::Pending) => unreachable!("the planner has decided every value"),
+            if *op == Operation::Extra(Open::Alias) {
+                return args[0];
             }
+            *known.entry((op, value, SmallVec::<[Inst; 4]>::from(&args[..]))).or_insert_with(|| {
+                let op = op.clone().restage().ok().expect("the planner has decided every value");
+                insts.push(Instance { op, args, dtype, value })
+            })
         });
         let root = |inst: Inst| moved[inst].expect("every root was visited");
         for store in &mut stores {

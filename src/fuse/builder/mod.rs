@@ -24,7 +24,7 @@ use crate::region::{self, Extra, Inst, Instance, Region};
 pub(super) type At = Rc<[Index]>;
 
 /// The operations that a region has only while it is built.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Open {
     /// It is yet to be computed or loaded.
     Pending,
