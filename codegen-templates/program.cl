@@ -58,6 +58,29 @@
 #define KF_STREAM(value, to) (*(to) = (value))
 #define KF_PREFETCH(array, at)
 #endif
+// With KF_CORES, work-items claim shares by the core that they are on, through two more arguments.
+#ifdef KF_CORES
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+#define KF_CLAIMS , volatile global long *marks, const long launch
+#define KF_SHARE claim(marks, launch, get_global_id(0), get_global_size(0))
+KF_APART long claim(volatile global long *marks, long launch, long item, long shares) {
+    if (shares == 1 || shares > KF_MOST_SHARES) return item;
+    uint core = 0;
+#ifdef __x86_64__
+    __builtin_ia32_rdtscp(&core);
+#endif
+    core = core % 4096 % KF_CORES;
+    const long first = core * shares / KF_CORES, own = (core + 1) * shares / KF_CORES - first;
+    // Its own go forward, and then the others' backward. There is one for each work-item.
+    for (long n = 0;; n++) {
+        const long share = n < own ? first + n : (first + own + shares - 1 - n) % shares;
+        if (marks[8 * share] != launch && atom_xchg(&marks[8 * share], launch) != launch) return share;
+    }
+}
+#else
+#define KF_CLAIMS
+#define KF_SHARE get_global_id(0)
+#endif
 {%- for helper in helpers %}
 
 {{ helper }}
@@ -97,9 +120,9 @@ KF_APART void {{ name }}_share(
 
 KF_ALONE
 kernel void {{ name }}(
-    {{ parameters | join(sep=",\n    ") }})
+    {{ parameters | join(sep=",\n    ") }} KF_CLAIMS)
 {
-    {{ name }}_share({{ arguments | join(sep=", ") }}, get_global_id(0), get_global_size(0));
+    {{ name }}_share({{ arguments | join(sep=", ") }}, KF_SHARE, get_global_size(0));
 }
 {% endcomponent %}
 

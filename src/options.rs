@@ -232,6 +232,8 @@ impl Options {
         let cores = dice.pick(cores, &[1, 2, 3, 16]);
         let arguments =
             fact(|device| device.max_argument_bytes, 1024).min(most_arguments).min(1024) / 8;
+        // Two are for claiming shares.
+        let arguments = arguments.saturating_sub(if target == Target::Cpu { 2 } else { 0 });
         let on_cpu = device.is_none_or(|device| device.kind == DeviceKind::Cpu);
         let lanes = match knobs.get(Knob::Lanes) {
             0 => 1 << fact(|device| device.vector_width, 8).clamp(4, 16).ilog2(),

@@ -13,7 +13,7 @@ use crate::index::{Atom, Index, Space, Var, VarSet};
 use crate::region::{Blocking, Inst, Partial, Store};
 
 /// How many of the latest regions are tried as siblings.
-const SIBLINGS: usize = 12;
+pub(super) const SIBLINGS: usize = 12;
 /// How many regions a search for a cycle visits before it gives up and assumes one.
 const SEARCH: usize = 64;
 

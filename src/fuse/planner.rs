@@ -4,18 +4,23 @@
 use std::rc::Rc;
 
 use cranelift_entity::SecondaryMap;
-use kfuse_ir::op::Op;
+use kfuse_ir::op::{MapOp, Op};
 use kfuse_ir::{Error, ErrorKind, Result};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 use super::builder::RegionBuilder;
 use super::cost::{BYTE, LAUNCH, Weight, recomputation, weigh};
 use super::cut::MOST_PASSES;
+use super::owner::SIBLINGS;
 use super::{Cut, Reason};
 use crate::flow::{Flow, Step, ValueId};
 use crate::index::{Bounds, Index, Space};
 use crate::machine::{Machine, held_bytes, op_cost};
 use crate::region::{Inst, Region};
+
+/// A math function is compiled again in the tail of a reduction's loop. Many of them are better off in a
+/// kernel before it, which needs no tail, and whose stores cost little beside them.
+const TAIL_WEIGHT: usize = 6;
 
 pub(super) type RegionId = NodeIndex;
 
@@ -29,6 +34,8 @@ pub(super) struct Planner<'a> {
     /// The regions in which each value is pending.
     users: SecondaryMap<ValueId, Vec<RegionId>>,
     cuts: Vec<Cut>,
+    /// The first regions, each finished if nothing could change it by the time it was passed.
+    passed: Vec<Option<Region>>,
 }
 
 /// The regions in an order that they can run in, and the cuts between them.
@@ -46,23 +53,40 @@ pub(super) fn plan(
         regions: DiGraph::new(),
         users: SecondaryMap::new(),
         cuts: Vec::new(),
+        passed: Vec::new(),
     };
     let mut required = SecondaryMap::<ValueId, bool>::new();
     flow.required().for_each(|id| required[id] = true);
     for id in flow.values.keys().rev() {
         planner.decide(id, required[id]);
+        planner.finish_early();
     }
     let order = petgraph::algo::toposort(&planner.regions, None)
         .map_err(|_| Error::new(ErrorKind::Internal, "a bug in kfuse: the regions form a cycle"))?;
     planner.cuts.reverse();
-    // Builders are finished in the order that they lie in memory, which spares many misses.
     let (nodes, _) = planner.regions.into_nodes_edges();
-    let mut regions: Vec<_> = nodes.into_iter().map(|node| Some(node.weight.finish())).collect();
+    let passed = planner.passed.into_iter().chain(std::iter::repeat_with(|| None));
+    let finished = nodes
+        .into_iter()
+        .zip(passed)
+        .map(|(node, early)| early.or_else(|| Some(node.weight.finish())));
+    let mut regions: Vec<_> = finished.collect();
     let regions = order.into_iter().filter_map(|region| regions[region.index()].take());
     Ok((regions.collect(), planner.cuts))
 }
 
 impl Planner<'_> {
+    /// A region that has nothing pending, and is too old to be a sibling, is finished while it is still
+    /// in the cache. That also frees its builder's memory for the next.
+    fn finish_early(&mut self) {
+        while self.passed.len() + SIBLINGS < self.regions.node_count() {
+            let builder = &mut self.regions[RegionId::new(self.passed.len())];
+            let empty = || RegionBuilder::new(self.bounds.clone(), &[]).0;
+            let is_done = builder.pending.is_empty();
+            self.passed.push(is_done.then(|| std::mem::replace(builder, empty()).finish()));
+        }
+    }
+
     fn decide(&mut self, id: ValueId, required: bool) {
         let (value, users) = (&self.flow[id], std::mem::take(&mut self.users[id]));
         if value.is_given() {
@@ -180,7 +204,11 @@ impl Planner<'_> {
             builder.scans_blocks |= self.flow.block_scans.contains(&id);
             builder.product |= self.weights[id].product && !value.is_view();
             if let Step::Op(Op::Map(op)) = value.step {
-                builder.size += op_cost(op, value.dtype) as usize / 2;
+                let is_repeated = matches!(op, MapOp::Math(_))
+                    && self.machine.needs_long_runs()
+                    && builder.has_tail(inst, self.machine.lanes);
+                let weight = if is_repeated { TAIL_WEIGHT } else { 1 };
+                builder.size += op_cost(op, value.dtype) as usize / 2 * weight;
             }
         }
         let builder = &mut self.regions[region];

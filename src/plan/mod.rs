@@ -62,7 +62,8 @@ pub(crate) struct Code {
 }
 
 /// Its arguments are the buffers, then its scratch if it has any, then the fault buffer if it checks, then the named sizes, then
-/// the offset in bytes of each buffer that the layout shifts.
+/// the offset in bytes of each buffer that the layout shifts. The runtime may add two, with which
+/// work-items claim their shares.
 pub(crate) struct Launch {
     pub kernel: usize,
     pub reads: Vec<ValueId>,
@@ -77,6 +78,10 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
+    pub fn has_shares(&self) -> bool {
+        matches!(self.grid, Grid::Shares(_))
+    }
+
     pub fn group_size(&self) -> usize {
         if let Grid::Groups { size, .. } = self.grid { size } else { 1 }
     }

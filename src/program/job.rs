@@ -221,8 +221,10 @@ impl<'a> Job<'a> {
             let shifted = places.filter(|&place| code.layout.shifts(place));
             let numbers = sizes.values().iter().copied();
             let numbers = numbers.chain(shifted.map(|place| locate(place).1 as i64));
-            let args = buffers.map(Arg::Buffer).chain(numbers.map(Arg::Long));
             let (module, kernel) = &variant.kernels[launch.kernel];
+            let claims = if launch.has_shares() { module.claims(*kernel)? } else { None };
+            let args = buffers.map(Arg::Buffer).chain(numbers.map(Arg::Long));
+            let args = args.chain(claims.into_iter().flatten());
             match &mut mode {
                 LaunchMode::Timed(times) => times.push(module.time(*kernel, args, grid)?),
                 _ => module.launch(*kernel, args, grid)?,

@@ -40,6 +40,7 @@ pub fn options(device: &DeviceInfo, exact_division: bool) -> String {
     if exact_division {
         options += &format!(" {BUILD_OPTIONS}");
     }
+    options += &super::claims::options(device);
     let variables = environment::fingerprint(&device.platform);
     if !variables.is_empty() {
         // A driver's own cache knows its builds by their options, and not always by its variables.

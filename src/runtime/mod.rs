@@ -13,6 +13,7 @@ mod background;
 mod buffer;
 mod byte_range;
 mod cache;
+mod claims;
 mod compile;
 mod constants;
 mod destination;

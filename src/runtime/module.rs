@@ -9,6 +9,7 @@ use std::{fmt, ptr};
 use kfuse_ir::{Error, ErrorKind, Result};
 use ocl::core::{self, Kernel, Program, ffi};
 
+use super::claims::Claims;
 use super::compile::{self, Code, Failure};
 use super::driver::{self, Fault, Handle, check, lock};
 use super::isolate::{self, Waitable};
@@ -38,6 +39,7 @@ pub(crate) struct Module {
     device: Device,
     /// A kernel holds its arguments, so it is locked from setting them to enqueueing.
     kernels: Vec<(String, Mutex<Slot>)>,
+    claims: Vec<Claims>,
     /// It must outlive the kernels.
     _program: Handle<Program>,
     unpacked: Option<Unpacked>,
@@ -193,6 +195,7 @@ impl Module {
         Ok(Module {
             device: device.clone(),
             kernels: isolate::in_place(|| kernels.collect::<Result<_, Failure>>())?,
+            claims: names.iter().map(|_| Claims::default()).collect(),
             _program: program,
             unpacked: None,
             key: None,
@@ -204,6 +207,11 @@ impl Module {
     /// The names of its kernels, in order.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.kernels.iter().map(|kernel| &*kernel.0)
+    }
+
+    /// The arguments that follow all others in one launch of a kernel whose work-items take shares.
+    pub(crate) fn claims(&self, kernel: usize) -> Result<Option<[Arg<'_>; 2]>> {
+        self.claims[kernel].next(&self.device)
     }
 
     /// Enqueues a launch of `grid`, which is its work-items and the size of a group, without

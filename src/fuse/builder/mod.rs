@@ -123,6 +123,12 @@ impl RegionBuilder {
         self.product || (self.passes == 0 && self.shared == domain && whole)
     }
 
+    /// Whether it reduces, and an instance's innermost loop may end within a vector.
+    pub fn has_tail(&self, inst: Inst, lanes: usize) -> bool {
+        let is_ragged = |var| !Index::from(self.space().extent(var)).is_multiple(lanes);
+        self.passes > 0 && self.order.nesting(self.needs(inst)).pop().is_some_and(is_ragged)
+    }
+
     /// The instance of `value` at a position, which is pending if it is new.
     pub fn request(&mut self, flow: &Flow, value: ValueId, at: At) -> Inst {
         let known = self.pending.entry(value).or_default();
