@@ -72,6 +72,7 @@ pub struct Options {
     limits: [usize; 3],
     pub(crate) built_group: usize,
     cores: Option<usize>,
+    allocation_bytes: Option<usize>,
 }
 
 /// `KFUSE_SLOW_BUILD` has it in seconds.
@@ -107,6 +108,7 @@ impl Options {
             limits: [usize::MAX; 3],
             built_group: usize::MAX,
             cores: None,
+            allocation_bytes: None,
         }
     }
 
@@ -205,6 +207,13 @@ impl Options {
         Options { limits: [group, local, arguments], built_group, ..self }
     }
 
+    /// Plans as if no buffer could have more bytes.
+    #[cfg(feature = "testing")]
+    #[doc(hidden)]
+    pub fn allocation_bytes(self, bytes: usize) -> Options {
+        Options { allocation_bytes: Some(bytes), ..self }
+    }
+
     /// Pretends that the device has so many compute units.
     #[cfg(feature = "testing")]
     #[doc(hidden)]
@@ -250,7 +259,9 @@ impl Options {
             // PoCL keeps these on a thread's stack, which can be as small as 2 MiB.
             private_bytes: if on_cpu { 384 << 10 } else { 8 << 10 },
             arguments: arguments.min(dice.pick(arguments, &[16, arguments])),
-            allocation_bytes: fact(|device| device.max_allocation_bytes, usize::MAX),
+            allocation_bytes: self
+                .allocation_bytes
+                .unwrap_or(fact(|device| device.max_allocation_bytes, usize::MAX)),
             streaming_bytes: [None, Some(dice.pick(beyond_cache, &[0, 1 << 30])), Some(0)]
                 [knobs.get(Knob::Stream)],
             knobs,

@@ -217,3 +217,13 @@ fn layers_that_differ_in_names_share_their_kernels() {
     let plan = plan(&text, 200, &options(Target::Cpu));
     assert_eq!((plan.launches(), plan.source().matches("kernel void").count()), (11, 2));
 }
+
+#[test]
+fn a_transposition_after_column_reductions_is_a_kernel_of_its_own() {
+    for result in ["softmax(x, axis=0).T", "layer_norm((x @ x).T)", "softmax(x + (x @ x).T)"] {
+        let text = format!("input x: f32[n, n]; output y = {result}");
+        let report = plan(&text, 2048, &Options::new().target(Target::Cpu)).explain().to_string();
+        let last = report.rsplit("  schedule  ").next().unwrap().lines().next().unwrap();
+        assert!(last.contains("tiles"), "{report}");
+    }
+}

@@ -44,7 +44,9 @@ MORE_PRODUCTS = {
     "wide_vector": Case([normal(10, M, dtype=f64), normal(M, dtype=f64)], product),
     "vector_ragged": Case([normal(3001), normal(3001, 5003)], product),
     "vector_tall": Case([normal(M, dtype=f64), normal(M, 12, dtype=f64)], product),
-    "fortran_vector": Case([fortran(normal(3000, 3000, dtype=f64)), normal(3000, dtype=f64)], product),
+    "fortran_vector": Case(
+        [fortran(normal(3000, 3000, dtype=f64)), normal(3000, dtype=f64)], product
+    ),
     "three_columns": Case([normal(4000, 3000), normal(3000, 3)], product),
     "sixteen_rows": Case([normal(16, 3000), normal(3000, 3000)], product),
     "twenty_rows_t": Case([normal(20, 1500), normal(6000, 1500)], lambda xp, x, w: x @ w.T),
@@ -61,12 +63,16 @@ MORE_PRODUCTS = {
     "many_6_by_vector": Case([normal(300000, 6, 6), normal(300000, 6, 1)], product),
     "many_100": Case([normal(200, 100, 100)] * 2, product),
     "integers": Case([whole(600, 600, high=100, dtype=i32)] * 2, product),
-    "halves": Case([normal(2, 1024, dtype=f16), normal(8192, 1024, dtype=f16)], lambda xp, x, w: x @ w.T),
+    "halves": Case(
+        [normal(2, 1024, dtype=f16), normal(8192, 1024, dtype=f16)], lambda xp, x, w: x @ w.T
+    ),
     "kernel_sum": Case(
         [normal(5000, 8, dtype=f64), normal(3000, 8, dtype=f64), uniform(3000, dtype=f64)],
         lambda xp, a, b, w: xp.exp(-0.5 * distances(a, b)) @ w,
     ),
-    "assign_16": Case([normal(300000, 32), normal(16, 32)], lambda xp, a, b: distances(a, b).argmin(1)),
+    "assign_16": Case(
+        [normal(300000, 32), normal(16, 32)], lambda xp, a, b: distances(a, b).argmin(1)
+    ),
     "attention_short": Case([normal(32, 12, 100, 32)] * 3, attention, fused_attention),
     "attention_decode": Case(
         [normal(4, 16, 1, 128), *[normal(4, 16, 1500, 128)] * 2], attention, fused_attention

@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Reason;
 use super::builder::RegionBuilder;
+use super::rewrite::first_column;
 use crate::flow::{Flow, Step, ValueId};
 use crate::index::{Bounds, VarSet};
 use crate::machine::{Machine, op_cost};
@@ -44,6 +45,8 @@ pub(super) struct Weight {
     pub sources: u64,
     /// The rank and a hash of the axes that the nearest reduction behind it folds.
     pub rows: Option<(usize, u64)>,
+    /// How many columns that reduction keeps side by side.
+    pub columns: f64,
     /// Whether it is a large matrix product, or an elementwise end of one.
     pub product: bool,
 }
@@ -86,7 +89,9 @@ pub(super) fn weigh(
                 if behind.reduced { behind.bytes } else { behind.bytes.min(DEEPEST) } * share;
             weight.reduced |= behind.reduced && ratio >= 1.0;
             weight.sources |= if elements[arg] * 16.0 >= largest { behind.sources } else { 0 };
-            weight.rows = weight.rows.or(behind.rows);
+            if weight.rows.is_none() {
+                (weight.rows, weight.columns) = (behind.rows, behind.columns);
+            }
             weight.product |= match product_depth {
                 Some(depth) => machine.dice.choose(elements[id] * depth >= LARGE_PRODUCT, 4),
                 None => behind.product && !folded[arg] && ratio == 1.0,
@@ -119,11 +124,10 @@ pub(super) fn weigh(
             | Step::Pairs { .. }
             | Step::Running { .. }
             | Step::Product { .. } => {
-                let rows = Some((
-                    flow[value.args[0]].shape.len(),
-                    FxBuildHasher.hash_one(value.folded_axes()),
-                ));
-                Weight { reduced: value.scanned_axis().is_none(), rows, ..weight }
+                let (shape, axes) = (&flow[value.args[0]].shape, value.folded_axes());
+                let rows = Some((shape.len(), FxBuildHasher.hash_one(axes)));
+                let columns = bounds.elements(&shape[first_column(shape, axes)..]);
+                Weight { reduced: value.scanned_axis().is_none(), rows, columns, ..weight }
             }
             Step::Op(Op::Constant(_) | Op::Size(_) | Op::Arange | Op::View(_) | Op::Concat(_)) => {
                 weight

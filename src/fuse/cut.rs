@@ -19,6 +19,9 @@ pub(super) const MOST_PASSES: usize = 24;
 const MOST_COPIES: usize = 12;
 const MOST_VIEW_COPIES: usize = 128;
 const MOST_INDEX_ATOMS: usize = 48;
+/// So many elements fill a vector, and so many are worth a launch to move faster.
+const WIDE: f64 = 16.0;
+const LARGE: f64 = (1 << 17) as f64;
 
 impl Planner<'_> {
     /// What a value adds to a region's passes. Rows too long to keep are recomputed in each.
@@ -121,6 +124,19 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether a large region would reduce down one column at a time, as it stores a transposition.
+    /// Its vectors could not follow the rows, and it could not transpose in tiles.
+    fn crosses_columns(&self, id: ValueId, builder: &RegionBuilder) -> bool {
+        let (weight, domain) = (&self.weights[id], &builder.order.domain);
+        let outer = VarSet::from(&domain[..domain.len().saturating_sub(1)]);
+        weight.reduced
+            && weight.columns >= WIDE
+            && !self.flow[id].is_view()
+            && builder.space().typical(domain.into()) >= LARGE
+            && builder.space().typical(VarSet::from(domain) - outer) >= WIDE
+            && builder.pending[&id].iter().all(|&inst| outer.covers(builder.needs(inst)))
+    }
+
     /// Why the regions should not compute the value themselves. `stored` says that it is to be
     /// written to memory either way.
     pub fn reason_to_cut(&self, id: ValueId, users: &[RegionId], stored: bool) -> Option<Reason> {
@@ -138,6 +154,7 @@ impl Planner<'_> {
             return Some(Reason::Packing);
         } else if self.flow.laid_out.contains(&id)
             || (is_reordered && builders.clone().any(|builder| !builder.reordered))
+            || builders.clone().any(|builder| self.crosses_columns(id, builder))
         {
             return Some(Reason::Layout);
         }

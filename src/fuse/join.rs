@@ -13,7 +13,7 @@ use super::graft::grafted;
 use crate::flow::{Flow, Step, ValueId};
 use crate::index::{Var, VarSet};
 use crate::machine::{BAND_ROWS, JAMMED_COLUMNS, Machine};
-use crate::region::{Inst, Instance, Operation, Region};
+use crate::region::{Inst, Instance, Operation, Region, Store};
 
 /// A smaller value stays in a near cache between two kernels.
 const LARGE_BYTES: f64 = (512 << 10) as f64;
@@ -21,6 +21,8 @@ const LARGE_BYTES: f64 = (512 << 10) as f64;
 const SHALLOW: f64 = 256.0;
 /// A matrix with more rows and more columns than this is worth computing again.
 const HUGE_SIDE: i64 = 8192;
+/// A band of rows up to this long stays in a core's cache.
+const CACHED_ROW: f64 = 16384.0;
 /// These keep a build short.
 const MOST_PRODUCTS: usize = 3;
 const MOST_INSTANCES: usize = 400;
@@ -35,30 +37,58 @@ impl Fusion {
         let reads = self.regions.iter().flat_map(Region::loaded);
         reads.chain(flow.required()).for_each(|value| readers[value] += 1);
         let mut writers = SecondaryMap::<ValueId, Option<usize>>::new();
-        let (mut regions, mut gone) = (Vec::<Option<Region>>::new(), FxHashSet::default());
+        // Each region, and those that it was joined from.
+        let mut regions = Vec::<Option<(Region, Vec<Region>)>>::new();
         for mut region in std::mem::take(&mut self.regions) {
-            let loaded = region.loaded();
+            let (loaded, mut parts) = (region.loaded(), Vec::new());
             for number in loaded.iter().filter_map(|&value| writers[value]) {
                 let is_private = |value| readers[value] == 1 && loaded.contains(&value);
-                let earlier = regions[number].as_ref().filter(|earlier| {
+                let earlier = regions[number].as_ref().map(|own| &own.0).filter(|earlier| {
                     earlier.stored().all(is_private) && pays(flow, machine, earlier)
                 });
                 let both = earlier.and_then(|earlier| grafted(flow, earlier, &region));
-                if let Some(both) = both.filter(|both| runs_well(flow, machine, both)) {
-                    gone.extend(regions[number].take().iter().flat_map(Region::stored));
-                    region = both;
+                if let Some(both) = both.filter(|both| runs_well(flow, machine, both))
+                    && let Some((earlier, its_parts)) = regions[number].take()
+                {
+                    let later = std::mem::replace(&mut region, both);
+                    let or_itself =
+                        |parts: Vec<_>, whole| if parts.is_empty() { vec![whole] } else { parts };
+                    let later = or_itself(parts, later);
+                    parts = or_itself(its_parts, earlier);
+                    parts.extend(later);
                 }
             }
             region.stored().for_each(|value| writers[value] = Some(regions.len()));
-            regions.push(Some(region));
+            regions.push(Some((region, parts)));
         }
-        self.regions = regions.into_iter().flatten().collect();
+        let mut gone = FxHashSet::default();
+        for (region, parts) in regions.into_iter().flatten() {
+            if parts.is_empty() || machine.holds_whole_rows() || saves_memory(machine, &region) {
+                gone.extend(parts.iter().rev().skip(1).flat_map(Region::stored));
+                self.regions.push(region);
+            } else {
+                self.regions.extend(parts);
+            }
+        }
         self.cuts.retain(|cut| !gone.contains(&cut.value));
     }
 }
 
+/// Whether a joined region stores far less than the rows that pass through it.
+fn saves_memory(machine: &Machine, region: &Region) -> bool {
+    let stored = |store: &Store| region.space.typical(VarSet::from(&store.vars) - &region.parallel);
+    region.stores.iter().all(|store| 4.0 * stored(store) <= row_length(region))
+        || machine.dice.roll(1).is_some()
+}
+
 fn chains(region: &Region) -> impl Iterator<Item = &Instance> {
     region.insts.values().filter(|inst| matches!(inst.op, Operation::Chain { .. }))
+}
+
+/// The typical length of the longest row that passes through an array.
+fn row_length(region: &Region) -> f64 {
+    let rows = region.insts.values().filter(|inst| matches!(inst.op, Operation::Fill { .. }));
+    rows.map(|row| region.space.typical(row.op.loops().into())).fold(0.0, f64::max)
 }
 
 /// Whether the region has a product, and its values are better not stored.
@@ -73,8 +103,8 @@ fn pays(flow: &Flow, machine: &Machine, region: &Region) -> bool {
             let bytes = bounds.typical(&bytes);
             return (bytes >= LARGE_BYTES && depth <= SHALLOW) || bytes > room;
         }
-        bounds.least(columns).min(bounds.least(&Dim::product(rows))) > HUGE_SIDE
-            || bounds.least(&bytes) as f64 > room
+        let side = bounds.least(columns).min(bounds.least(&Dim::product(rows)));
+        (side > HUGE_SIDE && depth <= SHALLOW) || bounds.least(&bytes) as f64 > room
     });
     pays || machine.dice.roll(4).is_some_and(|roll| roll > 0)
 }
@@ -86,7 +116,7 @@ fn runs_well(flow: &Flow, machine: &Machine, region: &Region) -> bool {
         && region.loaded().len() + region.stored().count() < machine.arguments
         && match machine.holds_whole_rows() {
             true => suits_bands(flow, machine, region),
-            false => suits_recomputing(flow, region),
+            false => suits_recomputing(flow, machine, region),
         }
 }
 
@@ -98,7 +128,15 @@ fn suits_bands(flow: &Flow, machine: &Machine, region: &Region) -> bool {
         let Operation::Load(_, offset) = &right.op else { return false };
         let columns = offset.vars() - &region.parallel - chain.op.loops();
         rows = rows - offset.vars();
-        flow[chain.value].is_packed() && right.args.is_empty() && columns.iter().count() == 1
+        let lies_in_panels = |column: Var| {
+            let width =
+                machine.panel_width(right.dtype, space.bounds.most(space.extent(column)))?;
+            space.panels(offset, column, width).filter(|(_, first)| first.is_multiple(width))
+        };
+        flow[chain.value].is_packed()
+            && right.args.is_empty()
+            && columns.iter().count() == 1
+            && columns.iter().all(|column| lies_in_panels(column).is_some())
     });
     let least = |var: Var| space.bounds.least(space.extent(var)) as f64;
     let is_ample = rows.iter().any(|row| {
@@ -106,22 +144,32 @@ fn suits_bands(flow: &Flow, machine: &Machine, region: &Region) -> bool {
         space.typical(row.into()) >= BAND_ROWS as f64
             && others * (least(row) / BAND_ROWS as f64).floor().max(1.0) >= machine.cores as f64
     });
-    is_tiled && (is_ample || machine.dice.roll(1).is_some())
+    // Bands that leave the cache only save memory, and that only if most rows are not in one.
+    let is_worth_it = row_length(region) <= CACHED_ROW
+        || space.typical((&region.parallel).into()) >= (2 * machine.work_items * BAND_ROWS) as f64;
+    is_tiled && ((is_ample && is_worth_it) || machine.dice.roll(1).is_some())
 }
 
-/// Whether elements can be computed in any order, and a product of the rows has few enough columns
-/// to take each element only once.
-fn suits_recomputing(flow: &Flow, region: &Region) -> bool {
+/// Whether elements can be computed in any order and only once in each pass. One product of the
+/// rows takes them so, if it has few enough columns.
+fn suits_recomputing(flow: &Flow, machine: &Machine, region: &Region) -> bool {
+    let (space, length) = (&region.space, row_length(region));
     let mut follows_row = SecondaryMap::<Inst, bool>::new();
+    let mut is_cheap = true;
     for (id, inst) in region.insts.iter() {
-        follows_row[id] =
-            matches!(inst.op, Operation::Fetch(_)) || inst.args.iter().any(|&arg| follows_row[arg]);
+        follows_row[id] = inst.args.iter().any(|&arg| follows_row[arg]);
+        if let Operation::Fetch(position) = &inst.op {
+            follows_row[id] = true;
+            is_cheap &= space.typical(position.vars() - &region.parallel) <= length;
+        }
     }
-    let suits = |chain: &Instance| {
+    let later = Vec::from_iter(chains(region).filter(|chain| follows_row[chain.args[0]]));
+    let is_narrow = |chain: &&Instance| {
         let columns = flow[chain.value].shape.last().and_then(Dim::as_constant);
-        !follows_row[chain.args[0]] || columns.is_some_and(|columns| columns <= JAMMED_COLUMNS)
+        columns.is_some_and(|columns| columns <= JAMMED_COLUMNS)
     };
     region.scanned.is_empty()
         && region.insts.values().all(|inst| !matches!(inst.op, Operation::Check(_)))
-        && chains(region).all(suits)
+        && later.iter().all(is_narrow)
+        && ((is_cheap && later.len() <= 1) || machine.dice.roll(1).is_some())
 }

@@ -137,6 +137,18 @@ impl Space {
         self.bounds.elements(vars.iter().map(|var| self.extent(var)))
     }
 
+    /// If each `width` values of `column` lie side by side: the distance from one such panel to the
+    /// next, and the offset of the first.
+    pub fn panels(&self, offset: &Index, column: Var, width: usize) -> Option<(Dim, Index)> {
+        let mut space = self.clone();
+        let (panel, lane) =
+            (space.var(self.extent(column).ceil_div(width as i64)), space.var(width));
+        let offset = space.substitute(offset, column, &(Index::from(panel) * width + lane));
+        let distance = offset.stride(panel).filter(|_| offset.stride(lane) == Some(1.into()))?;
+        let first = offset - lane - Index::from(panel) * &distance;
+        Some((distance, first))
+    }
+
     /// The row-major position that the variables make together.
     pub fn position(&self, vars: &[Var]) -> Index {
         vars.iter().fold(Index::default(), |position, &var| position * self.extent(var) + var)

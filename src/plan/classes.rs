@@ -28,6 +28,12 @@ impl Class {
         Class { sizes: self.sizes.widened_to(&other.sizes), narrow: self.narrow }
     }
 
+    /// The class of these sizes alone.
+    pub fn only(mut self, sizes: &Sizes) -> Class {
+        sizes.values().iter().enumerate().for_each(|(size, &value)| self.sizes.fix(size, value));
+        self
+    }
+
     pub fn distance(&self, other: &Class) -> u32 {
         self.sizes.distance(&other.sizes)
     }

@@ -42,7 +42,7 @@ pub(super) struct Variants {
     tuned: FxHashMap<SizeClass, Option<Knobs>>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     patterns: StridePatterns,
     layout: Layout,
@@ -147,7 +147,7 @@ impl Variants {
         &mut self,
         sizes: &Sizes,
         Demand { patterns, strides, layout, pinned, takes_provisional }: Demand,
-        may_build: impl FnOnce() -> Result<()>,
+        may_build: impl Fn() -> Result<()>,
     ) -> Result<(Arc<Variant>, Sizes)> {
         let classes = self.forms.entry(patterns.clone()).or_insert_with(|| {
             let graph =
@@ -162,12 +162,30 @@ impl Variants {
             patterns.sizes(&classes.graph, sizes, &strides)?
         };
         let key = Key { patterns, layout, class: classes.of(&sizes), knobs };
+        let variant = self.of_key(classes, key.clone(), &sizes, takes_provisional, &may_build)?;
+        let room = self.machine(&key).allocation_bytes;
+        if variant.code.slots.scratch.iter().all(|slot| slot.size(&sizes) <= room) {
+            return Ok((variant, sizes));
+        }
+        // What typical sizes of the class may store, these cannot. A plan for them may do without.
+        let key = Key { class: key.class.only(&sizes), ..key };
+        Ok((self.of_key(classes, key, &sizes, false, &may_build)?, sizes))
+    }
+
+    fn of_key(
+        &mut self,
+        classes: &Classes,
+        key: Key,
+        sizes: &Sizes,
+        takes_provisional: bool,
+        may_build: impl Fn() -> Result<()>,
+    ) -> Result<Arc<Variant>> {
         let known = self.variants.get(&key).cloned();
         let successor = known.as_ref().and_then(|variant| variant.successor.as_ref());
         if let Some(variant) = &known {
-            let can_wait = successor.is_none_or(|next| next.can_wait(&variant.code, &sizes));
+            let can_wait = successor.is_none_or(|next| next.can_wait(&variant.code, sizes));
             if variant.serves_again(takes_provisional && can_wait) {
-                return Ok((variant.clone(), sizes));
+                return Ok(variant.clone());
             }
         }
         may_build()?;
@@ -179,11 +197,11 @@ impl Variants {
                 successor.set_built();
                 variant
             }
-            None => self.make(classes, &key, Some(&sizes).filter(|_| takes_provisional))?,
+            None => self.make(classes, &key, Some(sizes).filter(|_| takes_provisional))?,
         });
         self.builds += usize::from(self.kernels.awaited() > awaited);
         self.variants.insert(key, variant.clone());
-        Ok((variant, sizes))
+        Ok(variant)
     }
 
     /// The first variant for a key. Given the sizes of a call, it may be a provisional one.

@@ -1,10 +1,10 @@
 //! A product shares a kernel with what works on its whole rows, and is never stored.
 
-use kfuse::{DType, Graph, Inputs, Plan, Target};
+use kfuse::{DType, Graph, Inputs, Plan, Program, Target};
 use kfuse_ir::generate::{Mix, tensor};
 use serde_json::Value;
 
-use crate::common::{TARGETS, check, compare, options, run};
+use crate::common::{TARGETS, check, compare, device, options, run};
 
 const ATTENTION: &str = "input q: f32[h, n, 64]; input k: f32[h, n, 64]; input v: f32[h, n, 64]
     output y = softmax(q @ k.mT * 0.125) @ v";
@@ -70,9 +70,10 @@ fn attention_over_16384_tokens_stores_no_scores() {
 fn rows_too_long_for_private_memory_equal_the_interpreter() {
     let text = "input q: f32[400, 8]; input k: f32[n, 8]; output y = softmax(q @ k.T) @ k";
     let graph = Graph::parse(text).unwrap();
-    let plan = Plan::new(&graph, &[("n", 9001)], None, &options(Target::Cpu)).unwrap();
+    let options = options(Target::Cpu).cores(2);
+    let plan = Plan::new(&graph, &[("n", 9001)], None, &options).unwrap();
     assert!(plan.source().contains("scratch"));
-    check(&graph, 9001, &options(Target::Cpu));
+    check(&graph, 9001, &options);
 }
 
 /// The interpreter would hold several such matrices, so the families are held to each other.
@@ -85,5 +86,69 @@ fn a_gpu_computes_huge_rows_again_with_the_same_bits() {
         assert_eq!((plan.launches(), scratch_bytes(&plan)), (1, 0), "{text}");
         let on = |target| run(&graph, &options(target), Inputs::from([("x", x.view())])).unwrap();
         compare("y", &on(Target::Gpu)["y"], &on(Target::Cpu)["y"]).unwrap();
+    }
+}
+
+fn planned(text: &str, sizes: &[(&str, usize)], target: Target) -> Plan {
+    Plan::new(&Graph::parse(text).unwrap(), sizes, None, &options(target)).unwrap()
+}
+
+#[test]
+fn a_second_product_keeps_its_tiles_under_any_view() {
+    for view in ["p[:, 1:]", "p[:, ::2]", "p[:, ::-1]", "roll(p, 3, axis=1)", "p[:, :64]"] {
+        let text = format!(
+            "input q: f32[600, 16]; input v: f32[600, 256]; p = relu(q @ q.T) @ v; output y = {view}"
+        );
+        assert!(!planned(&text, &[], Target::Cpu).source().contains(" chain_"), "{view}");
+        check(&Graph::parse(&text).unwrap(), 0, &options(Target::Cpu));
+    }
+}
+
+#[test]
+fn bands_of_few_long_rows_take_no_more_than_their_matrix() {
+    for rows in [48, 200, 400] {
+        let text = format!(
+            "input q: f32[{rows}, 2]; input k: f32[n, 2]; output y = logsumexp(q @ k.T, axis=1)"
+        );
+        let bytes = scratch_bytes(&planned(&text, &[("n", 1 << 20)], Target::Cpu));
+        assert!(bytes <= (rows + 3) * (4 << 20), "{rows} rows take {bytes} bytes");
+    }
+}
+
+#[test]
+fn sizes_whose_matrix_fits_no_buffer_get_a_plan_of_their_own() {
+    let text = "input q: f32[m, 260]; input k: f32[n, 260]; output y = argmax(q @ k.T, axis=1)";
+    let (graph, room) = (Graph::parse(text).unwrap(), 20 << 20);
+    let options = options(Target::Cpu).allocation_bytes(room);
+    let program = Program::new(&graph, device(), &options).unwrap();
+    let bytes = |m| scratch_bytes(&program.plan(&[("m", m), ("n", 2000)]).unwrap());
+    assert!(bytes(2000) > 2000 * 2000 * 4, "so deep a product is stored if it fits");
+    assert!(bytes(8000) < room as u64);
+}
+
+#[test]
+fn a_gpu_computes_rows_again_only_where_that_is_cheap_and_saves_memory() {
+    for (depth, result) in [
+        (64, "sum(sliding_window_view(p, 255, axis=1), axis=-1)[:, ::8]"),
+        (64, "p[:, 1:] - p[:, :-1]"),
+        (64, "softmax(p)"),
+        (16, "(exp(p) @ v) * (exp(p) @ -v)"),
+        (4096, "logsumexp(p, axis=1)"),
+    ] {
+        let text = format!(
+            "input x: f32[9000, {depth}]; input v: f32[9000, 128]; p = x @ x.T; output y = {result}"
+        );
+        assert!(scratch_bytes(&planned(&text, &[], Target::Gpu)) >= 9000 * 9000 * 4, "{result}");
+    }
+}
+
+#[test]
+fn windows_and_broadcasts_are_not_packed() {
+    for text in [
+        "input w: f32[64, 1024]; input x: f32[40000]; output y = w @ sliding_window_view(x, 1024).T",
+        "input x: f32[256, 48, 1024]; input w: f32[1024, 2048]
+         output y = x @ broadcast_to(w, [256, 1024, 2048])",
+    ] {
+        assert_eq!(scratch_bytes(&planned(text, &[], Target::Cpu)), 0, "{text}");
     }
 }

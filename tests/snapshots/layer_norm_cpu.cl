@@ -60,7 +60,7 @@ kernel void k0_y(
     global const float *restrict in_beta,
     global float *restrict out_h,
     global float *restrict out_y,
-    const long n_size)
+    const long n_size KF_CLAIMS)
 {
-    k0_y_share(in_x, in_residual, in_gamma, in_beta, out_h, out_y, n_size, get_global_id(0), get_global_size(0));
+    k0_y_share(in_x, in_residual, in_gamma, in_beta, out_h, out_y, n_size, KF_SHARE, get_global_size(0));
 }

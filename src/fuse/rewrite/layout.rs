@@ -147,6 +147,13 @@ impl Rewriter<'_> {
             && self.layouts[id].as_ref().is_some_and(|layout| elements <= 2.0 * layout.elements)
     }
 
+    /// Whether a copy of a tensor would be large, and several times what it comes from, as that of
+    /// windows or of a broadcast is.
+    pub(super) fn repeats(&self, id: ValueId) -> bool {
+        let source = self.layouts[id].as_ref().map_or(LARGE, |layout| layout.elements.max(LARGE));
+        self.bounds.elements(self.flow[id].shape.iter()) > 4.0 * source
+    }
+
     /// Has a tensor stored in the order of its axes, before any cast that widens it.
     pub(super) fn lay_out(&mut self, id: ValueId) {
         let mut narrowest = id;

@@ -107,6 +107,7 @@ impl Rewriter<'_> {
         let whole = columns.ceil_div(width as i64) * width;
         let count = Dim::product(&value.shape[..value.shape.len() - 1]) * &whole;
         let is_possible = self.machine.fuse
+            && !self.repeats(matrices)
             && count.is_tame()
             && bounds.typical(&count) * (value.dtype.bytes() as f64)
                 <= self.machine.allocation_bytes as f64;

@@ -195,14 +195,11 @@ impl Finder<'_> {
 
     /// With whether the last panel is whole in the buffer even if it has fewer columns.
     fn right_place(&self, inst: Inst, offset: &Index, column: Var) -> Option<([Dim; 2], bool)> {
-        let (inst, mut space) = (&self.schedule.insts[inst], self.schedule.space.clone());
-        let (width, columns) =
-            (self.machine.panel_width(inst.dtype, self.width)?, space.extent(column).clone());
-        let (panel, lane) = (space.var(columns.ceil_div(width as i64)), space.var(width));
-        let offset = space.substitute(offset, column, &(Index::from(panel) * width + lane));
-        let padded = Index::from(self.flow[inst.value].count()).is_multiple(width)
-            && (offset.clone() - lane).is_multiple(width);
-        let strides = [offset.stride(panel)?, self.step(&offset)?];
-        offset.stride(lane)?.is(1).then_some((strides, padded))
+        let inst = &self.schedule.insts[inst];
+        let width = self.machine.panel_width(inst.dtype, self.width)?;
+        let (distance, first) = self.schedule.space.panels(offset, column, width)?;
+        let step = self.step(&first)?;
+        let parts = [self.flow[inst.value].count().into(), distance.clone().into(), first];
+        Some(([distance, step], parts.iter().all(|part: &Index| part.is_multiple(width))))
     }
 }

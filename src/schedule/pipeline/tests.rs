@@ -9,7 +9,7 @@ use crate::schedule::{Item, Loop, Role, StoreMode, passes};
 
 const SOFTMAX: &str = "input x: f32[300, 500]; output y = softmax(x)";
 const CONCAT: &str = "input x: f32[300, 64]; output y = concat([x, -x], axis=1)";
-const PRODUCT: &str = "input a: f32[110, 70]; input b: f32[70, 500]; output y = a @ b";
+const PRODUCT: &str = "input a: f32[290, 70]; input b: f32[70, 200]; output y = a @ b";
 const TRANSPOSE: &str = "input x: f32[256, 512]; output y = transpose(x) + 1";
 const COLUMNS: &str = "input x: f32[3000, 100]; output s = sum(x, axis=0); output y = -x";
 const TOTAL: &str =
