@@ -76,14 +76,23 @@ pub(super) fn plan(
 }
 
 impl Planner<'_> {
-    /// A region that has nothing pending, and is too old to be a sibling, is finished while it is still
-    /// in the cache. That also frees its builder's memory for the next.
+    /// A region that has only generated values pending, and is too old to be a sibling, is finished while
+    /// it is still in the cache. That also frees its builder's memory for the next.
     fn finish_early(&mut self) {
         while self.passed.len() + SIBLINGS < self.regions.node_count() {
-            let builder = &mut self.regions[RegionId::new(self.passed.len())];
-            let empty = || RegionBuilder::new(self.bounds.clone(), &[]).0;
-            let is_done = builder.pending.is_empty();
-            self.passed.push(is_done.then(|| std::mem::replace(builder, empty()).finish()));
+            let region = RegionId::new(self.passed.len());
+            let mut pending = Vec::from_iter(self.regions[region].pending.keys().copied());
+            if !pending.iter().all(|&id| self.flow[id].is_generated()) {
+                self.passed.push(None);
+                continue;
+            }
+            pending.sort_unstable();
+            for id in pending.into_iter().rev() {
+                self.users[id].retain(|&user| user != region);
+                self.compute(id, region);
+            }
+            let empty = RegionBuilder::new(self.bounds.clone(), &[]).0;
+            self.passed.push(Some(std::mem::replace(&mut self.regions[region], empty).finish()));
         }
     }
 
