@@ -58,6 +58,7 @@ pub use {
     bind::{Inputs, Outputs},
     graph::{Graph, Port},
     interpreter::interpret,
+    op::{Combine, Side},
     steps::{Stepped, Steps, interpret_steps},
 };
 #[doc(hidden)]

@@ -3,6 +3,8 @@
 
 /// The most elements that a tensor may have. Index arithmetic then stays far inside 64 bits.
 pub const MAX_ELEMENTS: i64 = 1 << 48;
+/// The longest axis that may be sorted. A position then fits in 32 bits beside its key.
+pub const MAX_SORTED: i64 = (1 << 31) - 1;
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 16;
 /// The most primitive operations that a builder takes, dead ones included.

@@ -35,10 +35,48 @@ pub enum Op {
     Gather(Gather, usize),
     /// Many elements to one.
     Reduce(Reduce),
-    /// Running sums or products along an axis.
+    /// Running sums, products or extremes along an axis.
     Scan(Reducer, usize),
     /// Products of the matrices in the last two axes of two operands, whose other axes broadcast.
     Matmul,
+    /// The first operand, having taken in each element of the third, in order. That has the same
+    /// axes but this one, along which the second says where. The second broadcasts to the third.
+    Scatter(Combine, usize),
+    /// A stable sort.
+    Sort(Sort),
+    /// Where each element of the second operand would go in the first, a sorted vector.
+    Search(Side),
+    /// The positions of the first true elements of a vector, and then zeros.
+    Nonzero,
+}
+
+/// How an element takes in what is scattered to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Combine {
+    Set,
+    Add,
+    Multiply,
+    Min,
+    Max,
+}
+
+/// A sort along an axis, which gives the elements or else their `positions`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Sort {
+    pub axis: usize,
+    pub descending: bool,
+    pub positions: bool,
+}
+
+/// Whether a search ends before the elements that equal its value, or after them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Side {
+    Left,
+    Right,
 }
 
 /// A rearrangement of one operand.
@@ -258,6 +296,50 @@ impl Reducer {
     }
 }
 
+#[doc(hidden)]
+impl Combine {
+    pub const ALL: [Combine; 5] =
+        [Combine::Set, Combine::Add, Combine::Multiply, Combine::Min, Combine::Max];
+
+    /// Its name in the language.
+    pub fn name(self) -> &'static str {
+        match self {
+            Combine::Set => "set",
+            Combine::Add => "add",
+            Combine::Multiply => "multiply",
+            Combine::Min => "min",
+            Combine::Max => "max",
+        }
+    }
+
+    /// The reduction that takes in elements as it does, unless it assigns.
+    pub fn reducer(self) -> Option<Reducer> {
+        match self {
+            Combine::Set => None,
+            Combine::Add => Some(Reducer::Sum),
+            Combine::Multiply => Some(Reducer::Prod),
+            Combine::Min => Some(Reducer::Min),
+            Combine::Max => Some(Reducer::Max),
+        }
+    }
+
+    /// The operation on the old element and the new one, unless it assigns.
+    pub fn op(self) -> Option<MapOp> {
+        self.reducer().map(Reducer::combine)
+    }
+}
+
+#[doc(hidden)]
+impl Side {
+    /// Its name in the language.
+    pub fn name(self) -> &'static str {
+        match self {
+            Side::Left => "left",
+            Side::Right => "right",
+        }
+    }
+}
+
 impl Fill {
     /// The mode's name in the language.
     pub fn name(self) -> &'static str {
@@ -290,7 +372,11 @@ macro_rules! dims_in {
             | Op::Gather(..)
             | Op::Reduce(_)
             | Op::Scan(..)
-            | Op::Matmul => ([None, None], None),
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero => ([None, None], None),
         };
         pair.into_iter().flatten().chain(list.into_iter().flatten())
     }};
@@ -330,9 +416,13 @@ impl Op {
             Op::Reduce(reduce) => reduce.reducer.name(),
             Op::Scan(Reducer::Sum, _) => "cumulative_sum",
             Op::Scan(Reducer::Prod, _) => "cumulative_prod",
-            Op::Scan(Reducer::Max | Reducer::Min | Reducer::ArgMax | Reducer::ArgMin, _) => {
-                unreachable!("a scan adds or multiplies")
-            }
+            Op::Scan(Reducer::Max | Reducer::ArgMax, _) => "cumulative_max",
+            Op::Scan(Reducer::Min | Reducer::ArgMin, _) => "cumulative_min",
+            Op::Scatter(..) => "scatter_along_axis",
+            Op::Sort(Sort { positions: false, .. }) => "sort",
+            Op::Sort(Sort { positions: true, .. }) => "argsort",
+            Op::Search(_) => "searchsorted",
+            Op::Nonzero => "flatnonzero",
             Op::Matmul => "matmul",
         }
     }

@@ -3,7 +3,7 @@
 
 use crate::Dim;
 use crate::graph::Node;
-use crate::limits::{MAX_COUNT_TERMS, MAX_ELEMENTS, MAX_RANK};
+use crate::limits::{MAX_COUNT_TERMS, MAX_ELEMENTS, MAX_RANK, MAX_SORTED};
 use crate::op::{Op, View};
 use crate::slice::Bounds;
 
@@ -93,6 +93,10 @@ pub(crate) fn problem(
         Op::Reduce(reduce) if reduce.needs_elements && reduce.axes.iter().any(empty) => {
             Some("has no value for an empty axis".into())
         }
+        Op::Sort(sort) if value(&from[sort.axis])? > MAX_SORTED => Some(format!(
+            "has an axis of length {}, and the limit is 2^31 - 1",
+            value(&from[sort.axis])?
+        )),
         Op::Input(_)
         | Op::Constant(_)
         | Op::Array(_)
@@ -112,6 +116,10 @@ pub(crate) fn problem(
         | Op::Gather(..)
         | Op::Reduce(_)
         | Op::Scan(..)
-        | Op::Matmul => None,
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => None,
     }
 }

@@ -139,9 +139,17 @@ impl Value {
             | Step::Running { axis, .. }
             | Step::Product { axis, .. } => std::slice::from_ref(axis),
             Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
-            | Step::Op(Op::Map(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) | Op::Matmul) => {
-                &[]
-            }
+            | Step::Op(
+                Op::Map(_)
+                | Op::View(_)
+                | Op::Concat(_)
+                | Op::Gather(..)
+                | Op::Matmul
+                | Op::Scatter(..)
+                | Op::Sort(_)
+                | Op::Search(_)
+                | Op::Nonzero,
+            ) => &[],
         }
     }
 }

@@ -65,7 +65,15 @@ fn describe(value: &Value) -> (String, Option<String>) {
     let function = value.function();
     let (function, details) = match &value.step {
         Step::Op(Op::Map(op)) => return (Labels::map_op(*op), None),
-        Step::Op(Op::Array(_) | Op::Arange | Op::Matmul) => (function, None),
+        Step::Op(
+            Op::Array(_)
+            | Op::Arange
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero,
+        ) => (function, None),
         Step::Op(Op::Input(position)) => ("input", Some(position.to_string())),
         Step::Op(Op::Constant(constant)) => ("constant", Some(constant.to_string())),
         Step::Op(Op::Size(dim)) => ("size", Some(dim.to_string())),

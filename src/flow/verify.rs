@@ -51,7 +51,9 @@ impl Flow {
                 args.len() == 2 && has_axes(args[0]) && args.iter().all(same_type)
             }
             // It becomes a `Product`.
-            Step::Op(Op::Matmul) => false,
+            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero) => {
+                false
+            }
         }
     }
 }

@@ -129,9 +129,17 @@ pub(super) fn weigh(
                 let columns = bounds.elements(&shape[first_column(shape, axes)..]);
                 Weight { reduced: value.scanned_axis().is_none(), rows, columns, ..weight }
             }
-            Step::Op(Op::Constant(_) | Op::Size(_) | Op::Arange | Op::View(_) | Op::Concat(_)) => {
-                weight
-            }
+            Step::Op(
+                Op::Constant(_)
+                | Op::Size(_)
+                | Op::Arange
+                | Op::View(_)
+                | Op::Concat(_)
+                | Op::Scatter(..)
+                | Op::Sort(_)
+                | Op::Search(_)
+                | Op::Nonzero,
+            ) => weight,
         };
     }
     weights

@@ -56,7 +56,15 @@ pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
         | Step::Running { .. }
         | Step::Pairs { .. } => flow[value.args[0]].bytes(),
         Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
-        | Step::Op(Op::View(_) | Op::Concat(_) | Op::Gather(..)) => value.bytes(),
+        | Step::Op(
+            Op::View(_)
+            | Op::Concat(_)
+            | Op::Gather(..)
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero,
+        ) => value.bytes(),
     });
     each.fold(Dim::default(), |sum, effort| sum + effort)
 }

@@ -55,6 +55,7 @@ fn needs(graph: &Graph) -> Needs {
             // These only move elements.
             Op::Input(_) | Op::Array(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) => continue,
             Op::Constant(_) | Op::Size(_) | Op::Arange | Op::Reduce(_) | Op::Scan(..) => &[],
+            Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero => &[],
             Op::Map(op) => special_needs(op),
             Op::Matmul => &[Flaw::Fma],
         };

@@ -20,6 +20,8 @@ use crate::runtime::Source;
 const CALL_BYTES: usize = 512 << 10;
 /// And an operation on one element as much as this many.
 const OPERATION_BYTES: usize = 4;
+/// The operations for each element of a sort or a search, at a guess.
+const SORT_STEPS: usize = 20;
 
 /// The program that checks a graph's indices, once a call has needed it.
 #[derive(Default)]
@@ -109,7 +111,9 @@ impl PrecheckPlan {
             let node = &body.nodes[id];
             match node.op {
                 Op::Input(_) | Op::Array(_) | Op::Arange | Op::View(_) => 0,
-                Op::Reduce(_) => count(node.args[0]),
+                Op::Reduce(_) | Op::Nonzero => count(node.args[0]),
+                Op::Scatter(..) => count(id).saturating_add(count(node.args[2])),
+                Op::Sort(_) | Op::Search(_) => count(id).saturating_mul(SORT_STEPS),
                 Op::Matmul => {
                     let depth = body.nodes[node.args[0]].shape.last();
                     count(id).saturating_mul(depth.map_or(1, |dim| sizes.eval(dim) as usize))
@@ -132,10 +136,12 @@ impl PrecheckPlan {
     }
 }
 
-/// The indices of each gather, and the length of the axis that they choose along.
+/// The indices of each gather and scatter, and the length of the axis that they choose along.
 fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
     body.nodes.values().filter_map(|node| match node.op {
-        Op::Gather(_, axis) => Some((node.args[1], &body.nodes[node.args[0]].shape[axis])),
+        Op::Gather(_, axis) | Op::Scatter(_, axis) => {
+            Some((node.args[1], &body.nodes[node.args[0]].shape[axis]))
+        }
         Op::Input(_)
         | Op::Constant(_)
         | Op::Array(_)
@@ -146,7 +152,10 @@ fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
         | Op::Concat(_)
         | Op::Reduce(_)
         | Op::Scan(..)
-        | Op::Matmul => None,
+        | Op::Matmul
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => None,
     })
 }
 

@@ -209,7 +209,11 @@ fn role(
         | Op::Concat(_)
         | Op::Gather(..)
         | Op::Scan(..)
-        | Op::Matmul => {}
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => {}
     }
     Ok(batched_axis(&node.shape, size)?.map_or(Role::Whole, Role::Rows))
 }

@@ -34,7 +34,11 @@ fn moved(node: &Node) -> &[NodeId] {
         | Op::Map(_)
         | Op::Reduce(_)
         | Op::Scan(..)
-        | Op::Matmul => &[],
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => &[],
     }
 }
 

@@ -147,7 +147,11 @@ impl<'g> Value<'g> {
             | Op::Gather(..)
             | Op::Reduce(_)
             | Op::Scan(..)
-            | Op::Matmul => {}
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero => {}
         }
         if node.dims().any(|dim| dim.as_constant().is_none()) {
             return Ok(None);

@@ -94,6 +94,16 @@ impl<'g> Value<'g> {
         self.accumulated(|x| x.rescaled_product(|x, reducer| x.scan(reducer, axis)))
     }
 
+    /// Running maxima along an axis. From a NaN on, they are NaN.
+    pub fn cumulative_max(self, axis: i64) -> Value<'g> {
+        self.scan(Reducer::Max, axis)
+    }
+
+    /// As [`cumulative_max`](Value::cumulative_max), for minima.
+    pub fn cumulative_min(self, axis: i64) -> Value<'g> {
+        self.scan(Reducer::Min, axis)
+    }
+
     /// The running form of [`plain_prod`](Value::plain_prod).
     pub(crate) fn plain_cumulative_prod(self, axis: i64) -> Value<'g> {
         self.accumulated(|x| x.scan(Reducer::Prod, axis))

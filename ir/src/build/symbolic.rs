@@ -54,7 +54,11 @@ pub(super) fn apply(node: &Node, args: &[List]) -> Result<Option<Vec<Dim>>> {
         | Op::Arange
         | Op::Reduce(_)
         | Op::Scan(..)
-        | Op::Matmul => None,
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => None,
     })
 }
 

@@ -94,7 +94,10 @@ pub(super) fn scan(reducer: Reducer, x: &TensorView, axis: usize) -> Result<Tens
 }
 
 /// The offsets, in row-major order, of the elements that are at 0 on all but the chosen axes.
-fn offsets(shape: &[usize], chosen: impl Fn(usize) -> bool) -> impl Iterator<Item = usize> {
+pub(super) fn offsets(
+    shape: &[usize],
+    chosen: impl Fn(usize) -> bool,
+) -> impl Iterator<Item = usize> {
     let stride = |axis: usize| shape[axis + 1..].iter().product();
     let axes = (0..shape.len()).rev().filter(|&axis| chosen(axis));
     let axes: Vec<(usize, usize)> = axes.map(|axis| (shape[axis], stride(axis))).collect();

@@ -2,7 +2,9 @@
 
 mod fold;
 mod map;
+mod order;
 mod product;
+mod scatter;
 mod view;
 
 use cranelift_entity::SecondaryMap;
@@ -110,6 +112,13 @@ fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Resu
         Op::Reduce(reduce) => fold::reduce(reduce, &args[0], dtype, shape),
         Op::Matmul => product::matmul(&args[0], &args[1], shape),
         Op::Scan(reducer, axis) => fold::scan(*reducer, &args[0], *axis),
+        Op::Scatter(combine, axis) => {
+            let outside = |index, length| out_of_range(&body.describe(id), index, length);
+            scatter::scatter(*combine, *axis, [&args[0], &args[1], &args[2]], outside)
+        }
+        Op::Sort(sort) => order::sort(*sort, &args[0], dtype),
+        Op::Search(side) => order::search(*side, &args[0], &args[1]),
+        Op::Nonzero => scatter::nonzero(&args[0], shape[0]),
     }
 }
 
@@ -123,15 +132,21 @@ fn tabulate(
     let mut at = vec![0; shape.len()];
     for offset in 0..tensor.len() {
         element(&at)?.write(&mut tensor, offset);
-        for (i, &length) in at.iter_mut().zip(shape).rev() {
-            *i += 1;
-            if *i < length {
-                break;
-            }
-            *i = 0;
-        }
+        advance(&mut at, shape);
     }
     Ok(tensor)
+}
+
+/// Moves on to the next position in row-major order.
+#[inline]
+fn advance(at: &mut [usize], shape: &[usize]) {
+    for (i, &length) in at.iter_mut().zip(shape).rev() {
+        *i += 1;
+        if *i < length {
+            break;
+        }
+        *i = 0;
+    }
 }
 
 /// The element at a position, with broadcasting.

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::item::{Item, type_names};
 use super::precision::{Floats, evaluate};
-use super::windows;
+use super::{irregular, windows};
 use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::float_mode::in_default_mode;
@@ -47,6 +47,14 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         let scan = if rescales(a)? { Value::cumulative_prod } else { Value::plain_cumulative_prod };
         typed(a, |a, x| running(a, x, scan, 1))
     }),
+    ("cumulative_max", |a| a.tensor("x").and_then(|x| along(a, x, Value::cumulative_max))),
+    ("cumulative_min", |a| a.tensor("x").and_then(|x| along(a, x, Value::cumulative_min))),
+    ("scatter", |a| irregular::scatter(a, Value::scatter, 0)),
+    ("scatter_along_axis", |a| irregular::scatter(a, Value::scatter_along_axis, -1)),
+    ("sort", |a| irregular::sort(a, Value::sort)),
+    ("argsort", |a| irregular::sort(a, Value::argsort)),
+    ("searchsorted", irregular::searchsorted),
+    ("flatnonzero", |a| Ok(a.tensor("x")?.first_nonzero(a.required("size", Item::dim)?))),
     ("matmul", |a| Ok(a.tensor("x1 x")?.matmul(a.required("x2 y", Item::operand)?))),
     ("einsum", |a| {
         let subscripts = a.required("subscripts", Item::text)?;

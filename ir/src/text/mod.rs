@@ -4,6 +4,7 @@ mod arguments;
 mod arithmetic;
 mod calls;
 mod expression;
+mod irregular;
 mod item;
 mod lex;
 mod parse;

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::float_mode::in_default_mode;
 use crate::graph::{Body, Graph, Node, NodeId};
 use crate::name::spell;
-use crate::op::{MapOp, Op, Reducer, View};
+use crate::op::{MapOp, Op, Reducer, Sort, View};
 use crate::scalar::Scalar;
 use crate::{Dim, Tensor};
 
@@ -159,6 +159,17 @@ impl Printer<'_> {
                 format!("{name}({list}, {start}, {shape:?}, {strides:?})")
             }
             Op::Matmul => format!("{name}({list})"),
+            Op::Scatter(combine, axis) => {
+                format!("{name}({list}, axis={axis}, combine=\"{}\")", combine.name())
+            }
+            Op::Sort(Sort { axis, descending, .. }) => {
+                format!(
+                    "{name}({list}, axis={axis}{})",
+                    if *descending { ", descending=true" } else { "" }
+                )
+            }
+            Op::Search(side) => format!("{name}({list}, side=\"{}\")", side.name()),
+            Op::Nonzero => format!("{name}({list}, size={})", shape[0]),
             Op::Concat(axis) => format!("concat([{list}], axis={axis})"),
             Op::Gather(_, axis) => format!("{name}({list}, axis={axis})"),
             Op::Scan(reducer, axis) => format!("{name}({list}, axis={axis}{})", plain(*reducer)),

@@ -38,7 +38,11 @@ fn is_literal(op: &Op) -> bool {
         | Op::Gather(..)
         | Op::Reduce(_)
         | Op::Scan(..)
-        | Op::Matmul => false,
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => false,
     }
 }
 

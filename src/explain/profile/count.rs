@@ -39,7 +39,15 @@ impl Subject<'_> {
             }
             Step::Op(Op::Map(op)) => (0, count * if *op == MapOp::Fma { 2 } else { 1 }),
             Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
-            | Step::Op(Op::View(_) | Op::Concat(_) | Op::Gather(..)) => (0, 0),
+            | Step::Op(
+                Op::View(_)
+                | Op::Concat(_)
+                | Op::Gather(..)
+                | Op::Scatter(..)
+                | Op::Sort(_)
+                | Op::Search(_)
+                | Op::Nonzero,
+            ) => (0, 0),
             // Partial results are counted with the elements that they come from.
             _ if flow.origins[value.args[0]].0 == node => (0, 0),
             Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)

@@ -62,7 +62,11 @@ fn element(flow: &Flow, space: &Space, id: ValueId, at: &[Index], depth: usize) 
         | Op::Gather(..)
         | Op::Reduce(_)
         | Op::Scan(..)
-        | Op::Matmul => return None,
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Sort(_)
+        | Op::Search(_)
+        | Op::Nonzero => return None,
     };
     let is_small = |dim: &Dim| {
         dim.is_tame() && dim.as_constant().is_none_or(|n| (-LARGEST..LARGEST).contains(&n))

@@ -28,7 +28,9 @@ impl RegionBuilder {
             Step::Op(Op::Input(_) | Op::Array(_)) | Step::Blocks { .. } => {
                 unreachable!("these are always loaded")
             }
-            Step::Op(Op::Matmul) => unreachable!("it is rewritten"),
+            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero) => {
+                unreachable!("it is rewritten")
+            }
             Step::Product { axis, .. } => self.chain(flow, inst, *axis),
             Step::Op(Op::Constant(constant)) => (Operation::Constant(*constant), Vec::new()),
             Step::Op(Op::Size(dim)) => (Operation::Index(dim.into()), Vec::new()),

@@ -70,7 +70,16 @@ pub(super) fn add_checks(flow: &mut Flow) {
             Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
             | Step::Op(Op::View(View::Reshape | View::Broadcast | View::Transpose(_)))
             | Step::Op(Op::View(View::Pad { .. } | View::Roll { .. } | View::Strided { .. }))
-            | Step::Op(Op::Concat(_) | Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
+            | Step::Op(
+                Op::Concat(_)
+                | Op::Reduce(_)
+                | Op::Scan(..)
+                | Op::Matmul
+                | Op::Scatter(..)
+                | Op::Sort(_)
+                | Op::Search(_)
+                | Op::Nonzero,
+            )
             | Step::Blocks { .. }
             | Step::Pairs { .. }
             | Step::Running { .. }

@@ -56,7 +56,15 @@ impl Rewriter<'_> {
         let Step::Op(op) = &value.step else { return self.row_major(&value.shape) };
         let mut layout = match op {
             Op::Constant(_) | Op::Size(_) | Op::Arange => return None,
-            Op::Input(_) | Op::Array(_) | Op::Reduce(_) | Op::Scan(..) | Op::Matmul => {
+            Op::Input(_)
+            | Op::Array(_)
+            | Op::Reduce(_)
+            | Op::Scan(..)
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero => {
                 return self.row_major(&value.shape);
             }
             Op::Map(_) | Op::Concat(_) | Op::View(View::Broadcast) => {
@@ -93,7 +101,11 @@ impl Rewriter<'_> {
             | Op::Concat(_)
             | Op::Reduce(_)
             | Op::Scan(..)
-            | Op::Matmul => {}
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero => {}
         }
         strides
             .iter_mut()

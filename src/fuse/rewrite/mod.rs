@@ -233,6 +233,10 @@ impl Rewriter<'_> {
             | Op::Size(_)
             | Op::Arange
             | Op::Map(_)
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero
             | Op::View(_) => self.op(op, &args, dtype, shape),
         }
     }

@@ -19,7 +19,12 @@ impl Rewriter<'_> {
         let Step::Op(op) = &value.step else { return after(0) };
         let most = match op {
             Op::Input(_) | Op::Array(_) | Op::Constant(_) | Op::Size(_) | Op::Arange => after(0),
-            Op::Reduce(_) | Op::Matmul => after(0),
+            Op::Reduce(_)
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero => after(0),
             Op::Map(_) | Op::View(View::Broadcast) => value
                 .args
                 .iter()

@@ -73,7 +73,11 @@ impl Rewriter<'_> {
             | Op::Arange
             | Op::Gather(..)
             | Op::Scan(..)
-            | Op::Matmul => None,
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Search(_)
+            | Op::Nonzero => None,
         }
     }
 

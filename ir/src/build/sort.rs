@@ -1,0 +1,38 @@
+//! Sorts and searches, all in NumPy's order: NaN comes after every number, and both zeros are equal.
+
+use super::{Operand, Value};
+use crate::op::{Op, Side, Sort};
+use crate::{DType, Error};
+
+impl<'g> Value<'g> {
+    /// The elements in order along an axis. Equal ones keep their order, in either direction.
+    pub fn sort(self, axis: i64, descending: bool) -> Value<'g> {
+        self.sorted(axis, descending, false)
+    }
+
+    /// The positions from which [`sort`](Value::sort) takes its elements.
+    pub fn argsort(self, axis: i64, descending: bool) -> Value<'g> {
+        self.sorted(axis, descending, true)
+    }
+
+    fn sorted(self, axis: i64, descending: bool, positions: bool) -> Value<'g> {
+        self.attempt(|| {
+            let sort = |axis| Op::Sort(Sort { axis, descending, positions });
+            let (axis, dtype) = (self.axis(sort(0).name(), axis)?, self.dtype());
+            let dtype = if positions { DType::I64 } else { dtype };
+            self.builder.add(sort(axis), &[self], dtype, self.dims())
+        })
+    }
+
+    /// Where each of `values` would go in this sorted vector: on that side of the elements that equal it.
+    pub fn searchsorted(self, values: impl Into<Operand<'g>>, side: Side) -> Value<'g> {
+        self.attempt(|| {
+            if self.rank() != 1 {
+                return Err(Error::graph(format!("searchsorted needs a vector, not {self}")));
+            }
+            let both =
+                self.builder.promote("searchsorted", vec![self.into(), values.into()], false)?;
+            self.builder.add(Op::Search(side), &both, DType::I64, both[1].dims())
+        })
+    }
+}

@@ -1,0 +1,39 @@
+//! The meaning of the operations that write where the data says.
+
+use super::{advance, apply, element};
+use crate::op::Combine;
+use crate::scalar::Scalar;
+use crate::{DType, Error, Result, Tensor, TensorView};
+
+/// `outside` makes the error for an index that is out of range.
+pub(super) fn scatter(
+    combine: Combine,
+    axis: usize,
+    [target, indices, values]: [&TensorView; 3],
+    outside: impl Fn(i128, i64) -> Error,
+) -> Result<Tensor> {
+    let (dtype, length) = (target.dtype(), target.shape()[axis] as i128);
+    let (mut result, mut at) = (target.to_tensor()?, vec![0; target.shape().len()]);
+    for _ in 0..values.shape().iter().product() {
+        let (index, value) = (element(indices, &at).int(), element(values, &at));
+        if !(-length..length).contains(&index) {
+            return Err(outside(index, length as i64));
+        }
+        let place =
+            |own: usize| if own == axis { index.rem_euclid(length) as usize } else { at[own] };
+        let offset = (0..at.len()).fold(0, |offset, own| offset * target.shape()[own] + place(own));
+        let old = Scalar::read(dtype, result.as_bytes(), offset);
+        combine.op().map_or(value, |op| apply(op, dtype, &[old, value])).write(&mut result, offset);
+        advance(&mut at, values.shape());
+    }
+    Ok(result)
+}
+
+pub(super) fn nonzero(mask: &TensorView, count: usize) -> Result<Tensor> {
+    let mut result = Tensor::zeros(DType::I64, &[count])?;
+    let found = (0..mask.shape()[0]).filter(|&i| element(mask, &[i]).bits() != 0);
+    for (place, position) in found.take(count).enumerate() {
+        Scalar::from_int(DType::I64, position as i128).write(&mut result, place);
+    }
+    Ok(result)
+}
