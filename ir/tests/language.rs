@@ -361,7 +361,6 @@ fn a_bad_update_or_draw_is_an_error() {
          x[0, 0] = 0 => 2 subscripts are too many for `x` (i64[4])
          x[n] = 0 => with n = 5, slice in `x` reads index 5 of an axis of length 4
          x[i32(4)] = 0 => take in `x`: index 4 is out of range for an axis of length 4
-         x[[0, 1]] = 0 => a tensor that says where to update must be a scalar, not i64[2]
          x[:2] = [1, 2, 3] => i64[3] does not broadcast to [2]
          x = i8(x); x[0] = i16(1) => `x` (i8[4]) cannot hold i16; convert the new part, with astype(..., i8)
          x = 1; x[0] = 1 => expected a tensor to update, found 1

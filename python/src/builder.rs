@@ -1,7 +1,7 @@
 //! The graph builder, for the calls that a trace records. A call is plain data: a function's name,
 //! its arguments by position, and pairs of a name and an argument.
 
-use kfuse::{Builder, DType, ErrorKind, Subscript, Value};
+use kfuse::{Builder, Combine, DType, ErrorKind, Subscript, Value};
 use kfuse_ir::equation::Equation;
 use kfuse_ir::{Item, Literal};
 use pyo3::prelude::*;
@@ -112,12 +112,19 @@ struct Arguments<'g> {
 
 impl<'g> Arguments<'g> {
     /// The function `[]` takes an operand and subscripts, and `[]=` also the operand to put there.
-    /// `constant` takes a [`Constant`].
+    /// `at` takes those and how to combine them, and is `scatter_at`. `constant` takes a [`Constant`].
     fn apply(&self, Call(function, positional, named): &Call) -> PyResult<Value<'g>> {
         let result = match (&**function, &positional[..]) {
             ("[]", [x, subscripts @ ..]) => Ok(self.operand(x)?.at(self.subscripts(subscripts)?)),
             ("[]=", [x, subscripts @ .., part]) => {
                 Ok(self.operand(x)?.update(self.subscripts(subscripts)?, self.operand(part)?))
+            }
+            ("at", [x, subscripts @ .., values, combine]) => {
+                let name = combine.extract::<PyBackedStr>()?;
+                let combine = Combine::ALL.into_iter().find(|known| known.name() == &*name);
+                let combine = combine.ok_or_else(|| invalid(format!("no scatter does {name}")))?;
+                let (x, values) = (self.operand(x)?, self.operand(values)?);
+                Ok(x.scatter_at(self.subscripts(subscripts)?, values, combine))
             }
             ("constant", [x]) => {
                 Ok(self.builder.shared_array(x.cast::<Constant>()?.get().0.clone()))

@@ -3,6 +3,7 @@
 use std::ops::{Range, RangeFrom, RangeFull, RangeTo};
 
 use super::Value;
+use super::advanced::is_advanced;
 use super::elementwise::Takes;
 use crate::op::{Gather, Op};
 use crate::slice::Bounds;
@@ -54,31 +55,21 @@ subscripts! {
 }
 
 impl<'g> Value<'g> {
-    /// NumPy's `x[a, b, ...]`, with at most one tensor among the subscripts.
+    /// NumPy's `x[a, b, ...]`.
     pub fn at(self, subscripts: impl IntoIterator<Item = impl Into<Subscript<'g>>>) -> Value<'g> {
         self.attempt(|| {
             let subscripts: Vec<Subscript> = subscripts.into_iter().map(Into::into).collect();
-            let count = |test: fn(&Subscript) -> bool| subscripts.iter().filter(|s| test(s)).count();
-            let named = count(|s| !matches!(s, Subscript::NewAxis | Subscript::Ellipsis));
-            let takes = count(|s| matches!(s, Subscript::Take(_)));
-            if named > self.rank() {
-                return Err(Error::graph(format!("{named} subscripts are too many for {self}")));
-            } else if count(|s| matches!(s, Subscript::Ellipsis)) > 1 {
-                return Err(Error::graph("a subscript can hold only one `...`"));
-            }
-            // NumPy moves the tensor's axes to the front if a slice parts it from a number.
-            let runs = subscripts.split(|s| !matches!(s, Subscript::Index(_) | Subscript::Take(_)));
-            if takes > 1 || (takes == 1 && runs.filter(|run| !run.is_empty()).count() > 1) {
-                return Err(Error::graph(
-                    "a subscript can hold one tensor, and numbers only next to it; index in two steps, or use take_along_axis",
-                ));
+            let skipped = self.skipped_by(&subscripts)?;
+            let takes = subscripts.iter().filter(|s| matches!(s, Subscript::Take(_))).count();
+            let runs = subscripts.split(|s| !is_advanced(s)).filter(|run| !run.is_empty());
+            if takes > 1 || (takes == 1 && runs.count() > 1) {
+                return self.gathered(subscripts);
             }
             let (mut x, mut axis, mut shape, mut take) = (self, 0, Vec::new(), None);
             for subscript in subscripts {
                 match subscript {
                     Subscript::NewAxis => shape.push(1.into()),
                     Subscript::Ellipsis => {
-                        let skipped = self.rank() - named;
                         shape.extend_from_slice(&x.dims()[axis..axis + skipped]);
                         axis += skipped;
                     }

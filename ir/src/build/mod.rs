@@ -1,6 +1,7 @@
 //! Builds graphs, inferring types and shapes. The first fault is kept, later operations do
 //! nothing, and [`Builder::finish`] reports it; so operators need no `?`.
 
+mod advanced;
 mod axes;
 mod bitcast;
 mod conv;

@@ -2,7 +2,8 @@
 
 use super::{Operand, Value};
 use crate::op::{Op, Side, Sort};
-use crate::{DType, Error};
+use crate::slice::Bounds;
+use crate::{DType, Dim, Error};
 
 impl<'g> Value<'g> {
     /// The elements in order along an axis. Equal ones keep their order, in either direction.
@@ -13,6 +14,25 @@ impl<'g> Value<'g> {
     /// The positions from which [`sort`](Value::sort) takes its elements.
     pub fn argsort(self, axis: i64, descending: bool) -> Value<'g> {
         self.sorted(axis, descending, true)
+    }
+
+    /// The `k` largest elements along an axis, or else the smallest, and their positions. The most
+    /// extreme comes first, ties go to the lower position, and NaN counts as the largest.
+    pub fn top_k(self, k: impl Into<Dim>, axis: i64, largest: bool) -> (Value<'g>, Value<'g>) {
+        let k = k.into();
+        let first = |positions| {
+            self.attempt(|| {
+                let along = self.axis("top_k", axis)?;
+                if k.is_negative() || (&self.dims()[along] - &k).is_negative() {
+                    return Err(Error::graph(format!(
+                        "top_k cannot take {k} elements from axis {along} of {self}"
+                    )));
+                }
+                let sorted = self.sorted(axis, largest, positions);
+                Ok(self.attempt(|| sorted.sliced(along, Bounds::run(0.into(), &k))))
+            })
+        };
+        (first(false), first(true))
     }
 
     fn sorted(self, axis: i64, descending: bool, positions: bool) -> Value<'g> {

@@ -5,6 +5,7 @@
 //! it work in place, and leave alone the pieces of its loops that lie outside the part.
 
 use super::{Operand, PadMode, Subscript, Value};
+use crate::op::Combine;
 use crate::slice::Bounds;
 use crate::{DType, Dim, Error, Result};
 
@@ -21,7 +22,7 @@ enum Span<'g> {
 
 impl<'g> Value<'g> {
     /// A copy in which `self.at(subscripts)` is `value`, as after NumPy's `x[a, b, ...] = value`.
-    /// A tensor among the subscripts must be a scalar.
+    /// Where tensors among the subscripts choose an element twice, the last value wins.
     pub fn update(
         self,
         subscripts: impl IntoIterator<Item = impl Into<Subscript<'g>>>,
@@ -29,6 +30,9 @@ impl<'g> Value<'g> {
     ) -> Value<'g> {
         self.attempt(|| {
             let subscripts: Vec<Subscript> = subscripts.into_iter().map(Into::into).collect();
+            if subscripts.iter().any(|s| matches!(s, Subscript::Take(index) if index.rank() > 0)) {
+                return Ok(self.scatter_at(subscripts, self.part(value.into())?, Combine::Set));
+            }
             let fixed = subscripts.iter().map(|subscript| match subscript {
                 Subscript::Take(_) => Subscript::from(0),
                 other => other.clone(),
@@ -38,8 +42,7 @@ impl<'g> Value<'g> {
             let inside = self.builder.full(self.shape(), true, DType::Bool).at(fixed);
             self.builder.take_error().map_or(Ok(()), Err)?;
 
-            let is_named = |s: &&Subscript| !matches!(s, Subscript::NewAxis | Subscript::Ellipsis);
-            let skipped = self.rank() - subscripts.iter().filter(is_named).count();
+            let skipped = self.skipped_by(&subscripts)?;
             let (mut spans, mut shape) = (Vec::new(), self.shape());
             let whole = Span::Slice { start: 0.into(), step: 1 };
             for subscript in subscripts {

@@ -49,8 +49,8 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     }),
     ("cumulative_max", |a| a.tensor("x").and_then(|x| along(a, x, Value::cumulative_max))),
     ("cumulative_min", |a| a.tensor("x").and_then(|x| along(a, x, Value::cumulative_min))),
-    ("scatter", |a| irregular::scatter(a, Value::scatter, 0)),
-    ("scatter_along_axis", |a| irregular::scatter(a, Value::scatter_along_axis, -1)),
+    ("scatter", irregular::scatter),
+    ("scatter_along_axis", irregular::scatter_along_axis),
     ("sort", |a| irregular::sort(a, Value::sort)),
     ("argsort", |a| irregular::sort(a, Value::argsort)),
     ("searchsorted", irregular::searchsorted),
@@ -145,6 +145,11 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("random_normal", |a| random(a, DType::F32, Builder::random_normal)),
 ];
 
+type Several = for<'g> fn(&mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>>;
+
+/// The functions that may give several tensors, which make a tuple.
+const SEVERAL: &[(&str, Several)] = &[("top_k", irregular::top_k)];
+
 pub(super) fn call<'g>(
     builder: &'g Builder,
     function: &str,
@@ -158,7 +163,7 @@ pub(super) fn call<'g>(
         let named = named.iter().map(|(key, item)| Ok((*key, item.in_precision(double)?)));
         let (positional, named) =
             (positional.collect::<Result<_>>()?, named.collect::<Result<_>>()?);
-        call_with(Arguments::new(builder, function, positional, named)).map(Item::Value)
+        call_with(Arguments::new(builder, function, positional, named))
     })
 }
 
@@ -166,18 +171,30 @@ pub(super) fn call<'g>(
 #[doc(hidden)]
 impl Builder {
     /// Calls a function of the language. The result may stand for a [fault](Builder::fault).
+    /// Where the function gives a tuple, the argument named `result` says which of it is wanted.
     pub fn call_by_name<'g>(
         &'g self,
         function: &str,
         positional: Vec<Item<'g>>,
-        named: Vec<(&str, Item<'g>)>,
+        mut named: Vec<(&str, Item<'g>)>,
     ) -> Result<Value<'g>> {
-        in_default_mode(|| call_with(Arguments::new(self, function, positional, named)))
+        let wanted = named.extract_if(.., |(key, _)| *key == "result").next();
+        let wanted = wanted.map_or(Ok(0), |(_, item)| item.int())?;
+        let item =
+            in_default_mode(|| call_with(Arguments::new(self, function, positional, named)))?;
+        let results = item.each(|item| self.to_tensor(item.operand()?))?;
+        let absent = || Error::graph(format!("{function} has no result {wanted}"));
+        results.get(wanted as usize).copied().ok_or_else(absent)
     }
 }
 
-fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Value<'g>> {
+fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Item<'g>> {
     let name = arguments.function;
+    if let Some((_, define)) = SEVERAL.iter().find(|(known, _)| *known == name) {
+        let mut items: Vec<_> = define(&mut arguments)?.into_iter().map(Item::Value).collect();
+        arguments.finish()?;
+        return if items.len() == 1 { Ok(items.remove(0)) } else { Item::list(items, true) };
+    }
     let value = if let Some(function) =
         ELEMENTWISE.iter().find(|f| f.names.contains(&name) && name != "clip")
     {
@@ -201,11 +218,12 @@ fn call_with<'g>(mut arguments: Arguments<'_, 'g>) -> Result<Value<'g>> {
             name,
             elementwise
                 .chain(FUNCTIONS.iter().flat_map(|(names, _)| names.split(' ')))
+                .chain(SEVERAL.iter().map(|(name, _)| *name))
                 .chain(type_names()),
         );
         return Err(Error::graph(format!("there is no function `{name}`{hint}")));
     };
-    arguments.finish().map(|()| value)
+    arguments.finish().map(|()| Item::Value(value))
 }
 
 pub(super) fn attribute<'g>(item: &Item<'g>, name: &str) -> Result<Item<'g>> {

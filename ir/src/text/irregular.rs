@@ -3,20 +3,39 @@
 use super::arguments::Arguments;
 use super::item::Item;
 use crate::op::{Combine, Side};
-use crate::{Operand, Result, Value};
+use crate::{Result, Subscript, Value};
 
-type Scatter<'g> = fn(Value<'g>, Value<'g>, Operand<'g>, i64, Combine) -> Value<'g>;
+/// A tuple of indices has one for `axis`, and one for each of the next axes.
+pub(super) fn scatter<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
+    let (x, tensor) = (a.tensor("x")?, a.as_tensor());
+    let indices = a.required("indices", |item| match item {
+        Item::List(list) if list.is_tuple => item.each(&tensor),
+        _ => Ok(vec![tensor(item)?]),
+    })?;
+    let (values, axis, combine) =
+        (a.required("values", Item::operand)?, a.axis_or(0)?, combine(a)?);
+    if let [indices] = indices[..] {
+        return Ok(x.scatter(indices, values, axis, combine));
+    }
+    let before = (0..x.resolve_axis(axis)?).map(|_| Subscript::from(..));
+    Ok(x.scatter_at(before.chain(indices.into_iter().map(Subscript::Take)), values, combine))
+}
 
-/// Its `axis` is `usual` if it is left out.
-pub(super) fn scatter<'g>(
-    a: &mut Arguments<'_, 'g>,
-    scatter: Scatter<'g>,
-    usual: i64,
-) -> Result<Value<'g>> {
+pub(super) fn scatter_along_axis<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let (x, indices) = (a.tensor("x")?, a.tensor("indices")?);
-    let (values, axis) = (a.required("values", Item::operand)?, a.axis_or(usual)?);
+    let (values, axis) = (a.required("values", Item::operand)?, a.axis_or(-1)?);
+    Ok(x.scatter_along_axis(indices, values, axis, combine(a)?))
+}
+
+fn combine(a: &mut Arguments) -> Result<Combine> {
     let combine = a.optional("combine", |item| choice(item, &Combine::ALL, Combine::name))?;
-    Ok(scatter(x, indices, values, axis, combine.unwrap_or(Combine::Set)))
+    Ok(combine.unwrap_or(Combine::Set))
+}
+
+pub(super) fn top_k<'g>(a: &mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>> {
+    let (x, k, axis) = (a.tensor("x")?, a.required("k", Item::dim)?, a.axis_or(-1)?);
+    let (values, positions) = x.top_k(k, axis, a.keyword("largest", Item::flag)?.unwrap_or(true));
+    Ok(vec![values, positions])
 }
 
 pub(super) fn sort<'g>(

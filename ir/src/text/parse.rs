@@ -139,6 +139,7 @@ impl<'a, 'g> Parser<'a, 'g> {
                 return self
                     .fail(self.here(), format!("`{word}` does not begin a statement{hint}"));
             }
+            (Token::Name(_), Token::Symbol(",")) => _ = self.unpacking()?,
             (Token::Name(_), _) => _ = self.assignment()?,
             _ => return self.unexpected("`input`, `output` or an assignment"),
         }
@@ -205,12 +206,38 @@ impl<'a, 'g> Parser<'a, 'g> {
 
     fn output(&mut self) -> Result<()> {
         let offset = self.here();
-        let (output, item) = match (self.peek(0), self.peek(1)) {
-            (Token::Name(output), Token::End(_)) => (output, self.expression()?),
-            _ => self.assignment()?,
+        let outputs = match (self.peek(0), self.peek(1)) {
+            (Token::Name(output), Token::End(_)) => vec![(output, self.expression()?)],
+            (_, Token::Symbol(",")) => self.unpacking()?,
+            _ => vec![self.assignment()?],
         };
-        let output = self.at(offset, name::read(output))?;
-        self.at(offset, item.operand().map(|operand| self.builder.output(&output, operand)))
+        outputs.into_iter().try_for_each(|(output, item)| {
+            let output = self.at(offset, name::read(output))?;
+            self.at(offset, item.operand().map(|operand| self.builder.output(&output, operand)))
+        })
+    }
+
+    /// `a, b = ...`, which names each item of a list.
+    fn unpacking(&mut self) -> Result<Vec<(&'a str, Item<'g>)>> {
+        let mut targets = vec![self.target()?.0];
+        while self.eat(",") {
+            targets.push(self.target()?.0);
+        }
+        self.expect("=")?;
+        let (offset, item) = (self.here(), self.expression()?);
+        let count = targets.len();
+        let Item::List(list) = &item else {
+            return self.at(offset, item.unexpected(&format!("{count} values")));
+        };
+        if list.items.len() != count {
+            return self
+                .fail(offset, format!("expected {count} values, found {}", list.items.len()));
+        }
+        targets
+            .into_iter()
+            .zip(&list.items)
+            .map(|(target, item)| self.assign(target, item.clone()))
+            .collect()
     }
 
     fn assignment(&mut self) -> Result<(&'a str, Item<'g>)> {
@@ -245,6 +272,10 @@ impl<'a, 'g> Parser<'a, 'g> {
             });
             item = self.at(bracket, updated)?;
         }
+        self.assign(target, item)
+    }
+
+    fn assign(&mut self, target: &'a str, item: Item<'g>) -> Result<(&'a str, Item<'g>)> {
         let values = match item {
             Item::Value(value) => &[value][..],
             Item::Untyped { single, wide } => &[single, wide],
