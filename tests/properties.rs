@@ -54,6 +54,11 @@ on_device! {
     products_for_a_gpu: 10 of Products, |_| options(Target::Gpu);
     products_scrambled_for_a_gpu: 8 of Products, |seed| options(Target::Gpu).scramble(seed);
     products_for_a_small_gpu: 6 of Products, small_gpu;
+    irregular_as_chosen: 24 of Irregular, |_| options(Target::Cpu);
+    irregular_scrambled: 16 of Irregular, |seed| options(Target::Cpu).scramble(seed);
+    irregular_for_a_gpu: 10 of Irregular, |_| options(Target::Gpu);
+    irregular_scrambled_for_a_gpu: 6 of Irregular, |seed| options(Target::Gpu).scramble(seed);
+    irregular_for_a_small_gpu: 6 of Irregular, small_gpu;
     vocabulary_as_chosen: 20 of Vocabulary, |_| options(Target::Cpu);
     vocabulary_scrambled: 12 of Vocabulary, |seed| options(Target::Cpu).scramble(seed);
     vocabulary_for_a_gpu: 8 of Vocabulary, |_| options(Target::Gpu);
@@ -119,7 +124,7 @@ fn a_row_has_the_same_bits_in_any_batch() {
 }
 
 /// Each profile, for a property that needs no device.
-fn off_device(name: &'static str, count: usize) -> [Search; 5] {
+fn off_device(name: &'static str, count: usize) -> [Search; Profile::ALL.len()] {
     Profile::ALL.map(|profile| Search { name, profile, count })
 }
 

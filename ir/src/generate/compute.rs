@@ -149,7 +149,7 @@ pub(super) fn bitcast<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 }
 
 /// Floats near 1, whose long products neither overflow nor vanish.
-fn factors<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
+pub(super) fn factors<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
     if x.dtype().is_float() && pool.choices.chance(80) { x * 0.01 + 1 } else { x }
 }
 
@@ -210,10 +210,13 @@ pub(super) fn norm<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 
 pub(super) fn scan<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let axis = pool.axis(x)?.0 as i64;
-    let (name, value) = match pool.choices.chance(30) {
-        true => ("cumulative_prod", factors(pool, x).cumulative_prod(axis)),
-        false => ("cumulative_sum", x.cumulative_sum(axis)),
-    };
+    let (name, value) =
+        match pool.choices.below(if pool.profile == Profile::Irregular { 30 } else { 12 }) {
+            0..7 => ("cumulative_sum", x.cumulative_sum(axis)),
+            7..10 => ("cumulative_prod", factors(pool, x).cumulative_prod(axis)),
+            even if even % 2 == 0 => ("cumulative_max", x.cumulative_max(axis)),
+            _ => ("cumulative_min", x.cumulative_min(axis)),
+        };
     pool.draw(name);
     Some(value)
 }

@@ -6,6 +6,7 @@
 mod choices;
 mod compute;
 mod elements;
+mod irregular;
 mod pool;
 mod products;
 mod steps;
@@ -39,22 +40,25 @@ pub enum Profile {
     Rows,
     /// Matrix products, convolutions and pools, with what follows them in a model.
     Products,
+    /// Scatters, sorts, searches and masks, with what computes their operands and what follows.
+    Irregular,
 }
 
 impl Profile {
     /// Every profile.
-    pub const ALL: [Profile; 5] = [
+    pub const ALL: [Profile; 6] = [
         Profile::Structure,
         Profile::Reductions,
         Profile::Vocabulary,
         Profile::Rows,
         Profile::Products,
+        Profile::Irregular,
     ];
 
     fn lengths(self) -> std::ops::RangeInclusive<usize> {
         match self {
             Profile::Vocabulary => 1..=48,
-            Profile::Products => 1..=7,
+            Profile::Products | Profile::Irregular => 1..=7,
             Profile::Structure | Profile::Reductions | Profile::Rows => 1..=14,
         }
     }

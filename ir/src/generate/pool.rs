@@ -42,7 +42,8 @@ pub(super) struct Pool<'g> {
 
 impl<'g> Pool<'g> {
     pub fn new(builder: &'g Builder, profile: Profile, choices: Choices) -> Pool<'g> {
-        let (rows, vocabulary) = (profile == Profile::Rows, profile == Profile::Vocabulary);
+        let rows = profile == Profile::Rows;
+        let special = matches!(profile, Profile::Vocabulary | Profile::Irregular);
         let budget = match profile {
             Profile::Rows => 150_000,
             Profile::Vocabulary => choices.pick(&[40, 300, 300, 3000, 20_000]),
@@ -53,7 +54,7 @@ impl<'g> Pool<'g> {
             profile,
             sizes: [1; 3],
             budget,
-            wild: choices.chance(if vocabulary { 60 } else { 20 }),
+            wild: choices.chance(if special { 60 } else { 20 }),
             empty: choices.chance(10) && !rows,
             stray: choices.chance(15) && !rows,
             seed: choices.word().into(),
@@ -216,7 +217,11 @@ impl<'g> Pool<'g> {
     }
 
     pub fn dtype(&self) -> DType {
-        let any = self.choices.chance(if self.profile == Profile::Vocabulary { 80 } else { 15 });
+        let any = self.choices.chance(match self.profile {
+            Profile::Vocabulary => 80,
+            Profile::Irregular => 55,
+            _ => 15,
+        });
         if any { self.choices.pick(DType::ALL) } else { DType::F32 }
     }
 

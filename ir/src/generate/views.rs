@@ -192,7 +192,7 @@ pub(super) fn triangle<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
 }
 
 /// Indices into an axis: an input, or one that is brought into range in the graph.
-fn indices<'g>(pool: &Pool<'g>, shape: Vec<Dim>, dim: &Dim) -> Value<'g> {
+pub(super) fn indices<'g>(pool: &Pool<'g>, shape: Vec<Dim>, dim: &Dim) -> Value<'g> {
     let integers = DType::ALL.iter().copied().filter(|dtype| dtype.is_integer());
     let dtype = pool.choices.pick_any([DType::I64; 4].into_iter().chain(integers)).expect("a type");
     if pool.choices.chance(20) {
