@@ -1,8 +1,9 @@
 //! Matches a call's tensors to a graph's inputs, and finds the named sizes from their shapes.
 
+use std::collections::BTreeMap;
 use std::ops::Index;
 
-use crate::graph::{Body, Graph, Node, Port};
+use crate::graph::{Body, Graph, Node, NodeId, Port};
 use crate::limits::MAX_ELEMENTS;
 use crate::op::Op;
 use crate::suggest::did_you_mean;
@@ -123,11 +124,13 @@ impl<T: Typed> Typed for &T {
     }
 }
 
-/// A value for each named size of a graph, under which every node is valid.
+/// A value for each named size of a graph, under which every node is valid. What needs a found size
+/// is checked once that is [found](Sizes::find).
 #[derive(Clone)]
 pub struct Sizes {
     graph: Graph,
     values: Vec<i64>,
+    found: BTreeMap<String, i64>,
 }
 
 impl Sizes {
@@ -142,7 +145,34 @@ impl Sizes {
     }
 
     fn value(&self, size: &str) -> i64 {
-        self.values[position(&self.graph, size).expect("a size of this graph")]
+        self.known(size).expect("a size of this graph that is known by now")
+    }
+
+    /// The value of a size, unless it is yet to be found.
+    pub fn known(&self, size: &str) -> Option<i64> {
+        let given = position(&self.graph, size).map(|slot| self.values[slot]);
+        given.or_else(|| self.found.get(size).copied())
+    }
+
+    /// The value of a dimension, unless it needs a size that is yet to be found.
+    pub fn try_eval(&self, dim: &Dim) -> Option<i64> {
+        let mut is_known = true;
+        if self.found.len() < Body::of(&self.graph).found.len() {
+            dim.for_each_size(&mut |name| is_known &= self.known(name).is_some());
+        }
+        is_known.then(|| self.eval(dim))
+    }
+
+    /// Takes the value that the data gave a found size.
+    pub fn find(&mut self, size: &str, value: i64) -> Result<()> {
+        if !(0..=MAX_ELEMENTS).contains(&value) {
+            return Err(Error::input(format!(
+                "the data makes size `{size}` {value}, and a size must be from 0 to 2^{}",
+                MAX_ELEMENTS.ilog2()
+            )));
+        }
+        self.found.insert(size.to_owned(), value);
+        Ok(())
     }
 
     /// The value of a shape of the graph.
@@ -153,6 +183,11 @@ impl Sizes {
     /// The place of a size among those of the graph.
     pub fn position(graph: &Graph, name: &str) -> Result<usize> {
         position(graph, name).ok_or_else(|| {
+            if Body::of(graph).found.contains_key(name) {
+                return Error::input(format!(
+                    "size `{name}` is found from the data, and cannot be given"
+                ));
+            }
             let hint = did_you_mean(name, graph.sizes().iter().map(String::as_str));
             Error::input(format!("the graph has no size `{name}`{hint}"))
         })
@@ -160,28 +195,46 @@ impl Sizes {
 
     /// Checks `values`, which are in the order of [`Graph::sizes`].
     pub fn new(graph: &Graph, values: Vec<i64>) -> Result<Sizes> {
-        let sizes = Sizes { graph: graph.clone(), values };
-        match sizes.problem() {
-            Some(problem) => Err(Error::input(format!("with {sizes}, {problem}"))),
-            None => Ok(sizes),
-        }
+        let sizes = Sizes { graph: graph.clone(), values, found: BTreeMap::new() };
+        sizes.check().map(|()| sizes)
+    }
+
+    /// Checks all that the sizes so far decide.
+    pub fn check(&self) -> Result<()> {
+        self.refuse(self.problem())
+    }
+
+    /// Checks one node.
+    pub(crate) fn check_node(&self, id: NodeId) -> Result<()> {
+        self.refuse(self.problem_of(id))
+    }
+
+    fn refuse(&self, problem: Option<String>) -> Result<()> {
+        problem.map_or(Ok(()), |problem| Err(Error::input(format!("with {self}, {problem}"))))
+    }
+
+    fn problem_in(&self, node: &Node, from: Option<&[Dim]>) -> Option<String> {
+        problem(node, from, &|dim| self.try_eval(dim)).or_else(|| {
+            let value = |name: &str| self.known(name).unwrap_or(0);
+            let dim = node.dims().find(|dim| dim.checked_eval(&value).is_none())?;
+            Some(format!("computes {dim}, which is beyond 64 bits"))
+        })
+    }
+
+    fn problem_of(&self, id: NodeId) -> Option<String> {
+        let body = Body::of(&self.graph);
+        let problem = self.problem_in(&body.nodes[id], body.source_shape(&body.nodes[id]))?;
+        Some(format!("{} {problem}", body.describe(id)))
     }
 
     fn problem(&self) -> Option<String> {
         let body = Body::of(&self.graph);
-        let check = |node: &Node, from: Option<&[Dim]>| {
-            problem(node, from, &|dim| Some(self.eval(dim))).or_else(|| {
-                let dim = node.dims().find(|dim| dim.checked_eval(&|n| self.value(n)).is_none())?;
-                Some(format!("computes {dim}, which is beyond 64 bits"))
-            })
-        };
-        let live = body.conditional.iter().filter_map(|&id| {
-            let problem = check(&body.nodes[id], body.source_shape(&body.nodes[id]))?;
-            Some(format!("{} {problem}", body.describe(id)))
-        });
+        let live = body.conditional.iter().filter_map(|&id| self.problem_of(id));
         let measured = body.measured.iter().filter_map(|(slice, length)| {
             let from = Node { op: Op::Arange, shape: [length.clone()].into(), ..slice.clone() };
-            let problem = check(&from, None).or_else(|| check(slice, Some(&from.shape)))?;
+            let problem = self
+                .problem_in(&from, None)
+                .or_else(|| self.problem_in(slice, Some(&from.shape)))?;
             Some(format!("a slice whose shape is used {problem}"))
         });
         let large = self.values.iter().filter(|&&value| value > MAX_ELEMENTS);
@@ -222,7 +275,11 @@ impl Sizes {
                 Error::input(format!("no input's shape gives size `{name}`, so it needs a value"))
             })
         });
-        let sizes = Sizes { graph: graph.clone(), values: values.collect::<Result<_>>()? };
+        let sizes = Sizes {
+            graph: graph.clone(),
+            values: values.collect::<Result<_>>()?,
+            found: BTreeMap::new(),
+        };
         for (port, shape) in present {
             if !port.shape.iter().zip(shape).all(|(dim, &n)| sizes.eval(dim) == n as i64) {
                 let (name, dims) = (&port.name, &port.shape);
@@ -233,13 +290,13 @@ impl Sizes {
                 )));
             }
         }
-        Sizes::new(graph, sizes.values)
+        sizes.check().map(|()| sizes)
     }
 }
 
 impl std::fmt::Display for Sizes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let pairs = self.graph.sizes().iter().zip(&self.values);
+        let pairs = self.graph.sizes().iter().zip(&self.values).chain(&self.found);
         f.write_str(&pairs.map(|(name, n)| format!("{name} = {n}")).collect::<Vec<_>>().join(", "))
     }
 }

@@ -1,5 +1,6 @@
 //! A finished graph. Only the builder makes one, so every graph is valid.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
@@ -78,6 +79,9 @@ pub struct Body {
     pub labels: SecondaryMap<NodeId, Option<Label>>,
     /// The node of each output.
     pub results: Vec<NodeId>,
+    /// Each found size, and the `i64` scalar that is its value. That comes before every node that
+    /// names the size.
+    pub found: BTreeMap<String, NodeId>,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
     pub(crate) sizes: Vec<String>,
@@ -107,9 +111,14 @@ impl Graph {
         &self.0.outputs
     }
 
-    /// The named sizes, in alphabetical order.
+    /// The named sizes that a call gives, in alphabetical order.
     pub fn sizes(&self) -> &[String] {
         &self.0.sizes
+    }
+
+    /// The named sizes that a call finds from its data, in alphabetical order.
+    pub fn found_sizes(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.0.found.keys().map(String::as_str)
     }
 }
 
@@ -126,9 +135,19 @@ impl Body {
         for (id, node) in self.nodes.iter().rev() {
             if needed[id] {
                 node.args.iter().for_each(|&arg| needed[arg] = true);
+                self.size_sources(node.dims()).into_iter().for_each(|id| needed[id] = true);
             }
         }
         needed
+    }
+
+    /// The nodes that give the found sizes in `dims`, perhaps more than once.
+    pub fn size_sources<'a>(&self, dims: impl IntoIterator<Item = &'a Dim>) -> Vec<NodeId> {
+        let mut sources = Vec::new();
+        for dim in dims.into_iter().take_while(|_| !self.found.is_empty()) {
+            dim.for_each_size(&mut |name| sources.extend(self.found.get(name)));
+        }
+        sources
     }
 
     /// The shape of a node's first operand, if it has one.
@@ -149,7 +168,7 @@ impl Body {
 impl PartialEq for Graph {
     fn eq(&self, other: &Graph) -> bool {
         let (a, b) = (&self.0, &other.0);
-        (&a.nodes, &a.results, &a.inputs, &a.outputs, &a.sizes, &a.measured)
-            == (&b.nodes, &b.results, &b.inputs, &b.outputs, &b.sizes, &b.measured)
+        (&a.nodes, &a.results, &a.inputs, &a.outputs, &a.sizes, &a.found, &a.measured)
+            == (&b.nodes, &b.results, &b.inputs, &b.outputs, &b.sizes, &b.found, &b.measured)
     }
 }

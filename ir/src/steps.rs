@@ -75,7 +75,11 @@ impl Steps {
         };
         let input = |name| find("input", name, graph.inputs());
         let output = |name| find("output", name, graph.outputs());
-        if self.count == 0 {
+        if let Some(size) = graph.found_sizes().next() {
+            let problem =
+                format!("a graph that finds size `{size}` from its data cannot be stepped");
+            return Err(Error::new(ErrorKind::Unsupported, problem));
+        } else if self.count == 0 {
             return Err(Error::input("there must be at least one step"));
         }
         let mut course =

@@ -113,6 +113,7 @@ struct Arguments<'g> {
 impl<'g> Arguments<'g> {
     /// The function `[]` takes an operand and subscripts, and `[]=` also the operand to put there.
     /// `at` takes those and how to combine them, and is `scatter_at`. `constant` takes a [`Constant`].
+    /// `as_size` takes an integer scalar and a name, makes that a found size, and gives the scalar back.
     fn apply(&self, Call(function, positional, named): &Call) -> PyResult<Value<'g>> {
         let result = match (&**function, &positional[..]) {
             ("[]", [x, subscripts @ ..]) => Ok(self.operand(x)?.at(self.subscripts(subscripts)?)),
@@ -125,6 +126,11 @@ impl<'g> Arguments<'g> {
                 let combine = combine.ok_or_else(|| invalid(format!("no scatter does {name}")))?;
                 let (x, values) = (self.operand(x)?, self.operand(values)?);
                 Ok(x.scatter_at(self.subscripts(subscripts)?, values, combine))
+            }
+            ("as_size", [x, name]) => {
+                let scalar = self.operand(x)?;
+                scalar.as_size_named(&name.extract::<PyBackedStr>()?);
+                Ok(scalar)
             }
             ("constant", [x]) => {
                 Ok(self.builder.shared_array(x.cast::<Constant>()?.get().0.clone()))

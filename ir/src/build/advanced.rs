@@ -6,7 +6,7 @@
 use super::elementwise::{Takes, broadcast};
 use super::{Operand, Subscript, Value};
 use crate::op::Combine;
-use crate::{Dim, Error, Result, checked_product};
+use crate::{DType, Dim, Error, Result, checked_product};
 
 /// The elements that some subscripts choose: `merged.take(indices, axis)`.
 struct Choice<'g> {
@@ -69,7 +69,7 @@ impl<'g> Value<'g> {
 
     /// How many of its axes `...` stands for among the subscripts.
     pub(super) fn skipped_by(self, subscripts: &[Subscript]) -> Result<usize> {
-        let named: usize = subscripts.iter().map(axes_named).sum();
+        let named: usize = subscripts.iter().map(Subscript::axes).sum();
         if subscripts.iter().filter(|s| matches!(s, Subscript::Ellipsis)).count() > 1 {
             return Err(Error::graph("a subscript can hold only one `...`"));
         }
@@ -85,7 +85,7 @@ impl<'g> Value<'g> {
         let are_adjacent = runs.filter(|run| !run.is_empty()).count() == 1;
         let (mut basic, mut axes, mut entries, mut own) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for subscript in subscripts {
-            let count = axes_named(&subscript);
+            let count = subscript.axes();
             let indices = match subscript {
                 Subscript::Ellipsis => {
                     basic.resize(basic.len() + skipped, whole.clone());
@@ -99,6 +99,17 @@ impl<'g> Value<'g> {
                 }
                 Subscript::Index(index) => {
                     self.builder.to_tensor(self.place_of(own, index)?.into())?
+                }
+                Subscript::Take(mask) if mask.dtype() == DType::Bool => {
+                    entries.push((mask.flatnonzero(), self.covered_by(mask, own)?));
+                    // A scalar mask chooses along a new axis.
+                    let each = if count == 0 { Subscript::NewAxis } else { whole.clone() };
+                    for _ in 0..count.max(1) {
+                        axes.push(basic.len() as i64);
+                        basic.push(each.clone());
+                    }
+                    own += count;
+                    continue;
                 }
                 Subscript::Take(indices) => self.builder.to_tensor(indices.into())?,
             };
@@ -135,8 +146,4 @@ impl<'g> Value<'g> {
 
 pub(super) fn is_advanced(subscript: &Subscript) -> bool {
     matches!(subscript, Subscript::Index(_) | Subscript::Take(_))
-}
-
-fn axes_named(subscript: &Subscript) -> usize {
-    usize::from(!matches!(subscript, Subscript::NewAxis | Subscript::Ellipsis))
 }

@@ -19,14 +19,16 @@ impl Builder {
         if let Some(error) = &state.error {
             return Err(error.clone());
         }
-        let old = &state.body;
+        let old = &*state.body_without_clashes()?;
         if old.outputs.is_empty() {
             return Err(Error::graph("the graph has no output"));
         }
         let mut body =
             Body { inputs: old.inputs.clone(), outputs: old.outputs.clone(), ..Body::default() };
         let mut moved = SecondaryMap::<NodeId, Option<NodeId>>::new();
-        let wanted = state.input_nodes.iter().chain(&old.results).rev();
+        let measured = slice::measured(old, &state.measured);
+        let checked = old.size_sources(slice::dims(&measured));
+        let wanted = state.input_nodes.iter().chain(&old.results).chain(&checked).rev();
         let mut stack: Vec<(NodeId, bool)> = wanted.map(|&id| (id, false)).collect();
         while let Some((id, ready)) = stack.pop() {
             let node = &old.nodes[id];
@@ -35,6 +37,7 @@ impl Builder {
             } else if !ready {
                 stack.push((id, true));
                 stack.extend(node.args.iter().rev().map(|&arg| (arg, false)));
+                stack.extend(old.size_sources(node.dims()).into_iter().map(|id| (id, false)));
                 continue;
             }
             let args = node.args.iter().filter_map(|&arg| moved[arg]).collect();
@@ -44,12 +47,11 @@ impl Builder {
         }
         body.results = old.results.iter().filter_map(|&id| moved[id]).collect();
         body.conditional = conditional(&body);
-        body.measured = slice::only_measured(old, &state.measured, &body);
+        body.measured = slice::unchecked(measured, &body);
 
         let mut sizes: BTreeSet<String> = old.sizes.iter().cloned().collect();
         let live = body.conditional.iter().flat_map(|&id| body.nodes[id].dims());
-        let measured = body.measured.iter().flat_map(|(node, length)| node.dims().chain([length]));
-        for dim in live.chain(measured) {
+        for dim in live.chain(slice::dims(&body.measured)) {
             dim.for_each_size(&mut |name| _ = sizes.insert(name.to_owned()));
         }
         if sizes.len() > MAX_SIZES {
@@ -60,11 +62,12 @@ impl Builder {
         }
         for size in &sizes {
             crate::name::check(size)?;
-            if [false, true].iter().any(|&output| state.declared.contains(&(size.clone(), output)))
-            {
+            if state.is_tensor(size) {
                 return Err(Error::graph(format!("`{size}` names both a size and a tensor")));
             }
         }
+        let live = old.found.iter().filter(|(name, _)| sizes.remove(*name));
+        body.found = live.filter_map(|(name, &id)| Some((name.clone(), moved[id]?))).collect();
         body.sizes = sizes.into_iter().collect();
         Ok(Graph(Arc::new(body)))
     }

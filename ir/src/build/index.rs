@@ -7,7 +7,7 @@ use super::advanced::is_advanced;
 use super::elementwise::Takes;
 use crate::op::{Gather, Op};
 use crate::slice::Bounds;
-use crate::{Dim, Error, Result, broadcast_shapes, position};
+use crate::{DType, Dim, Error, Result, broadcast_shapes, position};
 
 /// One entry between the brackets of `x[...]`. Numbers, Rust's ranges and values convert to it.
 #[derive(Clone, Debug)]
@@ -21,7 +21,8 @@ pub enum Subscript<'g> {
     /// fails in a call whose named axis is shorter, and `x[-m:]` in a call where `m` is 0.
     #[allow(missing_docs)]
     Slice { start: Option<Dim>, stop: Option<Dim>, step: i64 },
-    /// The positions in an integer tensor.
+    /// The positions in an integer tensor, or those at which a `bool` tensor is true. Such a mask
+    /// stands for as many axes as it has.
     Take(Value<'g>),
     /// `None`: a new axis of length 1.
     NewAxis,
@@ -32,6 +33,15 @@ pub enum Subscript<'g> {
 impl Subscript<'_> {
     pub(crate) fn slice(start: Option<Dim>, stop: Option<Dim>, step: i64) -> Self {
         Subscript::Slice { start, stop, step }
+    }
+
+    /// How many axes of the tensor it names.
+    pub(super) fn axes(&self) -> usize {
+        match self {
+            Subscript::NewAxis | Subscript::Ellipsis => 0,
+            Subscript::Take(mask) if mask.dtype() == DType::Bool => mask.rank(),
+            Subscript::Index(_) | Subscript::Slice { .. } | Subscript::Take(_) => 1,
+        }
     }
 }
 
@@ -81,6 +91,11 @@ impl<'g> Value<'g> {
                         x = x.sliced(axis, Bounds::new(start, stop, step, &x.dims()[axis])?)?;
                         shape.push(x.dims()[axis].clone());
                         axis += 1;
+                    }
+                    Subscript::Take(mask) if mask.dtype() == DType::Bool => {
+                        take = Some((mask.flatnonzero(), shape.len() as i64));
+                        shape.push(x.covered_by(mask, axis)?);
+                        axis += mask.rank();
                     }
                     Subscript::Take(indices) => {
                         take = Some((indices, shape.len() as i64));

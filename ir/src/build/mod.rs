@@ -11,6 +11,7 @@ mod einsum;
 pub(crate) mod elementwise;
 mod finish;
 mod fold;
+mod found;
 mod index;
 mod mask;
 mod neural;
@@ -68,6 +69,10 @@ struct State {
     labelled: usize,
     /// The values whose shapes were read as a part of the graph.
     measured: Vec<NodeId>,
+    /// The first found size of each value that has one.
+    size_names: FxHashMap<NodeId, String>,
+    /// The found sizes that the user did not name.
+    made_up: FxHashSet<String>,
     error: Option<Error>,
     folder: Option<fold::Folder>,
     patterns: bitcast::NanPatterns,

@@ -21,7 +21,7 @@ impl<'g> Value<'g> {
             let (axis, indices) = (self.axis("scatter", axis)?, self.indices("scatter", indices)?);
             let (values, mut shape) = (self.contributions(values.into())?, self.shape());
             shape.splice(axis..=axis, indices.shape());
-            let shape = shape.into();
+            let (values, shape) = (values.fitted_to(&shape), shape.into());
             if broadcast_shapes(&shape, &values.dims()).ok().is_none_or(|both| both != shape) {
                 return Err(Error::graph(format!(
                     "scatter: {values} does not broadcast to {shape:?}, which {indices} chooses on axis {axis} of {self}"

@@ -36,9 +36,11 @@ impl<'g> Value<'g> {
             let count = checked_product(&self.dims())?;
             let refusal = || Error::graph(format!("reshape cannot make {self} into {asked:?}"));
             let shape = infer_length(&asked, &count)?.ok_or_else(refusal)?;
-            // Where a division was rounded, only a call's sizes can tell whether the counts agree.
+            // Where a division was rounded or the data gives a size, only a call can tell whether the
+            // counts agree.
             let difference = checked_product(&shape)? - count;
-            if !difference.is(0) && !difference.is_rounded() {
+            if !difference.is(0) && !difference.is_rounded() && !self.builder.is_found(&difference)
+            {
                 return Err(refusal());
             }
             if shape == self.shape() { Ok(self) } else { self.view(View::Reshape, shape) }

@@ -27,18 +27,21 @@ impl<'g> Value<'g> {
     }
 }
 
-/// The slices that the `measured` values of `unfinished` come from, and that `finished` does not check.
-pub(super) fn only_measured(
-    unfinished: &Body,
-    measured: &[NodeId],
-    finished: &Body,
-) -> Vec<(Node, Dim)> {
-    let reached = unfinished.needed_by(measured);
+/// The slices that `values` come from, each [as one of a vector](of_a_vector).
+pub(super) fn measured(body: &Body, values: &[NodeId]) -> Vec<(Node, Dim)> {
+    let reached = body.needed_by(values);
+    body.nodes.keys().filter(|&id| reached[id]).filter_map(|id| of_a_vector(body, id)).collect()
+}
+
+/// Those of `slices` that `finished` does not check.
+pub(super) fn unchecked(slices: Vec<(Node, Dim)>, finished: &Body) -> Vec<(Node, Dim)> {
     let mut checked: FxHashSet<_> =
         finished.conditional.iter().filter_map(|&id| of_a_vector(finished, id)).collect();
-    let slices = unfinished.nodes.keys().filter(|&id| reached[id]);
-    let slices = slices.filter_map(|id| of_a_vector(unfinished, id));
-    slices.filter(|slice| checked.insert(slice.clone())).collect()
+    slices.into_iter().filter(|slice| checked.insert(slice.clone())).collect()
+}
+
+pub(super) fn dims(slices: &[(Node, Dim)]) -> impl Iterator<Item = &Dim> {
+    slices.iter().flat_map(|(node, length)| node.dims().chain([length]))
 }
 
 /// The same slice of a vector, and that vector's length, if the node is a slice with named sizes.

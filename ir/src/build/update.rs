@@ -30,8 +30,18 @@ impl<'g> Value<'g> {
     ) -> Value<'g> {
         self.attempt(|| {
             let subscripts: Vec<Subscript> = subscripts.into_iter().map(Into::into).collect();
-            if subscripts.iter().any(|s| matches!(s, Subscript::Take(index) if index.rank() > 0)) {
-                return Ok(self.scatter_at(subscripts, self.part(value.into())?, Combine::Set));
+            let is_mask = |index: &Value| index.dtype() == DType::Bool;
+            let is_many = |index: &Value| index.rank() > 0 || is_mask(index);
+            if subscripts.iter().any(|s| matches!(s, Subscript::Take(index) if is_many(index))) {
+                let part = self.part(value.into())?;
+                return match &subscripts[..] {
+                    [Subscript::Take(mask)]
+                        if is_mask(mask) && mask.rank() + part.rank() <= self.rank() =>
+                    {
+                        self.filled(*mask, part)
+                    }
+                    _ => Ok(self.scatter_at(subscripts, part, Combine::Set)),
+                };
             }
             let fixed = subscripts.iter().map(|subscript| match subscript {
                 Subscript::Take(_) => Subscript::from(0),

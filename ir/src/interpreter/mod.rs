@@ -32,13 +32,30 @@ pub(crate) fn interpret_bound(
 ) -> Result<Outputs> {
     let body = Body::of(graph);
     let mut uses = SecondaryMap::<NodeId, usize>::new();
-    for &id in body.nodes.values().flat_map(|node| &node.args).chain(&body.results) {
+    let args = body.nodes.values().flat_map(|node| &node.args);
+    for &id in args.chain(&body.results).chain(body.found.values()) {
         uses[id] += 1;
     }
+    let mut found: Vec<_> = body.found.iter().map(|(name, &id)| (id, name)).collect();
+    found.sort();
+    let (mut found, mut sizes) = (found.into_iter().peekable(), sizes.clone());
     let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
-    for (id, node) in body.nodes.iter().skip(inputs.len()) {
-        let args: Vec<_> = node.args.iter().map(|&arg| value(body, inputs, &values, arg)).collect();
-        values[id] = Some(in_default_mode(|| evaluate(body, id, &args, sizes))?);
+    for (id, node) in body.nodes.iter() {
+        if !body.found.is_empty() {
+            sizes.check_node(id)?;
+        }
+        if !matches!(node.op, Op::Input(_)) {
+            let args = node.args.iter().map(|&arg| value(body, inputs, &values, arg));
+            let args: Vec<_> = args.collect();
+            values[id] = Some(in_default_mode(|| evaluate(body, id, &args, &sizes))?);
+        }
+        while let Some((_, size)) = found.next_if(|&(source, _)| source == id) {
+            sizes.find(size, element(&value(body, inputs, &values, id), &[]).int() as i64)?;
+            if found.peek().is_none() {
+                // This covers the slices of which only the shape is used.
+                sizes.check()?;
+            }
+        }
         for &arg in &node.args {
             uses[arg] -= 1;
             if uses[arg] == 0 {

@@ -54,7 +54,16 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("sort", |a| irregular::sort(a, Value::sort)),
     ("argsort", |a| irregular::sort(a, Value::argsort)),
     ("searchsorted", irregular::searchsorted),
-    ("flatnonzero", |a| Ok(a.tensor("x")?.first_nonzero(a.required("size", Item::dim)?))),
+    ("flatnonzero", |a| {
+        let (x, count) = (a.tensor("x")?, a.optional("size", Item::dim)?);
+        Ok(count.map_or_else(|| x.flatnonzero(), |count| x.first_nonzero(count)))
+    }),
+    ("nonzero", |a| Ok(a.tensor("x")?.nonzero())),
+    ("argwhere", |a| Ok(a.tensor("x")?.argwhere())),
+    ("compress", |a| {
+        let (mask, x) = (a.tensor("condition")?, a.tensor("x a")?);
+        along(a, x, |x, axis| x.compress(mask, axis))
+    }),
     ("matmul", |a| Ok(a.tensor("x1 x")?.matmul(a.required("x2 y", Item::operand)?))),
     ("einsum", |a| {
         let subscripts = a.required("subscripts", Item::text)?;

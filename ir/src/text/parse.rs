@@ -126,10 +126,7 @@ impl<'a, 'g> Parser<'a, 'g> {
                 match keyword {
                     "input" => self.input()?,
                     "output" => self.output()?,
-                    _ => {
-                        let (size, offset) = self.target()?;
-                        self.declare_size(size, offset)?;
-                    }
+                    _ => self.size()?,
                 }
             }
             (Token::Name(word), Token::Name(_))
@@ -162,16 +159,38 @@ impl<'a, 'g> Parser<'a, 'g> {
         }
     }
 
+    /// `size k`, which a call gives, or `size k = ...`.
+    fn size(&mut self) -> Result<()> {
+        let (size, offset) = self.target()?;
+        if !self.eat("=") {
+            return self.declare_size(size, offset).map(drop);
+        }
+        let (start, name) = (self.here(), name::read(size)?);
+        let dim = match self.expression()? {
+            Item::Value(value) => {
+                Ok(value.unnamed_size().unwrap_or_else(|| value.as_size_named(&name)))
+            }
+            item => item.as_dim().map_or_else(|| item.unexpected("an integer scalar"), Ok),
+        };
+        let dim = self.at(start, dim)?;
+        self.name_size(size, offset, Item::from_dim(dim))
+    }
+
     pub fn declare_size(&mut self, size: &'a str, offset: usize) -> Result<Item<'g>> {
         let name = self.at(offset, name::read(size))?;
         let item = Item::Size(name.as_ref().into());
-        if self.scope.insert(size, item.clone()).is_some() {
+        self.name_size(size, offset, item.clone())?;
+        self.builder.declare_size(&name);
+        Ok(item)
+    }
+
+    fn name_size(&mut self, size: &'a str, offset: usize, item: Item<'g>) -> Result<()> {
+        if self.scope.insert(size, item).is_some() {
             return self
                 .fail(offset, format!("`{size}` already has a meaning, and cannot name a size"));
         }
         self.sizes.insert(size);
-        self.builder.declare_size(&name);
-        Ok(item)
+        Ok(())
     }
 
     fn input(&mut self) -> Result<()> {

@@ -30,18 +30,18 @@ impl Graph {
             taken: FxHashSet::default(),
             copies: FxHashMap::default(),
         };
-        printer.taken.extend(self.sizes().iter().cloned());
+        printer.taken.extend(self.sizes().iter().chain(body.found.keys()).cloned());
         printer
             .taken
             .extend(self.inputs().iter().chain(self.outputs()).map(|port| port.name.clone()));
         declarations(self, f)?;
-        for (slice, length) in &body.measured {
-            let (name, range) = (printer.fresh("checked"), subscript(slice, length));
-            writeln!(f, "{name} = arange({length})[{range}].size")?;
-        }
+        let mut found: Vec<_> = body.found.iter().map(|(name, &id)| (id, name)).collect();
+        found.sort();
 
         let mut uses = SecondaryMap::<NodeId, usize>::new();
         body.nodes.values().flat_map(|node| &node.args).for_each(|&arg| uses[arg] += 1);
+        found.iter().for_each(|&(id, _)| uses[id] += 1);
+        let mut found = found.into_iter().peekable();
         let outputs: FxHashSet<_> = self.outputs().iter().map(|port| spell(&port.name)).collect();
         let mut pending = self.outputs().iter().zip(&body.results).peekable();
         body.results.iter().for_each(|&id| uses[id] += 2);
@@ -66,11 +66,18 @@ impl Graph {
                 writeln!(f, "{name} = {expression}")?;
                 name
             };
+            while let Some((_, size)) = found.next_if(|&(source, _)| source == id) {
+                writeln!(f, "size {} = {}", spell(size), printer.text[id])?;
+            }
             while id.as_u32() as usize + 1 >= self.inputs().len()
                 && let Some((port, &result)) = pending.next_if(|(_, result)| **result <= id)
             {
                 writeln!(f, "output {} = {}", spell(&port.name), printer.text[result])?;
             }
+        }
+        for (slice, length) in &body.measured {
+            let (name, range) = (printer.fresh("checked"), subscript(slice, length));
+            writeln!(f, "{name} = arange({length})[{range}].size")?;
         }
         Ok(())
     }
