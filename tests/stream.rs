@@ -41,10 +41,10 @@ fn with_reductions(case: &Case, seed: u64) -> Data {
     Data { graph: Graph::parse(&text).unwrap(), ..Data::of(case, "n") }
 }
 
-#[test]
-fn any_graph_is_refused_or_gives_the_bits_of_a_whole_run() {
+/// How many random graphs stream along one of their sizes, and how many are refused.
+fn streamed_and_refused(profiles: &[Profile]) -> (usize, usize) {
     let (streamed, refused) = (Cell::new(0), Cell::new(0));
-    for profile in [Profile::Structure, Profile::Reductions] {
+    for &profile in profiles {
         Search { name: "stream_any", profile, count: 200 }.check(|case, seed| {
             case.sizes.iter().try_for_each(|&(size, rows)| {
                 let (step, lengths) = cuts(rows, seed);
@@ -62,7 +62,19 @@ fn any_graph_is_refused_or_gives_the_bits_of_a_whole_run() {
             })
         });
     }
-    assert!(streamed.get() > refused.get() / 2 && refused.get() > 0, "{streamed:?} {refused:?}");
+    (streamed.get(), refused.get())
+}
+
+#[test]
+fn any_graph_is_refused_or_gives_the_bits_of_a_whole_run() {
+    let (streamed, refused) = streamed_and_refused(&[Profile::Structure, Profile::Reductions]);
+    assert!(streamed > refused / 2 && refused > 0, "{streamed} {refused}");
+}
+
+#[test]
+fn scatters_and_sorts_are_refused_or_give_the_bits_of_a_whole_run() {
+    let (streamed, refused) = streamed_and_refused(&[Profile::Irregular]);
+    assert!(streamed > 0 && refused > 0, "{streamed} {refused}");
 }
 
 fn rows_and_reductions(
@@ -105,6 +117,27 @@ fn what_users_expect_is_streamed() {
         ("i = u32(abs(x))\noutput g = stack([i.T, i.T + 1]) @ i[:, 0]", 1),
         ("output c = n * 1", 1),
         ("x[:, 0] = 7\noutput y = x + random_normal(1, 2, [n, d])", 1),
+        (
+            "output a = sort(x)\noutput b = argsort(x.T, axis=0)[:1]\noutput c = cumulative_max(x, axis=1)",
+            1,
+        ),
+        ("output y = searchsorted(sort(w[:, 0]), x)", 1),
+        ("output y = scatter_along_axis(x, argsort(x) // 2, x, combine=\"add\")", 1),
+        ("output h = scatter(zeros([9], i64), i32(x * 3) % 9, 1, combine=\"add\")", 1),
+        ("output s = scatter(w.T, i32(x[:, 0] > 0), x, combine=\"add\") / n", 1),
+        ("output s = scatter(w, i32(x[:, 0] > 0), x.T, axis=1)\noutput y = x * 2", 1),
+        ("output s = scatter_along_axis(w.T * n, i32(x > 0), x, axis=0, combine=\"max\")", 1),
+        ("output s = scatter(w[0], i32(x > 0), 1 + x / 99, combine=\"multiply\")", 1),
+        ("k = w[w > 0]\noutput y = sum(x[:, :1] * k, axis=1)", 1),
+        (
+            "s = scatter(w[0], i32(x > 0), x, combine=\"add\")\noutput t = scatter(s, i32(x > 1), x, combine=\"add\")",
+            2,
+        ),
+        ("i = i32(x > 0)\noutput y = x - scatter(w[0], i, x, combine=\"min\")[i]", 2),
+        (
+            "i = u8(x * 9)\nsize k = i64(max(i)) + 1\noutput h = scatter(zeros([k]), i, x, combine=\"add\")",
+            2,
+        ),
         ("output v = var(x, axis=0)\noutput y = x * 2", 2),
         ("output y = softmax(x, axis=0)", 3),
     ] {
@@ -126,6 +159,16 @@ fn a_model_with_statistics_streams_on_a_device() {
         output y = h - mean(h, axis=0)
         output loss = mean(h * h)
         output best = argmax(h, axis=0)";
+    let data = Data::new(text, &[("n", 5000)], Mix::Ordinary);
+    let stream = Stream::new(&data.graph, "n", device(), &options(Target::Cpu)).unwrap();
+    data.check(&stream, 2048, &[700, 1500, 3]).unwrap();
+}
+
+#[test]
+fn group_sums_stream_on_a_device() {
+    let text = r#"input x: f32[n, 3]; input key: i32[n]; input start: f32[7, 3]
+        output sums = scatter(start, key % 7, exp(x), combine="add")
+        output counts = scatter(zeros([40], i64), i32(x * 5) + 20, 1, combine="add")"#;
     let data = Data::new(text, &[("n", 5000)], Mix::Ordinary);
     let stream = Stream::new(&data.graph, "n", device(), &options(Target::Cpu)).unwrap();
     data.check(&stream, 2048, &[700, 1500, 3]).unwrap();
@@ -173,6 +216,13 @@ fn a_refusal_names_the_operation() {
         ("roll(x, 1, axis=0)", "roll in `y` moves"),
         ("concat([x, x])", "concat in `y` moves"),
         ("x[argmax(x, axis=1)]", "take in `y` may take from any row"),
+        ("scatter(x, argmax(x, axis=1), x)", "scatter_along_axis in `y` may write to any row"),
+        ("sort(x, axis=0)[-1]", "sort in `y` orders the rows"),
+        ("cumulative_max(x, axis=0)", "cumulative_max in `y` runs along that axis"),
+        ("searchsorted(x[:, 0], 1)", "searchsorted in `y` searches all the rows"),
+        ("x[x > 0]", "flatnonzero in `y` moves or drops rows"),
+        ("flatnonzero([1, 0], size=n)", "flatnonzero in `y` moves or drops rows"),
+        ("x[:, max(x, axis=0) > 0]", "take in `y` is an output whose length the data gives"),
         ("x.T @ x", "matmul in `y` adds along that axis"),
         ("x @ x.T", "matmul in `y` has shape [n, n]"),
         ("sum(x.T)", "sum in `y` goes through all the rows for each position on axis 0"),
@@ -228,6 +278,12 @@ fn bad_batches_are_errors() {
     fails(run(weighted, none().tensor("w", &w), vec![both]), "`w` lacks size `n`");
     fails(run("output m = max(x)", none().size("d", 2), vec![]), "no value for an empty axis");
     fails(run("output v = var(x)", none(), vec![x()]), "2 passes over batches that come only once");
+    let twice = "i = i32(x); output s = scatter(scatter(zeros([2]), i, x), i, -x)";
+    fails(run(twice, none(), vec![x()]), "2 passes over batches that come only once");
+    let outside = "output s = scatter(zeros([2]), i32(x) + 2, x)";
+    fails(run(outside, none(), vec![x()]), "scatter_along_axis in `s`: index 2 is out of range");
+    let negative = "size k = i64(max(x)) - 1; output s = zeros([k])";
+    fails(run(negative, none(), vec![x()]), "the data makes size `k` -1");
     fails(run("output y = x / n", none(), vec![x()]), "cannot be counted first");
     run("output y = x / n", none().size("n", 3), vec![x()]).unwrap();
 

@@ -165,14 +165,20 @@ impl Sizes {
 
     /// Takes the value that the data gave a found size.
     pub fn find(&mut self, size: &str, value: i64) -> Result<()> {
+        Sizes::found_length(size, value)?;
+        self.found.insert(size.to_owned(), value);
+        Ok(())
+    }
+
+    /// The value that the data gave a found size, unless no size can have it.
+    pub fn found_length(size: &str, value: i64) -> Result<usize> {
         if !(0..=MAX_ELEMENTS).contains(&value) {
             return Err(Error::input(format!(
                 "the data makes size `{size}` {value}, and a size must be from 0 to 2^{}",
                 MAX_ELEMENTS.ilog2()
             )));
         }
-        self.found.insert(size.to_owned(), value);
-        Ok(())
+        Ok(value as usize)
     }
 
     /// The value of a shape of the graph.

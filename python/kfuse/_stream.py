@@ -68,7 +68,7 @@ class Stream:
         job = self._jobs_for(kwargs, ()).whole(args, kwargs)
         ports, total = job.shapes()
         with contextlib.ExitStack() as stack:
-            targets = Places(stack, job.inputs.values(), spare=job.stream.gathers)
+            targets = Places(stack, job.inputs.values(), spare=job.stream.indexes)
             for name, (dtype, shape) in ports.items():
                 if name in job.outs or job.stream.output_axis(name) is not None:
                     targets.add(name, job.outs.get(name), dtype, shape)

@@ -19,7 +19,7 @@ pub struct Stream {
     stream: stream::Stream,
     /// Whether a run may meet an index out of range.
     #[pyo3(get)]
-    gathers: bool,
+    indexes: bool,
 }
 
 struct Batch(Vec<(String, Array)>);
@@ -90,12 +90,12 @@ impl Stream {
         interpret: bool,
     ) -> PyResult<Stream> {
         let device = (!interpret).then(|| open_to_run(py, device, &graph.0)).transpose()?;
-        let gathers = Body::of(&graph.0).nodes.values().any(|x| matches!(x.op, Op::Gather(..)));
+        let indexes = Body::of(&graph.0).nodes.values().any(|x| matches!(x.op, Op::Gather(..) | Op::Scatter(..)));
         released(py, || match &device {
             None => stream::Stream::interpreted(&graph.0, size),
             Some(device) => stream::Stream::new(&graph.0, size, device, &options(target)),
         })
-        .map(|stream| Stream { stream, gathers })
+        .map(|stream| Stream { stream, indexes })
     }
 
     fn input_axis(&self, name: &str) -> Option<usize> {

@@ -1,7 +1,7 @@
-//! Reductions over the batched axis: what each batch computes for one, what is kept from batch to
-//! batch, and how that becomes the bits of one whole reduction.
+//! Reductions and scatters over the batched axis: what each batch computes for one, what is kept
+//! from batch to batch, and how that becomes the bits of one whole run.
 
-use kfuse_ir::graph::NodeId;
+use kfuse_ir::graph::{Body, NodeId};
 use kfuse_ir::op::{BLOCK, Op, Reduce, Reducer};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{Builder, DType, Dim, PadMode, Result, Tensor, Value, interpret, keepdims};
@@ -33,13 +33,21 @@ enum State {
     /// An `argmax` or `argmin`: the best value so far and its position go through each batch.
     /// Reduced axes that come before the batched one are kept until the end.
     Best([Tensor; 2]),
+    /// A scatter. Each batch goes on from the target as the last one left it, which keeps the order.
+    Target([Tensor; 1]),
 }
 
 impl Fold {
-    /// Node `id`, which reduces its operand's batched `axis`, before any row.
-    pub fn new(sized: SizedGraph, id: NodeId, axis: usize) -> Result<Fold> {
+    /// Node `id`, which takes in an operand's batched `axis`, before any row. `compute` gives the
+    /// value of a node that is not batched.
+    pub fn new(
+        sized: SizedGraph,
+        id: NodeId,
+        axis: usize,
+        compute: impl FnOnce(NodeId) -> Result<Tensor>,
+    ) -> Result<Fold> {
         let nodes = &sized.body().nodes;
-        // A matrix product is a sum along the batched axis.
+        // A matrix product is a sum along the batched axis. A scatter makes no use of this.
         let sum = Reduce {
             reducer: Reducer::Sum,
             axes: vec![axis],
@@ -52,7 +60,9 @@ impl Fold {
         let (row_shape, shape) = (sized.row_shape(operand), sized.row_shape(id));
         let inner = reduce.axes.iter().filter(|&&other| other >= axis);
         let per_row = inner.clone().fold(1usize, |n, &other| n.saturating_mul(row_shape[other]));
-        let state = if reducer.is_ordered(dtype) {
+        let state = if let Op::Scatter(..) = nodes[id].op {
+            State::Target([compute(operand)?])
+        } else if reducer.is_ordered(dtype) {
             match per_row.is_power_of_two() {
                 true => State::Subtrees(Pairs::new(reducer, &shape)),
                 false => State::Blocks(Pairs::new(reducer, &shape)),
@@ -74,7 +84,7 @@ impl Fold {
             State::Subtrees(_) | State::Blocks(_) => {
                 BLOCK >> self.per_row.trailing_zeros().min(BLOCK.ilog2())
             }
-            State::Running(_) | State::Best(_) => 1,
+            State::Running(_) | State::Best(_) | State::Target(_) => 1,
         }
     }
 
@@ -87,9 +97,14 @@ impl Fold {
     pub fn state(&self) -> &[Tensor] {
         match &self.state {
             State::Subtrees(_) | State::Blocks(_) => &[],
-            State::Running(tensors) => tensors,
+            State::Running(tensors) | State::Target(tensors) => tensors,
             State::Best(tensors) => tensors,
         }
+    }
+
+    /// The operands that each batch computes.
+    pub fn operands<'b>(&self, body: &'b Body) -> &'b [NodeId] {
+        &body.nodes[self.id].args[usize::from(matches!(self.state, State::Target(_)))..]
     }
 
     /// Adds to a stage what it computes for this fold from a batch of each operand.
@@ -108,6 +123,7 @@ impl Fold {
             State::Subtrees(_) => vec![stage.replay(self.id, args)],
             State::Blocks(_) => vec![self.blocks(args[0])],
             State::Running(_) => vec![self.combine(old[0], stage.replay(self.id, args))],
+            State::Target(_) => vec![stage.replay(self.id, &[&old, args].concat())],
             State::Best(_) => {
                 let axes = self.axes(|axis| axis >= self.axis);
                 let (best, position) = self.best(args[0], &axes);
@@ -130,20 +146,20 @@ impl Fold {
         match &mut self.state {
             State::Subtrees(pairs) => pairs.extend(&next(), rows)?,
             State::Blocks(pairs) => pairs.extend(&next(), 1)?,
-            State::Running(tensors) => tensors.fill_with(next),
+            State::Running(tensors) | State::Target(tensors) => tensors.fill_with(next),
             State::Best(tensors) => tensors.fill_with(next),
         }
         Ok(())
     }
 
-    /// The reduction of all `rows`.
+    /// The result for all `rows`.
     pub fn finish(self, rows: usize) -> Result<Tensor> {
         match self.state {
             State::Subtrees(pairs) | State::Blocks(pairs) => match pairs.finish()? {
                 Some(total) => Ok(total),
                 None => filled(&self.shape, self.reduce.reducer.of_nothing(self.dtype)),
             },
-            State::Running([result]) => Ok(result),
+            State::Running([result]) | State::Target([result]) => Ok(result),
             State::Best([ref best, ref positions]) => self.first_best(best, positions, rows),
         }
     }

@@ -2,19 +2,23 @@
 
 use std::cell::OnceCell;
 
-use kfuse_ir::graph::NodeId;
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::{Body, NodeId};
 use kfuse_ir::{Outputs, Result, Tensor, TensorView};
 use rustc_hash::FxHashMap;
 
 use super::Part;
 use super::engine::{Argument, Engine, Placed, Runner};
 use super::fold::Fold;
+use super::roles::Roles;
 use super::rows::{Regrouper, Rows};
 use super::stage::{Feed, SizedGraph, Stage, TOTAL, UNITS};
 
 pub struct Job<'a> {
     engine: &'a Engine,
-    sized: SizedGraph<'a>,
+    roles: &'a Roles,
+    /// The other sizes, and the found ones that are known so far.
+    sizes: Vec<(String, usize)>,
     /// What [`Feed::Whole`] stands for.
     whole: FxHashMap<NodeId, Placed>,
     /// The number of all the rows. It is known before any stage needs it.
@@ -38,6 +42,7 @@ pub struct Pass<'a> {
 
 /// What a pass leaves.
 pub struct Ended {
+    number: usize,
     pub rows: usize,
     folds: Vec<Fold>,
 }
@@ -46,18 +51,33 @@ impl<'a> Job<'a> {
     /// `shared` has the inputs that are not batched, each with its position.
     pub fn new(
         engine: &'a Engine,
-        sized: SizedGraph<'a>,
+        SizedGraph { roles, sizes }: SizedGraph<'a>,
         shared: impl Iterator<Item = (usize, TensorView<'a>)>,
         total: Option<usize>,
     ) -> Result<Job<'a>> {
         let whole = shared
             .map(|(position, view)| Ok((NodeId::from_u32(position as u32), engine.place(view)?)));
-        Ok(Job { engine, sized, whole: whole.collect::<Result<_>>()?, total })
+        let (sizes, whole) = (sizes.to_vec(), whole.collect::<Result<_>>()?);
+        let mut job = Job { engine, roles, sizes, whole, total };
+        job.find_sizes(0).map(|()| job)
+    }
+
+    fn sized(&self) -> SizedGraph<'_> {
+        SizedGraph { roles: self.roles, sizes: &self.sizes }
+    }
+
+    fn find_sizes(&mut self, passes: usize) -> Result<()> {
+        for (id, name) in self.roles.found_after(passes) {
+            let value = self.compute(&[id])?[0].as_slice::<i64>()?[0];
+            self.sizes.push((name.to_owned(), Sizes::found_length(name, value)?));
+        }
+        Ok(())
     }
 
     pub fn begin(&self, number: usize) -> Result<Pass<'_>> {
-        let (sized, roles) = (self.sized, self.sized.roles);
-        let folds = roles.folds(number).map(|(id, axis)| Fold::new(sized, id, axis));
+        let (sized, roles) = (self.sized(), self.roles);
+        let target = |id| Ok(self.compute(&[id])?.remove(0));
+        let folds = roles.folds(number).map(|(id, axis)| Fold::new(sized, id, axis, target));
         let folds = folds.collect::<Result<Vec<_>>>()?;
         let (names, results) = self.outputs(|batched| batched && number == roles.output_pass);
         let unit = folds.iter().map(Fold::unit).max().unwrap_or(1);
@@ -73,31 +93,35 @@ impl<'a> Job<'a> {
     }
 
     /// Keeps the results of a pass's folds for the stages that follow.
-    pub fn keep(&mut self, Ended { rows, folds }: Ended) -> Result<()> {
+    pub fn keep(&mut self, Ended { number, rows, folds }: Ended) -> Result<()> {
         self.total = Some(rows);
         for fold in folds {
             self.whole.insert(fold.id, self.engine.place(fold.finish(rows)?.view())?);
         }
-        Ok(())
+        self.find_sizes(number + 1)
     }
 
     /// The outputs that are not batched, once every pass has ended.
     pub fn finish(self) -> Result<Outputs> {
         let (names, results) = self.outputs(|batched| !batched);
-        let Some(stage) = self.sized.stage(&results, &[], 1)? else { return Ok(named(&[], [])) };
+        Ok(named(&names, self.compute(&results)?))
+    }
+
+    /// The values of nodes that are not batched, and need no further pass.
+    fn compute(&self, results: &[NodeId]) -> Result<Vec<Tensor>> {
+        let Some(stage) = self.sized().stage(results, &[], 1)? else { return Ok(Vec::new()) };
         let arguments = stage.feeds.iter().map(|feed| match feed {
             Feed::Whole(id) => self.whole[id].argument(),
             _ => unreachable!("a value that is not batched needs no rows"),
         });
         let sizes = [(TOTAL, self.total.unwrap_or(0))];
-        let outputs = self.engine.runner(&stage.graph)?.run(arguments, &sizes)?;
-        Ok(named(&names, outputs))
+        self.engine.runner(&stage.graph)?.run(arguments, &sizes)
     }
 
     /// The names and nodes of the outputs that `wanted` takes, given whether each is batched.
     fn outputs(&self, wanted: impl Fn(bool) -> bool) -> (Vec<&'a str>, Vec<NodeId>) {
-        let roles = self.sized.roles;
-        let outputs = roles.graph.outputs().iter().zip(&self.sized.body().results);
+        let roles = self.roles;
+        let outputs = roles.graph.outputs().iter().zip(&Body::of(&roles.graph).results);
         let outputs = outputs.filter(|(_, id)| wanted(roles.of(**id).axis().is_some()));
         outputs.map(|(port, &id)| (port.name(), id)).unzip()
     }
@@ -112,7 +136,7 @@ impl Pass<'_> {
 
     /// Whether it reads rows of each of the graph's inputs.
     pub fn reads(&self) -> Vec<bool> {
-        let mut reads = vec![false; self.job.sized.roles.graph.inputs().len()];
+        let mut reads = vec![false; self.job.roles.graph.inputs().len()];
         for feed in self.stages.iter().flat_map(|(stage, _)| &stage.feeds) {
             if let Feed::Rows(position) = *feed {
                 reads[position] = true;
@@ -139,7 +163,7 @@ impl Pass<'_> {
     /// Computes the rows that are left.
     pub fn end(mut self) -> Result<(Option<Part>, Ended)> {
         let last = self.regrouper.rest()?.map(|rest| self.compute(&rest)).transpose()?;
-        Ok((last, Ended { rows: self.rows_done, folds: self.folds }))
+        Ok((last, Ended { number: self.number, rows: self.rows_done, folds: self.folds }))
     }
 
     fn compute(&mut self, rows: &Rows) -> Result<Part> {

@@ -93,7 +93,7 @@ impl<S: AsRef<str> + Send> Batch for Vec<(S, TensorView<'_>)> {
 
 impl Stream {
     /// Prepares a graph for batches along `size` on a device. If one row needs another, other than
-    /// through a reduction, an [`Unsupported`](crate::ErrorKind::Unsupported) names the operation.
+    /// through a reduction or a scatter, an [`Unsupported`](crate::ErrorKind::Unsupported) names the operation.
     pub fn new(graph: &Graph, size: &str, device: &Device, options: &Options) -> Result<Stream> {
         let (device, options) = (device.clone(), options.clone().into());
         let engine = Engine::Device { device, options, programs: Default::default() };

@@ -1,9 +1,10 @@
 //! Finds what each node of a graph is to a batched size, and in which pass over the rows it can be
-//! computed. Refuses a graph in which one row needs another, other than through a reduction.
+//! computed. Refuses a graph in which one row needs another, other than through a reduction or
+//! a scatter.
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
-use kfuse_ir::op::{Op, View};
+use kfuse_ir::op::{Op, Sort, View};
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -13,7 +14,7 @@ pub enum Role {
     Whole,
     /// This axis is a multiple of the size, and each batch computes its own stretch of it.
     Rows(usize),
-    /// A reduction or an integer matrix product that adds along this, the batched axis of its first
+    /// A reduction, a scatter or an integer matrix product that takes in rows along this axis of an
     /// operand. Whole once its pass has ended.
     Fold(usize),
 }
@@ -45,14 +46,10 @@ impl Roles {
         let body = Body::of(graph);
         let mut facts = SecondaryMap::<NodeId, Facts>::new();
         for (id, node) in body.nodes.iter() {
-            let args = node.args.iter().map(|&arg| facts[arg]);
-            let role = role(body, node, &|arg| facts[arg].role.axis(), size).map_err(|why| {
-                let message = format!(
-                    "the graph cannot run in batches along `{size}`: {} {why}",
-                    body.describe(id)
-                );
-                Error::new(ErrorKind::Unsupported, message)
-            })?;
+            let sources = body.size_sources(node.shape.iter().chain(node.op.dims()));
+            let args = node.args.iter().chain(&sources).map(|&arg| facts[arg]);
+            let role = role(body, node, &|arg| facts[arg].role.axis(), size)
+                .map_err(|why| refusal(body, id, size, &why))?;
             let after = args.clone().map(|arg| arg.after).max().unwrap_or(0);
             facts[id] = Facts {
                 role,
@@ -63,14 +60,23 @@ impl Roles {
         }
         let outputs = body.results.iter().map(|&id| facts[id]).filter(|f| f.role.axis().is_some());
         let output_pass = outputs.clone().map(|output| output.after).max().unwrap_or(0);
-        let mut first_folds =
+        let is_found = |&&id: &&NodeId| !body.size_sources(&*body.nodes[id].shape).is_empty();
+        // Rows are written to their place as they come, which needs the shapes of all outputs.
+        if let Some(&id) =
+            body.results.iter().find(is_found).filter(|_| outputs.clone().count() > 0)
+        {
+            let why = "is an output whose length the data gives, and then no output may be batched";
+            return Err(refusal(body, id, size, why));
+        }
+        let first_folds =
             facts.values().filter(|f| matches!(f.role, Role::Fold(_)) && f.after == 1);
+        let first_sizes = body.found.values().map(|&id| &facts[id]).filter(|f| f.after == 0);
         Ok(Roles {
             graph: graph.clone(),
             size: size.to_owned(),
             passes: facts.values().map(|f| f.after).fold(output_pass + 1, usize::max),
             output_pass,
-            needs_total: first_folds.any(|fold| fold.counts)
+            needs_total: first_folds.chain(first_sizes).any(|first| first.counts)
                 || (output_pass == 0 && outputs.clone().any(|output| output.counts)),
             facts,
         })
@@ -88,7 +94,11 @@ impl Roles {
     /// Fails unless batches that come once will do.
     pub fn check_single_pass(&self, total_is_known: bool) -> Result<()> {
         let (size, body) = (&self.size, Body::of(&self.graph));
-        let waits = |id: NodeId| self.of(id).axis().is_some() && self.facts[id].after > 0;
+        let waits = |id: NodeId| match self.of(id) {
+            Role::Whole => false,
+            Role::Rows(_) => self.facts[id].after > 0,
+            Role::Fold(_) => self.facts[id].after > 1,
+        };
         let message = if let Some(id) = body.nodes.keys().find(|&id| waits(id)) {
             format!(
                 "the graph needs {} passes over batches that come only once: {} needs a reduction \
@@ -107,7 +117,16 @@ impl Roles {
         Err(Error::new(ErrorKind::Unsupported, message))
     }
 
-    /// The reductions that take in the rows during `pass`.
+    /// The found sizes that are known once so many passes have ended, and not before. Each comes
+    /// with the node of its value, after those that it needs.
+    pub fn found_after(&self, passes: usize) -> Vec<(NodeId, &str)> {
+        let found = Body::of(&self.graph).found.iter().map(|(name, &id)| (id, name.as_str()));
+        let mut found: Vec<_> = found.filter(|&(id, _)| self.facts[id].after == passes).collect();
+        found.sort();
+        found
+    }
+
+    /// The folds that take in the rows during `pass`.
     pub fn folds(&self, pass: usize) -> impl Iterator<Item = (NodeId, usize)> {
         self.facts.iter().filter_map(move |(id, facts)| match facts.role {
             Role::Fold(axis) if facts.after == pass + 1 => Some((id, axis)),
@@ -121,6 +140,12 @@ impl Role {
     pub fn axis(self) -> Option<usize> {
         if let Role::Rows(axis) = self { Some(axis) } else { None }
     }
+}
+
+fn refusal(body: &Body, id: NodeId, size: &str, why: &str) -> Error {
+    let node = body.describe(id);
+    let message = format!("the graph cannot run in batches along `{size}`: {node} {why}");
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 fn check_size(graph: &Graph, size: &str) -> Result<()> {
@@ -158,6 +183,19 @@ fn role(
         Op::Scan(_, axis) if along(*axis) => return Err("runs along that axis".into()),
         Op::Gather(_, axis) if batched(0) == Some(*axis) => {
             return Err("may take from any row of that axis".into());
+        }
+        Op::Scatter(_, axis) if along(*axis) => {
+            return Err("may write to any row of that axis".into());
+        }
+        Op::Scatter(_, axis) if batched(2) == Some(*axis) => return Ok(Role::Fold(*axis)),
+        Op::Sort(Sort { axis, .. }) if along(*axis) => {
+            return Err("orders the rows of that axis".into());
+        }
+        Op::Search(_) if batched(0).is_some() => {
+            return Err("searches all the rows of that axis".into());
+        }
+        Op::Nonzero if batched(0).is_some() || along(0) => {
+            return Err("moves or drops rows along that axis".into());
         }
         Op::Matmul if (0..2).any(|arg| batched(arg) == Some(from(arg).len() - 1 - arg)) => {
             return match node.dtype.is_float() {

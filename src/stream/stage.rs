@@ -19,7 +19,7 @@ pub const TOTAL: &str = "total";
 pub enum Feed {
     /// A batch of the graph's input with this position.
     Rows(usize),
-    /// An input that is not batched, or the result of a reduction from an earlier pass.
+    /// An input that is not batched, or the result of a fold from an earlier pass.
     Whole(NodeId),
     /// One tensor of the running state of one of the pass's folds.
     State { fold: usize, slot: usize },
@@ -35,7 +35,7 @@ pub struct Stage {
     pub unit: usize,
 }
 
-/// A graph with values for its other sizes.
+/// A graph with values for its other sizes, and for the found sizes that are known so far.
 #[derive(Clone, Copy)]
 pub struct SizedGraph<'a> {
     pub roles: &'a Roles,
@@ -69,7 +69,7 @@ impl SizedGraph<'_> {
         let builder = Builder::new();
         let rows = Dim::from(UNITS) * unit;
         let mut stage = StageBuilder { sized: *self, builder: &builder, rows, feeds: Vec::new() };
-        let operands = |fold: &Fold| self.body().nodes[fold.id].args.iter().copied();
+        let operands = |fold: &Fold| fold.operands(self.body()).iter().copied();
         let values = stage.copy(results.iter().copied().chain(folds.iter().flat_map(operands)));
         let value = |id: NodeId| values[id].expect("each root was copied");
         let mut outputs: Vec<_> = results.iter().map(|&id| value(id)).collect();

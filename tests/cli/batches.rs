@@ -35,6 +35,23 @@ fn batches_write_the_file_of_a_whole_run() {
 }
 
 #[test]
+fn a_histogram_of_a_file_is_that_of_a_whole_run() {
+    let folder = with_rows(300);
+    for bins in ["size bins = i64(64)", "size bins = max(bin) + 1"] {
+        let text = format!(
+            "input x: f32[n, 24]; bin = i64(abs(x) * 8); {bins}
+             output h = scatter(zeros([bins]), bin, x, combine=\"add\")"
+        );
+        folder.write("h.kf", &text);
+        let line = "run h.kf --input x=x.npy --interpret";
+        folder.stdout(&format!("{line} --output whole.npy"));
+        folder.stdout(&format!("{line} --batch n=7 --output parts.npy"));
+        let read = |name| fs::read(folder.path(name)).unwrap();
+        assert!(read("whole.npy") == read("parts.npy"), "{text}");
+    }
+}
+
+#[test]
 fn batches_print_the_summaries_of_a_whole_run() {
     for n in [0, 1, 5, 40] {
         let folder = with_rows(n);

@@ -3,7 +3,6 @@
 use kfuse::files::{MappedTensor, Writer};
 use kfuse::stream::{Part, Stream};
 use kfuse::{Graph, Result, Tensor};
-use kfuse_ir::bind::Sizes;
 
 use crate::console::{bytes, notice, print};
 use crate::inputs::Call;
@@ -25,10 +24,16 @@ pub fn run(
     let batched = call.tensors().filter_map(|(name, t)| Some((name, t, stream.input_axis(name)?)));
     let batched: Vec<_> = batched.collect();
     batched.iter().for_each(|(name, tensor, _)| warn_if_in_memory(name, tensor));
-    let mut results = Results::begin(&call.graph, &call.sizes, output)?;
+    let shapes = call.graph.outputs().iter().map(|port| {
+        port.shape().iter().map(|dim| Some(call.sizes.try_eval(dim)? as usize)).collect()
+    });
+    // Where the data gives a length, no output is batched, and so all come at the end.
+    let begin = |shapes| Results::begin(&call.graph, shapes, output);
+    let mut results = shapes.collect::<Option<_>>().map(begin).transpose()?;
     let bar = progress::bar(total as u64 * stream.passes() as u64, "rows");
     let unbatched = stream.run(call.inputs(), *rows, |Part { pass, rows, outputs, .. }| {
         for (name, piece) in outputs.iter() {
+            let results = results.as_mut().expect("the shapes of batched outputs are known");
             results.append(name, stream.output_axis(name).unwrap_or(0), piece)?;
         }
         for (_, tensor, axis) in &batched {
@@ -42,6 +47,8 @@ pub fn run(
         Ok(())
     })?;
     drop(bar);
+    let shapes = || unbatched.iter().map(|(_, tensor)| tensor.shape().to_vec()).collect();
+    let mut results = results.map_or_else(|| begin(shapes()), Ok)?;
     unbatched.iter().try_for_each(|(name, tensor)| results.append(name, 0, tensor))?;
     results.finish()
 }
@@ -63,8 +70,13 @@ enum Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    fn begin(graph: &'a Graph, sizes: &Sizes, output: Option<&OutputFile>) -> Result<Results<'a>> {
-        let ports = graph.outputs().iter().map(|p| (p.name(), p.dtype(), sizes.shape(p.shape())));
+    fn begin(
+        graph: &'a Graph,
+        shapes: Vec<Vec<usize>>,
+        output: Option<&OutputFile>,
+    ) -> Result<Results<'a>> {
+        let ports =
+            graph.outputs().iter().zip(shapes).map(|(p, shape)| (p.name(), p.dtype(), shape));
         Ok(match output {
             Some(file) => Results::File(Writer::create(&file.path, file.format, ports)?.into()),
             None => Results::Summaries(
