@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::import::{Argument, Failure, import};
 use crate::node::quoted;
-use crate::ops::GATE;
+use crate::ops::{GATE, finds_lengths};
 use crate::program::{Input, Program};
 use crate::stop::Stop;
 
@@ -167,9 +167,11 @@ fn import_unifying(program: &Program, mut arguments: Vec<Argument>) -> Result<Gr
                     "{place}{reason} the sizes, so they or the inputs must be given"
                 )),
                 false => {
-                    let message = format!(
-                        "{place}{reason} more constants than are worked out ahead, which is unsupported"
-                    );
+                    let cause = match program.nodes.iter().any(|(own, _)| finds_lengths(own)) {
+                        true => "a length that the data gives",
+                        false => "more constants than are worked out ahead",
+                    };
+                    let message = format!("{place}{reason} {cause}, which is unsupported");
                     Error::new(ErrorKind::Unsupported, message)
                 }
             },
@@ -182,10 +184,13 @@ fn import_unifying(program: &Program, mut arguments: Vec<Argument>) -> Result<Gr
 fn solve<'p>(difference: &Dim, sizes: &'p [String]) -> Option<(&'p str, Dim)> {
     let solution = |size: &'p String| {
         let (factor, rest) = difference.div_rem(&Dim::from(&**size));
-        let (value, mut circular) = ((-&rest).exact_div(&factor)?, false);
-        value.for_each_size(&mut |name| circular |= name == size);
+        let (value, mut unfit) = ((-&rest).exact_div(&factor)?, false);
+        // An input's shape cannot have a size that the data gives.
+        value.for_each_size(&mut |name| {
+            unfit |= name == size || !sizes.iter().any(|own| own == name)
+        });
         // Both sides being empty is no reason to take a size for 0.
-        (!circular && !value.is_negative() && !value.is(0)).then_some((&**size, value))
+        (!unfit && !value.is_negative() && !value.is(0)).then_some((&**size, value))
     };
     sizes.iter().filter_map(solution).max_by_key(|(_, value)| value.bounds().0 >= 0)
 }

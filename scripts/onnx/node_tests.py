@@ -23,7 +23,7 @@ from onnx.numpy_helper import to_array
 from onnx.onnx_pb import GraphProto, ModelProto, TensorProto
 
 # Fewer than this many passes of the whole suite is a regression.
-LEAST_PASSES = 1665
+LEAST_PASSES = 1721
 
 
 def as_array(value: Any) -> Any:

@@ -8,6 +8,7 @@ mod cap;
 mod common;
 mod defaults;
 mod files;
+mod irregular;
 #[cfg(target_os = "linux")]
 mod limits;
 mod models;

@@ -137,14 +137,14 @@ fn one_message_lists_all_that_is_unsupported() {
          a = Det x; b = Relu a; c = Det b; d = com.microsoft.FastGelu c; e = Gelu d
          f = Add e e broadcast=1; g = Cast f to=17; h = Loop g",
     );
-    let branch = model("i = TopK g").graph.map(Box::new);
+    let branch = model("i = STFT g").graph.map(Box::new);
     let last = proto.graph.as_mut().unwrap().nodes.last_mut().unwrap();
     last.attributes.push(proto::Attribute { graph: branch, ..Default::default() });
     let error = read(&proto).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Unsupported);
     assert_eq!(
         error.message(),
-        "unsupported operators: Add with broadcast, Det, Gelu before opset 20, Loop, TopK, \
+        "unsupported operators: Add with broadcast, Det, Gelu before opset 20, Loop, STFT, \
          com.microsoft.FastGelu; unsupported types: complex64, float8e4m3fn, string"
     );
     table("opset 99; r = Neg 1 => unsupported opset: 99 (export the model for 29 or lower)");

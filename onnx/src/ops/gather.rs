@@ -29,10 +29,15 @@ fn gather<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     }
 }
 
-/// On its other axes the data may be longer than the indices.
 fn elements<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
     let (x, indices) = (c.input(0)?, c.input(1)?);
-    let (at, mut source) = (axis(x, c.int("axis", 0)?)?, x);
+    let at = axis(x, c.int("axis", 0)?)?;
+    Ok(covered(x, indices, at)?.take_along_axis(indices, at as i64))
+}
+
+/// The part of `x` that indices along an axis can reach. On its other axes it may be the longer.
+pub(super) fn covered<'g>(x: Value<'g>, indices: Value<'g>, at: usize) -> Step<Value<'g>> {
+    let mut source = x;
     if x.rank() != indices.rank() {
         return invalid(format!("{x} and {indices} must have one rank"));
     }
@@ -43,7 +48,7 @@ fn elements<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {
             source = part(source, other, 0.into(), used);
         }
     }
-    Ok(source.take_along_axis(indices, at as i64))
+    Ok(source)
 }
 
 fn tuples<'g>(c: &Call<'_, 'g>) -> Step<Value<'g>> {

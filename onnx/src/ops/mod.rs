@@ -14,6 +14,8 @@ mod norm;
 mod power;
 mod reduce;
 mod resize;
+mod scatter;
+mod select;
 mod shape;
 mod slice;
 mod window;
@@ -25,6 +27,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::branch::{BRANCHES, GATE};
 pub use self::reduce::LOG_OF_SUM_OF_EXP;
+pub use self::select::finds_lengths;
 use crate::call::Call;
 use crate::shapes::broadcast;
 use crate::stop::{Step, Stop};
@@ -80,6 +83,8 @@ pub fn all() -> impl Iterator<Item = &'static Operator> {
         power::OPERATORS,
         reduce::OPERATORS,
         resize::OPERATORS,
+        scatter::OPERATORS,
+        select::OPERATORS,
         shape::OPERATORS,
         slice::OPERATORS,
         window::OPERATORS,

@@ -111,7 +111,12 @@ impl<'a> Geometry<'a> {
 }
 
 /// An attribute of `count` numbers, none below `least`.
-fn list<'a>(c: &Call<'a, '_>, name: &str, count: usize, least: i64) -> Step<Option<&'a [i64]>> {
+pub(super) fn list<'a>(
+    c: &Call<'a, '_>,
+    name: &str,
+    count: usize,
+    least: i64,
+) -> Step<Option<&'a [i64]>> {
     let Some(numbers) = c.ints(name)? else { return Ok(None) };
     if numbers.len() != count {
         let (found, x) = (numbers.len(), c.input(0)?);
