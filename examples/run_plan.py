@@ -8,13 +8,22 @@ run_plan.py plan in.npz out.npz
 
 import argparse
 import json
+import operator
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
+
+OPERATORS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "min": min,
+    "max": max,
+}
 
 
 def find_device(name: str) -> cl.Device:
@@ -46,45 +55,86 @@ def contents(buffer: dict[str, Any], inputs: Mapping[str, np.ndarray]) -> bytes 
     return None
 
 
-def run(folder: Path, inputs: Mapping[str, np.ndarray], device: cl.Device) -> dict[str, Any]:
-    plan = json.loads((folder / "plan.json").read_text())
-    if (plan["format"], plan["version"]) != ("kfuse-launch-plan", 1):
-        sys.exit(f"{folder} does not hold a launch plan of version 1")
-    context = cl.Context([device])
-    queue = cl.CommandQueue(context)
-    source = (folder / "kernels.cl").read_text()
-    program = cl.Program(context, source).build(plan["build_options"])
+class Host:
+    """The buffers of one run, and the sizes that it has found so far."""
 
-    memory = {}
-    for buffer in plan["buffers"]:
-        data = contents(buffer, inputs)
-        # OpenCL has no empty buffers, and no launch takes one.
-        if buffer["bytes"]:
-            memory[buffer["id"]] = cl.Buffer(context, cl.mem_flags.READ_WRITE, buffer["bytes"])
-        if data:
-            cl.enqueue_copy(queue, memory[buffer["id"]], data)
+    def __init__(self, source: str, inputs: Mapping[str, np.ndarray], device: cl.Device) -> None:
+        self.source, self.inputs = source, inputs
+        self.context = cl.Context([device])
+        self.queue = cl.CommandQueue(self.context)
+        self.memory: dict[str, cl.Buffer] = {}
+        self.found: dict[str, int] = {}
 
-    for launch in plan["launches"]:
-        arguments = [
-            memory[argument["buffer"]] if "buffer" in argument else np.int64(argument["long"])
-            for argument in launch["arguments"]
-        ]
-        kernel = cl.Kernel(program, launch["kernel"])
-        kernel(queue, launch["global_size"], launch["local_size"], *arguments)
+    def value(self, formula: Any) -> int:
+        if isinstance(formula, list):
+            symbol, a, b = formula
+            return OPERATORS[symbol](self.value(a), self.value(b))
+        return self.found[formula] if isinstance(formula, str) else int(formula)
 
-    def read(buffer: dict[str, Any]) -> np.ndarray:
-        data = np.empty(buffer["bytes"], np.uint8)
+    def make(self, buffers: list[dict[str, Any]]) -> None:
+        for buffer in buffers:
+            data = contents(buffer, self.inputs)
+            # OpenCL has no empty buffers, and no launch takes one.
+            if size := self.value(buffer["bytes"]):
+                self.memory[buffer["id"]] = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+            if data:
+                cl.enqueue_copy(self.queue, self.memory[buffer["id"]], data)
+
+    def launch(self, launches: list[dict[str, Any]], build_options: str) -> None:
+        if not launches:
+            return
+        program = cl.Program(self.context, self.source).build(build_options)
+        for launch in launches:
+            arguments = [
+                self.memory[each["buffer"]] if "buffer" in each else np.int64(self.value(each["long"]))
+                for each in launch["arguments"]
+            ]
+            kernel = cl.Kernel(program, launch["kernel"])
+            global_size = [self.value(size) for size in launch["global_size"]]
+            kernel(self.queue, global_size, launch["local_size"], *arguments)
+
+    def read(self, buffer: dict[str, Any]) -> np.ndarray:
+        data = np.empty(self.value(buffer["bytes"]), np.uint8)
         if data.size:
-            cl.enqueue_copy(queue, data, memory[buffer["id"]])
+            cl.enqueue_copy(self.queue, data, self.memory[buffer["id"]])
         return data
 
+    def collect(self, buffers: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+        """Checks for a fault, notes the sizes that were found, and gives the outputs."""
+        outputs = {}
+        for buffer in buffers:
+            if buffer["role"] == "fault" and (fault := self.read(buffer))[:4].any():
+                sys.exit(f"index {fault[-8:].view(np.int64)[0]} is out of range")
+            if buffer["role"] == "size":
+                self.found[buffer["name"]] = int(self.read(buffer).view(np.int64)[0])
+            if buffer["role"] == "output":
+                elements = self.read(buffer).view(numpy_type(buffer["dtype"]))
+                outputs[buffer["name"]] = elements.reshape(list(map(self.value, buffer["shape"])))
+        return outputs
+
+    def choose(self, cases: list[dict[str, Any]]) -> dict[str, Any]:
+        for case in cases:
+            if all(self.value(condition) >= 0 for condition in case["conditions"]):
+                return case
+        sys.exit(f"the data gives sizes that the graph does not allow: {self.found}")
+
+
+def run(folder: Path, inputs: Mapping[str, np.ndarray], device: cl.Device) -> dict[str, Any]:
+    plan = json.loads((folder / "plan.json").read_text())
+    if plan["format"] != "kfuse-launch-plan" or plan["version"] not in (1, 2):
+        sys.exit(f"{folder} does not hold a launch plan of version 1 or 2")
+    host = Host((folder / "kernels.cl").read_text(), inputs, device)
+    host.make(plan["buffers"])
+    if plan["version"] == 1:
+        host.launch(plan["launches"], plan["build_options"])
+        return host.collect(plan["buffers"])
+
     outputs = {}
-    for buffer in plan["buffers"]:
-        if buffer["role"] == "fault" and (fault := read(buffer))[:4].any():
-            sys.exit(f"index {fault[-8:].view(np.int64)[0]} is out of range")
-        if buffer["role"] == "output":
-            elements = read(buffer).view(numpy_type(buffer["dtype"]))
-            outputs[buffer["name"]] = elements.reshape(buffer["shape"])
+    for phase in plan["phases"]:
+        case = host.choose(phase["cases"])
+        host.make(case["buffers"])
+        host.launch(case["launches"], case["build_options"])
+        outputs = host.collect(plan["buffers"] + case["buffers"])
     return outputs
 
 

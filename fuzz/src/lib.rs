@@ -24,6 +24,10 @@ pub fn check_graph(graph: &Graph) {
 }
 
 fn run_if_small(graph: &Graph, sizes: &Sizes) {
+    // Nothing tells beforehand how large the data makes a size.
+    if graph.found_sizes().len() > 0 {
+        return;
+    }
     let mut shapes = Body::of(graph).nodes.values().map(|node| sizes.shape(&node.shape));
     if shapes.any(|shape| shape.iter().map(|&n| n.max(1)).product::<usize>() > MOST_ELEMENTS) {
         return;

@@ -1,13 +1,13 @@
 //! Matches a call's tensors to a graph's inputs, and finds the named sizes from their shapes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
 use crate::graph::{Body, Graph, Node, NodeId, Port};
 use crate::limits::MAX_ELEMENTS;
 use crate::op::Op;
 use crate::suggest::did_you_mean;
-use crate::validity::problem;
+use crate::validity::{conditions, problem};
 use crate::{DType, Dim, Error, ErrorKind, Result, Tensor, TensorView};
 
 /// The tensors of one call by name, and the sizes that no tensor's shape gives.
@@ -139,6 +139,17 @@ impl Sizes {
         &self.values
     }
 
+    /// The graph that they are of.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The given sizes and then those found so far, each with its value.
+    pub fn named(&self) -> impl Iterator<Item = (&str, i64)> {
+        let given = self.graph.sizes().iter().zip(&self.values);
+        given.chain(&self.found).map(|(name, &value)| (name.as_str(), value))
+    }
+
     /// The value of a dimension of the graph.
     pub fn eval(&self, dim: &Dim) -> i64 {
         dim.eval(&|name| self.value(name))
@@ -201,8 +212,24 @@ impl Sizes {
 
     /// Checks `values`, which are in the order of [`Graph::sizes`].
     pub fn new(graph: &Graph, values: Vec<i64>) -> Result<Sizes> {
-        let sizes = Sizes { graph: graph.clone(), values, found: BTreeMap::new() };
+        let sizes = Sizes::unchecked(graph, values);
         sizes.check().map(|()| sizes)
+    }
+
+    /// Sizes that stand for a class of calls, and need not be valid themselves.
+    pub fn unchecked(graph: &Graph, values: Vec<i64>) -> Sizes {
+        Sizes { graph: graph.clone(), values, found: BTreeMap::new() }
+    }
+
+    /// Among the calls whose empty axes are those of this one, the valid ones make none of these
+    /// negative.
+    pub fn conditions(&self) -> BTreeSet<Dim> {
+        let (body, is_empty) = (Body::of(&self.graph), |dim: &Dim| self.eval(dim) == 0);
+        let live = body.conditional.iter().map(|&id| &body.nodes[id]);
+        let live = live.map(|node| (node, body.source_shape(node).unwrap_or_default()));
+        let measured =
+            body.measured.iter().map(|(node, length)| (node, std::slice::from_ref(length)));
+        live.chain(measured).flat_map(|(node, from)| conditions(node, from, &is_empty)).collect()
     }
 
     /// Checks all that the sizes so far decide.
@@ -281,11 +308,7 @@ impl Sizes {
                 Error::input(format!("no input's shape gives size `{name}`, so it needs a value"))
             })
         });
-        let sizes = Sizes {
-            graph: graph.clone(),
-            values: values.collect::<Result<_>>()?,
-            found: BTreeMap::new(),
-        };
+        let sizes = Sizes::unchecked(graph, values.collect::<Result<_>>()?);
         for (port, shape) in present {
             if !port.shape.iter().zip(shape).all(|(dim, &n)| sizes.eval(dim) == n as i64) {
                 let (name, dims) = (&port.name, &port.shape);
@@ -302,7 +325,7 @@ impl Sizes {
 
 impl std::fmt::Display for Sizes {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let pairs = self.graph.sizes().iter().zip(&self.values).chain(&self.found);
+        let pairs = self.named();
         f.write_str(&pairs.map(|(name, n)| format!("{name} = {n}")).collect::<Vec<_>>().join(", "))
     }
 }

@@ -311,6 +311,24 @@ impl Dim {
         self.all_terms().map(|(factors, _)| 1 + factors.iter().map(factor).sum::<usize>()).sum()
     }
 
+    /// Builds it from numbers and sizes, with `apply` for the operators `+`, `*` and `//`.
+    pub fn fold<T>(
+        &self,
+        number: &dyn Fn(i64) -> T,
+        size: &dyn Fn(&str) -> T,
+        apply: &dyn Fn(T, &'static str, T) -> T,
+    ) -> T {
+        let times = |product: T, factor: &Factor| {
+            let factor = match factor {
+                Factor::Size(name) => size(name),
+                Factor::Floor(dim, by) => apply(dim.fold(number, size, apply), "//", number(*by)),
+            };
+            apply(product, "*", factor)
+        };
+        let terms = self.all_terms().map(|(factors, k)| factors.iter().fold(number(k), times));
+        terms.reduce(|sum, term| apply(sum, "+", term)).unwrap_or_else(|| number(0))
+    }
+
     /// Writes it as a sum of products, with the caller's spelling of sizes and of division.
     pub fn spell(
         &self,

@@ -82,6 +82,9 @@ pub struct Body {
     /// Each found size, and the `i64` scalar that is its value. That comes before every node that
     /// names the size.
     pub found: BTreeMap<String, NodeId>,
+    /// In a [phase](crate::phases), each size that an earlier one finds, and a dimension of the other
+    /// sizes that it cannot exceed.
+    pub varying: BTreeMap<String, Dim>,
     pub(crate) inputs: Vec<Port>,
     pub(crate) outputs: Vec<Port>,
     pub(crate) sizes: Vec<String>,
@@ -139,6 +142,13 @@ impl Body {
             }
         }
         needed
+    }
+
+    /// Each found size with its node, in the order of the nodes.
+    pub fn found_in_order(&self) -> Vec<(NodeId, &str)> {
+        let mut found: Vec<_> = self.found.iter().map(|(name, &id)| (id, name.as_str())).collect();
+        found.sort_unstable();
+        found
     }
 
     /// The nodes that give the found sizes in `dims`, perhaps more than once.

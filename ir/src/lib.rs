@@ -31,6 +31,8 @@ mod name;
 #[doc(hidden)]
 pub mod op;
 #[doc(hidden)]
+pub mod phases;
+#[doc(hidden)]
 pub mod scalar;
 mod shape;
 #[doc(hidden)]

@@ -89,6 +89,7 @@ impl StridePatterns {
             inputs: old.inputs.clone(),
             outputs: old.outputs.clone(),
             sizes: [&old.sizes[..], &self.sizes].concat(),
+            varying: old.varying.clone(),
             ..Body::default()
         };
         body.sizes.sort();

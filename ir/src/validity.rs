@@ -123,3 +123,57 @@ pub(crate) fn problem(
         | Op::Nonzero => None,
     }
 }
+
+/// What [`problem`] checks, as dimensions that must not be negative, for a host that is told which
+/// axes are empty. The limit on elements is left to its allocator.
+pub(crate) fn conditions(node: &Node, from: &[Dim], is_empty: &dyn Fn(&Dim) -> bool) -> Vec<Dim> {
+    let shape = &node.shape;
+    let mut all: Vec<Dim> = shape.iter().chain(from).cloned().collect();
+    match &node.op {
+        &Op::View(View::Window { axis, dilation, .. }) => {
+            all.push(&from[axis] - 1 - (&shape[from.len()] - 1) * dilation);
+        }
+        Op::View(View::Reshape) => {
+            let difference = Dim::product(from) - Dim::product(shape.iter());
+            all.extend([-&difference, difference]);
+        }
+        Op::View(View::Slice { axis, start, stop, step, from_end }) => {
+            let (length, taken) = (&from[*axis], &shape[*axis]);
+            for end in [start.clone(), (taken - 1) * *step + start] {
+                all.extend([length - 1 - &end, end].into_iter().filter(|_| !is_empty(taken)));
+            }
+            // Each bound counts from the end that it was written from.
+            for (bound, from_end) in [start, stop].into_iter().zip(from_end) {
+                let margin = if *from_end { length - 1 - bound } else { bound.clone() };
+                all.extend((!is_empty(length) && !bound.is(-1)).then_some(margin));
+            }
+        }
+        Op::View(View::Pad { axis, before, after, .. }) => {
+            all.extend([before.clone(), after.clone()]);
+            all.extend((!is_empty(&shape[*axis])).then(|| &from[*axis] - 1));
+        }
+        Op::Gather(_, axis) if !shape.iter().any(is_empty) => all.push(&from[*axis] - 1),
+        Op::Reduce(reduce) if reduce.needs_elements => {
+            all.extend(reduce.axes.iter().map(|&axis| &from[axis] - 1));
+        }
+        Op::Sort(sort) => all.push(Dim::from(MAX_SORTED) - &from[sort.axis]),
+        Op::Input(_)
+        | Op::Constant(_)
+        | Op::Array(_)
+        | Op::Size(_)
+        | Op::Arange
+        | Op::Map(_)
+        | Op::View(
+            View::Broadcast | View::Transpose(_) | View::Roll { .. } | View::Strided { .. },
+        )
+        | Op::Concat(_)
+        | Op::Gather(..)
+        | Op::Reduce(_)
+        | Op::Scan(..)
+        | Op::Matmul
+        | Op::Scatter(..)
+        | Op::Search(_)
+        | Op::Nonzero => {}
+    }
+    all
+}

@@ -92,7 +92,11 @@ class Executable:
             held = [(n, a._tensor if type(a) is DeviceArray else a) for n, a in inputs.items()]
             direct = self._direct(outs, list(inputs.values())) if outs else []
             if 0 < len(direct) < len(outs):
-                self._check_ahead(inputs, sizes, outs)
+                if self.graph.found_sizes:
+                    # No place can be checked ahead, so none is written before all are checked.
+                    direct = []
+                else:
+                    self._check_ahead(inputs, sizes, outs)
             call = held, list(sizes.items()), direct, on_device
             done = None if abandoned else program.run(*call, None)
             if done is None:

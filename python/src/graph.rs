@@ -42,7 +42,13 @@ impl Graph {
         self.0.sizes().to_vec()
     }
 
-    /// The shape of each output, and the value of each size, in a call with these inputs.
+    #[getter]
+    fn found_sizes(&self) -> Vec<&str> {
+        self.0.found_sizes().collect()
+    }
+
+    /// The shape of each output, and the value of each given size, in a call with these inputs.
+    /// Fails if an output's shape depends on their elements.
     fn solve(
         &self,
         inputs: Vec<(String, Array)>,
@@ -50,6 +56,11 @@ impl Graph {
     ) -> PyResult<(Vec<Vec<usize>>, Vec<i64>)> {
         let given = inputs.iter().map(|(name, array)| (name, array)).collect();
         let (_, sizes) = bind::<&Array>(&self.0, sized(given, &sizes)).map_err(raise)?;
+        let is_open = |port: &&Port| port.shape().iter().any(|dim| sizes.try_eval(dim).is_none());
+        if let Some(port) = self.0.outputs().iter().find(is_open) {
+            let message = format!("the data gives the shape of `{}`, so it is not known ahead", port.name());
+            return Err(raise(kfuse::Error::new(ErrorKind::Unsupported, message)));
+        }
         let shapes = self.0.outputs().iter().map(|port| sizes.shape(port.shape()));
         Ok((shapes.collect(), sizes.values().to_vec()))
     }

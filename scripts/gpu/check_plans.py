@@ -18,6 +18,7 @@ class Case:
     inputs: Json
     feature: str  # What the plan must have, or the case would not test what it is for.
     bad_index: int | None = None
+    is_refused: bool = False  # Whether the data gives a size that the graph does not allow.
 
 
 def cases() -> list[Case]:
@@ -28,6 +29,11 @@ def cases() -> list[Case]:
 
     def gather(*at: int) -> Json:
         return {"table": normal(50, 12), "at": np.array(at, np.int64)}
+
+    def passing(count: int) -> Json:
+        x = np.abs(normal(9001))
+        x[random.permutation(len(x))[count:]] *= -1
+        return {"x": x}
 
     mixed = {
         "half": normal(37).astype(np.float16),
@@ -46,11 +52,16 @@ def cases() -> list[Case]:
         Case("index past the end", "gather", gather(0, 49, 50, 7, 7), "fault", 50),
         Case("index before the start", "gather", gather(0, 49, 1, 7, far), "fault", far),
         Case("empty axis", "centre", {"x": normal(0, 24)}, "empty"),
+        Case("nothing passes a mask", "masks", passing(0), "size"),
+        Case("most pass a mask", "masks", passing(8500), "size"),
+        Case("a size that is not allowed", "masks", passing(9001), "size", is_refused=True),
     ]
 
 
 def features(plan: Json) -> set[str]:
-    return {buffer["role"] if buffer["bytes"] else "empty" for buffer in plan["buffers"]}
+    cases = [case for phase in plan.get("phases", []) for case in phase["cases"]]
+    buffers = [buffer for part in [plan, *cases] for buffer in part["buffers"]]
+    return {buffer["role"] if buffer["bytes"] else "empty" for buffer in buffers}
 
 
 def bits(path: Path) -> Json:
@@ -67,12 +78,13 @@ def check(kfuse: Kfuse, device: str, case: Case, target: str, folder: Path) -> N
     hosted = run(sys.executable, RUN_PLAN, folder, given, got, "--device", device)
     interpreted = kfuse.run("run", *call, "--interpret", "--output", wanted)
 
-    if case.bad_index is not None:
-        for finished in (hosted, interpreted):
-            if finished.returncode != 1 or f"index {case.bad_index} " not in finished.stderr:
-                raise Failure(f"{finished.args} did not report the index\n{finished.stderr}")
+    if case.bad_index is not None or case.is_refused:
+        words = ("not allow", "empty axis") if case.is_refused else (f"index {case.bad_index} ",) * 2
+        for finished, word in zip((hosted, interpreted), words, strict=True):
+            if finished.returncode != 1 or word not in finished.stderr:
+                raise Failure(f"{finished.args} did not say `{word}`\n{finished.stderr}")
         if got.exists():
-            raise Failure("outputs were saved in spite of the bad index")
+            raise Failure("outputs were saved in spite of the error")
         return
     output(hosted)
     output(interpreted)

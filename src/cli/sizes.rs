@@ -39,7 +39,8 @@ pub fn choose(
 
 /// How large a job is, in input elements.
 fn load(graph: &Graph, sizes: &Sizes) -> u64 {
-    let count = |shape: &[Dim]| shape.iter().map(|dim| sizes.eval(dim) as u64).product::<u64>();
+    let length = |dim: &Dim| sizes.try_eval(dim).unwrap_or(1) as u64;
+    let count = |shape: &[Dim]| shape.iter().map(length).product::<u64>();
     let inputs = graph.inputs().iter().map(|port| count(port.shape())).fold(0, u64::saturating_add);
     let nodes = &Body::of(graph).nodes;
     let largest = nodes.values().map(|node| count(&node.shape)).max();

@@ -12,8 +12,12 @@ type Use<'a> = (usize, &'a Tensor);
 const SHARED_INPUT: &str =
     "these kernels read it again, as they need other loops or an earlier kernel's results";
 
-/// The planner's cuts, and then the inputs that several kernels read.
-pub(super) fn of(planned: &[fuse::Cut], kernels: &[Region]) -> Vec<Cut> {
+const FOUND_SIZE: &str =
+    "it goes toward a size, which the host must know before its user can start";
+
+/// The planner's cuts, the values that are `kept` for a later phase, and then the inputs that several
+/// kernels read.
+pub(super) fn of(planned: &[fuse::Cut], kept: &[ValueId], kernels: &[Region]) -> Vec<Cut> {
     let uses = |tensors: fn(&Region) -> &[Tensor]| {
         let each = kernels.iter().enumerate();
         each.flat_map(move |(index, region)| tensors(region).iter().map(move |x| (index, x)))
@@ -21,10 +25,11 @@ pub(super) fn of(planned: &[fuse::Cut], kernels: &[Region]) -> Vec<Cut> {
     let writers: FxHashMap<_, Use> = uses(|r| &r.writes).map(|write| (write.1.id, write)).collect();
     let mut readers = FxHashMap::<ValueId, Vec<Use>>::default();
     uses(|r| &r.reads).for_each(|read| readers.entry(read.1.id).or_default().push(read));
-    let stored = planned.iter().filter_map(|planned| {
-        let (write, reads) = (writers.get(&planned.value)?, readers.get(&planned.value)?);
-        Some(cut(*write, reads, describe(planned.reason)))
-    });
+    let planned = planned.iter().filter(|cut| !kept.contains(&cut.value));
+    let reasons = planned.map(|cut| (cut.value, describe(cut.reason)));
+    let reasons = reasons.chain(kept.iter().map(|&id| (id, ("found_size", FOUND_SIZE.to_owned()))));
+    let stored =
+        reasons.filter_map(|(id, reason)| Some(cut(*writers.get(&id)?, readers.get(&id)?, reason)));
     // Kernels that share an input have nothing stored between them, and still cost a read each.
     let given = uses(|r| &r.reads).filter(|read| read.1.role.is_given());
     let shared = given.filter_map(|read| match &readers[&read.1.id][..] {

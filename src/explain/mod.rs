@@ -2,6 +2,7 @@
 
 mod cuts;
 mod dot;
+mod phased;
 mod profile;
 mod regions;
 mod text;
@@ -9,14 +10,15 @@ mod traffic;
 pub mod words;
 
 use kfuse_ir::graph::Body;
+use kfuse_ir::op::Op;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 pub use profile::Profile;
 pub(crate) use profile::Timed;
 
-use crate::flow::{Flow, ValueId};
-use crate::plan::Plan;
+use crate::flow::{Flow, Step, ValueId};
+use crate::plan::{Plan, SizedCode};
 
 /// What a [`Plan`] fuses, and why not more. It displays as text.
 ///
@@ -43,6 +45,9 @@ struct Region {
     operations: Vec<Statement>,
     reads: Vec<Tensor>,
     writes: Vec<Tensor>,
+    /// The found sizes among those.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    finds: Vec<String>,
     schedule: String,
     work_items: usize,
     bytes: u64,
@@ -121,31 +126,41 @@ impl Explanation {
 impl Plan {
     /// Says what was fused, and for each cut why and at what cost.
     pub fn explain(&self) -> Explanation {
+        let facts = match &self.phased {
+            None => self.codes[0].facts(),
+            Some(phased) => phased::explain(phased, &self.codes),
+        };
+        Explanation(Facts { assumed_sizes: self.assumed.clone(), ..facts })
+    }
+}
+
+impl SizedCode {
+    fn facts(&self) -> Facts {
         let subject = Subject::new(self);
         let kernels: Vec<_> =
             self.code.launches.iter().map(|launch| subject.region(launch)).collect();
-        Explanation(Facts {
-            sizes: self.sizes_json(),
-            assumed_sizes: self.assumed.clone(),
-            cuts: cuts::of(&self.code.cuts, &kernels),
+        Facts {
+            sizes: self.sizes.named().map(|(name, value)| (name.to_owned(), value)).collect(),
+            assumed_sizes: Vec::new(),
+            cuts: cuts::of(&self.code.cuts, &[], &kernels),
             bytes: total(kernels.iter().map(|region| region.bytes)),
             unfused_bytes: subject.all_unfused_bytes(),
             least_bytes: subject.least_bytes(&kernels),
             kernels,
-        })
+        }
     }
 }
 
 /// A plan, with what it takes to speak of its values.
 struct Subject<'a> {
-    plan: &'a Plan,
+    plan: &'a SizedCode,
     flow: &'a Flow,
     body: &'a Body,
     outputs: FxHashMap<ValueId, &'a str>,
 }
 
 impl<'a> Subject<'a> {
-    fn new(plan: &'a Plan) -> Subject<'a> {
+    fn new(plan: &'a SizedCode) -> Subject<'a> {
         let flow = &plan.code.flow;
         let outputs = flow.outputs.iter().zip(plan.graph.outputs());
         let outputs = outputs.filter_map(|(value, port)| Some(((*value)?, port.name()))).collect();
@@ -155,6 +170,11 @@ impl<'a> Subject<'a> {
     /// The user's name for a value, or for what it is a step toward.
     fn owner(&self, id: ValueId) -> &'a str {
         self.flow.name(id, self.body).unwrap_or("a result")
+    }
+
+    /// The position of the input that a value is.
+    fn input(&self, id: ValueId) -> Option<usize> {
+        if let Step::Op(Op::Input(position)) = self.flow[id].step { Some(position) } else { None }
     }
 
     fn count(&self, id: ValueId) -> u64 {

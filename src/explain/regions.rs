@@ -27,6 +27,7 @@ impl Subject<'_> {
             least_bytes: total(needed.map(|tensor| tensor.bytes)),
             reads,
             writes,
+            finds: Vec::new(),
         }
     }
 

@@ -61,6 +61,9 @@ impl fmt::Display for Explanation {
             rows(f, "reads", region.reads.iter().map(read))?;
             rows(f, "computes", &region.operations)?;
             rows(f, "writes", &region.writes)?;
+            let found =
+                |size: &String| format!("size {}, which the host waits for", printable(size));
+            rows(f, "finds", region.finds.iter().map(found))?;
             rows(f, "schedule", [&region.schedule])?;
             rows(f, "moves", [traffic(region.bytes, region.unfused_bytes, region.least_bytes)])?;
         }

@@ -41,11 +41,15 @@ impl Subject<'_> {
 
     /// The outputs, and the most that any one kernel reads of each input and constant.
     pub(super) fn least_bytes(&self, kernels: &[Region]) -> u64 {
-        let mut given = FxHashMap::<ValueId, u64>::default();
-        for read in kernels.iter().flat_map(|region| &region.reads).filter(|r| r.role.is_given()) {
-            let most = given.entry(read.id).or_default();
-            *most = read.bytes.max(*most);
-        }
-        total(given.into_values().chain(self.outputs.keys().map(|&id| self.bytes(id))))
+        total(self.outputs.keys().map(|&id| self.bytes(id)).chain([given_bytes(kernels)]))
     }
+}
+
+pub(super) fn given_bytes(kernels: &[Region]) -> u64 {
+    let mut given = FxHashMap::<ValueId, u64>::default();
+    for read in kernels.iter().flat_map(|region| &region.reads).filter(|r| r.role.is_given()) {
+        let most = given.entry(read.id).or_default();
+        *most = read.bytes.max(*most);
+    }
+    total(given.into_values())
 }

@@ -55,6 +55,11 @@ impl SizeClass {
         self.0.iter().zip(&other.0).map(|(a, b)| digits(a).abs_diff(digits(b))).sum()
     }
 
+    /// Widens it to all values of a size from 1 to `most`.
+    pub fn open(&mut self, size: usize, typical: i64, most: i64) {
+        self.0[size] = Range::new(1, typical.min(most), most);
+    }
+
     /// Narrows it to one value of the size with this number.
     pub fn fix(&mut self, size: usize, value: i64) {
         self.0[size] = Range::only(value);

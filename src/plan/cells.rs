@@ -22,7 +22,7 @@ impl Classes {
         let (mut cells, mut open) = (Vec::new(), vec![ranges]);
         for _ in 0..most {
             let Some(ranges) = open.pop() else { return Some(cells) };
-            match across_classes(&ranges).map_or_else(|| self.judge(&ranges), Verdict::Cut) {
+            match self.across_classes(&ranges).map_or_else(|| self.judge(&ranges), Verdict::Cut) {
                 Verdict::Invalid => {}
                 Verdict::Whole { has_empty } => cells.push(Cell { ranges, has_empty }),
                 Verdict::Cut((size, last)) => {
@@ -34,6 +34,14 @@ impl Classes {
             }
         }
         None
+    }
+
+    /// A size whose range goes on beyond a class, and where that class ends.
+    fn across_classes(&self, ranges: &[RangeInclusive<usize>]) -> Option<(usize, usize)> {
+        ranges.iter().enumerate().find_map(|(size, range)| {
+            let mut ends = SizeClass::ends().filter(|&end| end == 0 || !self.varies(size));
+            Some((size, ends.find(|end| (range.start()..range.end()).contains(&end))?))
+        })
     }
 
     /// Whether each length is 0 throughout the ranges or nowhere in them.
@@ -66,6 +74,11 @@ impl Classes {
             .flatten()
             .min_by_key(|&size| width(size))
         {
+            // Its range is wide, and mostly a small value is what empties an axis.
+            Some(size) if self.varies(size) => {
+                let first = *ranges[size].start();
+                Verdict::Cut((size, first + (width(size) / 2).min(first - 1)))
+            }
             Some(size) => Verdict::Cut((size, ranges[size].start() + width(size) / 2)),
             None => Verdict::Whole { has_empty },
         }
@@ -79,12 +92,4 @@ enum Verdict {
     },
     /// A size, and the last value of its first part.
     Cut((usize, usize)),
-}
-
-/// A size whose range goes on beyond a class, and where that class ends.
-fn across_classes(ranges: &[RangeInclusive<usize>]) -> Option<(usize, usize)> {
-    let end = |range: &RangeInclusive<usize>| {
-        SizeClass::ends().find(|end| (range.start()..range.end()).contains(&end))
-    };
-    ranges.iter().enumerate().find_map(|(size, range)| Some((size, end(range)?)))
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::{Op, View};
-use kfuse_ir::{Dim, Graph};
+use kfuse_ir::{Dim, Graph, MAX_ELEMENTS};
 
 use crate::Target;
 use crate::fuse::Packs;
@@ -14,6 +14,8 @@ use crate::index::{Bounds, SizeClass};
 
 /// With every tensor and every offset of a view below this, sums of indices fit in 32 bits.
 const NARROW: u64 = 1 << 29;
+/// The value that costs are estimated with, for a size that the data gives.
+const TYPICAL_FOUND: f64 = 65536.0;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Class {
@@ -55,6 +57,7 @@ impl Classes {
         let lengths: BTreeSet<&Dim> = nodes()
             .flat_map(|node| node.shape.iter())
             .filter(|length| length.as_constant().is_none())
+            .filter(|length| Body::of(graph).size_sources([*length]).is_empty())
             .collect();
         let magnitudes = || -> BTreeSet<Dim> {
             let shapes: BTreeSet<_> = nodes().map(|node| &node.shape).collect();
@@ -86,18 +89,54 @@ impl Classes {
     }
 
     pub fn of(&self, sizes: &Sizes) -> Class {
-        let narrow = self
-            .magnitudes
-            .as_ref()
-            .is_some_and(|all| all.iter().all(|dim| sizes.eval(dim).unsigned_abs() < NARROW));
+        let ends = |name: &str| match Body::of(&self.graph).varying.get(name) {
+            Some(limit) => (0, sizes.eval(limit)),
+            None => sizes.known(name).map(|value| (value, value)).expect("a size of this graph"),
+        };
+        let is_narrow = |dim: &Dim| {
+            let (least, most) = dim.range(&ends);
+            least.unsigned_abs().max(most.unsigned_abs()) < NARROW
+        };
+        let narrow = self.magnitudes.as_ref().is_some_and(|all| all.iter().all(is_narrow));
         // Kernels assume that no axis is empty, so a class fixes the sizes that make one so.
-        let mut class = SizeClass::of(sizes.values());
+        let mut class = Classes::of_values(&self.graph, sizes);
         for length in self.lengths.iter().filter(|length| sizes.eval(length) == 0) {
             for size in self.emptying(length, sizes.values()) {
                 class.fix(size, sizes.values()[size]);
             }
         }
         Class { sizes: class, narrow }
+    }
+
+    /// The class of each size by itself. One that varies with the data has a single class from 1 up.
+    pub fn of_values(graph: &Graph, sizes: &Sizes) -> SizeClass {
+        let mut class = SizeClass::of(sizes.values());
+        for (size, typical, most) in Classes::varying(graph, sizes) {
+            if sizes.values()[size] > 0 {
+                class.open(size, typical, most.max(1));
+            }
+        }
+        class
+    }
+
+    /// The position of each size that varies, with its typical and its greatest value in the class
+    /// of the other sizes.
+    pub(super) fn varying(graph: &Graph, sizes: &Sizes) -> Vec<(usize, i64, i64)> {
+        let varying = &Body::of(graph).varying;
+        if varying.is_empty() {
+            return Vec::new();
+        }
+        let bounds = Bounds::new(graph.sizes(), &SizeClass::of(sizes.values()), &[]);
+        let each = graph.sizes().iter().enumerate().filter_map(|(size, name)| {
+            let limit = varying.get(name)?;
+            let typical = bounds.typical(limit).min(TYPICAL_FOUND) as i64;
+            Some((size, typical, bounds.most(limit).clamp(0, MAX_ELEMENTS)))
+        });
+        each.collect()
+    }
+
+    pub(super) fn varies(&self, size: usize) -> bool {
+        Body::of(&self.graph).varying.contains_key(&self.graph.sizes()[size])
     }
 
     /// Sizes whose values make a length 0 whatever the others are, with none to spare.

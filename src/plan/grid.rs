@@ -4,6 +4,7 @@ use kfuse_ir::Dim;
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::op::Op;
 
+use super::formula::Formula;
 use crate::flow::{Flow, Step};
 use crate::machine::op_cost;
 use crate::region::Region;
@@ -42,6 +43,17 @@ impl Grid {
                     as usize
             }
             Grid::Groups { count, size } => sizes.eval(count) as usize * size,
+        }
+    }
+
+    /// The same, for all values of the sizes that vary.
+    pub(super) fn formula(&self, effort: &Dim, sizes: &Sizes, most: usize) -> Formula {
+        match self {
+            Grid::Shares(shares) => Formula::of(shares, sizes)
+                .apply("min", Formula::of(effort, sizes).apply("//", Formula::Number(SHARE_BYTES)))
+                .apply("min", most.into())
+                .apply("max", 1.into()),
+            Grid::Groups { count, size } => Formula::of(count, sizes).apply("*", (*size).into()),
         }
     }
 }

@@ -2,15 +2,18 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
-mod assumed;
+pub(crate) mod assumed;
+mod cases;
 mod cells;
 mod classes;
 mod form;
+mod formula;
 mod generate;
 mod grid;
 mod in_place;
 mod json;
 mod layout;
+mod phased;
 mod repeats;
 mod slots;
 mod stages;
@@ -19,12 +22,14 @@ mod summary;
 use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
+use kfuse_ir::phases::split;
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
 
 pub(crate) use classes::{Class, Classes};
 pub(crate) use generate::Request;
 use grid::Grid;
 pub(crate) use layout::Layout;
+pub(crate) use phased::Phased;
 pub(crate) use slots::{Place, Slots};
 pub(crate) use summary::Summary;
 
@@ -40,12 +45,20 @@ const USUAL_SIZE: usize = 4096;
 
 /// The kernels and launches for a graph at given sizes. Making one needs no device or driver.
 pub struct Plan {
-    pub(crate) graph: Graph,
-    pub(crate) sizes: Sizes,
+    /// That of each phase. A graph without found sizes has one.
+    pub(crate) codes: Vec<SizedCode>,
+    pub(crate) phased: Option<Phased>,
     /// The sizes that were not given.
     pub(crate) assumed: Vec<String>,
-    pub(crate) code: Arc<Code>,
     source: String,
+}
+
+/// The code of a graph without found sizes, at some sizes of its class.
+#[derive(Clone)]
+pub(crate) struct SizedCode {
+    pub graph: Graph,
+    pub sizes: Sizes,
+    pub code: Arc<Code>,
 }
 
 /// What serves every call of one class of sizes.
@@ -95,7 +108,7 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        Ok(Plan::of(graph, solve(graph, sizes)?, device, options)?.given(sizes))
+        Ok(Plan::of(solve(graph, sizes)?, true, device, options)?.given(graph, sizes))
     }
 
     /// As [`new`](Self::new), for a plan that is only to be explained. Where 4096 would make a tensor
@@ -106,41 +119,52 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        Ok(Plan::of(graph, assumed::sensible(graph, sizes)?, device, options)?.given(sizes))
+        Ok(Plan::of(assumed::sensible(graph, sizes)?, false, device, options)?.given(graph, sizes))
     }
 
     /// Notes which of its sizes were not given.
-    fn given(self, sizes: &[(&str, usize)]) -> Plan {
+    fn given(mut self, graph: &Graph, sizes: &[(&str, usize)]) -> Plan {
         let is_assumed = |name: &&String| sizes.iter().all(|size| size.0 != *name);
-        Plan { assumed: self.graph.sizes().iter().filter(is_assumed).cloned().collect(), ..self }
+        self.assumed.splice(..0, graph.sizes().iter().filter(is_assumed).cloned());
+        self
     }
 
-    pub(crate) fn of(
-        graph: &Graph,
+    fn of(
         sizes: Sizes,
+        is_complete: bool,
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        let classes = &Classes::new(graph, options.family(device));
-        let (class, layout) = (&classes.of(&sizes), &Layout::default());
-        let request = Request { classes, class, layout };
-        let code = Code::new(request, options.machine(device), &mut Listing::default())?;
-        device.map_or(Ok(()), |device| code.check_device(device))?;
-        Plan::with_code(graph, sizes, code.into())
+        let classes = |graph: &Graph| Classes::new(graph, options.family(device));
+        let code = |classes: &Classes, sizes: &Sizes| {
+            let (class, layout) = (&classes.of(sizes), &Layout::default());
+            let request = Request { classes, class, layout };
+            let code = Code::new(request, options.machine(device), &mut Listing::default())?;
+            device.map_or(Ok(()), |device| code.check_device(device))?;
+            Ok(SizedCode { graph: classes.graph.clone(), sizes: sizes.clone(), code: code.into() })
+        };
+        if sizes.graph().found_sizes().len() == 0 {
+            return Plan::with_code(code(&classes(sizes.graph()), &sizes)?);
+        }
+        let phases: Arc<[_]> = split(sizes.graph()).into();
+        let classes: Vec<_> = phases.iter().map(|phase| classes(&phase.graph)).collect();
+        Plan::of_phases(&phases, sizes, is_complete, |phase, sizes| code(&classes[phase], sizes))
     }
 
-    pub(crate) fn with_code(graph: &Graph, sizes: Sizes, code: Arc<Code>) -> Result<Plan> {
-        Ok(Plan { graph: graph.clone(), sizes, assumed: Vec::new(), source: code.text()?, code })
+    pub(crate) fn with_code(code: SizedCode) -> Result<Plan> {
+        let source = code.code.text()?;
+        Ok(Plan { codes: vec![code], phased: None, assumed: Vec::new(), source })
     }
 
-    /// The OpenCL C of all its kernels.
+    /// The OpenCL C of all its kernels. For a graph with found sizes it has several parts, among
+    /// which the build options in [`launch_json`](Self::launch_json) choose.
     pub fn source(&self) -> &str {
         &self.source
     }
 
     /// How many kernel launches one call makes.
     pub fn launches(&self) -> usize {
-        self.code.launches.len()
+        self.codes.iter().map(|code| code.code.launches.len()).sum()
     }
 }
 
@@ -169,7 +193,7 @@ impl Code {
     }
 
     /// The OpenCL C of all its kernels.
-    fn text(&self) -> Result<String> {
+    pub fn text(&self) -> Result<String> {
         self.source.text(0..self.source.kernels.len())
     }
 

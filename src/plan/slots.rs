@@ -5,6 +5,7 @@ use kfuse_ir::Dim;
 use kfuse_ir::op::Op;
 use rustc_hash::FxHashMap;
 
+use super::formula::Formula;
 use super::{Grid, Launch};
 use crate::flow::{Flow, Step, ValueId};
 use crate::index::Bounds;
@@ -141,5 +142,14 @@ impl Slot {
             (sizes.eval(bytes) as usize).saturating_mul((sizes.eval(shares) as usize).min(*most))
         };
         self.needs.iter().map(bytes).max().unwrap_or(0)
+    }
+
+    /// The same, for all values of the sizes that vary.
+    pub(super) fn formula(&self, sizes: &kfuse_ir::bind::Sizes) -> Formula {
+        let bytes = |Need { bytes, shares, most }: &Need| {
+            let shares = Formula::of(shares, sizes).apply("min", (*most).into());
+            Formula::of(bytes, sizes).apply("*", shares)
+        };
+        self.needs.iter().map(bytes).reduce(|a, b| a.apply("max", b)).unwrap_or(0.into())
     }
 }

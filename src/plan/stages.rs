@@ -1,8 +1,10 @@
 //! Prints a graph as any stage or pass of the compiler has it.
 
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::phases::{Phase, split};
 use kfuse_ir::{Error, ErrorKind, Graph, Port, Result};
 
-use super::{Classes, Code, Layout, Plan, Request, solve};
+use super::{Classes, Code, Layout, Plan, Request, assumed, solve};
 use crate::Options;
 use crate::runtime::DeviceInfo;
 use crate::schedule::passes;
@@ -32,8 +34,33 @@ impl Plan {
             let message = format!("this target has no stage or pass `{name}`; it has {names}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
+        match name {
+            _ if graph.found_sizes().len() == 0 => {
+                Plan::listing(name, &solve(graph, sizes)?, device, options)
+            }
+            "graph" => Ok(graph.to_string()),
+            "source" => Ok(Plan::new(graph, sizes, device, options)?.source),
+            _ => {
+                let phases = split(graph);
+                let sizes = assumed::with_found(&phases, solve(graph, sizes)?)?;
+                let text = |(number, phase): (usize, &Phase)| {
+                    let text = Plan::listing(name, &phase.sizes(&sizes), device, options)?;
+                    Ok(format!("phase {number}\n{text}"))
+                };
+                Ok(phases.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?.join("\n"))
+            }
+        }
+    }
+
+    fn listing(
+        name: &str,
+        sizes: &Sizes,
+        device: Option<&DeviceInfo>,
+        options: &Options,
+    ) -> Result<String> {
+        let graph = sizes.graph();
         let classes = &Classes::new(graph, options.family(device));
-        let class = &classes.of(&solve(graph, sizes)?);
+        let class = &classes.of(sizes);
         // That pass does nothing unless a call asks for it.
         let replaced = if name == "in-place" { like_ports(graph) } else { Vec::new() };
         let request = Request { classes, class, layout: &Layout { replaced, ..Layout::default() } };

@@ -45,7 +45,7 @@ impl Program {
     ) -> Result<()> {
         self.device.check_process()?;
         for sizes in samples(&self.graph, ranges)?.iter().take_while(|_| goes_on()) {
-            self.final_variant(sizes)?;
+            self.build_for(sizes)?;
         }
         Ok(())
     }

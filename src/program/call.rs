@@ -9,7 +9,7 @@ use kfuse_ir::{Error, Inputs, Outputs, Result};
 use super::job::{BindMode, Job, Parts};
 use super::workspace::{Moved, Workspace, recycle};
 use super::{Program, invalid};
-use crate::Plan;
+use crate::plan::SizedCode;
 use crate::runtime::{Destination, DeviceKind, DeviceTensor, Event, Source, Staging, lock};
 
 /// One call of a [`Program`], as its tensors are named. They may be on the host or on the device,
@@ -32,7 +32,7 @@ use crate::runtime::{Destination, DeviceKind, DeviceTensor, Event, Source, Stagi
 /// ```
 ///
 /// A repeated call that gives every output a destination allocates nothing, if no tensor has more
-/// than six axes. A call that fails for an index out of range leaves its destinations as they were.
+/// than six axes and the graph has no found size. A call that fails for an index out of range leaves its destinations as they were.
 /// After a lack of memory or a driver's failure, they hold unspecified elements.
 #[must_use = "a call does nothing until it is run"]
 pub struct Call<'a> {
@@ -167,7 +167,7 @@ impl<'a> Call<'a> {
     /// on the device and no index to check. Any other call waits, as
     /// [`run_on_device`](Self::run_on_device) does.
     pub fn submit(self) -> Result<Outputs<DeviceTensor>> {
-        self.with_parts(|parts, moved| {
+        self.with_last_phase(|parts, moved| {
             let is_apart =
                 parts.program.device.info().kind != DeviceKind::Cpu && parts.is_on_device();
             let mut job = Job::new(parts, |_, _| Ok(()))?;
@@ -188,14 +188,23 @@ impl<'a> Call<'a> {
     /// An index out of range is reported by the next wait: [`Device::wait`](crate::Device::wait), or
     /// on this thread a copy to the host or a call that waits. The destinations then hold unspecified
     /// elements.
+    ///
+    /// If the graph has [found sizes](crate::Graph::found_sizes), it does wait until the device has
+    /// found them, and so for the events `after`.
     pub fn enqueue(self, after: &[&Event]) -> Result<Enqueued> {
         self.with_parts(|parts, moved| {
             parts.check_on_device()?;
-            let mut job = Job::new(parts, |_, _| Ok(()))?;
-            job.program.device.hold_until(after)?;
-            job.bind(BindMode { steps: false, undoable: false })?;
-            let event = job.detach()?;
-            Ok(Enqueued { outputs: job.results(Staging::take, moved)?, event })
+            let mut after = after;
+            if parts.program.phased.is_some() {
+                parts.program.device.hold_until(take(&mut after))?;
+            }
+            last_phase(parts, |parts| {
+                let mut job = Job::new(parts, |_, _| Ok(()))?;
+                job.program.device.hold_until(after)?;
+                job.bind(BindMode { steps: false, undoable: false })?;
+                let event = job.detach()?;
+                Ok(Enqueued { outputs: job.results(Staging::take, moved)?, event })
+            })
         })
     }
 
@@ -218,14 +227,18 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Builds it, and gives the plan that it would run.
-    pub(super) fn plan(self) -> Result<Plan> {
+    /// Builds it, and gives the code that it would run.
+    pub(super) fn code(self) -> Result<SizedCode> {
         self.with_final_plan()
-            .with_job(|job, _| job.prepared.variant.plan(job.prepared.sizes.clone()))
+            .with_job(|job, _| Ok(job.prepared.variant.at(job.prepared.sizes.clone())))
     }
 
     fn with_job<T>(self, work: impl FnOnce(Job, &mut Moved) -> Result<T>) -> Result<T> {
-        self.with_parts(|parts, moved| work(Job::new(parts, |_, _| Ok(()))?, moved))
+        self.with_last_phase(|parts, moved| work(Job::new(parts, |_, _| Ok(()))?, moved))
+    }
+
+    fn with_last_phase<T>(self, work: impl FnOnce(Parts, &mut Moved) -> Result<T>) -> Result<T> {
+        self.with_parts(|parts, moved| last_phase(parts, |parts| work(parts, moved)))
     }
 
     /// Does `work` if the tensors are all there and fit together, and gives the workspace back to
@@ -294,8 +307,19 @@ impl<'a> Call<'a> {
     }
 }
 
+/// Does `work` on the phase that has the outputs, once any earlier ones have run.
+fn last_phase<T>(parts: Parts, work: impl FnOnce(Parts) -> Result<T>) -> Result<T> {
+    match &parts.program.phased {
+        Some(phased) => phased.run(parts, |_| Ok(()), work).map(|(result, _)| result),
+        None => work(parts),
+    }
+}
+
 /// Binds the tensors, launches, delivers and waits.
-fn complete<'a, T>(job: &mut Job<'a>, launch: fn(&mut Job<'a>) -> Result<T>) -> Result<T> {
+pub(super) fn complete<'a, T>(
+    job: &mut Job<'a>,
+    launch: fn(&mut Job<'a>) -> Result<T>,
+) -> Result<T> {
     // An earlier call's bad index ends this one before it has changed anything.
     job.program.device.report_own()?;
     let undoable = job.may_spoil_destinations();

@@ -1,7 +1,8 @@
 //! A graph compiled for a device, and calls of it.
 //!
 //! A [`Call`] gathers tensors. `prepare` finds what follows from their shapes and layout, once for
-//! each distinct call, with the help of `variants`, which builds. A `Job` then launches.
+//! each distinct call, with the help of `variants`, which builds. A `Job` then launches. A graph
+//! with found sizes is a program for each of its phases, which `phased` runs in turn.
 
 mod access;
 mod ahead;
@@ -10,6 +11,7 @@ mod fitness;
 mod guard;
 mod job;
 mod kernels;
+mod phased;
 mod precheck;
 mod prepare;
 mod profile;
@@ -29,14 +31,16 @@ use kfuse_ir::{Error, ErrorKind, Graph, Inputs, Outputs, Port, Result, TensorVie
 use rustc_hash::FxHashMap;
 
 pub use call::{Call, Enqueued, Wait};
+use phased::Phased;
 use precheck::Precheck;
 use prepare::Prepared;
 pub use tuning::{Trial, Tuning};
-use variants::{Demand, Variant, Variants};
+use variants::{Demand, Variants};
 use workspace::Workspace;
 
 use crate::knobs::Knobs;
-use crate::runtime::{Device, DeviceTensor, Route, lock};
+use crate::plan::SizedCode;
+use crate::runtime::{Device, DeviceTensor, Route, Source, lock};
 use crate::{Options, Plan, Target};
 
 /// A graph, fused and compiled for one device. Threads may share it.
@@ -45,6 +49,7 @@ use crate::{Options, Plan, Target};
 /// (up to 15, up to 255, up to 8192, and larger), at the first call in that class, or
 /// [ahead](Program::build). Classes share the kernels that they have in common. Where a new
 /// class lacks many, its calls may run a [provisional plan](Options::background_builds) at first.
+/// A size that the data gives has no classes, so a new value of it builds nothing.
 pub struct Program {
     graph: Graph,
     device: Device,
@@ -60,6 +65,8 @@ pub struct Program {
     precheck: Precheck,
     workspaces: Mutex<Vec<Workspace>>,
     has_run: AtomicBool,
+    /// Present if the graph has found sizes. Its programs then do all the building and launching.
+    phased: Option<Phased>,
 }
 
 /// Compiles a graph for [its default device](Device::open_for), with the default options.
@@ -72,7 +79,8 @@ impl Program {
     pub fn new(graph: &Graph, device: &Device, options: &Options) -> Result<Program> {
         let program = Program::lazy(graph, device, options);
         if graph.sizes().is_empty() {
-            program.plan(&[])?;
+            device.check_process()?;
+            program.build_for(&Sizes::new(graph, Vec::new())?)?;
         }
         Ok(program)
     }
@@ -107,6 +115,7 @@ impl Program {
             precheck: Precheck::default(),
             workspaces: Mutex::default(),
             has_run: false.into(),
+            phased: Phased::of(graph, device, options),
         }
     }
 
@@ -141,25 +150,49 @@ impl Program {
         self.device.check_process()?;
         let given: Vec<_> = sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
         let sizes = Sizes::solve(&self.graph, &given, &[], None)?;
-        let (variant, sizes) = self.final_variant(&sizes)?;
-        variant.plan(sizes)
+        match &self.phased {
+            Some(phased) => phased.plan(sizes),
+            None => Plan::with_code(self.final_code(&sizes)?),
+        }
     }
 
-    fn final_variant(&self, sizes: &Sizes) -> Result<(Arc<Variant>, Sizes)> {
+    /// The plan that a call with these inputs runs, at the sizes that it finds.
+    #[doc(hidden)]
+    pub fn plan_for<'a, T: Into<Source<'a>> + Clone>(&self, inputs: &Inputs<T>) -> Result<Plan> {
+        match &self.phased {
+            Some(phased) => phased.plan_for(self, inputs),
+            None => Plan::with_code(self.call().inputs(inputs.clone()).code()?),
+        }
+    }
+
+    fn build_for(&self, sizes: &Sizes) -> Result<()> {
+        match &self.phased {
+            Some(phased) => phased.build(sizes),
+            None => self.final_code(sizes).map(drop),
+        }
+    }
+
+    fn final_code(&self, sizes: &Sizes) -> Result<SizedCode> {
         let demand = Demand { pinned: self.pinned, ..Demand::default() };
-        lock(&self.variants).get(sizes, demand, || Ok(()))
+        let (variant, sizes) = lock(&self.variants).get(sizes, demand, || Ok(()))?;
+        Ok(variant.at(sizes))
+    }
+
+    /// The total of `count` over the programs of its phases.
+    fn in_phases(&self, count: fn(&Program) -> usize) -> usize {
+        self.phased.iter().flat_map(|phased| &phased.programs).map(count).sum()
     }
 
     /// How many of its classes have a provisional plan.
     #[doc(hidden)]
     pub fn provisional(&self) -> usize {
-        lock(&self.variants).provisional()
+        lock(&self.variants).provisional() + self.in_phases(Program::provisional)
     }
 
     /// How many times it has waited for the driver to build or load new kernels. Builds in the
     /// background do not count.
     pub fn builds(&self) -> usize {
-        lock(&self.variants).builds() + self.precheck.builds()
+        lock(&self.variants).builds() + self.precheck.builds() + self.in_phases(Program::builds)
     }
 }
 

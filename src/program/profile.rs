@@ -18,6 +18,15 @@ impl Program {
     /// Counts and times each kernel, and each operation as a kernel of its own, on these inputs.
     /// Times are medians by the device's clock.
     pub fn profile<'a, T: Into<Source<'a>> + Clone>(&self, inputs: &Inputs<T>) -> Result<Profile> {
+        let Some(phased) = &self.phased else { return self.profile_phase(inputs) };
+        let (each, _) = phased.each(self, inputs, |phase, inputs| phase.profile_phase(inputs))?;
+        Ok(each.into_iter().reduce(Profile::followed_by).expect("there are phases"))
+    }
+
+    fn profile_phase<'a, T: Into<Source<'a>> + Clone>(
+        &self,
+        inputs: &Inputs<T>,
+    ) -> Result<Profile> {
         let fused = self.timed(inputs)?;
         let options = self.options.clone().untuned();
         let unfused = Program::new(&self.graph, &self.device, &options.clone().fuse(false));
@@ -42,6 +51,6 @@ impl Program {
     fn timed<'a, T: Into<Source<'a>> + Clone>(&self, inputs: &Inputs<T>) -> Result<Timed> {
         let call = || self.call().inputs(inputs.clone());
         let (times, _) = SAMPLING.medians(|| call().time_launches())?;
-        Ok(Timed { plan: call().plan()?, times })
+        Ok(Timed { plan: call().code()?, times })
     }
 }

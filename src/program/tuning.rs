@@ -14,9 +14,10 @@ use super::Program;
 use super::prepare::Request;
 use super::timing::{Sampling, lacks_room};
 use super::variants::Variants;
+use crate::Target;
 use crate::knobs::Knobs;
+use crate::plan::SizedCode;
 use crate::runtime::{Source, lock};
-use crate::{Plan, Target};
 
 /// A change must save this share of the time, which is more than noise tends to.
 const GAIN: f64 = 0.03;
@@ -56,6 +57,20 @@ pub struct Tuning {
     pub saved: bool,
 }
 
+impl Tuning {
+    /// With what was found for the next phase.
+    fn followed_by(self, next: Tuning) -> Tuning {
+        Tuning {
+            before: self.before + next.before,
+            after: self.after + next.after,
+            settings: format!("{}, then {}", self.settings, next.settings),
+            tried: self.tried + next.tried,
+            complete: self.complete && next.complete,
+            saved: self.saved && next.saved,
+        }
+    }
+}
+
 impl Program {
     /// Times variants of the schedule on these inputs, and uses the fastest from then on for all
     /// sizes of their class. The cache remembers it for this graph and device. No result changes.
@@ -63,6 +78,31 @@ impl Program {
     /// It starts no new variant after `budget`. `progress` hears of each one, and may end the
     /// search there.
     pub fn tune<'a, T: Into<Source<'a>> + Clone>(
+        &self,
+        inputs: &Inputs<T>,
+        budget: Duration,
+        mut progress: impl FnMut(&Trial) -> ControlFlow<()>,
+    ) -> Result<Tuning> {
+        let Some(phased) = &self.phased else { return self.tune_phase(inputs, budget, progress) };
+        let (start, mut left, mut is_stopped) =
+            (Instant::now(), phased.programs.len() as u32, false);
+        let (each, _) = phased.each(self, inputs, |phase, inputs| {
+            let share = if is_stopped {
+                Duration::ZERO
+            } else {
+                budget.saturating_sub(start.elapsed()) / left
+            };
+            left -= 1;
+            phase.tune_phase(inputs, share, |trial| {
+                let flow = progress(trial);
+                is_stopped |= flow.is_break();
+                flow
+            })
+        })?;
+        Ok(each.into_iter().reduce(Tuning::followed_by).expect("there are phases"))
+    }
+
+    fn tune_phase<'a, T: Into<Source<'a>> + Clone>(
         &self,
         inputs: &Inputs<T>,
         budget: Duration,
@@ -76,7 +116,7 @@ impl Program {
             pinned: Some(knobs),
             ..Program::unbuilt(graph, device, &options, variants.clone())
         };
-        let plan = |knobs| enter(knobs).call().inputs(inputs.clone()).plan();
+        let plan = |knobs| enter(knobs).call().inputs(inputs.clone()).code();
         // Calls that alternate meet the same noise.
         let race = |pair: [Knobs; 2]| -> Result<[Duration; 2]> {
             let time = |program: &Program| {
@@ -89,9 +129,9 @@ impl Program {
         };
         let default = Knobs::default();
         let usual = plan(default)?;
-        let mut seen = FxHashSet::from_iter([fingerprint(&usual)]);
+        let mut seen = FxHashSet::from_iter([fingerprint(&usual)?]);
         let mut challenge = |holder, rival| -> Result<_> {
-            if !seen.insert(fingerprint(&plan(rival)?)) {
+            if !seen.insert(fingerprint(&plan(rival)?)?) {
                 return Ok(None);
             }
             let times = race([holder, rival])?;
@@ -138,7 +178,7 @@ impl Program {
         let inputs: Inputs<Source> = names.zip(request.sources.iter().cloned()).collect();
         let named = self.graph.sizes().iter().zip(sizes.values());
         let inputs = named.fold(inputs, |inputs, (name, &value)| inputs.size(name, value as usize));
-        match self.tune(&inputs, budget, |_| ControlFlow::Continue(())) {
+        match self.tune_phase(&inputs, budget, |_| ControlFlow::Continue(())) {
             // The call itself reports that, in its own time.
             Err(error) if error.kind() == ErrorKind::IndexOutOfRange => Ok(()),
             other => other.map(drop),
@@ -147,9 +187,9 @@ impl Program {
 }
 
 /// Equal for plans with the same kernels and launches.
-fn fingerprint(plan @ Plan { code, sizes, .. }: &Plan) -> u64 {
+fn fingerprint(SizedCode { code, sizes, .. }: &SizedCode) -> Result<u64> {
     let grids: Vec<_> = code.launches.iter().map(|launch| code.work_items(launch, sizes)).collect();
-    FxBuildHasher.hash_one((plan.source(), grids))
+    Ok(FxBuildHasher.hash_one((code.text()?, grids)))
 }
 
 fn wins([holder, rival]: [Duration; 2]) -> bool {

@@ -18,13 +18,15 @@ use crate::flow::Step;
 use crate::index::SizeClass;
 use crate::knobs::Knobs;
 use crate::machine::Machine;
-use crate::plan::{Class, Classes, Code, Layout, Request};
+use crate::plan::{Class, Classes, Code, Layout, Request, SizedCode};
 use crate::runtime::{Background, Buffer, Cache, Device};
 use crate::stage::Listing;
-use crate::{Options, Plan, Target};
+use crate::{Options, Target};
 
 /// How many of the classes that are built are tried for a provisional plan.
 const LENDERS: usize = 3;
+/// The most cases of a phase that are built together. Any more are built as calls meet them.
+const CASES_AT_ONCE: usize = 16;
 
 pub(super) struct Variants {
     graph: Graph,
@@ -51,7 +53,7 @@ struct Key {
 }
 
 /// What a call asks for, beyond its sizes. The default is the final variant for dense tensors.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Demand {
     pub patterns: StridePatterns,
     pub strides: Vec<i64>,
@@ -72,8 +74,8 @@ pub(super) struct Variant {
 }
 
 impl Variant {
-    pub fn plan(&self, sizes: Sizes) -> Result<Plan> {
-        Plan::with_code(&self.graph, sizes, self.code.clone())
+    pub fn at(&self, sizes: Sizes) -> SizedCode {
+        SizedCode { graph: self.graph.clone(), sizes, code: self.code.clone() }
     }
 
     /// Whether it is still the one for a further call. A provisional one has then been called twice,
@@ -117,7 +119,7 @@ impl Variants {
 
     /// The settings for these sizes, if any were chosen.
     pub fn tuned(&mut self, sizes: &Sizes) -> Option<Knobs> {
-        let class = SizeClass::of(sizes.values());
+        let class = Classes::of_values(&self.graph, sizes);
         if let Some(&known) = self.tuned.get(&class) {
             return known;
         }
@@ -129,7 +131,7 @@ impl Variants {
 
     /// Uses these settings for the class of these sizes. Returns whether the cache took them.
     pub fn adopt(&mut self, sizes: &Sizes, knobs: Knobs) -> bool {
-        let class = SizeClass::of(sizes.values());
+        let class = Classes::of_values(&self.graph, sizes);
         let record = self.record(&class);
         self.tuned.insert(class, Some(knobs));
         let store =
@@ -144,6 +146,29 @@ impl Variants {
 
     /// The variant for a call, and the sizes that its kernels take.
     pub fn get(
+        &mut self,
+        sizes: &Sizes,
+        demand: Demand,
+        may_build: impl Fn() -> Result<()>,
+    ) -> Result<(Arc<Variant>, Sizes)> {
+        if Body::of(&self.graph).varying.is_empty() {
+            return self.get_one(sizes, demand, may_build);
+        }
+        // Other data must find its kernels built, so none is provisional, and all cases come at once.
+        let (demand, known) = (Demand { takes_provisional: false, ..demand }, self.variants.len());
+        let own = self.get_one(sizes, demand.clone(), &may_build)?;
+        if self.variants.len() > known && demand.pinned.is_none() {
+            let cases = Classes::new(&self.graph, Target::Cpu).cases(sizes, CASES_AT_ONCE);
+            for case in cases.into_iter().flatten() {
+                // A call that needs it meets the failure again.
+                let built = self.get_one(&case.sizes, demand.clone(), &may_build);
+                debug_assert!(!built.is_err_and(|error| error.kind() == ErrorKind::Internal));
+            }
+        }
+        Ok(own)
+    }
+
+    fn get_one(
         &mut self,
         sizes: &Sizes,
         Demand { patterns, strides, layout, pinned, takes_provisional }: Demand,

@@ -110,6 +110,18 @@ impl<'a> Source<'a> {
         self.byte_range
     }
 
+    /// Its elements, if they are dense and in host memory.
+    pub(crate) fn on_host(&self) -> Option<TensorView<'_>> {
+        let (Base::Host(start), None, bytes @ 1..) =
+            (self.byte_range.base, &self.strides, self.byte_range.bytes)
+        else {
+            return None;
+        };
+        // SAFETY: a dense tensor's elements are these bytes, which are valid for `'a`.
+        let bytes = unsafe { std::slice::from_raw_parts(start.0, bytes) };
+        TensorView::from_bytes(self.dtype, &self.shape, bytes).ok()
+    }
+
     /// Whether it is in host memory, and most of its range is gaps between its elements.
     pub(super) fn is_sparse_on_host(&self) -> bool {
         let dense = byte_count(self.dtype, &self.shape).unwrap_or(usize::MAX);

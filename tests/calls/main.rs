@@ -6,6 +6,7 @@ mod builds;
 #[path = "../common/mod.rs"]
 mod common;
 mod enqueue;
+mod found;
 mod in_place;
 mod overlap;
 mod provisional;

@@ -36,9 +36,7 @@ pub(crate) fn interpret_bound(
     for &id in args.chain(&body.results).chain(body.found.values()) {
         uses[id] += 1;
     }
-    let mut found: Vec<_> = body.found.iter().map(|(name, &id)| (id, name)).collect();
-    found.sort();
-    let (mut found, mut sizes) = (found.into_iter().peekable(), sizes.clone());
+    let (mut found, mut sizes) = (body.found_in_order().into_iter().peekable(), sizes.clone());
     let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
     for (id, node) in body.nodes.iter() {
         if !body.found.is_empty() {

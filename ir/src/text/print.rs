@@ -35,8 +35,7 @@ impl Graph {
             .taken
             .extend(self.inputs().iter().chain(self.outputs()).map(|port| port.name.clone()));
         declarations(self, f)?;
-        let mut found: Vec<_> = body.found.iter().map(|(name, &id)| (id, name)).collect();
-        found.sort();
+        let found = body.found_in_order();
 
         let mut uses = SecondaryMap::<NodeId, usize>::new();
         body.nodes.values().flat_map(|node| &node.args).for_each(|&arg| uses[arg] += 1);

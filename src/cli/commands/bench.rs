@@ -105,7 +105,10 @@ fn measure(
         Ok([start.elapsed()])
     })?;
     let median_ms = milliseconds(times[0]) / course.map_or(1, |course| course.count) as f64;
-    let plan = program.plan(&sizes)?;
+    let plan = match call.graph.found_sizes().len() {
+        0 => program.plan(&sizes)?,
+        _ => program.plan_for(&call.inputs::<&DeviceTensor>())?,
+    };
     let explanation = plan.explain();
     Ok(Measurement {
         median_ms,

@@ -22,7 +22,7 @@ pub struct Excerpt {
     pub outputs: Vec<NodeId>,
     /// The value of each node that it reads and does not compute.
     values: FxHashMap<NodeId, Rc<Tensor>>,
-    /// Every size of the whole graph.
+    /// Every given size of the whole graph, and the found ones that its inputs' shapes have.
     pub sizes: Vec<(String, usize)>,
 }
 
@@ -72,9 +72,10 @@ impl Excerpt {
     /// With these outputs, and only the operations that they need.
     pub fn with_outputs(&self, outputs: Vec<NodeId>) -> Excerpt {
         let mut needed: FxHashSet<_> = outputs.iter().copied().collect();
-        for id in self.operations.iter().rev() {
-            if needed.contains(id) {
-                needed.extend(&self.body().nodes[*id].args);
+        needed.extend(outputs.iter().flat_map(|&id| self.size_sources(id)));
+        for &id in self.operations.iter().rev() {
+            if needed.contains(&id) {
+                needed.extend(self.needs(id));
             }
         }
         let mut excerpt = Excerpt { outputs, ..self.clone() };
@@ -95,9 +96,14 @@ impl Excerpt {
         let read: BTreeSet<_> = rest.operands().collect();
         let cut: Vec<_> = read.intersection(&dropped).copied().collect();
         if !cut.is_empty() {
-            let case = self.with_outputs(cut.clone()).case()?;
-            let values = interpret(&case.graph, case.inputs())?.into_iter();
-            rest.values.extend(cut.into_iter().zip(values.map(|(_, value)| value.into())));
+            let sources: BTreeSet<_> = cut.iter().flat_map(|&id| self.size_sources(id)).collect();
+            let case = self.with_outputs(cut.iter().chain(&sources).copied().collect()).case()?;
+            let mut values = interpret(&case.graph, case.inputs())?.into_iter().map(|pair| pair.1);
+            rest.values.extend(cut.into_iter().zip(values.by_ref().map(Rc::new)));
+            for (source, value) in sources.into_iter().zip(values) {
+                let value = value.as_slice::<i64>()?[0] as usize;
+                rest.sizes.extend(self.found_by(source).map(|size| (size.to_owned(), value)));
+            }
         }
         let used: FxHashSet<_> = read.iter().chain(&rest.outputs).collect();
         let unread = rest.operations.iter().filter(|&id| !used.contains(id) && !self.is_array(*id));
@@ -120,7 +126,8 @@ impl Excerpt {
         let (body, builder) = (self.body(), Builder::new());
         let ports = self.whole.inputs().iter().chain(self.whole.outputs());
         let ports = ports.map(|port| port.name()).chain(self.sizes.iter().map(|size| &*size.0));
-        let mut taken: FxHashSet<String> = ports.map(str::to_owned).collect();
+        let mut taken: FxHashSet<String> =
+            ports.chain(self.whole.found_sizes()).map(str::to_owned).collect();
         let mut fresh = |id: NodeId| {
             let label = body.labels[id].as_ref().filter(|label| !label.name.is_empty());
             let base = label.map_or("t", |label| &label.name);
@@ -146,6 +153,7 @@ impl Excerpt {
                 let args: Vec<_> = node.args.iter().map(|arg| made[arg]).collect();
                 builder.replay(body, id, &args, node.shape.to_vec(), &Clone::clone)
             };
+            self.found_by(id).for_each(|size| _ = value.as_size_named(size));
             made.insert(id, value);
         }
         let mut names = FxHashMap::<_, Vec<_>>::default();
@@ -161,7 +169,28 @@ impl Excerpt {
     }
 
     fn operands(&self) -> impl Iterator<Item = NodeId> {
-        self.operations.iter().flat_map(|&id| self.body().nodes[id].args.iter().copied())
+        let sizes = self.outputs.iter().flat_map(|&id| self.size_sources(id));
+        self.operations.iter().flat_map(|&id| self.needs(id)).chain(sizes)
+    }
+
+    /// A node's operands, and the nodes that give the sizes which it and they name.
+    fn needs(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        let args = self.body().nodes[id].args.iter().copied();
+        args.clone().chain(args.chain([id]).flat_map(|id| self.size_sources(id)))
+    }
+
+    /// The nodes that give the sizes which a node names, and which it still finds.
+    fn size_sources(&self, id: NodeId) -> Vec<NodeId> {
+        let node = &self.body().nodes[id];
+        let mut sources = self.body().size_sources(node.shape.iter().chain(node.op.dims()));
+        sources.retain(|&source| self.found_by(source).next().is_some());
+        sources
+    }
+
+    /// The sizes that a node gives, but for those that have become given ones.
+    fn found_by(&self, id: NodeId) -> impl Iterator<Item = &str> {
+        let own = self.body().found.iter().filter(move |found| *found.1 == id);
+        own.map(|found| found.0.as_str()).filter(|name| self.sizes.iter().all(|s| s.0 != *name))
     }
 
     fn sizes_of(&self, graph: &Graph) -> Vec<(String, usize)> {
@@ -208,8 +237,15 @@ mod tests {
 
     #[test]
     fn every_excerpt_parses_back_and_computes_what_the_whole_does() {
-        let whole = Excerpt::all_of(&example());
-        assert_eq!(whole.case().unwrap().graph, example().graph);
+        let text = "input x: f32[n, 3]; size k = sum(x[:, 0] > 0); output y = x[x[:, 0] > 0] * k";
+        let masked =
+            Case { graph: Graph::parse(text).unwrap(), sizes: vec![("n".into(), 9)], ..example() };
+        [example(), masked].iter().for_each(check_excerpts);
+    }
+
+    fn check_excerpts(example: &Case) {
+        let whole = Excerpt::all_of(example);
+        assert_eq!(whole.case().unwrap().graph, example.graph);
         let results = |excerpt: &Excerpt| {
             let case = excerpt.case().unwrap();
             interpret(&Graph::parse(&case.graph.to_string()).unwrap(), case.inputs()).unwrap()

@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use super::Subject;
 use super::words::milliseconds;
-use crate::plan::Plan;
+use crate::plan::SizedCode;
 
 /// A plan, and the time of each of its launches.
 pub(crate) struct Timed {
-    pub plan: Plan,
+    pub plan: SizedCode,
     pub times: Vec<Duration>,
 }
 
@@ -74,7 +74,7 @@ impl Profile {
         unfused: Option<&Timed>,
         mut copy_rate: impl FnMut(u64) -> Result<f64>,
     ) -> Result<Profile> {
-        let (explanation, subject) = (plan.explain().0, Subject::new(plan));
+        let (explanation, subject) = (plan.facts(), Subject::new(plan));
         let mut kernels = Vec::new();
         for (index, (region, &time)) in explanation.kernels.into_iter().zip(times).enumerate() {
             let members = plan.code.launches[index].summary.members.iter();
@@ -89,18 +89,39 @@ impl Profile {
                 bandwidth_share: gb_per_s / copy_rate(region.bytes)?,
             });
         }
-        let mut operations = subject.operations(unfused);
-        let order = |a: &Cost, b: &Cost| {
-            let time = |cost: &Cost| cost.time_ms.unwrap_or(0.0);
-            time(b).total_cmp(&time(a)).then((b.flops, b.bytes).cmp(&(a.flops, a.bytes)))
-        };
-        kernels.sort_by(|a, b| order(&a.cost, &b.cost));
-        operations.sort_by(|a, b| order(&a.cost, &b.cost));
+        let operations = subject.operations(unfused);
         let work = operations.iter().map(|one| one.cost).fold(Cost::default(), Cost::plus);
         let time_ms = Some(milliseconds(times.iter().sum()));
         let total = Cost { bytes: explanation.bytes, time_ms, ..work };
         let (device, sizes) = (device.to_owned(), explanation.sizes);
-        Ok(Profile(Facts { device, sizes, total, kernels, operations }))
+        Ok(Profile(Facts { device, sizes, total, kernels, operations }).sorted())
+    }
+
+    /// With the profile of the next phase.
+    pub(crate) fn followed_by(self, Profile(next): Profile) -> Profile {
+        let (Profile(mut all), Facts { sizes, total, mut kernels, mut operations, .. }) =
+            (self, next);
+        let indices = operations.iter_mut().flat_map(|operation| &mut operation.kernels);
+        let indices = indices.chain(kernels.iter_mut().map(|kernel| &mut kernel.index));
+        indices.for_each(|index| *index += all.kernels.len());
+        all.kernels.extend(kernels);
+        all.operations.extend(operations);
+        let time_ms = all.total.time_ms.zip(total.time_ms).map(|(a, b)| a + b);
+        all.total = Cost { time_ms, ..all.total.plus(total) };
+        for (name, value) in sizes.as_object().into_iter().flatten() {
+            all.sizes[name] = value.clone();
+        }
+        Profile(all).sorted()
+    }
+
+    fn sorted(mut self) -> Profile {
+        let order = |a: &Cost, b: &Cost| {
+            let time = |cost: &Cost| cost.time_ms.unwrap_or(0.0);
+            time(b).total_cmp(&time(a)).then((b.flops, b.bytes).cmp(&(a.flops, a.bytes)))
+        };
+        self.0.kernels.sort_by(|a, b| order(&a.cost, &b.cost));
+        self.0.operations.sort_by(|a, b| order(&a.cost, &b.cost));
+        self
     }
 
     /// The multiplications, each with its addition, in all matrix products and convolutions.
