@@ -50,10 +50,12 @@
 #ifdef KF_CLANG_CPU
 #define KF_APART static __attribute__((noinline))
 #define KF_RESTRICT restrict
+#define KF_RARELY(truth) __builtin_expect(truth, 0)
 #define KF_SHUFFLE(V, numbers, components) __builtin_shufflevector numbers
 #else
 #define KF_APART KF_INLINE
 #define KF_RESTRICT
+#define KF_RARELY(truth) (truth)
 #define KF_SHUFFLE(V, numbers, components) (V)components
 #define KF_STREAM(value, to) (*(to) = (value))
 #define KF_PREFETCH(array, at)
@@ -157,7 +159,7 @@ global {{ array[1] }} *const {{ array[0] }} = (global {{ array[1] }} *)(scratch 
 {% endcomponent %}
 
 {# Each task has a thread group of neighbouring work-items. #}
-{% component work_groups(X, group, members, locals, sizes, code) %}
+{% component work_groups(X, group, members, locals, sizes, arrays, code) %}
 {%- for local in locals %}
 local {{ local[1][0] }} {{ local[0] }}[{{ local[1][1] }}] __attribute__((aligned(64)));
 {%- endfor %}
@@ -171,6 +173,9 @@ const {{ X }} task = get_group_id(0), member = get_local_id(0);
 {%- else %}
 const {{ X }} task = get_group_id(0) * {{ group // members }} + get_local_id(0) / {{ members }}, member = get_local_id(0) % {{ members }};
 {%- endif %}
+{%- for array in arrays %}
+global {{ array[1] }} *const {{ array[0] }} = (global {{ array[1] }} *)(scratch + {{ array[2] }});
+{%- endfor %}
 
 {{ code }}
 {% endcomponent %}

@@ -160,9 +160,11 @@ impl Body {
         sources
     }
 
-    /// The shape of a node's first operand, if it has one.
+    /// The shape of the operand that a node takes its elements from: the first, or a scatter's last.
     pub(crate) fn source_shape(&self, node: &Node) -> Option<&[Dim]> {
-        node.args.first().map(|&arg| &self.nodes[arg].shape[..])
+        let source =
+            if matches!(node.op, Op::Scatter(..)) { node.args.last() } else { node.args.first() };
+        source.map(|&arg| &self.nodes[arg].shape[..])
     }
 
     /// A node as errors name it, such as "take in `y`".

@@ -93,6 +93,9 @@ pub(crate) fn problem(
         Op::Reduce(reduce) if reduce.needs_elements && reduce.axes.iter().any(empty) => {
             Some("has no value for an empty axis".into())
         }
+        Op::Scatter(_, axis) if value(&shape[*axis]) == Some(0) && count(from)? > 0 => {
+            Some("has values for an empty axis".into())
+        }
         Op::Sort(sort) if value(&from[sort.axis])? > MAX_SORTED => Some(format!(
             "has an axis of length {}, and the limit is 2^31 - 1",
             value(&from[sort.axis])?

@@ -9,6 +9,23 @@ use crate::index::Index;
 use crate::kernel::{Access, Form, Memory, Pattern, Type, Variable};
 
 impl Helpers {
+    /// The conversion from an array's form to a register's, or if `written` the other way.
+    pub fn conversion(form: Option<Form>, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
+        match (form, written) {
+            (None, _) => |_, _, same| same.to_owned(),
+            (Some(Form::Number), false) => Helpers::unpack,
+            (Some(Form::Number), true) => Helpers::pack,
+            (Some(Form::Verbatim), false) => Helpers::unpack_verbatim,
+            (Some(Form::Verbatim), true) => Helpers::pack_verbatim,
+            (Some(Form::Bits), false) => {
+                |helpers, of, raw| helpers.unpack(of.with(DType::BF16), raw)
+            }
+            (Some(Form::Bits), true) => {
+                |_, of, x| format!("convert_ushort{0}(as_uint{0}({x}) >> 16)", of.width())
+            }
+        }
+    }
+
     /// A helper that moves vectors with elements of this type, whatever they mean.
     pub fn mover(
         &mut self,
@@ -63,21 +80,8 @@ impl Printer<'_> {
         )
     }
 
-    /// The conversion from an array's form to a register's, or if `written` the other way.
     fn conversion(&self, array: Variable, written: bool) -> fn(&mut Helpers, Type, &str) -> String {
-        match (self.kernel.variables[array].form(), written) {
-            (None, _) => |_, _, same| same.to_owned(),
-            (Some(Form::Number), false) => Helpers::unpack,
-            (Some(Form::Number), true) => Helpers::pack,
-            (Some(Form::Verbatim), false) => Helpers::unpack_verbatim,
-            (Some(Form::Verbatim), true) => Helpers::pack_verbatim,
-            (Some(Form::Bits), false) => {
-                |helpers, of, raw| helpers.unpack(of.with(DType::BF16), raw)
-            }
-            (Some(Form::Bits), true) => {
-                |_, of, x| format!("convert_ushort{0}(as_uint{0}({x}) >> 16)", of.width())
-            }
-        }
+        Helpers::conversion(self.kernel.variables[array].form(), written)
     }
 
     pub(super) fn element(&mut self, array: Variable, offset: &Index) -> String {

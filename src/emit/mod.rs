@@ -6,7 +6,9 @@ mod accumulator;
 mod convert;
 mod helpers;
 mod index;
+mod irregular;
 mod memory;
+mod network;
 mod operation;
 mod product;
 mod routine;
@@ -109,13 +111,13 @@ impl Printer<'_> {
         }
     }
 
-    /// The name, the type of elements and the place of each.
-    fn arrays_in_scratch(&mut self) -> Vec<(String, &'static str, String)> {
+    /// The name, the type of elements and the place of each, in the scratch of the share or task `owner`.
+    fn arrays_in_scratch(&mut self, owner: &str) -> Vec<(String, &'static str, String)> {
         let kernel = self.kernel;
         let arrays = kernel.variables.iter().filter_map(|(variable, declaration)| {
             let Declaration::Scratch { dtype, offset } = declaration else { return None };
             let (bytes, offset) = (self.dim(kernel.scratch.as_ref()?), self.dim(offset));
-            let place = format!("share * ({bytes}) + ({offset})");
+            let place = format!("{owner} * ({bytes}) + ({offset})");
             Some((self.names[variable].to_owned(), held(*dtype), place))
         });
         arrays.collect()
@@ -132,7 +134,7 @@ impl Printer<'_> {
                     "large",
                     &streams.as_ref().map(|excess| self.dim(excess)).unwrap_or_default(),
                 );
-                context.insert("arrays", &self.arrays_in_scratch());
+                context.insert("arrays", &self.arrays_in_scratch("share"));
                 context.insert("points", &self.dim(points));
                 context.insert("grain", grain);
                 templates::render("share", &context)
@@ -148,6 +150,7 @@ impl Printer<'_> {
                 }
                 let narrowed =
                     self.sizes.iter().filter(|_| kernel.index != DType::I64).map(|size| &size.1);
+                context.insert("arrays", &self.arrays_in_scratch("(long)task"));
                 context.insert("locals", &locals);
                 context.insert("sizes", &narrowed.collect::<Vec<_>>());
                 context.insert("group", work_group);

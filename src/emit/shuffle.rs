@@ -9,15 +9,19 @@ fn listed(lanes: usize, lane: impl Fn(usize) -> String) -> String {
     (0..lanes).map(lane).collect::<Vec<_>>().join(", ")
 }
 
-/// Lanes of the vectors `a` and `b`, numbered through both: as numbers, and as components.
-fn picked(lanes: usize, source: impl Fn(usize) -> usize) -> [String; 2] {
-    let component = |i| format!("{}.s{:x}", ["a", "b"][source(i) / lanes], source(i) % lanes);
+/// Lanes of two vectors, numbered through both: as numbers, and as components.
+pub(super) fn picked(
+    lanes: usize,
+    names: [&str; 2],
+    source: impl Fn(usize) -> usize,
+) -> [String; 2] {
+    let component = |i| format!("{}.s{:x}", names[source(i) / lanes], source(i) % lanes);
     [listed(lanes, |i| source(i).to_string()), listed(lanes, component)]
 }
 
 /// The lanes that interleave, in each `run`, the halves of `a` and `b` that begin at `first`.
 fn interleaving(lanes: usize, run: usize, first: usize) -> [String; 2] {
-    picked(lanes, |i| i % 2 * lanes + i / run * run + first + i % run / 2)
+    picked(lanes, ["a", "b"], |i| i % 2 * lanes + i / run * run + first + i % run / 2)
 }
 
 /// Builds a vector `a` from several, each in turn called `b`. `source` gives a lane's vector and
@@ -28,7 +32,7 @@ fn blends(
     source: impl Fn(usize) -> (usize, usize),
 ) -> Vec<[String; 2]> {
     let blend = |vector| {
-        picked(lanes, |i| match source(i) {
+        picked(lanes, ["a", "b"], |i| match source(i) {
             (from, lane) if from == vector => lanes + lane,
             _ => i,
         })

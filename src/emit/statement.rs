@@ -103,6 +103,11 @@ impl Printer<'_> {
                 let element = self.expr(element);
                 self.store(to, &element)
             }
+            Statement::Scatter { buffer, offsets, combine, element } => {
+                let text = self.bare(element);
+                self.scatter((*buffer, offsets), *combine, (&text, element.of()))
+            }
+            Statement::Call(call) => self.call(call),
             Statement::Check { var, index, length, site } => {
                 let of = index.of();
                 let check = self.helpers.define(
@@ -252,6 +257,10 @@ impl Printer<'_> {
                 "({})",
                 expr.of().with(self.kernel.index).truth(&format!("{} < 0", self.lanes(index)))
             ),
+            Expr::Search { sorted, length, side, value } => {
+                let text = self.bare(value);
+                self.search((*sorted, length), *side, (&text, value.of()))
+            }
             Expr::Load(from) => self.load(from),
             Expr::Finish(variable, _) => {
                 let (kind, swaps) = self.accumulator(*variable);

@@ -25,7 +25,9 @@ static TEMPLATES: LazyLock<Result<Tera, String>> = LazyLock::new(|| {
         "reduce.cl",
         "scan.cl",
         "product.cl",
-        "group.cl"
+        "group.cl",
+        "sort.cl",
+        "irregular.cl"
     );
     tera.add_raw_templates(files).map_err(|error| error.to_string())?;
     Ok(tera)

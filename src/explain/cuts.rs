@@ -93,6 +93,10 @@ fn describe(reason: Reason) -> (&'static str, String) {
         Reason::Product => {
             ("product", "a matrix product runs in tiles, which its user's loops do not suit")
         }
+        Reason::Irregular => (
+            "irregular",
+            "a scatter, a sort and the positions of a mask each have a kernel, and are whole only at its end",
+        ),
         Reason::KernelSize => {
             ("kernel_size", "the kernel is as long as a driver builds in good time")
         }

@@ -79,9 +79,12 @@ impl Subject<'_> {
             }
             _ if self.flow.is_named(id, self.body) => (owner.to_owned(), Role::Intermediate),
             // Whatever computes it, it goes by its function.
-            Step::Op(_) | Step::Pairs { .. } | Step::Running { .. } | Step::Product { .. } => {
-                (format!("{} in {owner}", value.function()), Role::Intermediate)
-            }
+            Step::Op(_)
+            | Step::Pairs { .. }
+            | Step::Running { .. }
+            | Step::Product { .. }
+            | Step::Scatter { .. }
+            | Step::Routine(_) => (format!("{} in {owner}", value.function()), Role::Intermediate),
         };
         let (dtype, shape) = (value.dtype.name(), self.plan.sizes.shape(&value.shape));
         Tensor { id, name, role, dtype, shape, bytes: self.bytes(id), passes: None }

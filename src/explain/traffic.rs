@@ -26,7 +26,11 @@ impl Subject<'_> {
             touched.sort_unstable();
             touched.dedup();
             // A gather or a slice reads no more than it writes.
-            let most = if flow[id].folded_axes().is_empty() { self.count(id) } else { u64::MAX };
+            let most = if flow[id].folded_axes().is_empty() && !flow[id].stands_apart() {
+                self.count(id)
+            } else {
+                u64::MAX
+            };
             touched.into_iter().map(move |value| self.bytes_within(value, most))
         }))
     }

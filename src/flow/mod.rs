@@ -2,6 +2,7 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod routine;
 mod text;
 mod verify;
 
@@ -9,10 +10,11 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use kfuse_ir::graph::{Body, NodeId};
-use kfuse_ir::op::{Op, Reducer, View};
+use kfuse_ir::op::{Combine, Op, Reducer, View};
 use kfuse_ir::{DType, Dim};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use routine::Routine;
 pub(crate) use text::Labels;
 
 /// A value of the flow. Operands come before their users.
@@ -49,6 +51,13 @@ pub(crate) enum Step {
         axis: usize,
         packed: bool,
     },
+    /// A scatter into the memory of its first operand, which nothing else uses. If that has one more
+    /// axis than the contributions, it holds copies of a target, and each takes a part of them.
+    Scatter {
+        combine: Combine,
+        axis: usize,
+    },
+    Routine(Routine),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -66,8 +75,14 @@ pub(crate) struct Flow {
     pub origins: PrimaryMap<ValueId, (NodeId, bool)>,
     /// A value of its own for each output that has elements.
     pub outputs: Vec<Option<ValueId>>,
-    /// Gathers that are computed only to check their indices.
+    /// Gathers and scatters that are computed only to check their indices.
     pub checks: Vec<ValueId>,
+    /// Gathers whose indices cannot be out of range.
+    pub in_range: FxHashSet<ValueId>,
+    /// For the first operand of each scatter, that scatter, whose memory it is stored in.
+    pub homes: FxHashMap<ValueId, ValueId>,
+    /// The elements of short rows, as they enter a sorting network.
+    pub wires: FxHashSet<ValueId>,
     /// Values that are stored by a kernel of their own, as what they come from lies where their
     /// users cannot read it well.
     pub laid_out: FxHashSet<ValueId>,
@@ -98,11 +113,18 @@ impl Value {
             Step::Blocks { reducer, .. } | Step::Pairs { reducer, .. } => reducer.name(),
             Step::Running { reducer, axis } => Op::Scan(*reducer, *axis).name(),
             Step::Product { .. } => Op::Matmul.name(),
+            Step::Scatter { .. } => "scatter",
+            Step::Routine(routine) => routine.name(),
         }
     }
 
     pub fn is_packed(&self) -> bool {
         matches!(self.step, Step::Product { packed: true, .. })
+    }
+
+    /// Whether it has a kernel to itself, which stores it.
+    pub fn stands_apart(&self) -> bool {
+        matches!(self.step, Step::Scatter { .. } | Step::Routine(_))
     }
 
     pub fn is_view(&self) -> bool {
@@ -138,7 +160,9 @@ impl Value {
             | Step::Pairs { axis, .. }
             | Step::Running { axis, .. }
             | Step::Product { axis, .. } => std::slice::from_ref(axis),
-            Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
+            Step::Scatter { .. }
+            | Step::Routine(_)
+            | Step::Op(Op::Input(_) | Op::Constant(_) | Op::Array(_) | Op::Size(_) | Op::Arange)
             | Step::Op(
                 Op::Map(_)
                 | Op::View(_)
@@ -171,12 +195,26 @@ impl Flow {
         itself && graph.labels[node].as_ref().is_some_and(|label| label.exact)
     }
 
-    /// The length of the axis that a gather chooses along.
-    pub fn gathered_length(&self, gather: ValueId) -> &Dim {
-        let Step::Op(Op::Gather(_, axis)) = self[gather].step else {
-            unreachable!("only gathers report indices")
-        };
-        &self[self[gather].args[0]].shape[axis]
+    /// The length of the axis that a value's indices choose along, if it is a gather or a scatter.
+    pub fn indexed_length(&self, id: ValueId) -> Option<&Dim> {
+        let value = &self[id];
+        if let Step::Scatter { axis, .. } = value.step {
+            return Some(&value.shape[value.shape.len() - self[value.args[2]].shape.len() + axis]);
+        }
+        let Step::Op(Op::Gather(_, axis)) = value.step else { return None };
+        Some(&self[value.args[0]].shape[axis])
+    }
+
+    /// The value whose memory this one is stored in.
+    pub fn home(&self, id: ValueId) -> ValueId {
+        self.homes.get(&id).copied().unwrap_or(id)
+    }
+
+    pub fn beneath_reshapes(&self, mut id: ValueId) -> ValueId {
+        while self[id].step == Step::Op(Op::View(View::Reshape)) {
+            id = self[id].args[0];
+        }
+        id
     }
 
     /// Whether a value is one number, broadcast.

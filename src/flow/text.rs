@@ -66,14 +66,13 @@ fn describe(value: &Value) -> (String, Option<String>) {
     let (function, details) = match &value.step {
         Step::Op(Op::Map(op)) => return (Labels::map_op(*op), None),
         Step::Op(
-            Op::Array(_)
-            | Op::Arange
-            | Op::Matmul
-            | Op::Scatter(..)
-            | Op::Sort(_)
-            | Op::Search(_)
-            | Op::Nonzero,
+            Op::Array(_) | Op::Arange | Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Nonzero,
         ) => (function, None),
+        Step::Op(Op::Search(side)) => (function, Some(side.name().to_owned())),
+        Step::Scatter { combine, axis } => {
+            (function, Some(format!("axis={axis}, {}", combine.name())))
+        }
+        Step::Routine(routine) => (function, Some(routine.details())),
         Step::Op(Op::Input(position)) => ("input", Some(position.to_string())),
         Step::Op(Op::Constant(constant)) => ("constant", Some(constant.to_string())),
         Step::Op(Op::Size(dim)) => ("size", Some(dim.to_string())),

@@ -50,10 +50,15 @@ impl Flow {
             Step::Product { .. } => {
                 args.len() == 2 && has_axes(args[0]) && args.iter().all(same_type)
             }
-            // It becomes a `Product`.
-            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero) => {
-                false
+            Step::Op(Op::Search(_)) => {
+                matches!(args[..], [sorted, values] if sorted.dtype == values.dtype)
             }
+            Step::Scatter { axis, .. } => matches!(args[..], [start, indices, values]
+                if start.shape == value.shape && same_type(&start) && same_type(&values)
+                    && indices.dtype.is_integer() && *axis < values.shape.len()),
+            Step::Routine(_) => !args.is_empty(),
+            // These become other steps.
+            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Nonzero) => false,
         }
     }
 }

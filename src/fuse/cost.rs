@@ -30,6 +30,8 @@ const LARGE_PRODUCT: f64 = 32_768.0;
 /// Values in flight beyond this many spill from registers, at this cost for each evaluation.
 const REGISTERS: usize = 32;
 const SPILL: f64 = 2.0;
+/// One halving of a search, which loads each lane's element on its own.
+const SEARCH_STEP: f64 = 24.0;
 /// The most that a random plan may waste, so that tests end.
 pub(super) const BEARABLE: f64 = 1e8;
 
@@ -107,7 +109,15 @@ pub(super) fn weigh(
         };
         weights[id] = match &value.step {
             Step::Op(Op::Input(position)) => Weight { sources: 1 << (position % 64), ..loaded },
-            Step::Op(Op::Array(_)) | Step::Blocks { .. } => loaded,
+            Step::Op(Op::Array(_))
+            | Step::Blocks { .. }
+            | Step::Scatter { .. }
+            | Step::Routine(_) => loaded,
+            Step::Op(Op::Search(_)) => {
+                let (values, steps) =
+                    (weights[value.args[1]], elements[value.args[0]].log2() + 1.0);
+                Weight { work: values.work + SEARCH_STEP * steps, product: false, ..values }
+            }
             // A product that is cut into parts is stored whole.
             Step::Op(Op::View(View::Slice { .. }))
                 if weights[value.args[0]].product && users[value.args[0]] > 1.0 =>
@@ -137,7 +147,6 @@ pub(super) fn weigh(
                 | Op::Concat(_)
                 | Op::Scatter(..)
                 | Op::Sort(_)
-                | Op::Search(_)
                 | Op::Nonzero,
             ) => weight,
         };

@@ -18,6 +18,7 @@ pub(super) const MOST_PASSES: usize = 24;
 /// With these, the code stays linear in the graph however views and shared values stack up.
 const MOST_COPIES: usize = 12;
 const MOST_VIEW_COPIES: usize = 128;
+const MOST_WIRES: usize = 32;
 const MOST_INDEX_ATOMS: usize = 48;
 /// So many elements fill a vector, and so many are worth a launch to move faster.
 const WIDE: f64 = 16.0;
@@ -158,11 +159,17 @@ impl Planner<'_> {
         {
             return Some(Reason::Layout);
         }
-        if builders.clone().any(|builder| self.spoils_tiles(id, builder, stored)) {
+        let folds = !value.folded_axes().is_empty() || (weight.reduced && !value.is_view());
+        if folds && builders.clone().any(|builder| builder.region.scatter.is_some()) {
+            return Some(Reason::Irregular);
+        } else if builders.clone().any(|builder| self.spoils_tiles(id, builder, stored)) {
             return Some(Reason::Product);
         }
         let copies: usize = builders.clone().map(|builder| builder.pending[&id].len()).sum();
-        if copies > if value.is_view() { MOST_VIEW_COPIES } else { MOST_COPIES } {
+        // Each wire of a network takes another element.
+        let wires =
+            builders.clone().map(|builder| builder.wires.min(MOST_WIRES)).max().unwrap_or(0);
+        if copies > wires + if value.is_view() { MOST_VIEW_COPIES } else { MOST_COPIES } {
             return Some(Reason::Recomputation(copies as f64));
         }
         let (elements, own_bytes) =

@@ -15,6 +15,8 @@ pub(super) fn grafted(flow: &Flow, earlier: &Region, later: &Region) -> Option<R
     let (length, outer) = flow[store.value].shape.split_last()?;
     let is_plain = earlier.blocking.is_none()
         && later.blocking.is_none()
+        && !later.stands_apart()
+        && later.insts.values().all(|inst| !matches!(inst.op, Operation::Search(..)))
         && earlier.stores.iter().all(|other| other.offset == store.offset)
         && earlier.space.count() + later.space.count() <= Space::CROWDED;
     let is_column = |&var: &Var| store.offset.stride(var).is_some_and(|stride| stride.is(1));

@@ -2,6 +2,7 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod apart;
 mod builder;
 mod cost;
 mod cut;
@@ -57,6 +58,8 @@ pub(crate) enum Reason {
     Output,
     /// A matrix product runs in tiles, which its user's loops do not suit.
     Product,
+    /// It is the result of a scatter or a routine, or a reduction that a scatter uses.
+    Irregular,
     KernelSize,
     Arguments,
     PrivateMemory,

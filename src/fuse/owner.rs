@@ -22,6 +22,10 @@ impl Planner<'_> {
     pub fn store(&mut self, id: ValueId, users: &[RegionId]) -> RegionId {
         if matches!(self.flow[id].step, Step::Blocks { .. }) {
             return self.store_partial(id, users);
+        } else if let Step::Scatter { combine, axis } = self.flow[id].step {
+            return self.store_scatter(id, combine, axis);
+        } else if self.flow[id].stands_apart() {
+            return self.store_routine(id);
         }
         let fused = self.machine.fuse && self.machine.dice.choose(true, 6);
         let mut latest_users = users.iter().rev().take(SIBLINGS).filter(|_| fused);
@@ -76,7 +80,7 @@ impl Planner<'_> {
         builder.rows = builder.rows.or(weight.rows);
     }
 
-    fn open(&mut self, shape: &[Dim]) -> (RegionId, Vec<Vec<Var>>) {
+    pub(super) fn open(&mut self, shape: &[Dim]) -> (RegionId, Vec<Vec<Var>>) {
         let (builder, loops) = RegionBuilder::new(self.bounds.clone(), shape);
         (self.regions.add_node(builder), loops)
     }
@@ -110,6 +114,9 @@ impl Planner<'_> {
     /// A pending instance in `user` that meets each element of the value exactly once.
     fn storable(&self, id: ValueId, user: RegionId, users: &[RegionId]) -> Option<Inst> {
         let builder = &self.regions[user];
+        if builder.region.stands_apart() {
+            return None;
+        }
         let inst = builder.pending[&id].iter().copied().find(|&inst| {
             let axes = builder.positions[inst].iter().zip(self.flow[id].shape.iter());
             let loops: Option<Vec<Vec<Var>>> =
@@ -141,6 +148,7 @@ impl Planner<'_> {
             let loops_fit =
                 builder.space().count() + self.flow[id].shape.len() < Space::CROWDED / 2;
             !users.contains(&region)
+                && !builder.region.stands_apart()
                 && builder.product == weight.product
                 && builder.copies == self.flow.copies.contains(&id)
                 && builder.reordered == self.flow.reordered.contains(&id)

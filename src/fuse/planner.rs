@@ -107,6 +107,8 @@ impl Planner<'_> {
             Some(Reason::Partial)
         } else if required {
             Some(Reason::Output)
+        } else if value.stands_apart() {
+            Some(Reason::Irregular)
         } else if value.is_generated() {
             None
         } else {
@@ -210,6 +212,7 @@ impl Planner<'_> {
             }
             builder.compute(self.flow, inst);
             builder.passes += passes;
+            builder.wires += usize::from(self.flow.wires.contains(&id));
             builder.scans_blocks |= self.flow.block_scans.contains(&id);
             builder.product |= self.weights[id].product && !value.is_view();
             if let Step::Op(Op::Map(op)) = value.step {

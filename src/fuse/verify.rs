@@ -11,7 +11,8 @@ impl Fusion {
         let (flow, mut in_memory) = (&self.flow, FxHashSet::default());
         for (number, region) in self.regions.iter().enumerate() {
             let loaded = region.loaded();
-            for &value in &loaded {
+            let scatter = region.stored().filter(|_| region.scatter.is_some());
+            for value in loaded.iter().copied().chain(scatter.map(|value| flow[value].args[0])) {
                 require(flow[value].is_given() || in_memory.contains(&value), || {
                     format!("region {number} reads {value} before it is stored")
                 })?;

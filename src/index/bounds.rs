@@ -10,6 +10,9 @@ const CLASSES: [Range; 4] = [
     Range::new(8193, 1 << 20, MAX_ELEMENTS),
 ];
 
+/// Up to this length, the 32-bit key of a zero has room for its position in a sorted row.
+pub(crate) const SHORT_SORT: i64 = (1 << 23) - 2;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Range {
     least: i64,
@@ -85,12 +88,17 @@ impl Range {
 pub(crate) struct Bounds {
     names: Vec<String>,
     ranges: Vec<Range>,
+    /// Whether indices have 32 bits.
+    pub is_narrow: bool,
+    /// Whether no axis along which floats are sorted is longer than [`SHORT_SORT`].
+    pub has_short_sorts: bool,
 }
 
 impl Bounds {
     /// `names` are sorted, and `lengths` are known to be at least 1 unless the class fixes them.
     pub fn new(names: &[String], class: &SizeClass, lengths: &[Dim]) -> Bounds {
-        let mut bounds = Bounds { names: names.to_vec(), ranges: class.0.clone() };
+        let mut bounds =
+            Bounds { names: names.to_vec(), ranges: class.0.clone(), ..Bounds::default() };
         for length in lengths {
             for (name, range) in
                 names.iter().zip(&mut bounds.ranges).filter(|(_, r)| r.least < r.most)

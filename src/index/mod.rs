@@ -12,7 +12,7 @@ use std::rc::Rc;
 
 use kfuse_ir::Dim;
 
-pub(crate) use bounds::{Bounds, SizeClass};
+pub(crate) use bounds::{Bounds, SHORT_SORT, SizeClass};
 pub(crate) use reshape::reshaped_groups;
 pub(crate) use space::{Space, Var, VarSet};
 

@@ -1,6 +1,6 @@
 //! The expressions of a kernel, and the ways to make and take apart simple ones.
 
-use kfuse_ir::op::MapOp;
+use kfuse_ir::op::{MapOp, Side};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim};
 
@@ -30,6 +30,13 @@ pub(crate) enum Expr {
     /// Whether an index is negative, as a bool.
     Negative(Lanes),
     Load(Access),
+    /// Where a value would go in a sorted buffer of this length.
+    Search {
+        sorted: Variable,
+        length: Dim,
+        side: Side,
+        value: Box<Expr>,
+    },
     /// The result of an accumulator.
     Finish(Variable, Type),
     /// Feeds a scan its element at a position, and gives the running result.
@@ -148,6 +155,7 @@ impl Expr {
             Expr::Load(access) => access.of,
             Expr::Splat(scalar, lanes) => Type { lanes: *lanes, ..scalar.of() },
             Expr::Bounded { x, .. } | Expr::Scan(_, x, _) => x.of(),
+            Expr::Search { value, .. } => Type { dtype: DType::I64, ..value.of() },
             Expr::Index(index) => Type { dtype: DType::I64, lanes: index.lanes },
             Expr::Negative(index) => Type { dtype: DType::Bool, lanes: index.lanes },
         }

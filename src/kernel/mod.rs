@@ -22,11 +22,11 @@ use kfuse_ir::{DType, Dim};
 
 pub(crate) use accumulator::{Accumulator, Algorithm};
 pub(crate) use expr::{Access, Expr, Lanes, Pattern, Type};
-pub(crate) use lower::{Parameter, lower};
+pub(crate) use lower::{Parameter, lower, lower_routine};
 pub(crate) use names::{Names, identifier, size_name};
 pub(crate) use statement::{
-    Ahead, Block, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement, Transpose,
-    Transposition, Vectors,
+    Ahead, Block, Call, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement,
+    Transpose, Transposition, Vectors,
 };
 pub(crate) use writer::Writer;
 

@@ -1,11 +1,13 @@
 //! The statements of a kernel.
 
 use kfuse_ir::Dim;
+use kfuse_ir::op::Combine;
 use kfuse_ir::scalar::Scalar;
 
 use super::{Access, Expr, Lanes, Type, Variable};
 use crate::index::{Index, Var};
 use crate::machine::Registers;
+use crate::schedule::Method;
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Statement {
@@ -47,6 +49,14 @@ pub(crate) enum Statement {
         to: Access,
         element: Expr,
     },
+    /// Combines the lanes of a vector with the elements of a buffer, one lane after another.
+    Scatter {
+        buffer: Variable,
+        offsets: Lanes,
+        combine: Combine,
+        element: Expr,
+    },
+    Call(Box<Call>),
     /// With `row`, the offset moves by that gathered index times that stride.
     Prefetch {
         buffer: Variable,
@@ -79,6 +89,17 @@ pub(crate) enum Statement {
     /// Statements on vectors of which only so many lanes are real.
     Partial(Index, Vec<Statement>),
     Barrier,
+}
+
+/// One task of a routine.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Call {
+    pub method: Method,
+    /// The operands, and then the result.
+    pub buffers: Vec<Variable>,
+    pub scratch: Option<Variable>,
+    pub task: Var,
+    pub numbers: Vec<Dim>,
 }
 
 /// How many lanes of a vector are real.

@@ -120,6 +120,22 @@ impl Text<'_> {
             Statement::Store { to, element } => {
                 format!("{} = {}", self.access(to), self.expr(element))
             }
+            Statement::Scatter { buffer, offsets, combine, element } => {
+                format!(
+                    "{}[{}, lane by lane] = {}({})",
+                    &names[*buffer],
+                    offsets.index,
+                    combine.name(),
+                    self.expr(element)
+                )
+            }
+            Statement::Call(call) => {
+                let buffers = list(call.buffers.iter().map(|&buffer| &names[buffer]));
+                format!(
+                    "{:?} of {buffers} with {:?}, task {}",
+                    call.method, call.numbers, call.task
+                )
+            }
             Statement::Prefetch { buffer, offset, row } => {
                 let row = row.as_ref().map(|(index, by)| format!(" + {} * {by}", self.expr(index)));
                 format!("prefetch {}[{offset}{}]", &names[*buffer], row.unwrap_or_default())
@@ -238,6 +254,9 @@ impl Text<'_> {
             }
             Expr::Index(lanes) => format!("index({})", lanes.index),
             Expr::Negative(lanes) => format!("{} < 0", lanes.index),
+            Expr::Search { sorted, side, value, .. } => {
+                format!("search_{}({}, {})", side.name(), &self.names[*sorted], self.expr(value))
+            }
             Expr::Load(from) => self.access(from),
             Expr::Finish(accumulator, _) => format!("finish({})", &self.names[*accumulator]),
             Expr::Scan(scan, element, position) => {

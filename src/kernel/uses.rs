@@ -41,6 +41,12 @@ impl Statement {
             }
             Statement::EndRound(accumulator) => all(&[Use::Variable(*accumulator)]),
             Statement::Store { to, element } => all(&[Use::Access(to), Use::Expr(element)]),
+            Statement::Scatter { buffer, offsets, element, .. } => {
+                all(&[Use::Variable(*buffer), Use::Index(&offsets.index), Use::Expr(element)])
+            }
+            Statement::Call(call) => {
+                each(&mut call.buffers.iter().chain(&call.scratch).copied().map(Use::Variable))
+            }
             Statement::Prefetch { buffer, offset, row } => {
                 all(&[Use::Variable(*buffer), Use::Index(offset)]);
                 row.iter().for_each(|(index, _)| all(&[Use::Expr(index)]))
@@ -92,6 +98,8 @@ impl Statement {
             | FeedFactors { .. }
             | EndRound(_)
             | Store { .. }
+            | Scatter { .. }
+            | Call(_)
             | Prefetch { .. }
             | Writer(_)
             | Flush { .. }
@@ -131,6 +139,9 @@ impl<'a> Use<'a> {
             Use::Expr(Expr::Map(_, _, args)) => args.iter().for_each(|arg| all(&[Use::Expr(arg)])),
             Use::Expr(Expr::Index(lanes) | Expr::Negative(lanes)) => {
                 all(&[Use::Index(&lanes.index)])
+            }
+            Use::Expr(Expr::Search { sorted, value, .. }) => {
+                all(&[Use::Variable(*sorted), Use::Expr(value)])
             }
             Use::Expr(Expr::Load(access)) => all(&[Use::Access(access)]),
             Use::Expr(Expr::Scan(scan, x, position)) => {

@@ -9,6 +9,7 @@ use super::{
 };
 use crate::index::{Var, VarSet};
 use crate::machine::held_type;
+use crate::schedule::Method;
 use crate::stage::{Verdict, require};
 
 /// What surrounds a list of statements.
@@ -36,6 +37,10 @@ impl Kernel {
         walk(&self.body, &mut |statement| {
             if let Statement::Store { to, .. } = statement {
                 written.insert(to.array);
+            } else if let Statement::Scatter { buffer, .. } = statement {
+                written.insert(*buffer);
+            } else if let Statement::Call(call) = statement {
+                written.extend(call.buffers.last());
             } else if let Statement::Transpose(rows) = statement {
                 written.extend(rows.written.then_some(rows.buffer));
             }
@@ -108,6 +113,8 @@ impl Kernel {
                 | FeedFactors { .. }
                 | EndRound(_)
                 | Store { .. }
+                | Scatter { .. }
+                | Call(_)
                 | Prefetch { .. }
                 | Flush { .. }
                 | Transpose(_)
@@ -151,9 +158,19 @@ impl Kernel {
                     || format!("{} is stored from another type", to.array),
                 )
             }
+            Scatter { buffer, offsets, element, .. } => {
+                let (of, dtype) = (element.of(), self.variables[*buffer].storage().0);
+                require(of.dtype == dtype && of.lanes == offsets.lanes, || {
+                    format!("{buffer} is scattered another type")
+                })
+            }
+            Call(call) if matches!(call.method, Method::GroupSort { members: 2.., .. }) => {
+                all_arrive(scope)
+            }
             Check { .. } => require(self.checks, || "a check has no fault buffer".to_owned()),
             Barrier | EndRound(_) | GroupMultiply(_) => all_arrive(scope),
             Define(..)
+            | Call(_)
             | Array { .. }
             | Accumulators(_)
             | Begin(_)
@@ -212,6 +229,7 @@ impl Kernel {
                 | Expr::Bounded { .. }
                 | Expr::Index(_)
                 | Expr::Negative(_)
+                | Expr::Search { .. }
                 | Expr::Load(_),
             ) => Ok(()),
         }

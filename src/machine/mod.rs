@@ -2,6 +2,7 @@
 
 mod cost;
 mod dice;
+mod irregular;
 
 use kfuse_ir::DType;
 use kfuse_ir::op::{LANES, Reducer};

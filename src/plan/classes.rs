@@ -10,7 +10,7 @@ use kfuse_ir::{Dim, Graph, MAX_ELEMENTS};
 
 use crate::Target;
 use crate::fuse::Packs;
-use crate::index::{Bounds, SizeClass};
+use crate::index::{Bounds, SHORT_SORT, SizeClass};
 
 /// With every tensor and every offset of a view below this, sums of indices fit in 32 bits.
 const NARROW: u64 = 1 << 29;
@@ -22,12 +22,13 @@ pub(crate) struct Class {
     sizes: SizeClass,
     /// Whether indices have 32 bits.
     pub narrow: bool,
+    short_sorts: bool,
 }
 
 impl Class {
     /// See [`SizeClass::widened_to`].
     pub fn widened_to(&self, other: &Class) -> Class {
-        Class { sizes: self.sizes.widened_to(&other.sizes), narrow: self.narrow }
+        Class { sizes: self.sizes.widened_to(&other.sizes), ..self.clone() }
     }
 
     /// The class of these sizes alone.
@@ -47,6 +48,8 @@ pub(crate) struct Classes {
     pub(super) lengths: Vec<Dim>,
     /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
     magnitudes: Option<Vec<Dim>>,
+    /// The length of each axis along which narrow floats are sorted.
+    sorted: Vec<Dim>,
     /// What the programs of all classes share.
     pub packs: Packs,
 }
@@ -80,7 +83,12 @@ impl Classes {
                 .chain(sizes)
                 .collect()
         };
+        let sorted = nodes().filter(|node| node.dtype.is_float() && node.dtype.bytes() < 8);
+        let sorted = sorted.filter_map(|node| {
+            if let Op::Sort(sort) = node.op { Some(node.shape[sort.axis].clone()) } else { None }
+        });
         Classes {
+            sorted: sorted.collect(),
             graph: graph.clone(),
             lengths: lengths.into_iter().cloned().collect(),
             packs: Packs::default(),
@@ -105,7 +113,8 @@ impl Classes {
                 class.fix(size, sizes.values()[size]);
             }
         }
-        Class { sizes: class, narrow }
+        let short_sorts = self.sorted.iter().all(|length| sizes.eval(length) <= SHORT_SORT);
+        Class { sizes: class, narrow, short_sorts }
     }
 
     /// The class of each size by itself. One that varies with the data has a single class from 1 up.
@@ -161,6 +170,8 @@ impl Classes {
     }
 
     pub fn bounds(&self, class: &Class) -> Rc<Bounds> {
-        Rc::new(Bounds::new(self.graph.sizes(), &class.sizes, &self.lengths))
+        let mut bounds = Bounds::new(self.graph.sizes(), &class.sizes, &self.lengths);
+        (bounds.is_narrow, bounds.has_short_sorts) = (class.narrow, class.short_sorts);
+        Rc::new(bounds)
     }
 }

@@ -38,14 +38,14 @@ struct Facts {
 
 impl Form {
     /// The form, and the values that its numbers stand for. A region that checks indices has none, as
-    /// it reports each gather's own number.
+    /// it reports each gather's own number. Nor has a routine, which takes no time to schedule.
     pub fn of(
         region: &Region,
         labels: Labels,
         outputs: &FxHashSet<ValueId>,
     ) -> Option<(Form, Vec<ValueId>)> {
         let insts = || region.insts.values();
-        if insts().any(|inst| matches!(inst.op, Operation::Check(_))) {
+        if region.stands_apart() || insts().any(|inst| matches!(inst.op, Operation::Check(_))) {
             return None;
         }
         let mentioned = insts().flat_map(|inst| inst.op.source().into_iter().chain([inst.value]));
@@ -69,7 +69,7 @@ impl Form {
         };
         let renumbered = |inst: &Instance| {
             let mut inst = Instance { value: number(inst.value), ..inst.clone() };
-            if let Operation::Load(value, _) = &mut inst.op {
+            if let Operation::Load(value, _) | Operation::Search(value, _) = &mut inst.op {
                 *value = number(*value);
             }
             inst

@@ -16,10 +16,10 @@ use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
 use crate::emit::Emitter;
 use crate::flow::{Labels, Step, ValueId};
 use crate::fuse::{Fusion, fuse};
-use crate::kernel::{Kernel, Names, Parameter, lower};
+use crate::kernel::{Kernel, Names, Parameter, lower, lower_routine};
 use crate::machine::Machine;
 use crate::region::Region;
-use crate::schedule::{Context, LoopTree, passes};
+use crate::schedule::{Context, RoutinePlan, passes, scatter_passes};
 use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame, require};
 
 /// What to make code for.
@@ -49,7 +49,9 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     listing.end_part("flow");
 
     let index = if class.narrow { DType::I32 } else { DType::I64 };
-    let outputs = flow.outputs.iter().flatten().copied().collect();
+    let mut outputs: FxHashSet<_> = flow.outputs.iter().flatten().copied().collect();
+    let starts = flow.homes.iter().filter(|(_, home)| outputs.contains(home));
+    outputs.extend(Vec::from_iter(starts.map(|(&start, _)| start)));
     let mut backend = Backend { labels, layout, outputs, index, machine, listing };
     let candidates = Candidates::new(&flow, &regions, &layout.replaced);
     let mut emitter = Emitter::new(graph.sizes(), index);
@@ -80,9 +82,12 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
             });
             continue;
         }
-        let (tree, kernel, names) = backend.compile(&region, &replaceable)?;
+        let Compiled { kernel, names, grid, summary, overwritten } = match region.routine {
+            Some(value) => backend.compile_routine(&region, value)?,
+            None => backend.compile(&region, &replaceable)?,
+        };
         backend.listing.end_part(format_args!("region {number}"));
-        in_place.extend(tree.in_place.iter().map(|&(_, output)| candidates.ports(output)));
+        in_place.extend(overwritten.iter().map(|&(_, output)| candidates.ports(output)));
         let (checks, scratch) = (kernel.checks, kernel.scratch.clone());
         let kernel = match twins.entry(kernel) {
             Entry::Occupied(twin) => *twin.get(),
@@ -92,7 +97,6 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
                 *new.insert(number)
             }
         };
-        let (grid, summary) = (Grid::of(&tree), Summary::of(&flow, &region, &tree));
         let agrees =
             repeated.is_none_or(|like| (like.0, &like.1, &like.3) == (kernel, &grid, &summary));
         require(agrees, || format!("region {number} is unlike the first of its form"))
@@ -123,6 +127,7 @@ fn buffer_arguments(Request { classes, layout, .. }: Request, room: usize) -> Re
 struct Backend<'a, 'b> {
     labels: Labels<'a>,
     layout: &'a Layout,
+    /// The values that are stored in an output's memory.
     outputs: FxHashSet<ValueId>,
     /// The type of indices.
     index: DType,
@@ -130,33 +135,63 @@ struct Backend<'a, 'b> {
     listing: &'a mut Listing<'b>,
 }
 
+struct Compiled {
+    kernel: Kernel,
+    names: Names,
+    grid: Grid,
+    summary: Summary,
+    /// The inputs that it writes over, each with the output that does so.
+    overwritten: Vec<(ValueId, ValueId)>,
+}
+
 impl Backend<'_, '_> {
     /// Schedules and lowers a region, with smaller work-groups until one fits the device.
-    fn compile(
-        &mut self,
-        region: &Region,
-        replaceable: &[(ValueId, ValueId)],
-    ) -> Result<(LoopTree, Kernel, Names)> {
+    fn compile(&mut self, region: &Region, replaceable: &[(ValueId, ValueId)]) -> Result<Compiled> {
         let (labels, largest) = (self.labels, self.machine.work_group);
         self.listing.offer(&["regions"], || region.text(labels));
         loop {
             let cx = Context { flow: labels.flow, machine: &self.machine, region, replaceable };
+            let passes = if region.scatter.is_some() { scatter_passes } else { passes };
             let tree = passes(self.machine.family).run(&cx, labels, self.listing)?;
-            let (kernel, names) = lower(&tree, labels, &self.parameters(region, &tree), self.index);
-            self.listing.offer(&["kernels"], || kernel.text(&names));
-            if VERIFIES_EVERY_PASS {
-                kernel.verify().map_err(blame("kernels"))?;
-            }
+            let (kernel, names) =
+                lower(&tree, labels, &self.parameters(region, &tree.in_place), self.index);
+            self.inspect(&kernel, &names)?;
             if self.machine.work_group == 1 || kernel.fits(self.machine.local_bytes) {
                 self.machine.work_group = largest;
-                return Ok((tree, kernel, names));
+                let (grid, summary) = (Grid::of(&tree), Summary::of(labels.flow, region, &tree));
+                return Ok(Compiled { kernel, names, grid, summary, overwritten: tree.in_place });
             }
             self.machine.work_group /= 2;
         }
     }
 
+    fn compile_routine(&mut self, region: &Region, value: ValueId) -> Result<Compiled> {
+        let (labels, bounds) = (self.labels, &region.space.bounds);
+        self.listing.offer(&["regions"], || region.text(labels));
+        let Step::Routine(routine) = &labels.flow[value].step else {
+            unreachable!("the region is one's")
+        };
+        let plan = RoutinePlan::new(labels.flow, value, routine, bounds, &self.machine);
+        let (kernel, names) = lower_routine(
+            &plan,
+            value,
+            (labels, bounds),
+            &self.parameters(region, &[]),
+            self.index,
+        );
+        self.inspect(&kernel, &names)?;
+        let (grid, summary) =
+            (Grid::of_routine(&plan), Summary::of_routine(labels.flow, region, &plan));
+        Ok(Compiled { kernel, names, grid, summary, overwritten: Vec::new() })
+    }
+
+    fn inspect(&mut self, kernel: &Kernel, names: &Names) -> Result<()> {
+        self.listing.offer(&["kernels"], || kernel.text(names));
+        if VERIFIES_EVERY_PASS { kernel.verify().map_err(blame("kernels")) } else { Ok(()) }
+    }
+
     /// The buffers that a region reads, and then those that it writes.
-    fn parameters(&self, region: &Region, tree: &LoopTree) -> Vec<Parameter> {
+    fn parameters(&self, region: &Region, in_place: &[(ValueId, ValueId)]) -> Vec<Parameter> {
         let parameter = |value, written| {
             let is_input = matches!(self.labels.flow[value].step, Step::Op(Op::Input(_)));
             let is_callers = is_input || self.outputs.contains(&value);
@@ -165,10 +200,7 @@ impl Backend<'_, '_> {
                 written,
                 shifted: is_callers && self.layout.shifted,
                 unaligned: is_callers && self.layout.unaligned,
-                aliased: tree
-                    .in_place
-                    .iter()
-                    .any(|&(input, output)| value == input || value == output),
+                aliased: in_place.iter().any(|&(input, output)| value == input || value == output),
             }
         };
         let reads = region.loaded().into_iter().map(|value| parameter(value, false));

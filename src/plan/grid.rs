@@ -5,13 +5,15 @@ use kfuse_ir::bind::Sizes;
 use kfuse_ir::op::Op;
 
 use super::formula::Formula;
-use crate::flow::{Flow, Step};
+use crate::flow::{Flow, Routine, Step};
 use crate::machine::op_cost;
 use crate::region::Region;
-use crate::schedule::{Distribution, LoopTree};
+use crate::schedule::{Distribution, LoopTree, RoutinePlan};
 
 /// Below this many bytes for each, more work-items cost more than they gain.
 const SHARE_BYTES: i64 = 16 << 10;
+/// Scattering or sorting an element takes about as long as copying so many.
+const IRREGULAR_BYTES: i64 = 16;
 
 #[derive(Clone, PartialEq)]
 pub(crate) enum Grid {
@@ -20,6 +22,8 @@ pub(crate) enum Grid {
     Groups {
         count: Dim,
         size: usize,
+        /// The tasks in each group.
+        tasks: usize,
     },
 }
 
@@ -31,6 +35,18 @@ impl Grid {
                 count: Dim::product(&plan.grid(&tree.schedule))
                     .ceil_div(plan.tasks_per_work_group() as i64),
                 size: plan.work_group,
+                tasks: plan.tasks_per_work_group(),
+            },
+        }
+    }
+
+    pub fn of_routine(plan: &RoutinePlan) -> Grid {
+        match plan.groups {
+            None => Grid::Shares(plan.tasks.clone()),
+            Some([size, members]) => Grid::Groups {
+                count: plan.tasks.ceil_div((size / members) as i64),
+                size,
+                tasks: size / members,
             },
         }
     }
@@ -42,7 +58,7 @@ impl Grid {
                 sizes.eval(shares).min(sizes.eval(effort) / SHARE_BYTES).clamp(1, most as i64)
                     as usize
             }
-            Grid::Groups { count, size } => sizes.eval(count) as usize * size,
+            Grid::Groups { count, size, .. } => sizes.eval(count) as usize * size,
         }
     }
 
@@ -53,7 +69,9 @@ impl Grid {
                 .apply("min", Formula::of(effort, sizes).apply("//", Formula::Number(SHARE_BYTES)))
                 .apply("min", most.into())
                 .apply("max", 1.into()),
-            Grid::Groups { count, size } => Formula::of(count, sizes).apply("*", (*size).into()),
+            Grid::Groups { count, size, .. } => {
+                Formula::of(count, sizes).apply("*", (*size).into())
+            }
         }
     }
 }
@@ -62,6 +80,10 @@ impl Grid {
 pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
     let each = region.members.iter().map(|&id| &flow[id]).map(|value| match value.step {
         Step::Op(Op::Map(op)) => value.count() * op_cost(op, value.dtype) as i64,
+        Step::Scatter { .. } => flow[value.args[2]].count() * IRREGULAR_BYTES,
+        Step::Op(Op::Search(_)) => value.count() * (8 * IRREGULAR_BYTES),
+        Step::Routine(Routine::Count { .. }) => flow[value.args[0]].bytes(),
+        Step::Routine(_) => flow[value.args[0]].count() * IRREGULAR_BYTES,
         Step::Product { axis, .. } => value.count() * &flow[value.args[0]].shape[axis],
         Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
         | Step::Blocks { .. }
@@ -74,7 +96,6 @@ pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
             | Op::Gather(..)
             | Op::Scatter(..)
             | Op::Sort(_)
-            | Op::Search(_)
             | Op::Nonzero,
         ) => value.bytes(),
     });

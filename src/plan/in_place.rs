@@ -33,6 +33,9 @@ impl Candidates {
         let last_read: FxHashMap<ValueId, usize> = reads.collect();
         let candidates = replaced.iter().filter_map(|&ports| {
             let (input, output) = (*inputs.get(&ports.0)?, flow.outputs[ports.1]?);
+            // A scatter works on its first operand, which is what is written over the input.
+            let is_scatter = matches!(flow[output].step, Step::Scatter { .. });
+            let output = if is_scatter { flow[output].args[0] } else { output };
             let from = last_read.get(&input).copied().unwrap_or(0);
             (flow[input].dtype == flow[output].dtype)
                 .then_some((output, Candidate { ports, input, from }))

@@ -81,7 +81,7 @@ pub(crate) struct Launch {
     pub kernel: usize,
     pub reads: Vec<ValueId>,
     pub writes: Vec<ValueId>,
-    /// The bytes of scratch that each work-item needs.
+    /// The bytes of scratch that each work-item needs, or in work-groups each task.
     pub scratch: Option<Dim>,
     pub checks: bool,
     pub grid: Grid,

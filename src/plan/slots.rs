@@ -64,25 +64,38 @@ impl Slots {
         );
         let mut last_use = SecondaryMap::<ValueId, usize>::new();
         for (number, launch) in launches.iter().enumerate() {
-            launch.reads.iter().chain(&launch.writes).for_each(|&value| last_use[value] = number);
+            launch
+                .reads
+                .iter()
+                .chain(&launch.writes)
+                .for_each(|&value| last_use[flow.home(value)] = number);
         }
         let mut free = Vec::new();
         for (number, launch) in launches.iter().enumerate() {
             let used = launch.reads.iter().chain(&launch.writes).copied();
             for value in used.clone() {
-                if !slots.places.contains_key(&value) {
-                    let place = slots.place_new(value, flow, bounds, &mut free);
-                    slots.places.insert(value, place);
-                }
+                let home = flow.home(value);
+                let known = slots.places.get(&home).copied();
+                let place = known.unwrap_or_else(|| slots.place_new(home, flow, bounds, &mut free));
+                slots.places.extend([(home, place), (value, place)]);
             }
-            if let (Some(bytes), Grid::Shares(shares)) = (&launch.scratch, &launch.grid) {
-                let need = Need { bytes: bytes.clone(), shares: shares.clone(), most: work_items };
+            if let Some(bytes) = launch.scratch.clone() {
+                let need = match &launch.grid {
+                    Grid::Shares(shares) => {
+                        Need { bytes, shares: shares.clone(), most: work_items }
+                    }
+                    Grid::Groups { count, tasks, .. } => {
+                        Need { bytes, shares: count.clone() * *tasks, most: usize::MAX }
+                    }
+                };
                 let slot = slots.take(need, bounds, &mut free);
                 slots.own.insert(number, slot);
                 slots.scratch[slot].last = number;
                 free.push(slot);
             }
-            for value in used.filter(|&value| last_use[value] == number) {
+            for value in
+                used.filter(|&value| last_use[value] == number && flow.home(value) == value)
+            {
                 if let Place::Scratch(slot) = slots.places[&value] {
                     slots.scratch[slot].last = number;
                     free.push(slot);

@@ -7,14 +7,20 @@ use kfuse_ir::{Error, ErrorKind, Graph, Port, Result};
 use super::{Classes, Code, Layout, Plan, Request, assumed, solve};
 use crate::Options;
 use crate::runtime::DeviceInfo;
-use crate::schedule::passes;
+use crate::schedule::{passes, scatter_passes};
 use crate::stage::Listing;
 
 impl Plan {
     /// The names that [`Plan::stage`] takes, in the order of the pipeline.
     #[doc(hidden)]
     pub fn stages(device: Option<&DeviceInfo>, options: &Options) -> Vec<&'static str> {
-        let own = passes(options.machine(device).family).names();
+        let family = options.machine(device).family;
+        let mut own = passes(family).names();
+        for (place, name) in scatter_passes(family).names().into_iter().enumerate() {
+            if !own.contains(&name) {
+                own.insert(place + 1, name);
+            }
+        }
         [&["graph", "flow", "regions"], &own[..], &["kernels", "source"]].concat()
     }
 

@@ -3,9 +3,9 @@
 use kfuse_ir::Dim;
 use kfuse_ir::op::{Op, View};
 
-use crate::flow::{Flow, Step, ValueId};
+use crate::flow::{Flow, Routine, Step, ValueId};
 use crate::region::Region;
-use crate::schedule::{Distribution, Item, LoopTree, Operation, WorkGroupPlan, walk};
+use crate::schedule::{Distribution, Item, LoopTree, Operation, RoutinePlan, WorkGroupPlan, walk};
 
 #[derive(PartialEq)]
 pub(crate) struct Summary {
@@ -33,13 +33,30 @@ impl Summary {
         }
     }
 
+    pub fn of_routine(flow: &Flow, region: &Region, plan: &RoutinePlan) -> Summary {
+        Summary {
+            members: region.members.clone(),
+            patterns: patterns(flow, region),
+            schedule: plan.describe(),
+            traffic: region
+                .loaded()
+                .into_iter()
+                .map(|value| (value, flow[value].count()))
+                .collect(),
+        }
+    }
+
     pub fn of(flow: &Flow, region: &Region, tree: &LoopTree) -> Summary {
         let mut traffic = Vec::new();
         count_traffic(flow, tree, &tree.body, &1.into(), &mut traffic);
-        let schedule = match &tree.distribution {
+        let mut schedule = match &tree.distribution {
             Distribution::Ranges(_) => describe_ranges(tree),
             Distribution::WorkGroups(plan) => describe_work_groups(tree, plan),
         };
+        schedule.extend(region.scatter.as_ref().map(|scatter| match scatter.parts {
+            1 => "contributions in order".to_owned(),
+            parts => format!("{parts} copies of the target"),
+        }));
         Summary {
             members: region.members.clone(),
             patterns: patterns(flow, region),
@@ -72,6 +89,27 @@ fn patterns(flow: &Flow, region: &Region) -> Vec<&'static str> {
         ("broadcasting", broadcasts),
         ("views", count(|step| matches!(step, Step::Op(Op::View(_) | Op::Concat(_)))) > 0),
         ("gather", count(|step| matches!(step, Step::Op(Op::Gather(..)))) > 0),
+        (
+            "scatter",
+            count(|step| {
+                matches!(step, Step::Scatter { .. } | Step::Routine(Routine::Segments { .. }))
+            }) > 0,
+        ),
+        (
+            "sort",
+            count(|step| {
+                matches!(step, Step::Routine(Routine::Sort { .. } | Routine::Merge { .. }))
+            }) > 0,
+        ),
+        ("selection", count(|step| matches!(step, Step::Routine(Routine::Select { .. }))) > 0),
+        ("sorting network", region.members.iter().any(|id| flow.wires.contains(id))),
+        ("search", count(|step| matches!(step, Step::Op(Op::Search(_)))) > 0),
+        (
+            "mask",
+            count(|step| {
+                matches!(step, Step::Routine(Routine::Count { .. } | Routine::Positions { .. }))
+            }) > 0,
+        ),
         ("several outputs", region.stored().count() > 1),
     ];
     patterns.into_iter().filter(|pattern| pattern.1).map(|pattern| pattern.0).collect()

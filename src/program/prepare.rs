@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use kfuse_ir::bind::{Sizes, Typed, out_of_range};
 use kfuse_ir::graph::Body;
-use kfuse_ir::op::Op;
 use kfuse_ir::strided::StridePatterns;
 use kfuse_ir::{Error, ErrorKind, Graph, Result};
 
@@ -13,7 +12,6 @@ use super::call::{Gate, Wait};
 use super::precheck::PrecheckPlan;
 use super::variants::{Demand, Variant};
 use super::{Program, invalid};
-use crate::flow::{Step, ValueId};
 use crate::plan::{Code, Layout};
 use crate::runtime::{ALIGNMENT, Destination, FaultDecoder, Report, Source, Staging, lock};
 
@@ -189,19 +187,18 @@ impl Prepared {
     }
 }
 
-/// A kernel reports a bad index as an `int` for its gather, counted from 1, and then a `long`.
+/// A kernel reports a bad index as an `int` for its gather or scatter, counted from 1, and then a `long`.
 fn bad_index(report: &Report, graph: &Graph, code: &Code, sizes: &Sizes) -> Error {
     let site: u32 = bytemuck::pod_read_unaligned(&report[..4]);
     let index: u64 = bytemuck::pod_read_unaligned(&report[8..]);
     let flow = &code.flow;
-    let gathers = |&id: &ValueId| matches!(flow[id].step, Step::Op(Op::Gather(..)));
-    let Some(gather) = flow.values.keys().nth((site as usize).wrapping_sub(1)).filter(gathers)
-    else {
+    let site = flow.values.keys().nth((site as usize).wrapping_sub(1));
+    let Some((gather, length)) = site.and_then(|id| Some((id, flow.indexed_length(id)?))) else {
         // A driver that has failed may drop the command that clears the report.
         return Error::new(ErrorKind::Device, "the device wrote a report that no kernel makes");
     };
     let is_signed = flow[flow[gather].args[1]].dtype.is_signed();
     let index = if is_signed { i128::from(index as i64) } else { index.into() };
-    let length = sizes.eval(flow.gathered_length(gather));
+    let length = sizes.eval(length);
     out_of_range(&Body::of(graph).describe(flow.origins[gather].0), index, length)
 }

@@ -10,7 +10,7 @@ mod verify;
 use std::convert::Infallible;
 
 use cranelift_entity::PrimaryMap;
-use kfuse_ir::op::Reducer;
+use kfuse_ir::op::{Combine, Reducer};
 
 pub(crate) use operation::{Capacity, Extra, Inst, Instance, Operation, renumber};
 pub(crate) use verify::is_dense;
@@ -34,6 +34,20 @@ pub(crate) struct Region<X = Infallible> {
     pub scanned: VarSet,
     /// The values that are computed here, in the flow's order.
     pub members: Vec<ValueId>,
+    /// Present if its one store goes where the data says.
+    pub scatter: Option<Scatter>,
+    /// Present if all that it does is the routine that makes this value. It then has only a load of each operand.
+    pub routine: Option<ValueId>,
+}
+
+/// How a store combines with what is there. Its offset has the variable of a `Check`.
+#[derive(Clone, Debug)]
+pub(crate) struct Scatter {
+    pub combine: Combine,
+    /// The loops whose points may meet at an element, and so must run in order.
+    pub along: Vec<Var>,
+    /// The copies of the target, each for a part of those points.
+    pub parts: usize,
 }
 
 /// Writes every element of a value once, in loops over `vars`, outermost first.
@@ -73,13 +87,20 @@ impl<X: Extra> Region<X> {
             parallel: Vec::new(),
             scanned: VarSet::default(),
             members: Vec::new(),
+            scatter: None,
+            routine: None,
         }
     }
 
     /// The values that it writes to memory.
     pub fn stored(&self) -> impl Iterator<Item = ValueId> {
         let partials = self.partials.iter().map(|partial| partial.value);
-        self.stores.iter().map(|store| store.value).chain(partials)
+        self.stores.iter().map(|store| store.value).chain(partials).chain(self.routine)
+    }
+
+    /// Whether it is that of a scatter or a routine, and so can store nothing else.
+    pub fn stands_apart(&self) -> bool {
+        self.scatter.is_some() || self.routine.is_some()
     }
 
     /// The values that it reads from memory, each once.
@@ -109,13 +130,14 @@ impl<X: Extra> Region<X> {
         let inner = self.insts.values_mut().filter_map(|inst| match &mut inst.op {
             Reduce { vars, .. } | Chain { vars, .. } | Fill { vars, .. } => Some(vars),
             Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Check(_) => None,
-            Gathered | Factors | Scan(..) | Fetch(_) | Extra(_) => None,
+            Gathered | Factors | Scan(..) | Search(..) | Fetch(_) | Extra(_) => None,
         });
         let blocking =
             self.blocking.iter_mut().flat_map(|b| [&mut b.kept, &mut b.reduced, &mut b.columns]);
         inner
             .chain(self.stores.iter_mut().map(|store| &mut store.vars))
             .chain(blocking)
+            .chain(self.scatter.iter_mut().map(|scatter| &mut scatter.along))
             .chain([&mut self.parallel])
     }
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 
 use cranelift_entity::{SecondaryMap, entity_impl};
-use kfuse_ir::op::{MapOp, Reducer};
+use kfuse_ir::op::{MapOp, Reducer, Side};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim};
 
@@ -41,6 +41,8 @@ pub(crate) enum Operation<X = Infallible> {
     /// The first operand, a gathered element. The second is its `Check`, which must run even where
     /// the element does not depend on the position.
     Gathered,
+    /// Where the operand would go among the elements of a sorted value in memory.
+    Search(ValueId, Side),
     /// Reduces the operand over `vars`, in which it is element `position` of at most `count`.
     Reduce {
         reducer: Reducer,
@@ -145,7 +147,7 @@ impl<X: Extra> Operation<X> {
             Reduce { position, .. } | Chain { position, .. } | Fill { position, .. } => {
                 Some(position)
             }
-            Constant(_) | Map(_) | Check(_) | Gathered | Factors | Scan(..) => None,
+            Constant(_) | Map(_) | Check(_) | Gathered | Search(..) | Factors | Scan(..) => None,
             Extra(extra) => extra.index(),
         }
     }
@@ -157,7 +159,7 @@ impl<X: Extra> Operation<X> {
             Reduce { position, .. } | Chain { position, .. } | Fill { position, .. } => {
                 Some(position)
             }
-            Constant(_) | Map(_) | Check(_) | Gathered | Factors | Scan(..) => None,
+            Constant(_) | Map(_) | Check(_) | Gathered | Search(..) | Factors | Scan(..) => None,
             Extra(extra) => extra.index_mut(),
         };
         if let Some(index) = index {
@@ -171,7 +173,7 @@ impl<X: Extra> Operation<X> {
         match self {
             Reduce { vars, .. } | Chain { vars, .. } | Fill { vars, .. } => vars,
             Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Check(_) => &[],
-            Gathered | Factors | Scan(..) | Fetch(_) => &[],
+            Gathered | Search(..) | Factors | Scan(..) | Fetch(_) => &[],
             Extra(extra) => extra.loops(),
         }
     }
@@ -183,7 +185,7 @@ impl<X: Extra> Operation<X> {
             Reduce { vars, .. } | Chain { vars, .. } | Fill { vars, .. } => vars,
             Check(var) | Scan(_, var) => std::slice::from_mut(var),
             Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) => &mut [],
-            Gathered | Factors | Fetch(_) | Extra(_) => &mut [],
+            Gathered | Search(..) | Factors | Fetch(_) | Extra(_) => &mut [],
         }
     }
 
@@ -192,7 +194,8 @@ impl<X: Extra> Operation<X> {
         use Operation::*;
         match self {
             Reduce { .. } | Chain { .. } => true,
-            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Check(_) | Gathered => false,
+            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Check(_) | Gathered
+            | Search(..) => false,
             Factors | Scan(..) | Fill { .. } | Fetch(_) | Extra(_) => false,
         }
     }
@@ -201,7 +204,7 @@ impl<X: Extra> Operation<X> {
     pub fn source(&self) -> Option<ValueId> {
         use Operation::*;
         match self {
-            Load(value, _) => Some(*value),
+            Load(value, _) | Search(value, _) => Some(*value),
             Constant(_) | Index(_) | Map(_) | Choose(_) | Check(_) | Gathered | Factors => None,
             Reduce { .. } | Chain { .. } | Scan(..) | Fill { .. } | Fetch(_) => None,
             Extra(extra) => extra.source(),
@@ -219,6 +222,7 @@ impl<X: Extra> Operation<X> {
             Choose(index) => Choose(index),
             Check(var) => Check(var),
             Gathered => Gathered,
+            Search(value, side) => Search(value, side),
             Reduce { reducer, pairs, vars, position, count } => {
                 Reduce { reducer, pairs, vars, position, count }
             }

@@ -1,6 +1,6 @@
 //! The text form of a region. Schedules and loop trees print their instances the same way.
 
-use super::{Blocking, Extra, Instance, Operation, Region, Store};
+use super::{Blocking, Extra, Instance, Operation, Region, Scatter, Store};
 use crate::flow::Labels;
 use crate::index::Var;
 use crate::stage::{indented, list};
@@ -18,6 +18,9 @@ impl<X: Extra> Instance<X> {
             Operation::Choose(index) => format!("choose({index} < 0, {args})"),
             Operation::Check(var) => format!("check({args}) as {var}"),
             Operation::Gathered => format!("gathered({args})"),
+            Operation::Search(sorted, side) => {
+                format!("search_{}({}, {args})", side.name(), labels.value(*sorted))
+            }
             Operation::Reduce { reducer, pairs, vars, .. } => {
                 let pairs = if *pairs { "_pairs" } else { "" };
                 format!("{}{pairs}({args}) over {}", reducer.name(), list(vars))
@@ -44,6 +47,14 @@ impl Store {
     }
 }
 
+impl Scatter {
+    pub fn text(&self) -> String {
+        let Scatter { combine, along, parts } = self;
+        let parts = if *parts > 1 { format!(", in {parts} parts") } else { String::new() };
+        format!("scatter by {} along [{}]{parts}", combine.name(), list(along))
+    }
+}
+
 impl Region {
     pub fn text(&self, labels: Labels) -> String {
         let mut vars: Vec<Var> = self.clone().loop_lists().flat_map(|list| list.clone()).collect();
@@ -65,6 +76,10 @@ impl Region {
                 )
             })
         });
-        indented(loops.chain(insts).chain(stores).chain(partials))
+        let scatter = self.scatter.iter().map(Scatter::text);
+        let routine = self
+            .routine
+            .map(|id| format!("store {} = {}", labels.value(id), labels.flow[id].function()));
+        indented(loops.chain(insts).chain(stores).chain(partials).chain(scatter).chain(routine))
     }
 }

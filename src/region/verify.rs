@@ -66,7 +66,10 @@ impl Region {
                     && types.eq(value.args.iter().map(|&arg| flow[arg].dtype))
             }
             Operation::Choose(_) => matches!(step, Step::Op(Op::Concat(_))),
-            Operation::Check(_) | Operation::Gathered => matches!(step, Step::Op(Op::Gather(..))),
+            Operation::Check(_) | Operation::Gathered => flow.indexed_length(inst.value).is_some(),
+            Operation::Search(sorted, side) => {
+                *step == Step::Op(Op::Search(*side)) && *sorted == value.args[0]
+            }
             Operation::Reduce { reducer, pairs: false, vars, .. } => {
                 matches!(step, Step::Op(Op::Reduce(wanted)) if wanted.reducer == *reducer)
                     && spans_folded_axes(vars)
@@ -103,6 +106,13 @@ impl Region {
         require(self.insts[inst].dtype == flow[value].dtype, || {
             format!("{value} is stored from another type")
         })?;
+        if let Some(scatter) = &self.scatter {
+            let (contributions, inner) = (&flow[flow[value].args[2]], &vars[self.parallel.len()..]);
+            let is_whole = self.space.volume(vars) == contributions.count();
+            return require(is_whole && inner.starts_with(&scatter.along), || {
+                format!("the loops do not meet the contributions to {value} in order")
+            });
+        }
         require(is_dense(&self.space, vars, offset, &flow[value].count()), || {
             format!("the loops do not meet each element of {value} once")
         })

@@ -33,7 +33,8 @@ impl Free {
             Check(var) => self.settled = self.settled | *var,
             Scan(_, var) => free = free | *var,
             Extra(Tiling::Tile(tile)) => free = free | tile.rows.vars() | tile.columns.vars(),
-            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Gathered | Factors => {}
+            Constant(_) | Index(_) | Load(..) | Map(_) | Choose(_) | Gathered | Search(..)
+            | Factors => {}
             Reduce { .. } | Chain { .. } | Fill { .. } | Fetch(_) | Extra(Tiling::Corner(..)) => {}
         }
         for (start, end) in inst.op.loops().iter().filter_map(|var| schedule.loop_bounds.get(var)) {

@@ -9,6 +9,7 @@ mod free;
 mod gpu;
 mod passes;
 mod pipeline;
+mod routine;
 mod text;
 mod tile;
 mod tree;
@@ -20,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use free::Free;
 pub(crate) use pipeline::{Context, Passes};
+pub(crate) use routine::{Blocks, Method, RoutinePlan};
 pub(crate) use tile::{Chains, Tile, Tiling};
 pub(crate) use tree::{
     Assignment, CooperativeLoop, Distribution, Gathered, Item, Loop, LoopTree, Span, Spans,
@@ -28,7 +30,7 @@ pub(crate) use tree::{
 
 use crate::index::{Index, Space, Var, VarSet};
 use crate::machine::{Family, held_bytes};
-use crate::region::{self, Capacity, Inst, Store};
+use crate::region::{self, Capacity, Inst, Scatter, Store};
 
 pub(crate) type Operation = region::Operation<Tiling>;
 pub(crate) type Instance = region::Instance<Tiling>;
@@ -37,6 +39,14 @@ pub(crate) fn passes(family: Family) -> &'static Passes {
     match family {
         Family::Cpu => &cpu::PASSES,
         Family::Gpu => &gpu::PASSES,
+    }
+}
+
+/// Those for the region of a scatter.
+pub(crate) fn scatter_passes(family: Family) -> &'static Passes {
+    match family {
+        Family::Cpu => &cpu::SCATTER_PASSES,
+        Family::Gpu => &gpu::SCATTER_PASSES,
     }
 }
 
@@ -55,6 +65,7 @@ pub(crate) struct Schedule {
     pub loop_bounds: FxHashMap<Var, (Index, Index)>,
     /// What each loop is for that tiling has made or confined.
     pub roles: FxHashMap<Var, Role>,
+    pub scatter: Option<Scatter>,
 }
 
 #[derive(Clone)]
@@ -74,6 +85,17 @@ impl Schedule {
     /// The length of the tile's side that the loop runs along, if it does.
     pub fn side(&self, var: Var) -> Option<usize> {
         if let Role::Side(side) = self.roles.get(&var)? { Some(*side) } else { None }
+    }
+
+    /// Whether points of the loop may store to one element.
+    pub fn collides(&self, var: Var) -> bool {
+        self.scatter.as_ref().is_some_and(|scatter| scatter.along.contains(&var))
+    }
+
+    /// Whether the loop may run as vectors, as far as the order of a scatter goes.
+    pub fn keeps_order_in_vectors(&self, var: Var) -> bool {
+        !self.collides(var)
+            || self.scatter.as_ref().and_then(|scatter| scatter.along.last()) == Some(&var)
     }
 
     pub fn is_tiled(&self) -> bool {

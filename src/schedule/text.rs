@@ -17,7 +17,13 @@ impl Schedule {
             format!("loop {var} in {bounds}{}", self.remarks(var))
         });
         let insts = self.insts.iter().map(|(id, inst)| format!("{id}: {}", inst.text(labels)));
-        indented(loops.chain(insts).chain(self.stores.iter().map(|store| store.text(labels))))
+        let stores = self.stores.iter().map(|store| store.text(labels));
+        indented(
+            loops
+                .chain(insts)
+                .chain(stores)
+                .chain(self.scatter.iter().map(|scatter| scatter.text())),
+        )
     }
 
     /// What there is to say of a loop, each part after a comma.

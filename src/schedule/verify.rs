@@ -63,6 +63,17 @@ impl Schedule {
             require(self.insts[store.inst].dtype == cx.flow[value].dtype, || {
                 format!("{value} is stored from another type")
             })?;
+            if let Some(scatter) = &self.scatter {
+                let (count, along) = (cx.flow[cx.flow[value].args[2]].count(), &scatter.along);
+                let is_serial = store.vars[self.parallel.len()..]
+                    .iter()
+                    .filter(|&&var| self.collides(var))
+                    .eq(along);
+                let is_whole = self.run(store, &count, share).is_none_or(|run| run.0);
+                return require(is_serial && is_whole, || {
+                    format!("the loops do not meet the contributions to {value} once and in order")
+                });
+            }
             require(
                 self.has_dense_strides(store, &count) && self.visits_all(store, &count, share),
                 || format!("the loops do not meet each element of {value} once"),
@@ -109,8 +120,14 @@ impl Schedule {
 
     /// Whether the loops have as many points as the value has elements, from its first to its last.
     fn visits_all(&self, store: &Store, count: &Dim, share: Option<&Share>) -> bool {
+        self.run(store, count, share)
+            .is_none_or(|run| run == (true, (0, self.space.bounds.sample(count) - 1)))
+    }
+
+    /// Whether a store's loops have `count` points at the sample sizes, and its least and greatest offset.
+    fn run(&self, store: &Store, count: &Dim, share: Option<&Share>) -> Option<(bool, (i64, i64))> {
         let sample = |dim: &Dim| self.space.bounds.sample(dim);
-        let Some(mut run) = Run::new(self, &store.offset, &store.vars, count) else { return true };
+        let mut run = Run::new(self, &store.offset, &store.vars, count)?;
         let points = match share {
             None => run.points(&store.vars),
             Some(share) => {
@@ -123,7 +140,7 @@ impl Schedule {
                 each.sum()
             }
         };
-        points == sample(count).into() && run.offsets == (0, sample(count) - 1)
+        Some((points == sample(count).into(), run.offsets))
     }
 }
 

@@ -8,7 +8,7 @@ use kfuse_ir::op::{MapOp, Op};
 use super::{Cost, Operation, Timed};
 use crate::explain::Subject;
 use crate::explain::words::milliseconds;
-use crate::flow::{Step, ValueId};
+use crate::flow::{Routine, Step, ValueId};
 
 impl Cost {
     /// Adds all but the time.
@@ -48,6 +48,12 @@ impl Subject<'_> {
                 | Op::Search(_)
                 | Op::Nonzero,
             ) => (0, 0),
+            Step::Scatter { combine, .. } | Step::Routine(Routine::Segments { combine, .. }) => {
+                let values =
+                    value.args[if matches!(value.step, Step::Scatter { .. }) { 2 } else { 1 }];
+                (0, combine.op().map_or(0, |_| self.count(values)))
+            }
+            Step::Routine(_) => (0, 0),
             // Partial results are counted with the elements that they come from.
             _ if flow.origins[value.args[0]].0 == node => (0, 0),
             Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)

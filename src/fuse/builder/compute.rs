@@ -25,11 +25,21 @@ impl RegionBuilder {
         let value = &flow[self.region.insts[inst].value];
         let at = self.positions[inst].clone();
         let (op, args) = match &value.step {
-            Step::Op(Op::Input(_) | Op::Array(_)) | Step::Blocks { .. } => {
+            Step::Op(Op::Input(_) | Op::Array(_))
+            | Step::Blocks { .. }
+            | Step::Scatter { .. }
+            | Step::Routine(_) => {
                 unreachable!("these are always loaded")
             }
-            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero) => {
+            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Nonzero) => {
                 unreachable!("it is rewritten")
+            }
+            Step::Op(Op::Search(side)) => {
+                self.await_stored(flow, value.args[0]);
+                (
+                    Operation::Search(value.args[0], *side),
+                    vec![self.request(flow, value.args[1], at)],
+                )
             }
             Step::Product { axis, .. } => self.chain(flow, inst, *axis),
             Step::Op(Op::Constant(constant)) => (Operation::Constant(*constant), Vec::new()),
@@ -56,7 +66,7 @@ impl RegionBuilder {
         self.define(inst, op, args);
     }
 
-    fn broadcast(&mut self, flow: &Flow, value: ValueId, at: &At) -> Inst {
+    pub(super) fn broadcast(&mut self, flow: &Flow, value: ValueId, at: &At) -> Inst {
         let shape = &flow[value].shape;
         if shape.len() == at.len() && !shape.iter().any(|length| length.is(1)) {
             return self.request(flow, value, at.clone());

@@ -18,6 +18,8 @@ impl RegionBuilder {
             blocking,
             scanned,
             mut members,
+            scatter,
+            routine,
             ..
         } = self.region;
         let checks = old.iter().filter_map(|(id, inst)| {
@@ -38,6 +40,7 @@ impl RegionBuilder {
         let mut known = FxHashMap::with_capacity_and_hasher(old.len(), Default::default());
         let roots = stores.iter().map(|store| store.inst);
         let roots = roots.chain(partials.iter().map(|partial| partial.operand));
+        let roots = roots.chain(old.keys().filter(|_| routine.is_some()));
         let moved = renumber(roots, operands, |id, args| {
             let Instance { ref op, dtype, value, .. } = old[id];
             if *op == Operation::Extra(Open::Alias) {
@@ -55,6 +58,17 @@ impl RegionBuilder {
         }
         partials.iter_mut().for_each(|partial| partial.operand = root(partial.operand));
         let parallel = self.order.nesting(self.shared);
-        Region { space, insts, stores, partials, blocking, parallel, scanned, members }
+        Region {
+            space,
+            insts,
+            stores,
+            partials,
+            blocking,
+            parallel,
+            scanned,
+            members,
+            scatter,
+            routine,
+        }
     }
 }

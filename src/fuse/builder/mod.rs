@@ -5,6 +5,7 @@ mod affine;
 mod compute;
 mod finish;
 mod order;
+mod scatter;
 
 use std::rc::Rc;
 
@@ -71,6 +72,8 @@ pub(super) struct RegionBuilder {
     pub reordered: bool,
     /// Whether it computes one of [`Flow::block_scans`].
     pub scans_blocks: bool,
+    /// How many of [`Flow::wires`] it computes.
+    pub wires: usize,
     /// The domain's loops that work-items may share out.
     pub shared: VarSet,
 }
@@ -98,6 +101,7 @@ impl RegionBuilder {
             copies: false,
             reordered: false,
             scans_blocks: false,
+            wires: 0,
         };
         (builder, loops)
     }
@@ -120,7 +124,8 @@ impl RegionBuilder {
     pub fn is_flat(&self) -> bool {
         let domain = VarSet::from(&self.order.domain);
         let whole = self.region.stores.iter().all(|store| VarSet::from(&store.vars) == domain);
-        self.product || (self.passes == 0 && self.shared == domain && whole)
+        self.product
+            || (self.region.scatter.is_none() && self.passes == 0 && self.shared == domain && whole)
     }
 
     /// Whether it reduces, and an instance's innermost loop may end within a vector.
@@ -147,6 +152,11 @@ impl RegionBuilder {
         known.push(inst);
         self.size += 1;
         inst
+    }
+
+    /// Has the region run after the one that stores a value, which must be one of [`Flow::laid_out`].
+    pub fn await_stored(&mut self, flow: &Flow, value: ValueId) {
+        self.request(flow, value, vec![Index::default(); flow[value].shape.len()].into());
     }
 
     /// Settles what a placement asks of the loops.

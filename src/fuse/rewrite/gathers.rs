@@ -21,6 +21,17 @@ pub(super) fn add_checks(flow: &mut Flow) {
             gaps[arg] = [gaps[arg], new].into_iter().flatten().min_by_key(|bits| bits.count_ones())
         };
         match value.step {
+            Step::Op(Op::Gather(..)) if flow.in_range.contains(&id) => {
+                used(value.args[1], own.filter(|bits| *bits == 0))
+            }
+            // They are computed whole or not at all, and a scatter has indices to check.
+            Step::Scatter { .. } | Step::Routine(_) => {
+                let is_unused = own.is_none();
+                if !is_unused || matches!(value.step, Step::Scatter { .. }) {
+                    value.args.iter().for_each(|&arg| used(arg, Some(0)));
+                    flow.checks.extend(is_unused.then_some(id));
+                }
+            }
             Step::Op(Op::Gather(gather, axis)) => {
                 let (source, indices) = (value.args[0], value.args[1]);
                 let shape = flow[indices].shape.clone();

@@ -2,14 +2,19 @@
 //! interpreter, `pow` drops the work that a constant exponent never needs, equal values become one,
 //! and empty tensors go.
 
+mod compose;
 mod gathers;
+mod keys;
 mod layout;
 mod pack;
 mod product;
+mod ranks;
 mod reduce;
 mod runs;
 mod scan;
+mod scatter;
 mod sink;
+mod sort;
 mod split;
 mod update;
 
@@ -26,6 +31,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use layout::Layout;
 pub(crate) use pack::Packs;
+use ranks::SortedPart;
 pub(super) use split::{accumulator_bytes, first_column};
 
 use crate::flow::{Flow, Step, Value, ValueId};
@@ -76,21 +82,41 @@ pub(super) fn rewrite(
     };
     // An empty node has no value.
     let mut values = SecondaryMap::<NodeId, Option<ValueId>>::new();
+    let has_sorts = body.nodes.values().any(|node| matches!(node.op, Op::Sort(_)));
+    let sliced = if has_sorts { ranks::sliced_axes(body) } else { SecondaryMap::new() };
+    // Nor has a sort of which only slices are used.
+    let mut parts = FxHashMap::<NodeId, SortedPart>::default();
     for (id, node) in body.nodes.iter() {
         rewriter.origin = id;
         let (op, shape) = settle(node, bounds);
-        if !shape.iter().any(|length| length.is(0)) {
-            let args: Vec<ValueId> = node.args.iter().filter_map(|&arg| values[arg]).collect();
-            let sunk = rewriter.sink(&op, &args, node.dtype, &shape);
-            let value = sunk.unwrap_or_else(|| rewriter.node(op, args, node.dtype, shape));
-            rewriter.flow.origins[value].1 |= rewriter.flow.origins[value].0 == id;
-            values[id] = Some(value);
+        if shape.iter().any(|length| length.is(0)) {
+            continue;
         }
+        let args: Vec<ValueId> = node.args.iter().filter_map(|&arg| values[arg]).collect();
+        let part = if let Op::Sort(sort) = op {
+            Some(SortedPart::whole(sort, args[0], &shape))
+        } else {
+            node.args.first().and_then(|arg| parts.get(arg)?.sliced(&op, &shape))
+        };
+        let value = match part {
+            Some(part) if sliced[id] == Some(part.axis()) => {
+                parts.insert(id, part);
+                continue;
+            }
+            Some(part) => rewriter.sorted_part(&part),
+            None => (rewriter.sink(&op, &args, node.dtype, &shape))
+                .unwrap_or_else(|| rewriter.node(op, args, node.dtype, shape)),
+        };
+        rewriter.flow.origins[value].1 |= rewriter.flow.origins[value].0 == id;
+        values[id] = Some(value);
     }
     let mut flow = rewriter.flow;
     let mut taken = FxHashSet::default();
     for &result in &body.results {
         let output = values[result].map(|id| {
+            // What has a kernel to itself writes the output's elements, whatever their shape.
+            let source = flow.beneath_reshapes(id);
+            let id = if flow[source].stands_apart() { source } else { id };
             match flow[id].is_given() || flow[id].is_generated() || !taken.insert(id) {
                 true => flow.push(
                     Value {
@@ -130,12 +156,18 @@ impl Rewriter<'_> {
         if let Some(&id) = self.known.get(&value) {
             return id;
         }
-        let id = self.flow.push(value.clone(), (self.origin, false));
-        self.layouts[id] = self.layout_of(&value);
-        self.runs[id] = self.run_of(&value);
-        self.follows_product[id] = matches!(value.step, Step::Product { .. })
-            || args.iter().any(|&arg| self.follows_product[arg]);
+        let id = self.push(value.clone());
         self.known.insert(value, id);
+        id
+    }
+
+    /// Adds a value even if there is an equal one.
+    fn push(&mut self, value: Value) -> ValueId {
+        let (layout, run) = (self.layout_of(&value), self.run_of(&value));
+        let follows = matches!(value.step, Step::Product { .. })
+            || value.args.iter().any(|&arg| self.follows_product[arg]);
+        let id = self.flow.push(value, (self.origin, false));
+        (self.layouts[id], self.runs[id], self.follows_product[id]) = (layout, run, follows);
         id
     }
 
@@ -162,6 +194,10 @@ impl Rewriter<'_> {
         self.view(View::Reshape, id, shape)
     }
 
+    pub fn broadcast(&mut self, id: ValueId, shape: Arc<[Dim]>) -> ValueId {
+        self.view(View::Broadcast, id, shape)
+    }
+
     pub fn constant(&mut self, value: Scalar, shape: &[Dim]) -> ValueId {
         let scalar = self.op(Op::Constant(value.canonical()), &[], value.dtype(), []);
         if shape.is_empty() {
@@ -172,7 +208,7 @@ impl Rewriter<'_> {
     }
 
     /// The value of a node that has elements. `args` lacks the operands that have none.
-    fn node(&mut self, op: Op, mut args: Vec<ValueId>, dtype: DType, shape: Arc<[Dim]>) -> ValueId {
+    fn node(&mut self, op: Op, args: Vec<ValueId>, dtype: DType, shape: Arc<[Dim]>) -> ValueId {
         let constant = |id: &ValueId| {
             if let Step::Op(Op::Constant(value)) = self.flow[*id].step { Some(value) } else { None }
         };
@@ -219,24 +255,17 @@ impl Rewriter<'_> {
                 self.lay_out_for_gather(args[0], *axis, &shape);
                 self.op(op, &args, dtype, shape)
             }
-            Op::Concat(axis) => {
-                // No operation may need more buffers than a kernel can take.
-                let most = (self.machine.arguments / 4).clamp(2, 32);
-                while args.len() > 1 {
-                    args = args.chunks(most).map(|parts| self.concat(parts, *axis)).collect();
-                }
-                args[0]
-            }
+            Op::Concat(axis) => self.joined(args, *axis),
+            Op::Scatter(combine, axis) => self.scatter(*combine, *axis, &args),
+            Op::Sort(_) => unreachable!("it is a sorted part"),
+            Op::Search(_) => self.search(op, &args, &shape),
+            Op::Nonzero => self.nonzero(&args, &shape),
             Op::Input(_)
             | Op::Constant(_)
             | Op::Array(_)
             | Op::Size(_)
             | Op::Arange
             | Op::Map(_)
-            | Op::Scatter(..)
-            | Op::Sort(_)
-            | Op::Search(_)
-            | Op::Nonzero
             | Op::View(_) => self.op(op, &args, dtype, shape),
         }
     }
@@ -245,6 +274,16 @@ impl Rewriter<'_> {
         let shape: Arc<[Dim]> =
             axes.iter().map(|&axis| self.flow[id].shape[axis].clone()).collect();
         self.op(Op::View(View::Transpose(axes.to_vec())), &[id], self.flow[id].dtype, shape)
+    }
+
+    /// A concatenation of any number of parts.
+    fn joined(&mut self, mut parts: Vec<ValueId>, axis: usize) -> ValueId {
+        // No operation may need more buffers than a kernel can take.
+        let most = (self.machine.arguments / 4).clamp(2, 32);
+        while parts.len() > 1 {
+            parts = parts.chunks(most).map(|parts| self.concat(parts, axis)).collect();
+        }
+        parts[0]
     }
 
     fn concat(&mut self, parts: &[ValueId], axis: usize) -> ValueId {

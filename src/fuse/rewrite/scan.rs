@@ -28,8 +28,7 @@ impl Rewriter<'_> {
             [&shape[..axis], lengths, &shape[axis + 1..]].concat().into()
         };
         let (one, whole) = (Dim::from(1), blocks.clone() * BLOCK);
-        let (by_block, per_block) =
-            (with(&[blocks.clone(), BLOCK.into()]), with(&[blocks.clone(), one.clone()]));
+        let by_block = with(&[blocks.clone(), BLOCK.into()]);
 
         // No result depends on the elements after it, so any will do to fill the last block.
         let after = &whole - &shape[axis];
@@ -39,22 +38,17 @@ impl Rewriter<'_> {
         let within = self.op(Op::Scan(reducer, axis + 1), &[padded], dtype, by_block.clone());
         self.flow.block_scans.insert(within);
 
-        let totals = self.slice(within, axis + 1, BLOCK - 1, per_block.clone());
+        let totals = self.slice(within, axis + 1, (BLOCK - 1).into(), one.clone());
         let identity = self.constant(reducer.identity(dtype), &with(&[one.clone(), one.clone()]));
         let shifted = with(&[&blocks + 1, one]);
         let totals = self.op(Op::Concat(axis), &[identity, totals], dtype, shifted.clone());
         // The one task that takes them in should find them side by side.
         self.flow.laid_out.insert(totals);
         let earlier = self.add(Step::Running { reducer, axis }, &[totals], dtype, shifted);
-        let earlier = self.slice(earlier, axis, 0, per_block);
+        let earlier = self.slice(earlier, axis, 0.into(), blocks);
 
         let result = self.op(Op::Map(reducer.combine()), &[earlier, within], dtype, by_block);
         let result = self.reshape(result, with(&[whole]));
-        self.slice(result, axis, 0, shape)
-    }
-
-    fn slice(&mut self, id: ValueId, axis: usize, start: usize, shape: Arc<[Dim]>) -> ValueId {
-        let (start, stop) = (start.into(), shape[axis].clone() + start as i64);
-        self.view(View::Slice { axis, start, stop, step: 1, from_end: [false; 2] }, id, shape)
+        self.slice(result, axis, 0.into(), shape[axis].clone())
     }
 }

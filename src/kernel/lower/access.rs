@@ -1,6 +1,7 @@
 //! Lowers loads and stores, by how an index moves across the lanes of a vector.
 
 use kfuse_ir::Dim;
+use kfuse_ir::op::Combine;
 
 use super::Lowering;
 use crate::flow::ValueId;
@@ -129,6 +130,30 @@ impl Lowering<'_> {
                 row: row.clone(),
             });
         }
+    }
+
+    /// A store that combines with what is there.
+    pub(super) fn scatter(
+        &self,
+        value: ValueId,
+        inst: Inst,
+        offset: &Index,
+        combine: Combine,
+    ) -> Statement {
+        let element = self.value(inst);
+        if let Some(vector) =
+            self.scope.vector.filter(|vector| self.tree.schedule.collides(vector.var))
+        {
+            let offsets = Lanes { lanes: vector.lanes, ..self.lanes(offset) };
+            let (buffer, element) = (self.variables.buffer(value).0, element.spread(vector.lanes));
+            return Statement::Scatter { buffer, offsets, combine, element };
+        }
+        let to = self.in_memory(value, offset);
+        let element = match combine.op() {
+            Some(op) => Expr::map(op, to.of.dtype, vec![Expr::Load(to.clone()), element]),
+            None => element.spread(to.of.lanes),
+        };
+        Statement::Store { to, element }
     }
 
     pub(super) fn store(

@@ -102,6 +102,7 @@ impl Lowering<'_> {
             | Operation::Choose(_)
             | Operation::Check(_)
             | Operation::Gathered
+            | Operation::Search(..)
             | Operation::Factors
             | Operation::Fill { .. }
             | Operation::Fetch(_)

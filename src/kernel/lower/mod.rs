@@ -5,6 +5,7 @@ mod accumulator;
 mod array;
 mod overlap;
 mod product;
+mod routine;
 mod strip;
 mod transpose;
 mod value;
@@ -20,6 +21,7 @@ use kfuse_ir::{DType, MAX_ELEMENTS};
 use rustc_hash::FxHashMap;
 
 use array::Array;
+pub(crate) use routine::lower_routine;
 use strip::Strip;
 use transpose::Transposed;
 use value::Value;
@@ -106,7 +108,8 @@ pub(crate) fn lower(
         }
     };
     let [strip_number, counter, own_start, own_end] = [(); 4].map(|()| space.var(MAX_ELEMENTS));
-    let variables = Variables::new(&tree.schedule, labels, parameters);
+    let variables =
+        Variables::new(labels, parameters, verbatim::forms(&tree.schedule, labels.flow));
     let (scope, values, accumulators, arrays, writers) = Default::default();
     let mut lowering = Lowering {
         tree,
@@ -188,6 +191,11 @@ impl<'a> Lowering<'a> {
             Item::Feed { into, inst, position } => self.feed(*into, *inst, position, out),
             Item::End(id) => self.finish(*id, out),
             Item::Store { mode: StoreMode::Skipped, .. } => {}
+            Item::Store { value, inst, offset, .. }
+                if let Some(scatter) = &self.tree.schedule.scatter =>
+            {
+                out.push(self.scatter(*value, *inst, offset, scatter.combine))
+            }
             Item::Store { value, inst, offset, mode } => {
                 let mut store = self.store(*value, *inst, offset, *mode);
                 if *mode == StoreMode::Conditional {

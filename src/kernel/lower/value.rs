@@ -88,6 +88,12 @@ impl Lowering<'_> {
             // What they feed takes their operands itself.
             Operation::Factors | Operation::Extra(Tiling::Corner(..)) => return,
             Operation::Gathered => arg(0),
+            &Operation::Search(sorted, side) => Expr::Search {
+                sorted: self.variables.buffer(sorted).0,
+                length: self.variables.labels.flow[sorted].count(),
+                side,
+                value: arg(0).into(),
+            },
             &Operation::Check(var) => {
                 let (index, varying) = (arg(0), self.scope.varying);
                 self.scope.varying =

@@ -4,12 +4,10 @@ use cranelift_entity::PrimaryMap;
 use kfuse_ir::{DType, Dim};
 use rustc_hash::FxHashMap;
 
-use super::verbatim::{is_only_moved, verbatim_buffers};
 use crate::flow::{Labels, ValueId};
 use crate::kernel::{Buffer, Declaration, Form, Memory, Names, Variable, identifier};
 use crate::machine::{held_bytes, held_type};
 use crate::region::Capacity;
-use crate::schedule::Schedule;
 
 /// Arrays are aligned for the widest vector.
 const ALIGNMENT: usize = 128;
@@ -40,19 +38,13 @@ pub(super) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     pub fn new(
-        schedule: &Schedule,
         labels: Labels<'a>,
         parameters: &'a [Parameter],
+        form_of: impl Fn(ValueId) -> Form,
     ) -> Variables<'a> {
         let (mut declarations, mut names) = (PrimaryMap::new(), Names::default());
-        let moved = verbatim_buffers(schedule);
         for &Parameter { value, written, shifted, aliased, .. } in parameters {
-            let dtype = labels.flow[value].dtype;
-            let form = match matches!(dtype, DType::F16 | DType::BF16) {
-                true if is_only_moved(schedule, dtype) => Form::Bits,
-                true if moved.contains(&value) => Form::Verbatim,
-                _ => Form::Number,
-            };
+            let (dtype, form) = (labels.flow[value].dtype, form_of(value));
             let buffer = Buffer { dtype, written, form, shifted, aliased };
             let variable = declarations.push(Declaration::Buffer(buffer));
             names.prefixed(variable, if written { "out" } else { "in" }, labels.name(value));

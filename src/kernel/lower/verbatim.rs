@@ -6,9 +6,22 @@ use kfuse_ir::DType;
 use kfuse_ir::op::MapOp;
 use rustc_hash::FxHashSet;
 
-use crate::flow::ValueId;
+use crate::flow::{Flow, ValueId};
+use crate::kernel::Form;
 use crate::region::Inst;
 use crate::schedule::{Instance, Operation, Schedule};
+
+/// The form of each buffer.
+pub(super) fn forms(schedule: &Schedule, flow: &Flow) -> impl Fn(ValueId) -> Form {
+    let moved = verbatim_buffers(schedule);
+    let combines = schedule.scatter.as_ref().is_some_and(|scatter| scatter.combine.op().is_some());
+    move |value| match flow[value].dtype {
+        DType::F16 | DType::BF16 if combines => Form::Number,
+        dtype @ (DType::F16 | DType::BF16) if is_only_moved(schedule, dtype) => Form::Bits,
+        DType::F16 | DType::BF16 if moved.contains(&value) => Form::Verbatim,
+        _ => Form::Number,
+    }
+}
 
 /// The operands whose elements an instance passes on unchanged.
 fn moved(inst: &Instance) -> &[Inst] {
@@ -23,6 +36,7 @@ fn moved(inst: &Instance) -> &[Inst] {
         | Operation::Load(..)
         | Operation::Map(_)
         | Operation::Check(_)
+        | Operation::Search(..)
         | Operation::Reduce { .. }
         | Operation::Chain { .. }
         | Operation::Factors
@@ -34,7 +48,7 @@ fn moved(inst: &Instance) -> &[Inst] {
 
 /// Whether all that the schedule does with a type is to load it, move it and store it. Zero is the
 /// same in any form.
-pub(super) fn is_only_moved(schedule: &Schedule, dtype: DType) -> bool {
+fn is_only_moved(schedule: &Schedule, dtype: DType) -> bool {
     schedule.insts.values().all(|inst| {
         let is_given = matches!(inst.op, Operation::Load(..) | Operation::Constant(_))
             && !matches!(inst.op, Operation::Constant(value) if value.bits() != 0);
@@ -46,7 +60,7 @@ pub(super) fn is_only_moved(schedule: &Schedule, dtype: DType) -> bool {
     })
 }
 
-pub(super) fn verbatim_buffers(schedule: &Schedule) -> FxHashSet<ValueId> {
+fn verbatim_buffers(schedule: &Schedule) -> FxHashSet<ValueId> {
     let mut keeps = SecondaryMap::<Inst, bool>::new();
     for (id, inst) in schedule.insts.iter() {
         keeps[id] = matches!(inst.op, Operation::Load(..) | Operation::Map(MapOp::Bitcast))

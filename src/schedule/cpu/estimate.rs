@@ -118,6 +118,14 @@ impl Estimate<'_> {
             }
         };
         match item {
+            // An element is loaded, combined and stored, and lanes that may meet go one by one.
+            Item::Store { offset, .. } if self.schedule.scatter.is_some() => {
+                let place = self.schedule.insts[self.schedule.stores[0].inst].args[1];
+                match vector.is_some_and(|vector| self.schedule.collides(vector.var)) {
+                    true => 3.0 * width,
+                    false => 3.0 * access(offset, &[place], false),
+                }
+            }
             Item::Store { offset, .. } => access(offset, &[], false),
             Item::Feed { into, position, .. }
                 if matches!(self.schedule.insts[*into].op, Operation::Fill { .. }) =>
@@ -147,6 +155,7 @@ impl Estimate<'_> {
                         10.0
                     }
                     Operation::Scan(..) => 5.0,
+                    Operation::Search(..) => 100.0 + 30.0 * width,
                     Operation::Constant(_)
                     | Operation::Index(_)
                     | Operation::Choose(_)

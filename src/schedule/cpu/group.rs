@@ -24,7 +24,10 @@ pub(super) fn group_light_loops(tree: &mut LoopTree, cx: &Context) {
                     match &insts[id].op {
                         Operation::Map(op) => op_cost(*op, insts[id].dtype),
                         Operation::Load(_, offset) if offset.stride(inner.var).is_some() => 1.0,
-                        Operation::Load(..) | Operation::Check(_) | Operation::Scan(..) => LIGHT,
+                        Operation::Load(..)
+                        | Operation::Check(_)
+                        | Operation::Scan(..)
+                        | Operation::Search(..) => LIGHT,
                         Operation::Constant(_)
                         | Operation::Index(_)
                         | Operation::Choose(_)

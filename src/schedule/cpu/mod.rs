@@ -14,7 +14,7 @@ mod vectorize;
 
 use kfuse_ir::op::MapOp;
 
-use super::passes::{blocks, in_place, merge, unroll};
+use super::passes::{blocks, in_place, merge, scatter, unroll};
 use super::{Context, Item, LoopTree, Operation, Passes, Tiling};
 use crate::region::Inst;
 
@@ -39,6 +39,13 @@ pub(super) const PASSES: Passes = Passes {
         ("in-place", in_place::write_in_place),
         ("unroll", unroll_loops),
     ],
+};
+
+pub(super) const SCATTER_PASSES: Passes = Passes {
+    to_schedule: ("scatter", scatter::share_scatter),
+    on_schedule: &[],
+    on_loops: &[("vectorize", vectorize::vectorize), ("unroll", unroll_loops)],
+    ..PASSES
 };
 
 fn unroll_loops(tree: &mut LoopTree, cx: &Context) {

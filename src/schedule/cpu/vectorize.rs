@@ -55,7 +55,7 @@ fn doubled_loops(tree: &LoopTree, machine: &Machine) -> VarSet {
 }
 
 pub(super) fn vectorize(tree: &mut LoopTree, &Context { flow, machine, .. }: &Context) {
-    tree.transposes_rows = machine.dice.choose(true, 4);
+    tree.transposes_rows = tree.schedule.scatter.is_none() && machine.dice.choose(true, 4);
     let room = machine.private_bytes.saturating_sub(tree.schedule.array_bytes());
     let doubled = doubled_loops(tree, machine);
     let schedule = &tree.schedule;
@@ -204,6 +204,6 @@ impl Chooser<'_> {
                 }
             });
         }
-        allowed && bytes <= self.room
+        allowed && bytes <= self.room && self.schedule.keeps_order_in_vectors(inner.var)
     }
 }

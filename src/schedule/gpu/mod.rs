@@ -5,7 +5,7 @@ mod recompute;
 mod transpose;
 mod work_group;
 
-use super::passes::{blocks, in_place, merge, unroll};
+use super::passes::{blocks, in_place, merge, scatter, unroll};
 use super::{Context, LoopTree, Passes};
 use crate::index::VarSet;
 
@@ -19,6 +19,13 @@ pub(super) const PASSES: Passes = Passes {
     ],
     to_loops: ("distribute", work_group::distribute),
     on_loops: &[("in-place", in_place::write_in_place), ("unroll", unroll_loops)],
+};
+
+pub(super) const SCATTER_PASSES: Passes = Passes {
+    to_schedule: ("scatter", scatter::share_scatter),
+    on_schedule: &[],
+    on_loops: &[("unroll", unroll_loops)],
+    ..PASSES
 };
 
 fn unroll_loops(tree: &mut LoopTree, _: &Context) {

@@ -39,7 +39,8 @@ struct Demand {
 }
 
 pub(super) fn distribute(schedule: Schedule, cx: &Context) -> LoopTree {
-    let is_serial = cx.region.members.iter().any(|&value| cx.flow[value].is_running());
+    let is_serial = schedule.scatter.is_some()
+        || cx.region.members.iter().any(|&value| cx.flow[value].is_running());
     let plan = demands(&schedule, cx.machine)
         .filter(|_| !is_serial && !cx.region.has_rows_of_products())
         .and_then(|demands| {
@@ -164,6 +165,7 @@ fn demands(schedule: &Schedule, machine: &Machine) -> Option<Vec<Demand>> {
             | Operation::Choose(_)
             | Operation::Check(_)
             | Operation::Gathered
+            | Operation::Search(..)
             | Operation::Factors
             | Operation::Scan(..)
             | Operation::Fetch(_)

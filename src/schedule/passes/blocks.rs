@@ -14,13 +14,15 @@ use crate::schedule::{Context, Instance, Operation, Role, Schedule};
 const NARROW: i64 = 256;
 
 pub(crate) fn split_into_blocks(region: Region, cx: &Context) -> Schedule {
-    let Region { space, insts, stores, partials, blocking, parallel, scanned, .. } = region;
+    let Region { space, insts, stores, partials, blocking, parallel, scanned, scatter, .. } =
+        region;
     let insts = insts.into_iter().map(|(_, inst)| {
         let Ok(op) = inst.op.restage();
         Instance { op, args: inst.args, dtype: inst.dtype, value: inst.value }
     });
     let (insts, loop_bounds, roles) = (insts.collect(), Default::default(), Default::default());
-    let mut schedule = Schedule { space, insts, stores, parallel, scanned, loop_bounds, roles };
+    let mut schedule =
+        Schedule { space, insts, stores, parallel, scanned, loop_bounds, roles, scatter };
     if let Some(blocking) = blocking {
         let count = schedule.space.volume(&blocking.reduced);
         let block = schedule.space.var(count.ceil_div(BLOCK as i64));

@@ -6,4 +6,5 @@ pub(super) mod flat;
 pub(super) mod in_place;
 pub(super) mod merge;
 pub(super) mod product;
+pub(super) mod scatter;
 pub(super) mod unroll;

@@ -30,7 +30,9 @@ pub(in crate::schedule) fn may_overlap(schedule: &Schedule, inner: &Loop, lanes:
         | Item::Prefetch { .. }
         | Item::Loop(_) => {}
     });
-    harmless && schedule.space.bounds.least(&(&inner.range.1 - &inner.range.0)) >= lanes as i64
+    harmless
+        && schedule.scatter.is_none()
+        && schedule.space.bounds.least(&(&inner.range.1 - &inner.range.0)) >= lanes as i64
 }
 
 /// Whether feeding it an element again leaves it as it was.

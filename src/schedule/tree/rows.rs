@@ -158,6 +158,7 @@ impl Builder<'_> {
             }
             Operation::Load(..) => FAR_LOAD,
             Operation::Reduce { .. } | Operation::Chain { .. } | Operation::Scan(..) => 16.0,
+            Operation::Search(..) => 256.0,
             Operation::Constant(_)
             | Operation::Index(_)
             | Operation::Choose(_)

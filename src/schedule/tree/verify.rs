@@ -149,6 +149,9 @@ impl LoopTree {
                     require(*lanes == 1 || !scope.in_vector, || {
                         format!("the vector loop {var} is in another")
                     })?;
+                    require(*lanes == 1 || self.schedule.keeps_order_in_vectors(*var), || {
+                        format!("vectors of {var} would scatter in another order")
+                    })?;
                     require(!inner.overlaps || self.is_repeatable(inner), || {
                         format!("the vectors of {var} must not overlap")
                     })?;
