@@ -52,9 +52,10 @@ pub mod stream;
 
 pub use explain::{Explanation, Profile};
 pub use kfuse_ir::{
-    Axes, Builder, Combine, ConvOptions, DType, Dim, Element, Error, ErrorKind, Graph, Inputs,
-    IntoShape, Location, Operand, Outputs, PadMode, PoolOptions, Port, Result, Side, Stepped,
-    Steps, Subscript, Tensor, TensorView, Value, bf16, f16, interpret, interpret_steps, keepdims,
+    Axes, Beyond, Bins, Builder, Combine, ConvOptions, DType, Dim, Element, Error, ErrorKind,
+    Graph, Inputs, IntoShape, Location, Operand, Outputs, PadMode, PoolOptions, Port,
+    QuantileMethod, QuantileOptions, Result, Side, Stepped, Steps, Subscript, Tensor, TensorView,
+    Unique, Value, bf16, f16, interpret, interpret_steps, keepdims,
 };
 pub use options::{BuildProgress, Options, Target};
 pub use plan::Plan;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
+use crate::fault::Fault;
 use crate::graph::{Body, Graph, Node, NodeId, Port};
 use crate::limits::MAX_ELEMENTS;
 use crate::op::Op;
@@ -406,6 +407,12 @@ pub fn bind<T: Typed>(graph: &Graph, inputs: Inputs<T>) -> Result<(Vec<T>, Sizes
 
 /// The error for a gather, as [`Body::describe`] names it, that met a bad index.
 pub fn out_of_range(gather: &str, index: i128, length: i64) -> Error {
-    let message = format!("{gather}: index {index} is out of range for an axis of length {length}");
+    let message = match (Fault::message_for(index), gather.split_once(" in ")) {
+        (Some(fault), Some((_, name))) => format!("in {name}: {fault}"),
+        (Some(fault), None) => fault.to_owned(),
+        (None, _) => {
+            format!("{gather}: index {index} is out of range for an axis of length {length}")
+        }
+    };
     Error::new(ErrorKind::IndexOutOfRange, message)
 }

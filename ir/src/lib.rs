@@ -14,6 +14,7 @@ mod dtype;
 #[doc(hidden)]
 pub mod equation;
 mod error;
+mod fault;
 #[doc(hidden)]
 pub mod float_mode;
 #[cfg(feature = "generate")]
@@ -47,7 +48,8 @@ mod text;
 mod validity;
 
 pub use build::{
-    Axes, Builder, ConvOptions, Operand, PadMode, PoolOptions, Subscript, Value, keepdims,
+    Axes, Beyond, Bins, Builder, ConvOptions, Operand, PadMode, PoolOptions, QuantileMethod,
+    QuantileOptions, Subscript, Unique, Value, keepdims,
 };
 pub use dim::Dim;
 pub use dtype::{DType, Element};
@@ -66,6 +68,7 @@ pub use {
 #[doc(hidden)]
 pub use {
     build::{Literal, OperandForm, elementwise::ELEMENTWISE},
+    fault::Fault,
     limits::MAX_ELEMENTS,
     shape::{broadcast_shapes, checked_product, infer_length, position},
     suggest::did_you_mean,

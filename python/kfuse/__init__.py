@@ -42,6 +42,7 @@ from ._functions import (
     silu,
     softmax,
     softplus,
+    top_k,
 )
 from ._jit import Function, jit
 from ._opening import load, parse
@@ -92,6 +93,7 @@ __all__ = [
     "softplus",
     "synchronize",
     "to_device",
+    "top_k",
 ]
 
 # Pickles and tracebacks then name the public place, and the private modules are free to move.

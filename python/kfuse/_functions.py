@@ -3,6 +3,7 @@
 Types promote as in NumPy, and integers become floats as they do for `np.sqrt`.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -125,6 +126,18 @@ def rms_norm(
 ) -> Array:
     """`x / sqrt(mean(x * x) + eps) * weight` along the axes."""
     return _of_floats("rms_norm", x, weight, axis=_axes(x, axis), eps=float(eps))
+
+
+@compiled
+def top_k(x: ArrayLike, k: int, axis: int = -1, *, largest: bool = True) -> tuple[Array, Array]:
+    """The `k` largest elements along an axis, or else the smallest, and their positions.
+
+    The most extreme comes first, ties go to the lower position, and NaN counts as the largest.
+    """
+    arguments: Any = array(x), lengths(k)[0], operator.index(axis)
+    values: Any = op("top_k", *arguments, largest=bool(largest))
+    positions: Any = op("top_k", *arguments, largest=bool(largest), result=1)
+    return values, positions
 
 
 def _random(name: str, seed: Any, counter: Any, shape: Any, dtype: DTypeLike) -> Any:

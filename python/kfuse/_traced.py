@@ -16,10 +16,11 @@ from ._programs import Programs
 from ._ties import Tie
 from ._trace.context import ACTIVE, Trace
 from ._trace.exact_types import refusing_exact_types
-from ._trace.number import Number, length
+from ._trace.number import Number, is_found, length
 from ._trace.recording import Value
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
+from ._trace.tracer import array as as_array
 
 
 class Result(NamedTuple):
@@ -44,7 +45,7 @@ class Run(Protocol):
     def perform(self, trace: Trace, leaves: list[Any]) -> tuple[list[Any], _tree.Structure]:
         """The leaves of what the function returns for these leaves, and their structure."""
 
-    def stored(self) -> list[Tracer]:
+    def stored(self) -> list[Any]:
         """The stand-ins that it left in the user's objects."""
 
     def review(self, trace: Trace, values: list[Value], written: Mapping[int, Value]) -> None:
@@ -77,7 +78,7 @@ class Traced:
             before = {i: leaves[i].value for i in call.arrays}
             with refusing_exact_types(trace):
                 returned, self._structure = run.perform(trace, leaves)
-            wanted = [*returned, *run.stored()]
+            wanted = [as_array(x) if is_found(x) else x for x in [*returned, *run.stored()]]
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}
             given = {id(leaves[i]): i for i in before}
             fresh = {id(x): x.value for x in wanted if type(x) is Tracer and id(x) not in given}

@@ -43,9 +43,17 @@ pub struct Input(PyBackedStr, PyBackedStr, Vec<Length>);
 pub struct Step<'py>(Call<'py>, Vec<usize>, PyBackedStr, bool);
 
 /// The type and the shape of a call's result. An error calls the operands by their names.
+/// `found` has those of the sizes among them that the data gives.
 #[pyfunction]
-pub fn infer(call: Call, operands: Vec<Input>) -> PyResult<(&'static str, Vec<Length>)> {
+pub fn infer(
+    call: Call,
+    operands: Vec<Input>,
+    found: Vec<PyBackedStr>,
+) -> PyResult<(&'static str, Vec<Length>)> {
     let builder = Builder::new();
+    for name in &found {
+        builder.input(&format!("{name} source"), DType::I64, [0; 0]).as_size_named(name);
+    }
     let operands = operands.into_iter().enumerate().map(|(i, Input(name, dtype, shape))| {
         Ok(builder.input(&i.to_string(), dtype_named(&dtype)?, shape).renamed(&name))
     });
@@ -113,8 +121,13 @@ struct Arguments<'g> {
 impl<'g> Arguments<'g> {
     /// The function `[]` takes an operand and subscripts, and `[]=` also the operand to put there.
     /// `at` takes those and how to combine them, and is `scatter_at`. `constant` takes a [`Constant`].
-    /// `as_size` takes an integer scalar and a name, makes that a found size, and gives the scalar back.
+    /// `positions` takes an integer scalar, and is the `arange` of it as a found size.
+    ///
+    /// The argument named `finds` is the name for a size that the call finds.
     fn apply(&self, Call(function, positional, named): &Call) -> PyResult<Value<'g>> {
+        let (finds, named): (Vec<_>, Vec<_>) = named.iter().partition(|(key, _)| &**key == "finds");
+        let name = finds.first().map(|(_, name)| name.extract::<PyBackedStr>()).transpose()?;
+        self.builder.name_next_size(name.as_deref());
         let result = match (&**function, &positional[..]) {
             ("[]", [x, subscripts @ ..]) => Ok(self.operand(x)?.at(self.subscripts(subscripts)?)),
             ("[]=", [x, subscripts @ .., part]) => {
@@ -127,11 +140,7 @@ impl<'g> Arguments<'g> {
                 let (x, values) = (self.operand(x)?, self.operand(values)?);
                 Ok(x.scatter_at(self.subscripts(subscripts)?, values, combine))
             }
-            ("as_size", [x, name]) => {
-                let scalar = self.operand(x)?;
-                scalar.as_size_named(&name.extract::<PyBackedStr>()?);
-                Ok(scalar)
-            }
+            ("positions", [x]) => Ok(self.builder.arange(self.operand(x)?.as_size())),
             ("constant", [x]) => {
                 Ok(self.builder.shared_array(x.cast::<Constant>()?.get().0.clone()))
             }

@@ -51,6 +51,12 @@ impl Dim {
         names.into_iter().collect()
     }
 
+    /// The least and the greatest value that it may have.
+    #[getter]
+    fn bounds(&self) -> (i64, i64) {
+        self.0.bounds()
+    }
+
     /// Its value, given that of each of `sizes`.
     #[pyo3(signature = (*values))]
     fn evaluate(&self, values: Vec<i64>) -> i64 {

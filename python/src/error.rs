@@ -1,6 +1,7 @@
 //! The library's errors as the exceptions of `kfuse._errors`.
 
 use kfuse::ErrorKind;
+use kfuse_ir::Fault;
 use pyo3::import_exception;
 use pyo3::prelude::*;
 
@@ -18,6 +19,7 @@ pub fn raise(error: kfuse::Error) -> PyErr {
     match error.kind() {
         ErrorKind::InvalidGraph => GraphError::new_err(message),
         ErrorKind::InvalidInput => InputError::new_err(message),
+        ErrorKind::IndexOutOfRange if Fault::is_in(&message) => InputError::new_err(message),
         ErrorKind::IndexOutOfRange => OutOfRangeError::new_err(message),
         ErrorKind::Unsupported => UnsupportedError::new_err(message),
         ErrorKind::NoDevice | ErrorKind::Device => DeviceError::new_err(message),

@@ -90,7 +90,10 @@ impl Stream {
         interpret: bool,
     ) -> PyResult<Stream> {
         let device = (!interpret).then(|| open_to_run(py, device, &graph.0)).transpose()?;
-        let indexes = Body::of(&graph.0).nodes.values().any(|x| matches!(x.op, Op::Gather(..) | Op::Scatter(..)));
+        let indexes = Body::of(&graph.0)
+            .nodes
+            .values()
+            .any(|x| matches!(x.op, Op::Gather(..) | Op::Scatter(..)));
         released(py, || match &device {
             None => stream::Stream::interpreted(&graph.0, size),
             Some(device) => stream::Stream::new(&graph.0, size, device, &options(target)),

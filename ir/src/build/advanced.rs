@@ -19,6 +19,8 @@ struct Choice<'g> {
     merged: Value<'g>,
     indices: Value<'g>,
     axis: i64,
+    /// The mask that gave the indices, if one alone did.
+    mask: Option<Value<'g>>,
 }
 
 impl<'g> Value<'g> {
@@ -38,11 +40,15 @@ impl<'g> Value<'g> {
                 subscripts.insert(0, Subscript::Index(0.into()));
                 return Ok(self.expand_dims(0).scatter_at(subscripts, values, combine).squeeze(0));
             }
-            let Choice { basic, order, unmerged, merged, indices, axis } =
+            let Choice { basic, order, unmerged, merged, indices, axis, mask } =
                 self.choice(subscripts)?;
             let mut back = vec![0; order.len()];
             order.iter().zip(0..).for_each(|(&from, to)| back[from as usize] = to);
-            let changed = merged.scatter(indices, values, axis, combine);
+            let values = merged.contributions(values.into())?;
+            let changed = mask
+                .filter(|_| combine == Combine::Set)
+                .and_then(|mask| merged.selected_under(mask, indices, values, axis as usize))
+                .unwrap_or_else(|| merged.scatter(indices, values, axis, combine));
             let part = changed.reshape(unmerged).permute_dims(&back[..]);
             let is_whole = |subscript: &Subscript| {
                 matches!(
@@ -83,6 +89,10 @@ impl<'g> Value<'g> {
         // NumPy puts the tensors' axes first if anything parts two of them.
         let runs = subscripts.split(|subscript| !is_advanced(subscript));
         let are_adjacent = runs.filter(|run| !run.is_empty()).count() == 1;
+        let mask = match subscripts.iter().filter(|s| is_advanced(s)).collect::<Vec<_>>()[..] {
+            [&Subscript::Take(mask)] if mask.dtype() == DType::Bool => Some(mask),
+            _ => None,
+        };
         let (mut basic, mut axes, mut entries, mut own) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for subscript in subscripts {
             let count = subscript.axes();
@@ -140,7 +150,7 @@ impl<'g> Value<'g> {
                 }),
         };
         let (unmerged, merged) = (moved.shape(), moved.reshape(shape));
-        Ok(Choice { basic, order, unmerged, merged, indices, axis: first as i64 })
+        Ok(Choice { basic, order, unmerged, merged, indices, axis: first as i64, mask })
     }
 }
 

@@ -18,7 +18,8 @@ impl<'g> Value<'g> {
         let mut size = Dim::default();
         self.attempt(|| {
             let value = self.as_length()?;
-            size = match value.known_length() {
+            let is_named = value.builder.0.borrow().next_size.is_some();
+            size = match value.known_length().filter(|_| !is_named) {
                 Some(dim) if dim.is_negative() => {
                     return Err(Error::graph(format!("a size cannot be {dim}")));
                 }
@@ -76,6 +77,13 @@ impl<'g> Value<'g> {
 }
 
 impl Builder {
+    /// Gives this name to the next size that is found, until it is called with `None`. For front
+    /// ends, which vouch that sizes with one name are equal.
+    #[doc(hidden)]
+    pub fn name_next_size(&self, name: Option<&str>) {
+        self.0.borrow_mut().next_size = name.map(str::to_owned);
+    }
+
     /// Whether a dimension depends on a found size.
     pub(super) fn is_found(&self, dim: &Dim) -> bool {
         !self.0.borrow().body.size_sources([dim]).is_empty()
@@ -84,6 +92,13 @@ impl Builder {
 
 impl State {
     fn size_of(&mut self, value: Value) -> Result<String> {
+        if let Some(name) = self.next_size.take() {
+            if !self.body.found.contains_key(&name) {
+                self.define(&name, value)?;
+            }
+            self.size_names.entry(value.id).or_insert_with(|| name.clone());
+            return Ok(name);
+        }
         if let Some(name) = self.size_names.get(&value.id) {
             return Ok(name.clone());
         }

@@ -1,8 +1,13 @@
 //! Chooses elements by a mask.
 
 use super::Value;
-use crate::op::Op;
-use crate::{DType, Dim, Error, Result, checked_product};
+use super::elementwise::broadcast;
+use crate::graph::Node;
+use crate::op::{Gather, Op};
+use crate::{DType, Dim, Error, Result, broadcast_shapes, checked_product};
+
+/// How many steps of an expression are looked through for the masks under it.
+const MOST_UNMASKED: usize = 256;
 
 impl<'g> Value<'g> {
     /// The row-major positions of the first `count` elements that are not zero. If there are fewer,
@@ -57,6 +62,51 @@ impl<'g> Value<'g> {
         let mut shape = mask.shape();
         shape.resize(self.rank(), 1.into());
         Ok(mask.reshape(shape).select(part.broadcast_to(&self.dims()[mask.rank()..]), self))
+    }
+
+    /// The assignment of `values` at `positions`, which are those of `mask` along an axis, as a
+    /// select. That can be done for `x[mask] = f(x[mask], y[mask])` with an elementwise `f`.
+    pub(super) fn selected_under(
+        self,
+        mask: Value<'g>,
+        positions: Value<'g>,
+        values: Value<'g>,
+        axis: usize,
+    ) -> Option<Value<'g>> {
+        let whole = self.unmasked(values, positions, axis, &mut { MOST_UNMASKED })?;
+        let mut along = vec![Dim::from(1); self.rank() - axis];
+        along[0] = self.dims()[axis].clone();
+        let fits = broadcast_shapes(&self.dims(), &whole.dims()).ok()? == self.dims();
+        fits.then(|| mask.reshape(along).select(whole, self))
+    }
+
+    /// What `value` would be if it were computed for the whole axis, and not only at `positions`.
+    fn unmasked(
+        self,
+        value: Value<'g>,
+        positions: Value<'g>,
+        axis: usize,
+        steps_left: &mut usize,
+    ) -> Option<Value<'g>> {
+        *steps_left = steps_left.checked_sub(1)?;
+        let own = (value.rank() + axis).checked_sub(self.rank());
+        let Some(own) = own.filter(|&own| !value.dims()[own].is(1)) else { return Some(value) };
+        let Node { op, args, dtype, .. } = value.read(Node::clone);
+        let mut args = args.into_iter().map(|id| Value { id, ..self });
+        match op {
+            Op::Gather(Gather::Take, along) if along == own => {
+                let (source, indices) = (args.next()?, args.next()?);
+                (indices.id == positions.id && source.dims()[own] == self.dims()[axis])
+                    .then_some(source)
+            }
+            Op::Map(_) => {
+                let args = args.map(|arg| self.unmasked(arg, positions, axis, steps_left));
+                let args = args.collect::<Option<Vec<_>>>()?;
+                let shape = broadcast("update", &args).ok()?;
+                Some(self.attempt(|| self.builder.add(op, &args, dtype, shape)))
+            }
+            _ => None,
+        }
     }
 
     /// Row-major positions in this tensor, as positions on each of its axes.

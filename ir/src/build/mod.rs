@@ -12,22 +12,28 @@ pub(crate) mod elementwise;
 mod finish;
 mod fold;
 mod found;
+mod histogram;
 mod index;
+mod lookup;
 mod mask;
 mod neural;
 mod operand;
 mod operators;
 mod pool;
 mod product;
+mod quantile;
 mod random;
 mod reduce;
 mod replay;
+mod require;
 mod rescale;
 mod scatter;
+mod segments;
 mod shape;
 mod slice;
 mod sort;
 mod symbolic;
+mod unique;
 mod update;
 mod window;
 
@@ -40,11 +46,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use axes::{Axes, keepdims};
 pub use conv::ConvOptions;
 pub use einsum::OperandForm;
+pub use histogram::Bins;
 pub use index::Subscript;
+pub use lookup::Beyond;
 pub(crate) use operand::Kind;
 pub use operand::{Literal, Operand};
 pub use pool::PoolOptions;
+pub use quantile::{QuantileMethod, QuantileOptions};
 pub use shape::PadMode;
+pub use unique::Unique;
 
 use crate::float_mode::in_default_mode;
 use crate::graph::{Body, Label, Node, NodeId, Port};
@@ -73,6 +83,8 @@ struct State {
     size_names: FxHashMap<NodeId, String>,
     /// The found sizes that the user did not name.
     made_up: FxHashSet<String>,
+    /// The name that a front end has for the next found size.
+    next_size: Option<String>,
     error: Option<Error>,
     folder: Option<fold::Folder>,
     patterns: bitcast::NanPatterns,

@@ -91,6 +91,12 @@ impl<'g> Operand<'g> {
         }
     }
 
+    /// Its elements, if it is a number or a list of them.
+    pub(super) fn numbers(&self) -> Option<Vec<f64>> {
+        let numbers = self.literals().iter().map(|literal| literal.cast(DType::F64).float());
+        matches!(self.0, Kind::Literal(_) | Kind::List(..)).then(|| numbers.collect())
+    }
+
     fn literals(&self) -> &[Literal] {
         match &self.0 {
             Kind::Value(_) => &[],

@@ -71,7 +71,7 @@ impl<'g> Value<'g> {
     }
 
     /// The operand as a tensor of this one's type.
-    fn contributions(self, values: Operand<'g>) -> Result<Value<'g>> {
+    pub(super) fn contributions(self, values: Operand<'g>) -> Result<Value<'g>> {
         let values = self.builder.promote("scatter", vec![self.into(), values], false)?[1];
         match (self.dtype(), values.dtype()) {
             (own, wider) if own != wider => Err(Error::graph(format!(

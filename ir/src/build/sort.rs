@@ -1,6 +1,6 @@
 //! Sorts and searches, all in NumPy's order: NaN comes after every number, and both zeros are equal.
 
-use super::{Operand, Value};
+use super::{Operand, Subscript, Value};
 use crate::op::{Op, Side, Sort};
 use crate::slice::Bounds;
 use crate::{DType, Dim, Error};
@@ -33,6 +33,27 @@ impl<'g> Value<'g> {
             })
         };
         (first(false), first(true))
+    }
+
+    /// The elements along an axis, with those at the positions `kth` where a sort would put them,
+    /// none greater before and none less after. It is a sort, so a slice of it costs a selection.
+    pub fn partition(self, kth: &[Dim], axis: i64) -> Value<'g> {
+        self.partitioned("partition", kth, axis, false)
+    }
+
+    /// The positions from which [`partition`](Value::partition) takes its elements.
+    pub fn argpartition(self, kth: &[Dim], axis: i64) -> Value<'g> {
+        self.partitioned("argpartition", kth, axis, true)
+    }
+
+    fn partitioned(self, function: &str, kth: &[Dim], axis: i64, positions: bool) -> Value<'g> {
+        self.attempt(|| {
+            let along = self.axis(function, axis)?;
+            for k in kth {
+                self.slice(along as i64, Subscript::Index(k.clone())).checked_shape();
+            }
+            Ok(self.sorted(axis, false, positions))
+        })
     }
 
     fn sorted(self, axis: i64, descending: bool, positions: bool) -> Value<'g> {

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::item::{Item, type_names};
 use super::precision::{Floats, evaluate};
-use super::{irregular, windows};
+use super::{irregular, statistics, windows};
 use crate::build::Literal;
 use crate::build::elementwise::ELEMENTWISE;
 use crate::float_mode::in_default_mode;
@@ -54,6 +54,20 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     ("sort", |a| irregular::sort(a, Value::sort)),
     ("argsort", |a| irregular::sort(a, Value::argsort)),
     ("searchsorted", irregular::searchsorted),
+    ("partition", |a| irregular::partition(a, Value::partition)),
+    ("argpartition", |a| irregular::partition(a, Value::argpartition)),
+    ("put_along_axis", irregular::put_along_axis),
+    ("reduceat", irregular::reduceat),
+    ("isin", irregular::isin),
+    ("digitize", irregular::digitize),
+    ("interp", irregular::interp),
+    ("bincount", statistics::bincount),
+    ("median", |a| Ok(a.tensor("x a")?.median(a.reduced()?))),
+    ("nanmedian", |a| Ok(a.tensor("x a")?.nanmedian(a.reduced()?))),
+    ("quantile", |a| statistics::quantile(a, Value::quantile, false)),
+    ("nanquantile", |a| statistics::quantile(a, Value::quantile, true)),
+    ("percentile", |a| statistics::quantile(a, Value::percentile, false)),
+    ("nanpercentile", |a| statistics::quantile(a, Value::percentile, true)),
     ("flatnonzero", |a| {
         let (x, count) = (a.tensor("x")?, a.optional("size", Item::dim)?);
         Ok(count.map_or_else(|| x.flatnonzero(), |count| x.first_nonzero(count)))
@@ -116,8 +130,12 @@ const FUNCTIONS: &[(&str, Definition)] = &[
         Ok(a.tensor("x")?.tile(a.required("repetitions reps", |item| item.each(Item::dim))?))
     }),
     ("repeat", |a| {
-        let (x, count) = (a.tensor("x")?, a.required("repeats", Item::dim)?);
-        along(a, x, |x, axis| x.repeat(count, axis))
+        let (x, tensor) = (a.tensor("x")?, a.as_tensor());
+        let (count, counts) = a.required("repeats", |item| Ok((item.as_dim(), tensor(item)?)))?;
+        along(a, x, |x, axis| match count {
+            Some(count) => x.repeat(count, axis),
+            None => x.repeat_each(counts, axis),
+        })
     }),
     ("concat concatenate", |a| Ok(a.builder.concat(&parts(a)?, a.axis_or(0)?))),
     ("stack", |a| Ok(a.builder.stack(&parts(a)?, a.axis_or(0)?))),
@@ -157,7 +175,11 @@ const FUNCTIONS: &[(&str, Definition)] = &[
 type Several = for<'g> fn(&mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>>;
 
 /// The functions that may give several tensors, which make a tuple.
-const SEVERAL: &[(&str, Several)] = &[("top_k", irregular::top_k)];
+const SEVERAL: &[(&str, Several)] = &[
+    ("top_k", irregular::top_k),
+    ("unique", irregular::unique),
+    ("histogram", statistics::histogram),
+];
 
 pub(super) fn call<'g>(
     builder: &'g Builder,

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::item::Item;
 use crate::op::{Combine, Side};
-use crate::{Result, Subscript, Value};
+use crate::{Beyond, Dim, Error, Result, Subscript, Value};
 
 /// A tuple of indices has one for `axis`, and one for each of the next axes.
 pub(super) fn scatter<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
@@ -13,7 +13,7 @@ pub(super) fn scatter<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
         _ => Ok(vec![tensor(item)?]),
     })?;
     let (values, axis, combine) =
-        (a.required("values", Item::operand)?, a.axis_or(0)?, combine(a)?);
+        (a.required("values", Item::operand)?, a.axis_or(0)?, combine(a, Combine::Set)?);
     if let [indices] = indices[..] {
         return Ok(x.scatter(indices, values, axis, combine));
     }
@@ -24,12 +24,12 @@ pub(super) fn scatter<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
 pub(super) fn scatter_along_axis<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let (x, indices) = (a.tensor("x")?, a.tensor("indices")?);
     let (values, axis) = (a.required("values", Item::operand)?, a.axis_or(-1)?);
-    Ok(x.scatter_along_axis(indices, values, axis, combine(a)?))
+    Ok(x.scatter_along_axis(indices, values, axis, combine(a, Combine::Set)?))
 }
 
-fn combine(a: &mut Arguments) -> Result<Combine> {
+fn combine(a: &mut Arguments, usual: Combine) -> Result<Combine> {
     let combine = a.optional("combine", |item| choice(item, &Combine::ALL, Combine::name))?;
-    Ok(combine.unwrap_or(Combine::Set))
+    Ok(combine.unwrap_or(usual))
 }
 
 pub(super) fn top_k<'g>(a: &mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>> {
@@ -52,6 +52,59 @@ pub(super) fn searchsorted<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let (sorted, values) = (a.tensor("x1 a")?, a.required("x2 v", Item::operand)?);
     let side = a.optional("side", |item| choice(item, &[Side::Left, Side::Right], Side::name))?;
     Ok(sorted.searchsorted(values, side.unwrap_or(Side::Left)))
+}
+
+pub(super) fn partition<'g>(
+    a: &mut Arguments<'_, 'g>,
+    partition: fn(Value<'g>, &[Dim], i64) -> Value<'g>,
+) -> Result<Value<'g>> {
+    let (x, kth) = (a.tensor("x a")?, a.required("kth", |item| item.each(Item::dim))?);
+    Ok(partition(x, &kth, a.axis_or(-1)?))
+}
+
+pub(super) fn put_along_axis<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
+    let (x, indices) = (a.tensor("x arr")?, a.tensor("indices")?);
+    let (values, axis) = (a.required("values", Item::operand)?, a.axis_or(-1)?);
+    Ok(x.scatter_along_axis(indices, values, axis, Combine::Set))
+}
+
+pub(super) fn reduceat<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
+    let (x, starts, axis) = (a.tensor("x")?, a.tensor("indices")?, a.axis_or(0)?);
+    Ok(x.reduceat(starts, axis, combine(a, Combine::Add)?))
+}
+
+pub(super) fn isin<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
+    let found = a.tensor("x1 element")?.isin(a.required("x2 test_elements", Item::operand)?);
+    Ok(if a.keyword("invert", Item::flag)?.unwrap_or(false) { !found } else { found })
+}
+
+pub(super) fn digitize<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
+    let (x, bins) = (a.tensor("x")?, a.required("bins", Item::operand)?);
+    Ok(x.digitize(bins, a.optional("right", Item::flag)?.unwrap_or(false)))
+}
+
+pub(super) fn interp<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
+    let (x, xp, fp) =
+        (a.floats()?, a.required("xp", Item::operand)?, a.required("fp", Item::operand)?);
+    let ends =
+        Beyond::Values(a.optional("left", Item::operand)?, a.optional("right", Item::operand)?);
+    Ok(x.interp(xp, fp, a.optional("period", Item::operand)?.map_or(ends, Beyond::Period)))
+}
+
+pub(super) fn unique<'g>(a: &mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>> {
+    let x = a.tensor("x ar")?;
+    let mut wants = |key| Ok::<_, Error>(a.optional(key, Item::flag)?.unwrap_or(false));
+    let wanted = [true, wants("return_index")?, wants("return_inverse")?, wants("return_counts")?];
+    let axis = a.optional("axis", Item::int)?;
+    let equal_nan = a.keyword("equal_nan", Item::flag)?.unwrap_or(true);
+    if axis.is_none() && !wanted[1] && !wanted[2] {
+        // To sort the elements is faster than to sort their positions.
+        let (values, counts) = x.unique_counts(equal_nan);
+        return Ok(if wanted[3] { vec![values, counts] } else { vec![values] });
+    }
+    let all = x.unique_all(axis, equal_nan);
+    let all = [all.values, all.indices, all.inverse_indices, all.counts];
+    Ok(all.into_iter().zip(wanted).filter_map(|(value, wanted)| wanted.then_some(value)).collect())
 }
 
 /// The one of `all` that the item names.

@@ -10,6 +10,7 @@ mod lex;
 mod parse;
 mod precision;
 mod print;
+mod statistics;
 mod windows;
 
 pub use item::Item;

@@ -11,6 +11,7 @@ from .._arguments import Arguments
 from .._errors import Error, InputError, UnsupportedError
 from .._programs import Programs
 from .._trace.context import Trace
+from .._trace.number import is_found
 from .._trace.recording import Value
 from .._trace.tracer import Tracer
 from .._traced import Result, Traced
@@ -110,8 +111,8 @@ class LiveRun:
                     f"`{self.names[i]}`; pass a copy of one"
                 )
 
-    def stored(self) -> list[Tracer]:
-        return [item for item in self._stored if type(item) is Tracer]
+    def stored(self) -> list[Any]:
+        return [item for item in self._stored if type(item) is Tracer or is_found(item)]
 
     def review(self, trace: Trace, values: list[Value], written: Mapping[int, Value]) -> None:
         pass

@@ -7,26 +7,34 @@ The modules of those register what they implement when they are imported, which 
 
 from . import (
     creation,
+    distributions,
     elementwise,
+    found,
     grids,
     indexing,
     joining,
     products,
     reductions,
+    scatters,
     shaping,
+    sorting,
     statistics,
     ufuncs,
 )
 
 __all__ = [
     "creation",
+    "distributions",
     "elementwise",
+    "found",
     "grids",
     "indexing",
     "joining",
     "products",
     "reductions",
+    "scatters",
     "shaping",
+    "sorting",
     "statistics",
     "ufuncs",
 ]

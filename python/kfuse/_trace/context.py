@@ -87,6 +87,10 @@ def implements(*functions: Any) -> Callable[[F], F]:
     return register
 
 
+def is_implemented(function: Any) -> bool:
+    return function in _FUNCTIONS
+
+
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Calls what stands in for `function`."""
     if function not in _FUNCTIONS:

@@ -10,19 +10,20 @@ import numpy as np
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
 from .context import implements
-from .tracer import Tracer, array, deliver, is_weak, op, result_type, stored
+from .found import nonzero
+from .tracer import Tracer, array, deliver, fitted_together, is_weak, op, result_type, stored
 from .validation import dummy, validated
 
 
 @implements(np.where)
-def _where(condition: Any, x: Any = None, y: Any = None) -> Tracer:
+def _where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None and y is None:
+        return nonzero(condition)
     if x is None or y is None:
-        raise UnsupportedError(
-            "kfuse cannot trace numpy.where with one argument, as its shape depends on the data"
-        )
+        raise ValueError("either both or neither of x and y should be given")
     dtype = result_type(x, y)
     x, y = stored(x, dtype, _chosen), stored(y, dtype, _chosen)
-    return Tracer(op("where", array(condition, BOOL), x, y).value)
+    return Tracer(op("where", *fitted_together(array(condition, BOOL), x, y)).value)
 
 
 def _chosen(number: int, dtype: Any) -> Any:

@@ -1,6 +1,6 @@
 """Subscripts, to read and to assign, and the functions that gather."""
 
-import math
+import itertools
 import operator
 import sys
 from collections.abc import Sequence
@@ -13,10 +13,11 @@ from .._core import clip_slice
 from .._dtypes import BOOL, INTEGERS
 from .._errors import OutOfRangeError, UnsupportedError
 from .context import implements
-from .number import Number, length
+from .found import clipped, nonzero, under_mask
+from .number import Number, is_found, length
 from .recording import Value
 from .storage import ViewOp
-from .tracer import Tracer, array, assigned, deliver, dtype_of, holds_traced, op
+from .tracer import Tracer, array, assigned, deliver, dtype_of, fitted, holds_traced, op
 from .validation import validated
 
 
@@ -32,7 +33,7 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
     given = _entries(key)
     entries = _normalised(x, given)
     indices = [entry for entry in entries if type(entry) is Tracer]
-    if not all(index.is_scalar for index in indices):
+    if not all(index.is_scalar and not _is_mask(index) for index in indices):
         gathered = _gather(x, given, entries)
         return Tracer(gathered.value) if _count(given, Ellipsis) else gathered
     view = x.through(_traced_subscript(given, entries) if indices else _subscript(entries))
@@ -44,15 +45,17 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
 
 @implements(operator.setitem)
 def _setitem(x: Tracer, key: Any, new: Any) -> None:
+    value = assigned(new, x.dtype)
     if type(key) is not tuple and _is_mask(key):
-        return _assign_where(x, array(key), array(new, x.dtype))
+        if value.ndim > 1 and key.ndim == x.ndim:
+            raise TypeError("a value to put under a mask of every axis has at most one axis")
+        # A constant mask too is then a select.
+        key = array(key) if _trimmed(value).ndim <= x.ndim - key.ndim else key
     given = _entries(key)
-    entries, value = _normalised(x, given), assigned(new, x.dtype)
+    entries = _normalised(x, given)
     indices = [entry for entry in entries if type(entry) is Tracer]
-    if any(index.ndim for index in indices):
-        raise UnsupportedError(
-            f"kfuse cannot trace an assignment to {x!r} at an array of indices; use np.where"
-        )
+    if any(index.ndim or _is_mask(index) for index in indices):
+        return x.assign(op("[]=", x, *_advanced(given, entries), _trimmed(value)))
     view = x.through(_traced_subscript(given, entries) if indices else _subscript(entries))
     if value.ndim and not (view.ndim or _count(given, Ellipsis)):
         raise ValueError("setting an array element with a sequence.")
@@ -68,24 +71,23 @@ def _setitem(x: Tracer, key: Any, new: Any) -> None:
     return view.assign(value.reshape(value.shape[max(value.ndim - view.ndim, 0) :]))
 
 
+def combined(x: Tracer, key: Any, values: Tracer, combine: str) -> Tracer:
+    """A copy in which `x[key]` has taken in the values, one after another."""
+    given = _entries(key)
+    return op("at", x, *_advanced(given, _normalised(x, given)), values, combine)
+
+
+def _trimmed(x: Tracer) -> Tracer:
+    """Without the axes of length 1 at its front."""
+    return op("reshape", x, list(itertools.dropwhile(lambda n: n == 1, x.value.shape)))
+
+
 def _is_same(a: ViewOp, b: ViewOp) -> bool:
     return a.parent is b.parent and a.name == b.name
 
 
 def _is_mask(key: Any) -> bool:
     return type(key) in (Tracer, np.ndarray) and key.dtype == BOOL
-
-
-def _assign_where(x: Tracer, mask: Tracer, new: Tracer) -> None:
-    spare = x.ndim - mask.ndim
-    if mask.value.shape != x.value.shape[: mask.ndim]:
-        raise OutOfRangeError(f"{mask!r} is no mask for {x!r}")
-    if not spare and new.ndim > 1:
-        raise UnsupportedError("a value to put under a mask of every axis has at most one axis")
-    if any(n != 1 for n in new.shape[: max(new.ndim - spare, 0)]):
-        raise UnsupportedError("kfuse traces `x[mask] = value` only with one value; use np.where")
-    new = new.reshape(new.shape[max(new.ndim - spare, 0) :])
-    x.assign(op("where", mask.reshape(mask.shape + (1,) * spare), new, x))
 
 
 def _spread(key: Any) -> tuple[Any, ...]:
@@ -100,24 +102,25 @@ def _entries(key: Any) -> list[Any]:
             entry = entry[()]
         if entry is None or entry is Ellipsis or isinstance(entry, slice):
             entries.append(entry)
+        elif holds_traced(entry) and dtype_of(entry) == BOOL:
+            entries.append(array(entry))
         elif type(entry) is Tracer:
-            entries.append(_indices(entry))
+            entries.append(positions(entry))
         elif isinstance(entry, int | np.integer) and not isinstance(entry, bool):
             entries.append(_whole(entry))
-        elif not holds_traced(entry) and dtype_of(entry) == BOOL and np.ndim(entry):
+        elif dtype_of(entry) == BOOL and np.ndim(entry):
             entries += map(_Chosen, map(array, np.nonzero(entry)), np.shape(entry))
         else:
-            entries.append(_indices(entry))
+            entries.append(array(entry) if dtype_of(entry) == BOOL else positions(entry))
+    if sum(map(_is_mask, entries)) > 1:
+        # A call of the language can find only one size.
+        each = [nonzero(e) if _is_mask(e) and e.ndim else [e] for e in entries]
+        entries = [entry for some in each for entry in some]
     return entries
 
 
-def _indices(entry: Any) -> Tracer:
+def positions(entry: Any) -> Tracer:
     indices = array(entry, np.int64 if type(entry) is list and not entry else None)
-    if indices.dtype == BOOL:
-        raise UnsupportedError(
-            f"kfuse cannot index with {indices!r}, as the shape would depend on the data; "
-            "use np.where, or the `where=` of a reduction"
-        )
     if indices.dtype not in INTEGERS:
         raise OutOfRangeError(f"an index must be an integer, a slice or None, not {indices.dtype}")
     return indices
@@ -134,6 +137,7 @@ def _count(entries: Sequence[Any], wanted: Any) -> int:
 def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     """An entry for each axis, with every bound inside the axis and counted from its start."""
     spare = x.ndim - len(given) + _count(given, None) + _count(given, Ellipsis)
+    spare -= sum(entry.ndim - 1 for entry in given if _is_mask(entry))
     if spare < 0 or _count(given, Ellipsis) > 1:
         raise OutOfRangeError(f"too many indices for {x!r}")
     entries: list[Any] = []
@@ -143,6 +147,12 @@ def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     for i, entry in enumerate(entries):
         if entry is None:
             continue
+        if _is_mask(entry):
+            dims = tuple(dim for _, dim in itertools.islice(axes, entry.ndim))
+            entries[i] = fitted(entry, dims)
+            if entries[i].value.shape != dims:
+                raise OutOfRangeError(f"{entry!r} is no mask for {x!r}")
+            continue
         axis, dim = next(axes)
         if isinstance(entry, slice):
             entries[i] = _clipped(entry, dim)
@@ -150,6 +160,8 @@ def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
             if entry.length != length(dim):
                 raise OutOfRangeError(f"a mask of {entry.length} does not fit axis {axis} of {x!r}")
             entries[i] = entry.positions
+        elif is_found(entry) or (type(entry) is not Tracer and is_found(length(dim))):
+            entries[i] = array(entry, np.int64)
         elif type(entry) is not Tracer:
             if not -length(dim) <= entry < length(dim):
                 raise OutOfRangeError(f"index {entry} is out of range for axis {axis} of {x!r}")
@@ -161,7 +173,16 @@ def _clipped(part: slice, dim: Any) -> slice:
     """With a named size, each comparison that the builder asks about becomes a guard."""
     step = 1 if part.step is None else _bounded(operator.index(part.step))
     bounds = [None if bound is None else _dim_of(bound) for bound in (part.start, part.stop)]
-    start, stop = clip_slice(bounds, step, dim, lambda a, b: length(a) < length(b))
+    try:
+        start, stop = clip_slice(bounds, step, dim, lambda a, b: length(a) < length(b))
+    except UnsupportedError:
+        # The answer depends on the data.
+        if bounds == [None, None]:
+            start, stop = bounds
+        elif step > 0:
+            start, stop = clipped([None if end is None else length(end) for end in bounds], dim)
+        else:
+            raise
     return slice(start, stop, None if step == 1 else step)
 
 
@@ -217,48 +238,39 @@ def _describe(entry: Any) -> str:
     return str(entry)
 
 
+def _advanced(given: list[Any], entries: list[Any]) -> list[Any]:
+    """The entries for NumPy's advanced indexing, in which a whole number counts as an array."""
+    subscripts = [e if e is None or type(e) in (slice, Tracer) else array(e) for e in entries]
+    if len(entries) < len(given):
+        # `...` parts two arrays even where it stands for no axis.
+        subscripts.insert([entry is Ellipsis for entry in given].index(True), Ellipsis)
+    return subscripts
+
+
 def _gather(x: Tracer, given: list[Any], entries: list[Any]) -> Tracer:
-    """NumPy's advanced indexing, in which a whole number counts as an array without axes."""
-
-    def is_advanced(entry: Any) -> bool:
-        return not (entry is None or entry is Ellipsis or isinstance(entry, slice))
-
-    axes = [i for i, entry in enumerate(entries) if is_advanced(entry)]
-    indices = [array(entries[axis]) for axis in axes]
-    sliced: Any = op("[]", x, *(slice(None) if is_advanced(e) else e for e in entries))
-    places = [i for i, entry in enumerate(given) if is_advanced(entry)]
-    first = axes[0] if places[-1] - places[0] == len(places) - 1 else 0
-    sliced = np.moveaxis(sliced, axes, range(first, first + len(axes)))
-    if len(axes) == 1:
-        return op("take", sliced, indices[0], first)
-    shape, flat = sliced.shape, array(0)
-    picked = shape[first : first + len(axes)]
-    for count, index in zip(picked, indices, strict=True):
-        # This gather checks each index against its own axis, and counts negative ones from its end.
-        flat = flat * count + op("take", op("arange", count), index, 0)
-    merged = sliced.reshape(*shape[:first], math.prod(picked), *shape[first + len(axes) :])
-    return op("take", merged, flat, first)
+    subscripts, masks = _advanced(given, entries), list(filter(_is_mask, entries))
+    return under_mask(masks[0], "[]", x, *subscripts) if masks else op("[]", x, *subscripts)
 
 
 @implements(np.take)
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Tracer:
     x: Any = array(a).ravel() if axis is None or not array(a).ndim else array(a)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)
-    positions: Any = array(indices, np.int64 if dtype_of(indices) == BOOL else None)
-    positions = _indices(indices if type(indices) is list and not indices else positions)
+    places: Any = array(indices, np.int64 if dtype_of(indices) == BOOL else None)
+    places = positions(indices if type(indices) is list and not indices else places)
     if out is not None and not np.can_cast(dtype_of(out), x.dtype):
         raise TypeError(f"take cannot write {x.dtype} into an array of {dtype_of(out)}")
     if mode == "wrap":
-        positions = array(positions, np.int64) % x.shape[along]
+        places = array(places, np.int64) % x.shape[along]
     elif mode == "clip":
-        positions = np.clip(array(positions, np.int64), 0, x.shape[along] - 1)
+        places = np.clip(array(places, np.int64), 0, x.shape[along] - 1)
     elif mode != "raise":
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    return deliver(op("take", x, positions, along), out, "unsafe")
+    return deliver(op("take", x, places, along), out, "unsafe")
 
 
 @validated(np.take_along_axis)
 def _take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Tracer:
     x = array(arr).ravel() if axis is None else array(arr)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)
-    return op("take_along_axis", x, _indices(indices), along)
+    return op("take_along_axis", x, positions(indices), along)

@@ -8,8 +8,19 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .._errors import UnsupportedError
 from .context import implements
 from .shaping import at_least_1d, at_least_2d, lengths
-from .tracer import Tracer, array, assigned, deliver, dtype_of, is_weak, op, result_type
-from .validation import validated
+from .tracer import (
+    Tracer,
+    array,
+    assigned,
+    deliver,
+    dtype_of,
+    finding,
+    fitted,
+    is_weak,
+    op,
+    result_type,
+)
+from .validation import dummy, validated
 
 
 def _in_one_type(given: list[Any], out: Any, dtype: Any, casting: Any) -> list[Tracer]:
@@ -91,10 +102,13 @@ def _tile(A: Any, reps: Any) -> Tracer:
 
 @implements(np.repeat)
 def _repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
-    if type(repeats) is Tracer:
-        raise UnsupportedError("kfuse cannot trace numpy.repeat with traced counts")
-    x, counts = a.ravel() if axis is None or not a.ndim else a, lengths(repeats)
+    x = array(a).ravel() if axis is None or not array(a).ndim else array(a)
     along = normalize_axis_index(0 if axis is None else axis, x.ndim)
+    if type(repeats) is Tracer:
+        np.repeat([0], dummy(repeats))
+        each = fitted(array(repeats, np.int64), x.value.shape[along : along + 1])
+        return finding(("repeat", each, x.shape[along]), "repeat", x, each, along)
+    counts = lengths(repeats)
     if len(counts) == 1:
         return op("repeat", x, counts[0], along)
     return op("take", x, array(np.repeat(np.arange(x.shape[along]), repeats)), along)

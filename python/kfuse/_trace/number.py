@@ -2,6 +2,9 @@
 
 Arithmetic on them is Python's own, done on the host at each call. Whatever needs the very value,
 such as `range(n)`, gets it, and the trace then serves only calls with that value.
+
+A length that the data gives has no value on the host. Arithmetic on it is done in the graph, and
+whatever needs its very value is refused.
 """
 
 import math
@@ -12,19 +15,33 @@ from typing import Any
 import numpy as np
 
 from .._core import Dim
+from .._errors import UnsupportedError
 from .context import current, dispatch
 from .tape import Tape
 
+# What a found size is taken to be where NumPy validates a call. Many numbers divide it.
+_FOUND_HINT = 5040
+# A function and its operands.
+Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
+
 
 class Number:
-    """A slot of the tape. `dim` is its value in terms of named sizes, where it has one."""
+    """A slot of the tape. `dim` is its value in terms of named sizes, where it has one.
 
-    __slots__ = ("dim", "origins", "slot", "tape")
+    One that depends on the data has the `recipe` that computes it, and its slot has only its type.
+    """
+
+    __slots__ = ("dim", "origins", "recipe", "slot", "tape")
 
     def __init__(
-        self, tape: Tape, slot: int, origins: frozenset[int], dim: Dim | int | None = None
+        self,
+        tape: Tape,
+        slot: int,
+        origins: frozenset[int],
+        dim: Dim | int | None = None,
+        recipe: Recipe | None = None,
     ) -> None:
-        self.tape, self.slot, self.origins, self.dim = tape, slot, origins, dim
+        self.tape, self.slot, self.origins, self.dim, self.recipe = tape, slot, origins, dim, recipe
 
     @property
     def hint(self) -> Any:
@@ -38,13 +55,23 @@ class Number:
 
     def pin(self) -> Any:
         """Its value, to which the trace is tied from now on."""
+        self._require_known()
         if self.tape.is_finished:
             return self.hint  # A logging handler may format its message much later.
         current(self.tape).pinned.update(self.origins)
         self.tape.compute(_same, self.slot, self.tape.constant(self.hint), guard=True)
         return self.hint
 
+    def _require_known(self) -> None:
+        if self.recipe:
+            raise UnsupportedError(
+                "a length that depends on the data is not known while tracing, so len, range, int "
+                "and a branch cannot have it; x.shape[0] and x.size work in arithmetic, in "
+                "np.where, in slices and in shapes, as in np.arange(x.size, like=x)"
+            )
+
     def __bool__(self) -> bool:
+        self._require_known()
         truth = bool(self.hint)
         if not self.tape.is_finished:
             current(self.tape).tape.compute(bool if truth else operator.not_, self.slot, guard=True)
@@ -63,13 +90,13 @@ class Number:
         return hash(self.pin())
 
     def __format__(self, spec: str) -> str:
-        return format(self.pin(), spec)
+        return format(self.pin(), spec) if spec else str(self)
 
     def __repr__(self) -> str:
-        return repr(self.pin())
+        return "<depends on the data>" if self.recipe else repr(self.pin())
 
     def __str__(self) -> str:
-        return str(self.pin())
+        return repr(self) if self.recipe else str(self.pin())
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.hint, name):
@@ -93,11 +120,13 @@ class Number:
 
 def compute(function: Callable[..., Any], *operands: Any) -> Any:
     """The result of a pure function of numbers, to be computed again at each call."""
-    operands = tuple(x.hint if type(x) is Number and x.tape.is_finished else x for x in operands)
+    operands = tuple(x.pin() if type(x) is Number and x.tape.is_finished else x for x in operands)
     numbers = [operand for operand in operands if type(operand) is Number]
     if not numbers:
         return function(*operands)
     tape = [current(number.tape) for number in numbers][0].tape
+    if any(number.recipe for number in numbers):
+        return _from_data(tape, function, operands)
     slots = [x.slot if type(x) is Number else tape.constant(_plain(x)) for x in operands]
     origins = frozenset().union(*(number.origins for number in numbers))
     try:
@@ -110,11 +139,40 @@ def compute(function: Callable[..., Any], *operands: Any) -> Any:
     return Number(tape, slot, origins, _dim(function, operands))
 
 
+def _from_data(tape: Tape, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    """As `compute`, where an operand depends on the data."""
+    if function in _COMPARISONS and (gap := _dim(operator.sub, operands)) is not None:
+        low, high = bounds(gap)
+        answers = {function(end, 0) for end in (low, high, max(low, min(high, 0)))}
+        if len(answers) == 1:
+            return answers.pop()
+    if (dim := _dim(function, operands)) is not None:
+        return length(dim)
+    with np.errstate(all="ignore"):
+        model = function(*(type(x.hint)(1) if is_found(x) else hint(x) for x in operands))
+    return Number(tape, tape.constant(model), frozenset(), None, (function, operands))
+
+
+def is_found(value: Any) -> bool:
+    """Whether it is a number that depends on the data."""
+    return type(value) is Number and value.recipe is not None
+
+
+def bounds(dim: Any) -> tuple[int, int]:
+    """The least and the greatest value that a length may have."""
+    return (dim, dim) if isinstance(dim, int) else dim.bounds
+
+
 def length(dim: Dim | int) -> Any:
     """The length of an axis as traced code sees it: an int, or a `Number`."""
     if isinstance(dim, int):
         return dim
     trace, names = current(), dim.sizes
+    if dim not in trace.memo and trace.recording.is_found(dim):
+        sizes, known = trace.sizes, trace.tape.slots
+        model = dim.evaluate(*(known[sizes[n]] if n in sizes else _FOUND_HINT for n in names))
+        slot = trace.tape.constant(model)
+        trace.memo[dim] = Number(trace.tape, slot, frozenset(), dim, (length, (dim,)))
     if dim not in trace.memo:
         slots = [trace.sizes[name] for name in names]
         slot = trace.tape.compute(dim.evaluate, *slots)
@@ -150,6 +208,7 @@ def _same(a: Any, b: Any) -> bool:
     return a == b if type(a) is int else repr(a) == repr(b)
 
 
+_COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
 _SYMBOLS: dict[Any, str] = {
     operator.add: "+",
     operator.sub: "-",

@@ -5,7 +5,7 @@ The Rust builder gives each call's type and shape, so NumPy's rules for those ar
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,7 +22,8 @@ class Call(NamedTuple):
     """A function of the language, with an `Operand` in the place of each tensor that it takes.
 
     `[]` takes a tensor and subscripts, and `[]=` takes those and what to put there.
-    `constant` takes a `_core.Constant`.
+    `at` takes those and how to combine them. `constant` takes a `_core.Constant`.
+    `positions` takes an integer scalar, and is the `arange` of it as a found size.
     """
 
     function: str
@@ -52,6 +53,12 @@ class Recording:
     def __init__(self) -> None:
         self._sizes = 0
         self._values: list[Value] = []
+        # For each size that the data gives, the first value that has it.
+        self.found: dict[str, Value] = {}
+        # What each of those counts, and the numbers that values get if they are computed alike.
+        self._counted: dict[Hashable, str] = {}
+        self._identities: dict[Value, int] = {}
+        self._forms: dict[Hashable, int] = {}
 
     def size(self) -> Dim:
         self._sizes += 1
@@ -66,9 +73,60 @@ class Recording:
         operands: list[Value] = []
         pairs = _plain(named.items(), operands) if named else ()
         call = Call(function, _plain(args, operands), pairs)
-        dtype, shape = _core.infer(call, [(x.label, NAMES[x.dtype], x.shape) for x in operands])
+        found = []
+        if self.found:
+            # A call that names a found size needs what finds it.
+            operands += [self.found[name] for name in self._found_in([call.args, pairs])]
+            found = self._found_in([call.args, pairs, [x.shape for x in operands]])
+        given = [(x.label, NAMES[x.dtype], x.shape) for x in operands]
+        dtype, shape = _core.infer(call, given, found)
         self._values.append(Value(self, label, BY_NAME[dtype], tuple(shape), call, tuple(operands)))
         return self._values[-1]
+
+    def finding(
+        self,
+        counted: Sequence[Any],
+        label: str,
+        function: str,
+        args: Sequence[Any],
+        named: dict[str, Any],
+    ) -> Value:
+        """Records a call that may find a size. Those for which `counted` is alike find the same."""
+        key = tuple(self._identity(item) if type(item) is Value else item for item in counted)
+        if key not in self._counted:
+            self._counted[key] = str(self.size())
+        name = self._counted[key]
+        value = self.call(label, function, args, {**named, "finds": name})
+        if Dim(name) in value.shape:
+            self.found.setdefault(name, value)
+        return value
+
+    def is_found(self, dim: int | Dim) -> bool:
+        return bool(self.found and self._found_in([dim]))
+
+    def _found_in(self, items: Any) -> list[str]:
+        """The found sizes among some items, at any depth."""
+        names: list[str] = []
+        for item in items:
+            if type(item) is Dim:
+                names += [name for name in item.sizes if name in self.found]
+            elif type(item) is slice:
+                names += self._found_in([item.start, item.stop])
+            elif type(item) in (list, tuple):
+                names += self._found_in(item)
+        return list(dict.fromkeys(names))
+
+    def _identity(self, value: Value) -> int:
+        """A number that it shares with the values that the same calls make of the same inputs."""
+        known, stack = self._identities, [value]
+        while stack:
+            top = stack[-1]
+            if missing := [operand for operand in top.operands if operand not in known]:
+                stack += missing
+                continue
+            form = top if top.call is None else (repr(top.call), *map(known.get, top.operands))
+            known[stack.pop()] = self._forms.setdefault(form, len(self._forms))
+        return known[value]
 
     def finish(
         self, results: Sequence[Value], calls: Mapping[Value, Call], shapes: Mapping[Value, Shape]

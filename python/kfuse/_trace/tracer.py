@@ -1,9 +1,10 @@
 """The stand-in for an array, and the means to turn whatever meets it into values of the graph."""
 
+import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -16,15 +17,16 @@ from .._plain import check_callers, check_plain, plain
 from . import storage
 from .context import current, dispatch
 from .naming import assigned_name
-from .number import Number, compute, hint, length
-from .recording import Value
+from .number import Number, compute, hint, is_found, length
+from .recording import Shape, Value
 from .storage import Cell, ViewOp
 
 # A captured array with more elements is an input of the graph, and not a literal in it.
 _MOST_IN_LITERAL = 64
 _METHODS = frozenset(
     "all any argmax argmin astype conj conjugate cumprod cumsum diagonal dot max mean min prod"
-    " ravel repeat round squeeze std sum swapaxes take trace var".split()
+    " ravel repeat round squeeze std sum swapaxes take trace var"
+    " argpartition argsort nonzero put searchsorted".split()
 )
 # The attributes that only arrays have, or only scalars.
 _OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
@@ -74,7 +76,8 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
 
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
-        value = op("broadcast_to", array(new, self.dtype), self._value.shape).value
+        shape = self._value.shape
+        value = op("broadcast_to", fitted(array(new, self.dtype), shape), shape).value
         is_alone = self.cell.holders == 1 and not self.cell.is_argument
         if is_alone and storage.is_writable(self.view_op):
             self.cell, self.view_op = Cell(value, holders=1), None
@@ -150,6 +153,16 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
 
     def flatten(self, order: str = "C") -> Any:
         return dispatch(np.ravel, self, order).copy()
+
+    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        return dispatch(np.compress, condition, self, *args, **kwargs)
+
+    def sort(self, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
+        if not self.is_scalar:
+            self.assign(dispatch(np.sort, self, operator.index(axis), *args, **kwargs))
+
+    def partition(self, kth: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
+        self.assign(dispatch(np.partition, self, kth, operator.index(axis), *args, **kwargs))
 
     def fill(self, value: Any) -> None:
         if array(value).ndim:
@@ -296,6 +309,39 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
     return Tracer(value, is_scalar=not value.shape)
 
 
+def finding(counted: Iterable[Any], function: str, *args: Any, **named: Any) -> Tracer:
+    """As `op`, for a result with a length that the data gives. `counted` says what that counts."""
+    trace = current()
+    label = trace.label or trace.target or assigned_name()
+    value = trace.recording.finding(_arguments(counted), label, function, _arguments(args), named)
+    return Tracer(value)
+
+
+def fitted(x: Tracer, shape: Shape) -> Tracer:
+    """With the length of `shape` on each axis, from the last, where only a call can tell whether
+    the two agree. The call then checks that they do.
+    """
+    recording = current().recording
+    for axis in range(-min(x.ndim, len(shape)), 0) if recording.found else ():
+        own = list(x.value.shape)
+        pair = own[axis], shape[axis]
+        if pair[0] != pair[1] and 1 not in pair and any(map(recording.is_found, pair)):
+            own[axis] = shape[axis]
+            x = op("reshape", x, own)
+    return x
+
+
+def fitted_together(*operands: Any) -> Sequence[Any]:
+    """The operands of a broadcast, each `fitted` to lengths that are known where any of them is."""
+    recording = current().recording
+    if not recording.found:
+        return operands
+    shapes = [x.value.shape[::-1] for x in operands if type(x) is Tracer]
+    columns = itertools.zip_longest(*shapes, fillvalue=1)
+    shape = [min(dims, key=lambda n: (n == 1, recording.is_found(n))) for dims in columns]
+    return [fitted(x, tuple(shape[::-1])) if type(x) is Tracer else x for x in operands]
+
+
 def checked(result: Tracer, is_bad: Any, fault: Fault) -> Tracer:
     """The result, in a graph that raises `fault` if `is_bad` holds for any of its elements."""
     index = op("where", is_bad, array(fault.index, np.int32), 0)
@@ -362,7 +408,8 @@ def stored(value: Any, dtype: Any, store: Callable[[Any, DType], Any]) -> Tracer
     some wrap and some reject, so `store` asks the one in question.
     """
     wanted: Any = supported(dtype)
-    if wanted in INTEGERS and type(value) is not Tracer and np.isscalar(hint(value)):
+    is_traced = type(value) is Tracer or is_found(value)
+    if wanted in INTEGERS and not is_traced and np.isscalar(hint(value)):
         if not np.iinfo(wanted).min <= value <= np.iinfo(wanted).max:
             value = compute(store, value, wanted) if type(value) is Number else store(value, wanted)
     return array(value, wanted)
@@ -398,6 +445,11 @@ def _cast(x: Tracer, dtype: DType) -> Tracer:
 
 def _scalar(number: Number, dtype: DType) -> Tracer:
     trace = current(number.tape)
+    if number.recipe and number.dim is not None:
+        return op("astype", number, dtype)
+    if number.recipe:
+        function, operands = number.recipe
+        return array(function(*(array(x) if is_found(x) else x for x in operands)), dtype)
     converted = compute(np.asarray, number, dtype)
     # The graph must know that this is a length, to be run in batches along it. Beyond 2**53,
     # NumPy would round it twice on its way to a float.
@@ -445,18 +497,24 @@ def _has_payload(known: Any, bits: Any) -> bool:
         return (np.isnan(known) & (bits != np.array(np.nan, known.dtype).view(bits.dtype))).any()
 
 
-def deliver(result: Any, out: Any, casting: Any = "same_kind", broadcast: bool = False) -> Tracer:
-    """The result of a function that takes `out=`."""
-    if out is None:
-        return result
-    if type(out) is not Tracer:
-        check_plain(out)
+def writable(place: Any) -> Tracer:
+    """The array that a function is to write to."""
+    if type(place) is not Tracer:
+        check_plain(place)
         raise UnsupportedError(
             "kfuse cannot write a traced value into an array that is not traced; "
             "write `a = a + b`, or make the array with np.zeros_like(x, shape=...)"
         )
-    if out.is_scalar:
+    if place.is_scalar:
         raise TypeError("the place for a result must be an array, and not a scalar")
+    return place
+
+
+def deliver(result: Any, out: Any, casting: Any = "same_kind", broadcast: bool = False) -> Tracer:
+    """The result of a function that takes `out=`."""
+    if out is None:
+        return result
+    writable(out)
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise TypeError(f"cannot cast {result.dtype} to {out.dtype} with casting rule {casting!r}")
     if not broadcast and result.value.shape != out.value.shape:

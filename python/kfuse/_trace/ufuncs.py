@@ -9,10 +9,10 @@ import numpy as np
 
 from .._dtypes import BOOL, FLOATS, INTEGERS, DType, supported
 from .._errors import GraphError, UnsupportedError
-from .context import dispatch, implements
-from .number import compute, hint
+from .context import dispatch, implements, is_implemented
+from .number import compute, hint, is_found
 from .powers import power
-from .tracer import Tracer, array, deliver, dtype_of, holds_traced, is_weak, op
+from .tracer import Tracer, array, deliver, dtype_of, fitted_together, holds_traced, is_weak, op
 from .validation import dummy, hints
 
 _COMPARISONS = "equal not_equal less less_equal greater greater_equal".split()
@@ -78,6 +78,9 @@ _ELEMENTWISE = frozenset([*_SAME, *_LOGICAL, *_COMPOSED, "power"])
 @implements(np.ufunc)
 def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = ufunc.__name__
+    if method != "__call__" and is_implemented(getattr(ufunc, method)):
+        place = {"out": kwargs["out"][0]} if "out" in kwargs else {}
+        return dispatch(getattr(ufunc, method), *inputs, **{**kwargs, **place})
     if not (
         (name, method) in _REDUCTIONS
         or (name in _ELEMENTWISE and method in ("__call__", "outer"))
@@ -181,10 +184,10 @@ def _loop(ufunc: np.ufunc, dtype: DType | None, *kinds: Any) -> tuple[DType, ...
 def _apply(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> Any:
     name = ufunc.__name__
     if name in _LOGICAL:
-        return op(name, *(array(x, BOOL) for x in inputs))
+        return op(name, *fitted_together(*(array(x, BOOL) for x in inputs)))
     if name in _COMPARISONS and all(kind is int or kind in INTEGERS for kind in _kinds(inputs)):
         return _compare_integers(ufunc, inputs)
-    operands = _operands(ufunc, inputs, dtype)
+    operands = fitted_together(*_operands(ufunc, inputs, dtype))
     if name == "power":
         return power(operands[0], operands[1], inputs[1])
     if name in _COMPOSED:
@@ -196,6 +199,7 @@ def _apply(ufunc: np.ufunc, inputs: tuple[Any, ...], dtype: Any) -> Any:
 
 def _compare_integers(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
     """Compares by value, even where no one type holds both sides."""
+    inputs = tuple(array(x) if is_found(x) else x for x in inputs)
     name, (x, y) = ufunc.__name__, inputs
     dtypes: list[DType] = [dtype_of(side) for side in inputs if not is_weak(side)]
     if not dtypes:
@@ -209,8 +213,8 @@ def _compare_integers(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> Any:
             return array(np.full_like(other, answer, BOOL))
     common = np.result_type(*dtypes)
     if common in INTEGERS:
-        return op(name, array(x, common), array(y, common))
-    x, y = array(x), array(y)
+        return op(name, *fitted_together(array(x, common), array(y, common)))
+    x, y = fitted_together(array(x), array(y))
     unsigned = op(name, array(x, np.uint64), array(y, np.uint64))
     if x.dtype.kind == "i":
         return _where(x < 0, ufunc(0, 1), unsigned)
