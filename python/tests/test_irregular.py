@@ -71,9 +71,9 @@ SORTS = """
     np.partition(m, 2)[:, 2]; np.sort(np.partition(m, [1, -1])[:, :2]); np.partition(m, 5)
     np.take_along_axis(m, m.argpartition(-2)[:, -2:-1], 1); m.partition(0) then m.sort() then m
     np.maximum.accumulate(z); np.minimum.accumulate(m, 1); np.logical_or.accumulate(m > 1)
-    np.maximum.accumulate(y, out=y); np.minimum.accumulate(m, dtype="f8")
-    np.isin(x, y); np.isin(m, x[:3], invert=True); np.isin(x, np.arange(-9, 30)); np.isin(i, m)
-    np.isin(x, []); np.isin(1, x); np.digitize(x, [-1, 0, 0, 2.5]); np.digitize(m, [3, 1, 0], True)
+    np.maximum.accumulate(y, out=y); np.minimum.accumulate(m, dtype="f8"); np.isin(x, y)
+    np.isin(m, x[:3], invert=True); np.isin(x, np.arange(-9, 30)); np.isin(i, m); np.isin(x, [])
+    np.isin(1, x); np.digitize(x, [-1, 0, 0, 2.5]); np.digitize(m, [3, 1, 0], True)
     np.digitize(x, np.sort(y)); np.digitize(x, np.sort(y)[::-1]); np.digitize(x, [0, 2, 1])
 """
 WRITES = """
@@ -89,10 +89,10 @@ WRITES = """
     np.add.at(m, (i, j - 9), y); np.add.at(y, slice(1, 3), y[:1]); np.add.at(m, 0, m[1])
     np.bitwise_or.at(x, i, y); np.bitwise_xor.at(m, (i, j), y); np.bitwise_and.at(m, (..., j), y)
     b = y > 0 then np.logical_or.at(b, i, z) then b; np.add.at(i, j, 1); np.maximum.at(j, j, i)
-    np.put(m, i, y); m.put(i * 9, y[:2], "wrap"); np.put(m.T, i * 9, 1, "clip"); np.put(x, i + 99, 1)
-    np.putmask(m, m > 0, y[:2]); np.put_along_axis(m, j[:, None], y[:, None], 1)
-    np.put_along_axis(m, i[:, None], 1, 0); np.put_along_axis(m, i, y, None)
-    np.put_along_axis(m[:1], j[:, None], y[:, None], 1)
+    np.put(m, i, y); m.put(i * 9, y[:2], "wrap"); np.put(m.T, i * 9, 1, "clip")
+    np.put(x, i + 99, 1); np.putmask(m, m > 0, y[:2])
+    np.put_along_axis(m, j[:, None], y[:, None], 1); np.put_along_axis(m, i[:, None], 1, 0)
+    np.put_along_axis(m, i, y, None); np.put_along_axis(m[:1], j[:, None], y[:, None], 1)
 """
 MASKS = """
     x[x > 0]; m[m > 0]; m[y > 0]; m[:, m[0] > 0]; m[y > 0, 1]; m[y > 0, None, ::2]; x[x != x]
@@ -100,54 +100,60 @@ MASKS = """
     x[x > 0] = 1 then x; m[y > 0] = m[0] then m; m[:, m[0] > 0] = y[:, None] then m
     x[y > 0] = y[y > 0] then x; m[m > 0] *= m[m > 0] then m; m[y > 0] += m[0] then m
     m[y > 0, 1] = y[y > 0] then m; x[y > 0] = np.sort(y[y > 0]) then x; x[y == y] = y then x
-    x[y > 0] = y then x; m[m > 0] = m then m; m[:, [True, False, True, False, False]] = m[:, :2] then m
-    np.nonzero(m); x.nonzero(); np.flatnonzero(m); np.argwhere(m); np.where(m > 0); np.argwhere(y[0])
-    np.compress(y > 0, m, 0); m.compress([0, 1, 1], 1); np.compress(y, m); np.extract(m > 0, m)
-    np.repeat(x, j); m.repeat(j, 0); np.repeat(m, j[0], 1); np.repeat(x, i - 99)
-    np.repeat(x, j) * np.repeat(y, j); np.unique(z); np.unique(x, True, True, True)
-    np.unique(z, return_counts=True, equal_nan=False); np.unique(m, return_inverse=True)
-    np.unique(m > 0, True, True, True, 0); np.unique(m[:, :2], True, True, True, 0)
-    np.unique(m[:2] > 0, return_counts=True, axis=1); np.unique(y, axis=0); np.unique_all(y)
-    np.unique_counts(z).counts; np.unique_inverse(y); np.sort(np.unique_values(z))
-    np.union1d(y, j); np.setdiff1d(y, z); np.intersect1d(y, z)
+    x[y > 0] = y then x; m[m > 0] = m then m
+    m[:, [True, False, True, False, False]] = m[:, :2] then m; np.nonzero(m); x.nonzero()
+    np.flatnonzero(m); np.argwhere(m); np.where(m > 0); np.argwhere(y[0]); np.compress(y > 0, m, 0)
+    m.compress([0, 1, 1], 1); np.compress(y, m); np.extract(m > 0, m); np.repeat(x, j)
+    m.repeat(j, 0); np.repeat(m, j[0], 1); np.repeat(x, i - 99); np.repeat(x, j) * np.repeat(y, j)
+    np.unique(z); np.unique(x, True, True, True); np.unique(z, return_counts=True, equal_nan=False)
+    np.unique(m, return_inverse=True); np.unique(m > 0, True, True, True, 0)
+    np.unique(m[:, :2], True, True, True, 0); np.unique(m[:2] > 0, return_counts=True, axis=1)
+    np.unique(y, axis=0); np.unique_all(y); np.unique_counts(z).counts; np.unique_inverse(y)
+    np.sort(np.unique_values(z)); np.union1d(y, j); np.setdiff1d(y, z); np.intersect1d(y, z)
 """
 # What is done with a length that the data gives.
 LENGTHS = """
     u[1:]; u[:-1]; u[:3]; u[-3:]; u[2:5]; u[-5:4]; u[::2]; u[::-1]; u[1:-1:2]; u[1:] * u[:-1]
     np.diff(u); u[: u.size // 2]; x[: u.size]; u[u > 1]; np.append(u, y); np.sort(u); np.median(u)
     np.zeros_like(u); np.ones(u.shape, like=u); np.arange(u.size, like=u); u[:, None] * u; u.max()
-    np.cumsum(u > 2); np.roll(u, 1); np.tile(u, 2); np.stack([u, u]); m[y > 0].T.ravel(); np.unique(u)
-    np.full_like(y, u.size); j + u.size / 4; np.where(u.size > 3, x, y); j < u.size; j * np.sqrt(u.size)
-    u[1:] = u[:-1] then u; x[: u.size] = u then x; np.searchsorted(np.sort(u), y); np.isin(y, u)
-    np.append(u, y[0])[-1]; np.append(u, y[0])[u.size // 2]; np.nanmedian(u); np.pad(u, 1)
+    np.cumsum(u > 2); np.roll(u, 1); np.tile(u, 2); np.stack([u, u]); m[y > 0].T.ravel()
+    np.unique(u); np.full_like(y, u.size); j + u.size / 4; np.where(u.size > 3, x, y); j < u.size
+    j * np.sqrt(u.size); u[1:] = u[:-1] then u; x[: u.size] = u then x
+    np.searchsorted(np.sort(u), y); np.isin(y, u); np.append(u, y[0])[-1]
+    np.append(u, y[0])[u.size // 2]; np.nanmedian(u); np.pad(u, 1)
     np.bincount(j, minlength=5) * m[0]; m[:, np.bincount(j, minlength=5) > 2]
     np.where(np.bincount(j, minlength=5) > 2, m, m[0]); m[0] = np.bincount(j, minlength=5) then m
     np.bincount(j, minlength=6) * m[0]; np.bincount(j, y) / np.bincount(j); y[y > 0] * y[~(y <= 0)]
 """
 STATISTICS = """
-    np.median(y); np.median(z); np.median(m, 1); np.median(m, 0, keepdims=True); np.median(m[:, 1:], 1)
-    np.median(m, (1, 0)); np.nanmedian(z); np.nanmedian(m, 1); np.nanmedian(m, 0); np.median(y * 0)
-    np.quantile(y, 0.3); np.quantile(m, [0, 0.25, 0.9, 1], 1); np.percentile(m, 62.5, 0)
-    np.percentile(y, np.arange(0, 101, 5)); np.quantile(m, [[0.1], [0.7]], (0, 1), keepdims=True)
-    np.quantile(y, j / 4); np.quantile(y, j.astype("f4") / 5); np.quantile(y, 1); np.quantile(y, 1.5)
-    np.quantile(y, j + 2.0); np.percentile(y, j * 9); np.nanquantile(z, 0.4); np.nanpercentile(m, 30, 1)
-    np.nanquantile(m, [0.2, 0.5], 0); np.quantile(y, np.float32(0.3)); np.quantile(y, 0.5, method="?")
-    np.bincount(j); np.bincount(j, y, 9); np.bincount(y); np.bincount(i - 99); np.bincount(j, m)
-    np.bincount(j.astype("u1"), minlength=256); np.bincount(y > 0, z, 2); np.bincount(j[j > 9])
-    np.histogram(y); np.histogram(x, 7, (-2, 3)); np.histogram(m, 4, (0.1, 1), weights=m * 1.5)
-    np.histogram(y, 3, density=True); np.histogram(x, [-3, 0, 0, 1, 1]); np.histogram(y * 0, 3)
-    np.histogram(x, np.sort(y)); np.histogram(y, [-9.5, 0, 9], weights=j, density=True)
-    np.histogram(z, 4); np.histogram(y, 0); np.histogram(y, 3, (2, 1)); np.histogram(y, [2, 1])
-    np.histogram(x, 5, (y.min(), y.max())); np.histogram(y, 2, np.array([-1.0, 4])); np.histogram(y, 2, (1, 1))
-    np.histogram_bin_edges(y, 6); np.histogram2d(y, j, 3); np.histogram2d(x, z, (2, 3), [(0, 2), (-1, 1)])
-    np.histogram2d(x, y, [-1, 0, 1], weights=j, density=True); np.histogramdd(m[:, :3], 2, [(-3, 3)] * 3)
-    np.interp(x, np.sort(y), z); np.interp(m, [-1, 0, 2], y[:3], -7, y[0]); np.interp(0.3, np.sort(y), y)
-    np.interp(x, y[:1], j[:1]); np.interp(y, np.arange(x.size, like=x) / 3 - 2, x); np.interp(x, y, m)
-    np.interp(y, [5, -0.5, 1.2], y[:3], period=-2.5); np.interp(y, [0, 1], [0, 1], period=0)
-    np.interp(y, [-np.inf, 0, np.inf], [1, 1, 2])
-    np.maximum.reduceat(y, j); np.minimum.reduceat(m, [0, 2, 2, 1, 4], 1); np.add.reduceat(j, np.sort(j))
-    np.add.reduceat(m > 0, [0, 3]); np.multiply.reduceat(j, j); np.logical_or.reduceat(y, [1, 4])
-    np.add.reduceat(np.round(y), j); np.add.reduceat(y, j - 9); np.add.reduceat(y, j + 99)
+    np.median(y); np.median(z); np.median(m, 1); np.median(m, 0, keepdims=True)
+    np.median(m[:, 1:], 1); np.median(m, (1, 0)); np.nanmedian(z); np.nanmedian(m, 1)
+    np.nanmedian(m, 0); np.median(y * 0); np.quantile(y, 0.3); np.quantile(m, [0, 0.25, 0.9, 1], 1)
+    np.percentile(m, 62.5, 0); np.percentile(y, np.arange(0, 101, 5))
+    np.quantile(m, [[0.1], [0.7]], (0, 1), keepdims=True); np.quantile(y, j / 4)
+    np.quantile(y, j.astype("f4") / 5); np.quantile(y, 1); np.quantile(y, 1.5)
+    np.quantile(y, j + 2.0); np.percentile(y, j * 9); np.nanquantile(z, 0.4)
+    np.nanpercentile(m, 30, 1); np.nanquantile(m, [0.2, 0.5], 0); np.quantile(y, np.float32(0.3))
+    np.quantile(y, 0.5, method="?"); np.bincount(j); np.bincount(j, y, 9); np.bincount(y)
+    np.bincount(i - 99); np.bincount(j, m); np.bincount(j.astype("u1"), minlength=256)
+    np.bincount(y > 0, z, 2); np.bincount(j[j > 9]); np.histogram(y); np.histogram(x, 7, (-2, 3))
+    np.histogram(m, 4, (0.1, 1), weights=m * 1.5); np.histogram(y, 3, density=True)
+    np.histogram(x, [-3, 0, 0, 1, 1]); np.histogram(y * 0, 3); np.histogram(x, np.sort(y))
+    np.histogram(y, [-9.5, 0, 9], weights=j, density=True); np.histogram(z, 4); np.histogram(y, 0)
+    np.histogram(y, 3, (2, 1)); np.histogram(y, [2, 1]); np.histogram(x, 5, (y.min(), y.max()))
+    np.histogram(y, 2, np.array([-1.0, 4])); np.histogram(y, 2, (1, 1))
+    np.histogram_bin_edges(y, 6); np.histogram2d(y, j, 3)
+    np.histogram2d(x, z, (2, 3), [(0, 2), (-1, 1)])
+    np.histogram2d(x, y, [-1, 0, 1], weights=j, density=True)
+    np.histogramdd(m[:, :3], 2, [(-3, 3)] * 3); np.interp(x, np.sort(y), z)
+    np.interp(m, [-1, 0, 2], y[:3], -7, y[0]); np.interp(0.3, np.sort(y), y)
+    np.interp(x, y[:1], j[:1]); np.interp(y, np.arange(x.size, like=x) / 3 - 2, x)
+    np.interp(x, y, m); np.interp(y, [5, -0.5, 1.2], y[:3], period=-2.5)
+    np.interp(y, [0, 1], [0, 1], period=0); np.interp(y, [-np.inf, 0, np.inf], [1, 1, 2])
+    np.maximum.reduceat(y, j); np.minimum.reduceat(m, [0, 2, 2, 1, 4], 1)
+    np.add.reduceat(j, np.sort(j)); np.add.reduceat(m > 0, [0, 3]); np.multiply.reduceat(j, j)
+    np.logical_or.reduceat(y, [1, 4]); np.add.reduceat(np.round(y), j); np.add.reduceat(y, j - 9)
+    np.add.reduceat(y, j + 99)
 """
 
 
@@ -192,12 +198,13 @@ def test_bfloat16_has_the_order_of_float32():
 @pytest.mark.parametrize(
     "code",
     listed("""
-        np.sort(y); np.argsort(m, 0, stable=True); np.median(x); np.median(m, 0); np.nanmedian(m, 0); x[x > 0]
-        np.unique(x, True, True, True); np.unique(m, axis=0); np.bincount(j, minlength=2)
+        np.sort(y); np.argsort(m, 0, stable=True); np.median(x); np.median(m, 0); np.nanmedian(m, 0)
+        x[x > 0]; np.unique(x, True, True, True); np.unique(m, axis=0); np.bincount(j, minlength=2)
         np.histogram(y, 4); np.histogram(y, [0, 1]); np.isin(m[:, 0], y); np.isin([1, 2], y)
-        np.digitize([1.0], np.sort(y)); np.searchsorted(np.sort(y), 1); np.add.at(x, i, y); x[i] = y then x
-        np.repeat(x, j); np.maximum.accumulate(x); np.nanquantile(y, 0.5); np.add.reduceat(i, j)
-        np.interp(x, [0, 1], [2, 3]); np.interp(1, np.sort(y), y); np.lexsort((x, y)); np.nonzero(m)
+        np.digitize([1.0], np.sort(y)); np.searchsorted(np.sort(y), 1); np.add.at(x, i, y)
+        x[i] = y then x; np.repeat(x, j); np.maximum.accumulate(x); np.nanquantile(y, 0.5)
+        np.add.reduceat(i, j); np.interp(x, [0, 1], [2, 3]); np.interp(1, np.sort(y), y)
+        np.lexsort((x, y)); np.nonzero(m)
     """),
 )
 def test_empty_axes(code):

@@ -1,4 +1,4 @@
-"""Histograms, medians and quantiles. The language has their arithmetic, and NumPy's types are here."""
+"""Histograms, medians and quantiles. The language has their arithmetic; NumPy's types are here."""
 
 import math
 from typing import Any

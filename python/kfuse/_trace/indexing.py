@@ -45,14 +45,14 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
 
 @implements(operator.setitem)
 def _setitem(x: Tracer, key: Any, new: Any) -> None:
-    value = assigned(new, x.dtype)
     if type(key) is not tuple and _is_mask(key):
+        value = assigned(new, x.dtype)
         if value.ndim > 1 and key.ndim == x.ndim:
             raise TypeError("a value to put under a mask of every axis has at most one axis")
         # A constant mask too is then a select.
         key = array(key) if _trimmed(value).ndim <= x.ndim - key.ndim else key
     given = _entries(key)
-    entries = _normalised(x, given)
+    entries, value = _normalised(x, given), assigned(new, x.dtype)
     indices = [entry for entry in entries if type(entry) is Tracer]
     if any(index.ndim or _is_mask(index) for index in indices):
         return x.assign(op("[]=", x, *_advanced(given, entries), _trimmed(value)))
