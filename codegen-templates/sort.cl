@@ -56,6 +56,8 @@ KF_APART void {{ name }}(
         const long left = ((a_end - a) & takes_a) | ((b_end - b) & ~takes_a);
         from = runs + ((a & takes_a) | (b & ~takes_a));
         a += {{ keys }} & takes_a, b += {{ keys }} & ~takes_a;
+        #pragma unroll
+        for (int i = 0; i < {{ half }}; i++) KF_PREFETCH(from, {{ 3 * keys }} + i * {{ lanes }});
         if (KF_RARELY(left < {{ keys }})) {{ pad_keys }}(from, pad, left, {{ keys }}), from = pad;
         #pragma unroll
         for (int i = 0; i < {{ half }}; i++) v[i] = {{ read }}(from + i * {{ lanes }});
@@ -170,6 +172,29 @@ KF_INLINE void {{ name }}(
             const {{ X }} pair = at & -2 * width, end = min(2 * width, count - pair);
             {{ merge }}((is_odd ? spare : to) + pair, (is_odd ? to : spare) + pair, min(width, end), end, at - pair, {{ piece }});
         }
+    }
+}
+{% endcomponent %}
+
+{# `sorted` is the same memory as `to`, through which it is read. #}
+{% component zeros_task(name, X, ...rest) %}
+KF_INLINE void {{ name }}(global const int *sorted, global const int *from, global int *to, {{ X }} task, {{ X }} row) {
+    from += task * row, to += task * row;
+    // Where the keys -1, 0 and 1 begin.
+    {{ X }} starts[3];
+    for (int key = -1; key <= 1; key++) {
+        {{ X }} at = 0;
+        for ({{ X }} most = row; at < most;) {
+            const {{ X }} guess = at + (most - at) / 2;
+            if (to[guess] < key) at = guess + 1;
+            else most = guess;
+        }
+        starts[key + 1] = at;
+    }
+    if (starts[0] == starts[1] || starts[1] == starts[2]) return;
+    for ({{ X }} place = starts[0]; place < starts[2]; from++) {
+        const int key = *from;
+        to[place] = key, place += (uint)key + 1 < 2;
     }
 }
 {% endcomponent %}

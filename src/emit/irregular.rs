@@ -115,6 +115,7 @@ impl Helpers {
         let of = Type { dtype, lanes: 1 };
         match method {
             Method::Sort(blocks) => self.with_blocks("sort_task", dtype, blocks),
+            Method::Zeros => self.plain("zeros_task", of),
             Method::Select(blocks) => self.with_blocks("select_task", dtype, blocks),
             Method::GroupSort { members, piece } => self.for_keys(
                 "group_sort_task",

@@ -79,7 +79,7 @@ pub(crate) struct Flow {
     pub checks: Vec<ValueId>,
     /// Gathers whose indices cannot be out of range.
     pub in_range: FxHashSet<ValueId>,
-    /// For the first operand of each scatter, that scatter, whose memory it is stored in.
+    /// For each value that its one user changes in place, that user, whose memory it is stored in.
     pub homes: FxHashMap<ValueId, ValueId>,
     /// The elements of short rows, as they enter a sorting network.
     pub wires: FxHashSet<ValueId>,

@@ -11,6 +11,9 @@ pub(crate) enum Routine {
     Sort { row: Dim, run: Dim, runs: usize },
     /// Merges each two of a row's sorted runs.
     Merge { row: Dim, run: Dim, runs: usize },
+    /// Gives the keys -1 and 0 of the first operand's sorted rows the order that they have in the
+    /// second's. They are the two zeros of floats. It works in the first operand's memory.
+    Zeros { row: Dim },
     /// The elements that each sorted row would have from `first` on, as far as the result's last axis goes.
     Select { row: Dim, first: Dim },
     /// Counts the true elements in each block of a mask.
@@ -27,6 +30,7 @@ impl Routine {
         match self {
             Routine::Sort { .. } => "sort",
             Routine::Merge { .. } => "merge",
+            Routine::Zeros { .. } => "order_zeros",
             Routine::Select { .. } => "select",
             Routine::Count { .. } => "count_nonzero",
             Routine::Positions { .. } => "flatnonzero",
@@ -38,6 +42,7 @@ impl Routine {
     pub fn details(&self) -> String {
         match self {
             Routine::Sort { run, .. } | Routine::Merge { run, .. } => format!("run={run}"),
+            Routine::Zeros { row } => format!("row={row}"),
             Routine::Select { first, .. } => format!("first={first}"),
             Routine::Count { block } | Routine::Positions { block } => format!("block={block}"),
             Routine::Segments { combine, .. } => combine.name().to_owned(),

@@ -98,7 +98,12 @@ fn patterns(flow: &Flow, region: &Region) -> Vec<&'static str> {
         (
             "sort",
             count(|step| {
-                matches!(step, Step::Routine(Routine::Sort { .. } | Routine::Merge { .. }))
+                matches!(
+                    step,
+                    Step::Routine(
+                        Routine::Sort { .. } | Routine::Merge { .. } | Routine::Zeros { .. }
+                    )
+                )
             }) > 0,
         ),
         ("selection", count(|step| matches!(step, Step::Routine(Routine::Select { .. }))) > 0),

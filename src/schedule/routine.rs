@@ -39,6 +39,7 @@ pub(crate) enum Method {
         blocks: Option<Blocks>,
         piece: usize,
     },
+    Zeros,
     /// Sorts a sample, and then only the keys between two of those.
     Select(Blocks),
     Count {
@@ -130,6 +131,7 @@ impl RoutinePlan {
                     vec![row.clone(), run.clone(), pairs, pieces],
                 )
             }
+            Routine::Zeros { row } => (Method::Zeros, rows(), vec![row.clone()]),
             Routine::Select { row, first } => {
                 let (blocks, count) = (any_blocks(), value.shape[value.shape.len() - 1].clone());
                 scratch = Some(row * 3 + 2 * blocks.keys() as i64);
@@ -176,6 +178,7 @@ impl RoutinePlan {
                 format!("networks of {piece} keys, merged in pieces")
             }
             Method::Merge { piece, .. } => format!("pieces of {piece} keys"),
+            Method::Zeros => "a row is read only if it has both zeros".to_owned(),
             Method::Select(_) => "only the keys between two of a sample are sorted".to_owned(),
             Method::Count { block } | Method::Positions { block } => format!("blocks of {block}"),
             Method::Segments(_) => "each element takes its own contributions".to_owned(),

@@ -8,7 +8,6 @@ use kfuse_ir::scalar::Scalar;
 
 use super::Rewriter;
 use crate::flow::ValueId;
-use crate::index::SHORT_SORT;
 
 /// How a type's elements become keys.
 #[derive(Clone, Copy)]
@@ -51,14 +50,18 @@ impl Rewriter<'_> {
 
     /// Keys that [`elements`](Self::elements_of) can turn back. The two zeros of floats are equal, and
     /// so must keep their order along the axis. Their keys lie in the gap, and hold position and sign.
-    pub(super) fn whole_keys(&mut self, x: ValueId, axis: usize, how: Keying) -> ValueId {
+    /// Where 32 bits have no room for that, they have 64.
+    pub(super) fn whole_keys(
+        &mut self,
+        x: ValueId,
+        axis: usize,
+        how: Keying,
+        has_room: bool,
+    ) -> ValueId {
         if !how.dtype.is_float() {
             return self.keys(x, how);
         }
-        let length = &self.flow[x].shape[axis];
-        let fits = self.bounds.has_short_sorts || self.bounds.most(length) <= SHORT_SORT;
-        let dtype =
-            if self.machine.dice.choose(fits, 8) && fits { how.integers() } else { DType::I64 };
+        let dtype = if has_room { how.integers() } else { DType::I64 };
         let ((magnitude, sign), gap) = (self.magnitude_and_sign(x, how, dtype), how.gap(dtype));
         let capped = self.with_number(Min, magnitude, how.infinity() + 1);
         let moved = self.with_number(Add, capped, gap);
@@ -101,6 +104,23 @@ impl Rewriter<'_> {
         let zero = self.with_number(Shl, keys, 8 * integers.bytes() as i128 - 1);
         let bits = self.select(is_number, number, zero);
         let float = self.unary(Bitcast, bits, how.dtype.computed());
+        self.unary(Cast, float, how.dtype)
+    }
+
+    /// Keys of narrow floats that tell the zeros apart, as -1 and 0.
+    pub(super) fn total_keys(&mut self, x: ValueId, how: Keying) -> ValueId {
+        let (magnitude, sign) = self.magnitude_and_sign(x, how, DType::I32);
+        let keys = self.binary(Xor, magnitude, sign);
+        if how.descending { self.unary(Not, keys, DType::I32) } else { keys }
+    }
+
+    /// The elements that have these [total keys](Self::total_keys).
+    pub(super) fn floats_of(&mut self, keys: ValueId, how: Keying) -> ValueId {
+        let keys = if how.descending { self.unary(Not, keys, DType::I32) } else { keys };
+        let sign = self.with_number(Shr, keys, 31);
+        let flipped = self.with_number(And, sign, i32::MAX.into());
+        let bits = self.binary(Xor, keys, flipped);
+        let float = self.unary(Bitcast, bits, DType::F32);
         self.unary(Cast, float, how.dtype)
     }
 

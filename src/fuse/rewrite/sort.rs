@@ -8,6 +8,7 @@ use kfuse_ir::{DType, Dim};
 use super::Rewriter;
 use super::keys::Keying;
 use crate::flow::{Routine, ValueId};
+use crate::index::SHORT_SORT;
 
 /// The longest row whose elements all stay in registers.
 const NETWORK: i64 = 32;
@@ -38,7 +39,15 @@ impl Rewriter<'_> {
             let keys = self.keys(x, how);
             return self.ranked_positions(keys, axis, ranks);
         }
-        let keys = self.whole_keys(x, axis, how);
+        let length = self.flow[x].shape[axis].clone();
+        let is_short = self.bounds.has_short_sorts || self.bounds.most(&length) <= SHORT_SORT;
+        let has_room = is_short && self.machine.dice.choose(true, 4);
+        if !has_room && dtype.is_float() && dtype.bytes() < 8 && ranks.count == length {
+            let keys = self.total_keys(x, how);
+            let sorted = self.along_last(keys, axis, Self::sort_then_order_zeros);
+            return self.floats_of(sorted, how);
+        }
+        let keys = self.whole_keys(x, axis, how, has_room);
         let sorted = self.ranked_keys(keys, axis, ranks);
         self.elements_of(sorted, how)
     }
@@ -54,13 +63,34 @@ impl Rewriter<'_> {
             let few = self.take_along(keys, positions, axis);
             return self.ranked_keys(few, axis, &ranks);
         }
+        self.along_last(keys, axis, |this, rows| this.ranked_rows(rows, ranks))
+    }
+
+    /// Does `work` with an axis in the last place.
+    fn along_last(
+        &mut self,
+        keys: ValueId,
+        axis: usize,
+        work: impl FnOnce(&mut Self, ValueId) -> ValueId,
+    ) -> ValueId {
         let last = self.flow[keys].shape.len() - 1;
+        if axis == last {
+            return work(self, keys);
+        }
         let mut axes = Vec::from_iter(0..=last);
         axes.swap(axis, last);
-        let swap = |this: &mut Self, id| if axis == last { id } else { this.transpose(id, &axes) };
-        let rows = swap(self, keys);
-        let sorted = self.ranked_rows(rows, ranks);
-        swap(self, sorted)
+        let rows = self.transpose(keys, &axes);
+        let result = work(self, rows);
+        self.transpose(result, &axes)
+    }
+
+    fn sort_then_order_zeros(&mut self, keys: ValueId) -> ValueId {
+        let shape = self.flow[keys].shape.clone();
+        let row = shape[shape.len() - 1].clone();
+        let sorted = self.ranked_rows(keys, &Ranks::all(&row));
+        let ordered = self.routine(Routine::Zeros { row }, &[sorted, keys], DType::I32, shape);
+        self.flow.homes.insert(sorted, ordered);
+        ordered
     }
 
     /// Positions go in the lower halves of the keys. Keys that have no such room take two sorts, the
