@@ -86,7 +86,9 @@ class Host:
         program = cl.Program(self.context, self.source).build(build_options)
         for launch in launches:
             arguments = [
-                self.memory[each["buffer"]] if "buffer" in each else np.int64(self.value(each["long"]))
+                self.memory[each["buffer"]]
+                if "buffer" in each
+                else np.int64(self.value(each["long"]))
                 for each in launch["arguments"]
             ]
             kernel = cl.Kernel(program, launch["kernel"])

@@ -4,6 +4,8 @@
 mod batches;
 #[path = "cli/builds.rs"]
 mod builds;
+#[path = "cli/found.rs"]
+mod found;
 #[path = "cli/models.rs"]
 mod models;
 #[cfg(unix)]

@@ -121,3 +121,28 @@ def test_an_onnx_input_overrides_its_initializer(tmp_path, interpret):
     assert_same_bits(stream.run_batches(batches, axes=[1]), (x * x)[:, None])
     with pytest.raises(kfuse.InputError, match="`axes`"):
         stream.run_batches([{"x": x, "axes": [1]}])
+
+
+@pytest.mark.parametrize("interpret", [False, True])
+def test_the_data_gives_the_length_of_an_output(interpret):
+    text = "input x: f32[n]; size k = sum(x > 0); output y = x[x > 0]; output z = -x"
+    program = pickle.loads(pickle.dumps(kfuse.parse(text, interpret=interpret)))
+    assert program.outputs["y"].shape == ("k",) and "finds" in program.explain()
+    x = sample((300,))
+    program(x)
+    builds = program.builds
+    for shifted in (x, x - 100, x + 100, np.where(x > 0, np.nan, -x)):
+        assert_same_bits(program(shifted)["y"], shifted[shifted > 0])
+    assert program.builds == builds
+    assert_same_bits(np.asarray(program(kfuse.to_device(x))["y"]), x[x > 0])
+
+    z = np.zeros_like(x)
+    for wrong in (np.zeros(1, "f4"), np.zeros(1, "f8")):
+        with pytest.raises(kfuse.InputError, match="`y` is "):
+            program(x, out={"y": wrong, "z": z})
+        assert not z.any() and not wrong.any()
+    y = np.zeros((x > 0).sum(), "f8")
+    program(x, out={"y": y, "z": z})
+    assert_same_bits([y, z], [x[x > 0].astype("f8"), -x])
+    with pytest.raises(kfuse.InputError, match="`k` is found from the data"):
+        program(x, sizes={"k": 3})

@@ -79,7 +79,9 @@ def check(kfuse: Kfuse, device: str, case: Case, target: str, folder: Path) -> N
     interpreted = kfuse.run("run", *call, "--interpret", "--output", wanted)
 
     if case.bad_index is not None or case.is_refused:
-        words = ("not allow", "empty axis") if case.is_refused else (f"index {case.bad_index} ",) * 2
+        words = (
+            ("not allow", "empty axis") if case.is_refused else (f"index {case.bad_index} ",) * 2
+        )
         for finished, word in zip((hosted, interpreted), words, strict=True):
             if finished.returncode != 1 or word not in finished.stderr:
                 raise Failure(f"{finished.args} did not say `{word}`\n{finished.stderr}")

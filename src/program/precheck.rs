@@ -58,7 +58,9 @@ impl Program {
     ) -> bool {
         let precheck =
             || prepared.precheck.get_or_init(|| PrecheckPlan::new(&self.graph, &prepared.sizes));
-        if backup < CALL_BYTES || backup < precheck().cost {
+        // The checker would be built when the data makes a destination large, which is too late.
+        let varies = !Body::of(&self.graph).varying.is_empty();
+        if varies || backup < CALL_BYTES || backup < precheck().cost {
             return false;
         }
         let Ok(Checker { program, inputs }) = self.precheck.0.get_or_init(|| Checker::new(self))
