@@ -3,7 +3,7 @@
 mod common;
 
 use common::{show, table};
-use kfuse_ir::{Builder, DType, Graph, Inputs, Tensor, interpret};
+use kfuse_ir::{Builder, DType, Graph, Inputs, Tensor, interpret, phases};
 
 const GRID: &str = "x = arange(12).reshape(2, 3, 2)";
 
@@ -88,4 +88,24 @@ fn dead_sizes_go_and_made_up_names_clash_with_nothing() {
     assert_eq!(Graph::parse(&graph.to_string()).as_ref(), Ok(&graph));
     let outputs = interpret(&graph, [("x", &Tensor::new(&[2], &[-1f32, 1.0]).unwrap())]).unwrap();
     assert_eq!(outputs.iter().next().unwrap().1.shape(), [1]);
+}
+
+#[test]
+fn a_phase_reads_what_is_dear_and_repeats_the_rest() {
+    table(
+        "e = exp(x); m = e > 2; y = e[m] => x | x m
+         m = x > 0; p = x < 0; y = concat([x[m], x[p]]) => x | x p m
+         s = sort(x); m = s > 0; y = s[m] => x | s m
+         top = sort(x)[:3]; m = top > 0; y = top[m] => x | top m
+         m = x > 0; a = x[m]; p = a > 1; y = a[p] => x | x m | a p
+         size k = sum(i64(x)); y = arange(k) * k => x | nothing",
+        |line| {
+            let graph = Graph::parse(&format!("input x: f32[n]; {line}; output y")).unwrap();
+            let reads = |phase: &phases::Phase| match phase.graph.inputs() {
+                [] => "nothing".to_owned(),
+                ports => Vec::from_iter(ports.iter().map(|port| port.name())).join(" "),
+            };
+            Vec::from_iter(phases::split(&graph).iter().map(reads)).join(" | ")
+        },
+    );
 }

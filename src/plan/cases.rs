@@ -103,6 +103,15 @@ mod tests {
     use crate::Target;
 
     #[test]
+    fn no_length_from_1_up_has_another_class() {
+        let graph = Graph::parse("input x: f32[n]; output y = sort(x[x > 0])").unwrap();
+        let graph = phases::split(&graph).pop().unwrap().graph;
+        let classes = Classes::new(&graph, Target::Gpu);
+        let class = |k| classes.of(&Sizes::new(&graph, vec![k, 1 << 30]).unwrap());
+        assert!(class(1) == class(1 << 30) && class(1) != class(0));
+    }
+
+    #[test]
     fn each_valid_call_has_one_case_which_is_of_its_class() {
         for expression in [
             "concat([a, b])",

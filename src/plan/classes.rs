@@ -113,7 +113,7 @@ impl Classes {
                 class.fix(size, sizes.values()[size]);
             }
         }
-        let short_sorts = self.sorted.iter().all(|length| sizes.eval(length) <= SHORT_SORT);
+        let short_sorts = self.sorted.iter().all(|length| length.range(&ends).1 <= SHORT_SORT);
         Class { sizes: class, narrow, short_sorts }
     }
 

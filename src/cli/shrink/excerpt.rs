@@ -237,7 +237,8 @@ mod tests {
 
     #[test]
     fn every_excerpt_parses_back_and_computes_what_the_whole_does() {
-        let text = "input x: f32[n, 3]; size k = sum(x[:, 0] > 0); output y = x[x[:, 0] > 0] * k";
+        let text = "input x: f32[n, 3]; size k = sum(x[:, 0] > 0)
+            output y = x[x[:, 0] > 0] * k; output x";
         let masked =
             Case { graph: Graph::parse(text).unwrap(), sizes: vec![("n".into(), 9)], ..example() };
         [example(), masked].iter().for_each(check_excerpts);
