@@ -24,12 +24,13 @@ test-python:
 	$(MAKE) python-package BESIDE_THE_BUILD=lint-python-package
 	cd python && ../$(PYTHON_ENV)/bin/pytest --quiet -n 2 --dist worksteal $(ARGS)
 
-# Times calls from Python beside `kfuse bench`, tracing, and a transformer block beside PyTorch's own.
+# Times calls from Python beside `kfuse bench`, tracing, sorted and equal input, and a transformer block.
 bench-python:
 	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
 	$(CARGO) build --release
 	$(PYTHON_ENV)/bin/python python/benches/calls.py $(BUILT)/release/kfuse
 	$(PYTHON_ENV)/bin/python python/benches/tracing.py
+	$(PYTHON_ENV)/bin/python python/benches/patterns.py
 	$(PYTHON_ENV)/bin/python python/benches/training.py
 
 # Times ResNet-18 and SmolLM2 in eager mode, under Inductor and whole in kfuse. It downloads both.

@@ -25,11 +25,13 @@ import numpy as np
 from everyday_cases import GROUPS as TUNED_ON
 from everyday_cases import Case
 from held_out_cases import HELD_OUT
+from irregular_cases import IRREGULAR, MORE_IRREGULAR
 from product_cases import MORE_PRODUCTS, PRODUCTS
 from race import PEER_ALLOCATOR, SETTLE_S, ask, median_ms
 from workload import Array, is_near
 
 GROUPS = TUNED_ON | {"held_out": HELD_OUT, "products": PRODUCTS, "more_products": MORE_PRODUCTS}
+GROUPS |= {"irregular": IRREGULAR, "more_irregular": MORE_IRREGULAR}
 PEERS = ("numpy", "xla", "eager", "inductor")
 TOLERANCE = {2: 5e-3, 4: 3e-4, 8: 1e-10}
 
@@ -46,7 +48,7 @@ def prepare(who: str, case: Case, arrays: list[Array]) -> Callable[[], Any]:
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        jitted = jax.jit(partial(case.numpy, jax.numpy))
+        jitted = jax.jit(partial(case.jax or case.numpy, jax.numpy))
         held = [jax.numpy.asarray(a) for a in arrays]
         return lambda: jax.block_until_ready(jitted(*held))
     import torch
@@ -80,12 +82,15 @@ def serve(who: str) -> None:
 
 def race(group: str, name: str, servers: dict[str, Any], rounds: int) -> dict[str, Any]:
     times: dict[str, float] = {}
+    servers = {who: each for who, each in servers.items() if who not in GROUPS[group][name].without}
     for _ in range(rounds):
         for who, server in servers.items():
             ms = ask(server, [group, name])
             times[who] = min(ms, times.get(who, ms))
             time.sleep(SETTLE_S)
-    ratio = min(ms for who, ms in times.items() if who != "kfuse") / times["kfuse"]
+    ratio = (
+        min((ms for who, ms in times.items() if who != "kfuse"), default=np.nan) / times["kfuse"]
+    )
     cells = [f"{who} {ms:8.3f}" for who, ms in times.items()]
     print(f"{name:21}", *cells, f"ratio {ratio:.2f}", flush=True)
     return {"times": times, "off": [], "ratio": ratio}

@@ -20,6 +20,9 @@ class Case:
     torch: Callable[..., Any] | None = None
     # The inputs that keep their size where gpu.py repeats the others.
     fixed: tuple[int, ...] = ()
+    # JAX's own way, and the peers that have none.
+    jax: Callable[..., Any] | None = None
+    without: tuple[str, ...] = ()
 
     def arrays(self) -> list[Array]:
         rng = np.random.default_rng(0)

@@ -278,7 +278,8 @@ impl<'g> Value<'g> {
                 false => Some(dims[axis].clone()),
             });
             let shape: Vec<_> = front.iter().cloned().chain(left).collect();
-            Ok(work(x, axis)?.moveaxis(axis, 0).reshape(shape))
+            let results = work(x, axis)?;
+            Ok(if front.is_empty() { results } else { results.moveaxis(axis, 0) }.reshape(shape))
         })
     }
 

@@ -28,15 +28,14 @@ impl<'g> Value<'g> {
 
     /// The distinct elements, or with an `axis` the distinct slices along it, and where they occur.
     ///
-    /// Slices are ordered by their first element that differs, and one that holds a NaN equals no
-    /// other. The other axes must have fixed lengths.
+    /// Slices are ordered by their first element that differs. The other axes must have fixed lengths.
     pub fn unique_all(self, axis: Option<i64>, equal_nan: bool) -> Unique<'g> {
         let mut all = Unique { values: self, indices: self, inverse_indices: self, counts: self };
         self.attempt(|| {
             let axis = axis.map(|axis| self.axis("unique", axis)).transpose()?;
             let (x, along, order, is_first) = match axis.filter(|_| self.rank() > 1) {
                 Some(axis) => {
-                    let (order, is_first) = self.sorted_slices(axis)?;
+                    let (order, is_first) = self.sorted_slices(axis, equal_nan)?;
                     (self, axis as i64, order, is_first)
                 }
                 None => {
@@ -66,7 +65,7 @@ impl<'g> Value<'g> {
     ///
     /// Each round puts ranks in the place of all columns, and joins them in pairs. So the number of
     /// sorts is the logarithm of the number of columns.
-    fn sorted_slices(self, axis: usize) -> Result<(Value<'g>, Value<'g>)> {
+    fn sorted_slices(self, axis: usize, equal_nan: bool) -> Result<(Value<'g>, Value<'g>)> {
         let mut others = self.shape();
         let count = others.remove(axis);
         let Some(mut width) = checked_product(&others)?.as_constant() else {
@@ -89,7 +88,7 @@ impl<'g> Value<'g> {
             keys = pairs.slice(2, 0) * count.clone() + pairs.slice(2, 1);
         }
         let order = keys.reshape([count.clone()]).argsort(0, false);
-        let differs = rows.take(order, 0).differs_from_last(false).any(1);
+        let differs = rows.take(order, 0).differs_from_last(equal_nan).any(1);
         Ok((order, differs | self.builder.arange(count).equal(0)))
     }
 

@@ -102,7 +102,8 @@ pub(super) fn unique<'g>(a: &mut Arguments<'_, 'g>) -> Result<Vec<Value<'g>>> {
         let (values, counts) = x.unique_counts(equal_nan);
         return Ok(if wanted[3] { vec![values, counts] } else { vec![values] });
     }
-    let all = x.unique_all(axis, equal_nan);
+    // In NumPy, a slice that holds a NaN equals no other.
+    let all = x.unique_all(axis, equal_nan && (axis.is_none() || x.rank() == 1));
     let all = [all.values, all.indices, all.inverse_indices, all.counts];
     Ok(all.into_iter().zip(wanted).filter_map(|(value, wanted)| wanted.then_some(value)).collect())
 }
