@@ -77,18 +77,24 @@ KF_INLINE void {{ name }}(global const uchar *mask, global long *to, {{ X }} tas
 {% endcomponent %}
 
 {# Every position is written, and the next overwrites it unless its element is true. So nothing branches
-   on the mask. The last block adds the zeros. #}
+   on the mask, unless few are true and whole words can be passed over. The last block adds the zeros. #}
 {% component positions_task(name, X, block, ...rest) %}
 KF_INLINE void {{ name }}(
-    global const uchar *mask, global const long *ends, global long *to, {{ X }} task, {{ X }} blocks, {{ X }} count)
+    global const uchar *mask, global const long *ends, global long *to, {{ X }} task, {{ X }} length, {{ X }} count)
 {
     const {{ X }} end = min(ends[task], (long)count);
     {{ X }} at = task * {{ block }}, place = task > 0 ? ends[task - 1] : 0;
+    if (end - place < {{ block // 32 }}) {
+        for (; place < end && at + 16 <= length; at += 16) {
+            const ulong2 words = as_ulong2(vload16(0, mask + at));
+            if (words.x | words.y) for (int i = 0; i < 16 && place < end; i++) to[place] = at + i, place += mask[at + i] != 0;
+        }
+    }
     while (place + 8 <= end) {
         #pragma unroll
         for (int i = 0; i < 8; i++, at++) to[place] = at, place += mask[at] != 0;
     }
     for (; place < end; at++) to[place] = at, place += mask[at] != 0;
-    if (task == blocks - 1) for (place = end; place < count; place++) to[place] = 0;
+    if (task == (length - 1) / {{ block }}) for (place = end; place < count; place++) to[place] = 0;
 }
 {% endcomponent %}

@@ -61,6 +61,15 @@ fn long_sorts_equal_the_interpreter() {
 }
 
 #[test]
+fn counted_sorts_and_masks_equal_the_interpreter() {
+    let text = "output y = sort(i8(x)); output z = sort(x > 0, descending=true)
+        output few = flatnonzero(i32(x) % 97 == 5, size=150); output many = flatnonzero(x, size=9000)";
+    TARGETS.into_iter().for_each(|target| check_rows(text, 10_007, &options(target)));
+    let graph = Graph::parse("input x: i16[600000]; output y = sort(x, descending=true)").unwrap();
+    check(&graph, 0, &options(Target::Cpu));
+}
+
+#[test]
 fn selections_equal_the_interpreter() {
     let text = "s = sort(x); output top = s[-10:]; output middle = s[9000:9002]
         output low = argsort(x)[3:7]; output best = argsort(x, descending=true)[::-1][-5:]";

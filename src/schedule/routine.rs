@@ -142,7 +142,11 @@ impl RoutinePlan {
             }
             &Routine::Positions { block } => {
                 let blocks = flow[value.args[1]].count();
-                (Method::Positions { block }, blocks.clone(), vec![blocks, value.count()])
+                (
+                    Method::Positions { block },
+                    blocks,
+                    vec![flow[value.args[0]].count(), value.count()],
+                )
             }
             Routine::Segments { combine, width } => {
                 let numbers = vec![width.clone(), flow[value.args[2]].count()];

@@ -3,6 +3,7 @@
 //! and empty tensors go.
 
 mod compose;
+mod counting;
 mod gathers;
 mod keys;
 mod layout;

@@ -14,8 +14,8 @@ use crate::index::SHORT_SORT;
 const NETWORK: i64 = 32;
 /// From this length on, a sample narrows a row down for less than sorting it takes.
 const SAMPLED: f64 = 8192.0;
-/// A group has a vector of elements at least.
-const SMALLEST_GROUP: i64 = 16;
+/// Smaller groups would save less than their own sorts take.
+const SMALLEST_GROUP: i64 = 8;
 
 /// Which elements of each sorted row are wanted.
 #[derive(Clone)]
@@ -48,7 +48,8 @@ impl Rewriter<'_> {
             return self.floats_of(sorted, how);
         }
         let keys = self.whole_keys(x, axis, how, has_room);
-        let sorted = self.ranked_keys(keys, axis, ranks);
+        let counted = (ranks.count == length).then(|| self.counted(keys, axis, how)).flatten();
+        let sorted = counted.unwrap_or_else(|| self.ranked_keys(keys, axis, ranks));
         self.elements_of(sorted, how)
     }
 
