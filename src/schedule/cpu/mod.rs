@@ -44,7 +44,11 @@ pub(super) const PASSES: Passes = Passes {
 pub(super) const SCATTER_PASSES: Passes = Passes {
     to_schedule: ("scatter", scatter::share_scatter),
     on_schedule: &[],
-    on_loops: &[("vectorize", vectorize::vectorize), ("unroll", unroll_loops)],
+    on_loops: &[
+        ("vectorize", vectorize::vectorize),
+        ("prefetch", prefetch::prefetch),
+        ("unroll", unroll_loops),
+    ],
     ..PASSES
 };
 
