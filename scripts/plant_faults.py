@@ -100,6 +100,21 @@ FAULTS = [
         "last_use[value] == number",
         "launch.reads.contains(&value) && last_use[value] <= number + 1",
     ),
+    template(
+        "scatter skips a lane",
+        "irregular.cl",
+        "if (count > {{ lane }}) {",
+        "if (count > {{ lane }} && {{ lane }} != 5) {",
+    ),
+    template(
+        "sort merges the wrong run", "sort.cl", "(runs[a] <= runs[b]);", "(runs[a] > runs[b]);"
+    ),
+    Fault(
+        "zeros lose their order",
+        "src/fuse/rewrite/keys.rs",
+        "self.binary(Add, position, position)",
+        "self.binary(Sub, position, position)",
+    ),
     Fault(
         "reflection off by one",
         "src/fuse/builder/compute.rs",

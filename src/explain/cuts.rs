@@ -78,7 +78,7 @@ fn describe(reason: Reason) -> (&'static str, String) {
         }
         Reason::Layout => (
             "layout",
-            "its user would read the operands against their order in memory, or while it overwrites them",
+            "its user would read the operands against their order in memory, or while it overwrites them, or needs them whole",
         ),
         Reason::Packing => {
             ("packing", "a matrix product reads it many times, and gains by this order in memory")

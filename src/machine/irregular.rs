@@ -20,11 +20,13 @@ impl Machine {
         wanted.min(length / bins / 4.0) as usize
     }
 
-    /// Whether so few tasks, each with so many contributions, are slower than sorting those.
-    pub fn idles_on_scatter(&self, tasks: f64, length: f64) -> bool {
+    /// Whether so few tasks in so many parts, with `length` contributions for all parts together, are
+    /// slower than storing those and sorting them.
+    pub fn idles_on_scatter(&self, tasks: f64, parts: f64, length: f64) -> bool {
+        let most = if parts > 1.0 { 4096.0 } else { 256.0 };
         match self.family {
             Family::Cpu => false,
-            Family::Gpu => tasks < GPU_TASKS / 16.0 && length > 256.0,
+            Family::Gpu => tasks * parts < GPU_TASKS / 16.0 && length / parts > most,
         }
     }
 
