@@ -81,7 +81,7 @@ IRREGULAR = {
 
 MORE_IRREGULAR = {
     "histogram_of_floats": Case(
-        [normal(8 * M)],
+        [normal(4 * M, dtype=f64)],
         lambda xp, x: xp.histogram(x * x, 100, (0, 9))[0],
         lambda t, x: t.histc(x * x, 100, 0, 9),
     ),

@@ -27,6 +27,7 @@ faults! {
     UnorderedBins "the bins of digitize must all rise or all fall"
     BadQuantile "a quantile must be from 0 to 1, and a percentile from 0 to 100"
     ZeroPeriod "the period of interp must not be 0"
+    NoBins "a histogram needs at least one bin"
 }
 
 const FIRST: i64 = -(1 << 62) - 1000;

@@ -164,7 +164,11 @@ impl<'g> Value<'g> {
                 return Ok((x.less_equal(wide.slice(0, -1)).select(numbers, 0), edges));
             }
         };
-        let edges = even.edges();
+        let mut edges = even.edges();
+        if even.count.bounds().0 < 1 {
+            let count = self.builder.constant(even.count.clone(), DType::I64);
+            edges = edges.requiring(count.greater(0), Fault::NoBins);
+        }
         let is_finite = even.low.isfinite() & even.high.isfinite();
         let rises = edges.slice(0, ..-1).less(edges.slice(0, 1..));
         // Each fault is raised only where the one before it is not.
@@ -177,7 +181,7 @@ impl<'g> Value<'g> {
 
     fn even(self, count: Dim, [low, high]: [Value<'g>; 2]) -> Result<Even<'g>> {
         if count.bounds().1 < 1 {
-            return Err(Error::graph(format!("a histogram cannot have {count} bins")));
+            return Err(Fault::NoBins.error());
         }
         let is_point = low.equal(high);
         let (low, high) = (is_point.select(low - 0.5, low), is_point.select(high + 0.5, high));

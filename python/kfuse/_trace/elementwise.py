@@ -10,8 +10,8 @@ import numpy as np
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
 from .context import implements
-from .found import nonzero
-from .tracer import Tracer, array, deliver, fitted_together, is_weak, op, result_type, stored
+from .found import fitted_together, nonzero
+from .tracer import Tracer, array, deliver, is_weak, op, result_type, stored
 from .validation import dummy, validated
 
 

@@ -1,6 +1,8 @@
-"""Lengths that the data gives: the functions that choose by a mask, and slices of their results."""
+"""Lengths that the data gives: the functions that choose by a mask, and uses of their results."""
 
 import functools
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +10,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Dim
 from .._dtypes import BOOL
-from .context import implements
+from .context import current, implements
 from .number import bounds, length
-from .tracer import Tracer, array, deliver, finding, holds_traced, op
+from .tracer import Tracer, array, deliver, finding, fitted, holds_traced, op
 
 
 def under_mask(mask: Tracer, function: str, *args: Any) -> Tracer:
@@ -55,6 +57,17 @@ def _compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Trac
 @implements(np.extract)
 def _extract(condition: Any, arr: Any) -> Tracer:
     return op("take", array(arr), flatnonzero(condition))
+
+
+def fitted_together(*operands: Any) -> Sequence[Any]:
+    """The operands of a broadcast, each `fitted` to lengths that are known where any of them is."""
+    recording = current().recording
+    if not recording.found:
+        return operands
+    shapes = [x.value.shape[::-1] for x in operands if type(x) is Tracer]
+    columns = itertools.zip_longest(*shapes, fillvalue=1)
+    shape = [min(dims, key=lambda n: (n == 1, recording.is_found(n))) for dims in columns]
+    return [fitted(x, tuple(shape[::-1])) if type(x) is Tracer else x for x in operands]
 
 
 def clipped(ends: list[Any], dim: Any) -> tuple[Any, Any]:

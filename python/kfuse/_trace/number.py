@@ -90,7 +90,7 @@ class Number:
         return hash(self.pin())
 
     def __format__(self, spec: str) -> str:
-        return format(self.pin(), spec) if spec else str(self)
+        return repr(self) if self.recipe and not spec else format(self.pin(), spec)
 
     def __repr__(self) -> str:
         return "<depends on the data>" if self.recipe else repr(self.pin())

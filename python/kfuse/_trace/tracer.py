@@ -1,10 +1,9 @@
 """The stand-in for an array, and the means to turn whatever meets it into values of the graph."""
 
-import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
@@ -329,17 +328,6 @@ def fitted(x: Tracer, shape: Shape) -> Tracer:
             own[axis] = shape[axis]
             x = op("reshape", x, own)
     return x
-
-
-def fitted_together(*operands: Any) -> Sequence[Any]:
-    """The operands of a broadcast, each `fitted` to lengths that are known where any of them is."""
-    recording = current().recording
-    if not recording.found:
-        return operands
-    shapes = [x.value.shape[::-1] for x in operands if type(x) is Tracer]
-    columns = itertools.zip_longest(*shapes, fillvalue=1)
-    shape = [min(dims, key=lambda n: (n == 1, recording.is_found(n))) for dims in columns]
-    return [fitted(x, tuple(shape[::-1])) if type(x) is Tracer else x for x in operands]
 
 
 def checked(result: Tracer, is_bad: Any, fault: Fault) -> Tracer:
