@@ -324,3 +324,40 @@ def test_what_needs_no_found_size_has_none():
     x = sample(9, "u1")
     for code in ["np.bincount(x, minlength=256)", "x[x > 1] += x[x > 1] // 2 then x"]:
         assert "size " not in interpreted(function_of(code, ["x"])).graph(x), code
+
+
+def test_random_subscripts_read_assign_and_add():
+    rng, x = np.random.default_rng(0), sample((4, 3, 4, 2))
+    basic = [slice(None), slice(1, None), slice(None, None, -2), None, Ellipsis, 1, -1]
+
+    def function(x, key, values):
+        chosen, added = x[key].copy(), x.copy()
+        x[key] = values
+        np.add.at(added, key, values)
+        return chosen, added
+
+    compared = 0
+    while compared < 200:
+        arrays = [rng.integers(-2, 2, shape) for shape in [(3,), (2, 1), (1,)]]
+        masks = [rng.random(shape) < 0.5 for shape in [(4,), (3,), (4, 3), (3, 4), (4, 2)]]
+        entries = basic + (arrays if compared % 2 else masks)
+        key = tuple(entries[i] for i in rng.integers(0, len(entries), rng.integers(1, 5)))
+        if sum(np.ndim(entry) > 0 for entry in key) not in ((1, 2, 3) if compared % 2 else (1,)):
+            continue
+        if not isinstance(chosen := outcome(x.__getitem__, [key])[0], Exception):
+            values = sample(chosen.shape[rng.integers(0, 3) :], seed=compared)
+            agree(function, interpreted(function), [x, key, values], key)
+            compared += 1
+
+
+def test_a_found_length_beside_a_write_and_on_the_device():
+    def function(x, y):
+        x += 1
+        y += 1
+        return x[y > 0]
+
+    compiled, base, y = kfuse.jit(function), sample(40), sample(20, seed=1)
+    want = function(base[::2].copy(), y.copy())
+    held = compiled(kfuse.to_device(base[::2]), kfuse.to_device(y))
+    assert_same_bits([np.asarray(held), compiled(base[::2], y)], [want, want])
+    assert_same_bits(base[::2], sample(40)[::2] + 1)

@@ -96,12 +96,12 @@ def _isin(
 ) -> Tracer:
     np.isin(dummy(element), dummy(test_elements), kind=kind)
     x, table = array(element), array(test_elements)
-    dtype, may_match = result_type(x, table), True
+    dtype, may_match = result_type(x, table), None
     if x.dtype in INTEGERS and table.dtype in INTEGERS and dtype not in INTEGERS:
         # One is `uint64`. The two agree only where both have the same bits, and the top one clear.
         dtype, may_match = np.dtype(np.int64), op("greater_equal", array(x, np.int64), 0)
     found = op("isin", array(x, dtype), array(table, dtype))
-    found = found if may_match is True else op("logical_and", found, may_match)
+    found = found if may_match is None else op("logical_and", found, may_match)
     return Tracer((op("logical_not", found) if invert else found).value)
 
 
