@@ -58,7 +58,8 @@ impl Graph {
         let (_, sizes) = bind::<&Array>(&self.0, sized(given, &sizes)).map_err(raise)?;
         let is_open = |port: &&Port| port.shape().iter().any(|dim| sizes.try_eval(dim).is_none());
         if let Some(port) = self.0.outputs().iter().find(is_open) {
-            let message = format!("the data gives the shape of `{}`, so it is not known ahead", port.name());
+            let message =
+                format!("the data gives the shape of `{}`, so it is not known ahead", port.name());
             return Err(raise(kfuse::Error::new(ErrorKind::Unsupported, message)));
         }
         let shapes = self.0.outputs().iter().map(|port| sizes.shape(port.shape()));
