@@ -106,15 +106,14 @@ def layouts(x, y, i):
         changed,
     ]
     gathered = [F.embedding(i, x.t()), x.gather(1, i), x.index_select(1, i[0]), x[:, i - 3]]
-    return [z * 2 for z in moved] + [z.detach() for z in gathered]
+    return [z * 2 for z in moved] + gathered
 
 
 @pytest.mark.parametrize("function", [activations, arithmetic, integers, reductions, layouts])
 def test_operations_and_their_gradients(function, reports):
     inputs = torch.randn(4, 6), torch.randn(4, 6), torch.randint(0, 6, (4, 6))
     assert_matches(function, inputs, rtol=1e-5, atol=1e-5)
-    # The gradient of `max` along an axis is a scatter.
-    assert fallbacks(reports) <= {"scatter"}, "\n".join(map(str, reports()))
+    assert not fallbacks(reports), "\n".join(map(str, reports()))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float64])
@@ -136,14 +135,14 @@ def test_what_is_unsupported_stays_with_pytorch_and_is_reported(reports):
     def function(x, w):
         h = F.conv2d(x.tanh(), w).relu()
         spectrum = torch.fft.rfft(h).mul(2).abs()
-        return [h.sort(-1).values + 1, spectrum, h.unfold(2, 2, 1).exp(), h.permute(0, 2, 3, 1)]
+        return [h.logcumsumexp(-1) + 1, spectrum, h.unfold(2, 2, 1).exp(), h.permute(0, 2, 3, 1)]
 
     x = torch.randn(2, 3, 5, 5).contiguous(memory_format=torch.channels_last)
     assert_matches(function, [x, torch.randn(4, 3, 2, 2) / 4], rtol=1e-4, atol=1e-4)
     forward = reports()[0]
     assert {"tanh", "relu", "exp"} <= forward.fused
-    assert "complex64" in forward.fallbacks["mul"] and "sort" in forward.fallbacks
-    assert "in PyTorch: sort (1 nodes): kfuse has no aten.sort" in str(forward)
+    assert "complex64" in forward.fallbacks["mul"] and "logcumsumexp" in forward.fallbacks
+    assert "in PyTorch: logcumsumexp (1 nodes): kfuse has no aten.logcumsumexp" in str(forward)
     assert "the option `whole`" in forward.fallbacks["convolution"]
 
 

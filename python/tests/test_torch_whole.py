@@ -203,14 +203,18 @@ def test_pytorchs_own_encoder_layer_runs_whole(options):
 def test_a_fallback_names_the_operator_and_the_line():
     def function(x):
         y = x.exp()
-        return y.sort().values
+        return y.logcumsumexp(0)
 
     line = inspect.getsourcelines(function)[1] + 2
-    with pytest.raises(RuntimeError, match=rf"sort at {__file__}:{line}: kfuse has no aten.sort"):
+    with pytest.raises(
+        RuntimeError, match=rf"logcumsumexp at {__file__}:{line}: kfuse has no aten"
+    ):
         compiled(function, INTERPRET)(draw(3))
 
-    y = compiled(lambda x: x.cumsum(0)[torch.tensor([0, 0])], INTERPRET)(draw(3).requires_grad_())
-    with pytest.raises(kfuse.UnsupportedError, match=rf"backward graph:\s+index_put at {__file__}"):
+    y = compiled(lambda x: F.pad(x[None], (1, 1), "reflect"), INTERPRET)(draw(3).requires_grad_())
+    with pytest.raises(
+        kfuse.UnsupportedError, match=rf"backward graph:\s+reflection_pad1d_backward at {__file__}"
+    ):
         y.sum().backward()
 
 

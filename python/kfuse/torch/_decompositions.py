@@ -1,8 +1,8 @@
 """The operations that PyTorch is asked to write in terms of simpler ones.
 
-One is listed only if kfuse supports what it becomes: PyTorch's own kernel for a convolution, a
-scatter or an attention is faster than the pieces would be. Random operations stay whole, and so
-draw the numbers that they would in eager mode.
+One is listed only if kfuse supports what it becomes: PyTorch's own kernel for a convolution or
+an attention is faster than the pieces would be. Random operations stay whole, and so draw
+the numbers that they would in eager mode.
 """
 
 import functools

@@ -4,7 +4,7 @@ A lowering takes the node, then the operation's arguments. One that does not cov
 and that node stays with PyTorch.
 """
 
-from . import attention, convolution, layout, pointwise, pooling, reductions, scatters
+from . import attention, convolution, layout, pointwise, pooling, reductions, scatters, sorts
 from .table import FREE, LOCAL, LOWERINGS, PRODUCTS, WHOLE, key, lower
 
 __all__ = [
@@ -22,4 +22,5 @@ __all__ = [
     "pooling",
     "reductions",
     "scatters",
+    "sorts",
 ]

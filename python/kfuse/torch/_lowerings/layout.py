@@ -7,8 +7,8 @@ import numpy as np
 from torch.fx import Node
 
 from ..._dtypes import INTEGERS, widened
-from ..._faults import Fault
 from ..._trace.tracer import array, op
+from .indices import covered, from_start, subscripts
 from .scalars import converted, fitting
 from .table import FREE, LOCAL, lowers, result_dtype
 
@@ -174,50 +174,23 @@ def _slice_scatter(
     return result
 
 
-def _from_start(indices: Any) -> Any:
-    """In these operations a negative index is an error, so it is moved out of the axis."""
-    wide = array(indices, np.int64)
-    return np.where(wide < 0, Fault.NEGATIVE_INDEX.index, wide)
-
-
 @lowers("index_select")
 def _index_select(_: Node, x: Any, dim: int, index: Any) -> Any:
-    return np.take(x, _from_start(index.ravel()), dim)
+    chosen = np.take(np.atleast_1d(x), from_start(index.ravel()), dim)
+    return chosen if x.ndim else chosen.reshape(())
 
 
 @lowers("embedding")
 def _embedding(_: Node, weight: Any, indices: Any, *backward_options: Any) -> Any:
-    return weight[_from_start(indices)]
+    return weight[from_start(indices)]
 
 
 @lowers("gather")
 def _gather(_: Node, x: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Any:
     # The index may be shorter than the tensor on the other axes.
-    x = x[tuple(slice(None if i == dim % x.ndim else n) for i, n in enumerate(index.shape))]
-    return np.take_along_axis(x, _from_start(index), dim)
+    return np.take_along_axis(x[covered(index, dim % x.ndim)], from_start(index), dim)
 
 
 @lowers("index.Tensor _unsafe_index.Tensor")
 def _index(_: Node, x: Any, indices: Any) -> Any:
-    return x[tuple(slice(None) if index is None else index for index in indices)]
-
-
-@lowers("index_put.default", LOCAL)
-def _index_put(_: Node, x: Any, indices: Any, values: Any, accumulate: bool = False) -> Any:
-    if accumulate or len(indices) != 1 or indices[0].dtype in INTEGERS:
-        raise NotImplementedError("kfuse puts only one value, under one mask")
-    result = x.copy()
-    result[indices[0]] = values
-    return result
-
-
-@lowers("scatter.value", LOCAL)
-def _scatter(_: Node, x: Any, dim: int, index: Any, value: Any) -> Any:
-    """The one-hot rows that the gradient of a classification loss begins with."""
-    along = dim % x.ndim
-    if index.shape != (*x.shape[:along], 1, *x.shape[along + 1 :]):
-        raise NotImplementedError("kfuse scatters only one element to a row")
-    positions = op("arange", x.shape[along])
-    checked = positions[_from_start(index)]
-    chosen = checked == positions.reshape([-1 if i == along else 1 for i in range(x.ndim)])
-    return np.where(chosen, converted(fitting(value, x.dtype), x.dtype), x)
+    return x[subscripts(indices)]

@@ -9,7 +9,7 @@ from torch.fx import Node
 from ..._dtypes import FLOATS
 from ..._trace.tracer import array, op
 from . import windows
-from .table import WHOLE, computed, for_each_axis, lowers, same_floats
+from .table import WHOLE, computed, for_each_axis, lowers, same_floats, uses_result
 from .windows import Windows
 
 
@@ -63,7 +63,7 @@ def _max_pool(
     options = dict(zip(("stride", "padding", "dilation"), geometry[1:], strict=True))
     y = _pool("max_pool", x, geometry[0], ceil_mode=ceil_mode, **options)
     # Finding the positions would tie the trace to the image's size, and inference seldom uses them.
-    is_wanted = any(user.args[1] == 1 and user.users for user in node.users)
+    is_wanted = uses_result(node, 1)
     return [y, _maxima(x, _regular(x, y, geometry))[1] if is_wanted else np.zeros_like(y, np.int64)]
 
 

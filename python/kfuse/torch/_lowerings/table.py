@@ -1,6 +1,7 @@
 """The table of lowerings, and what all of them share."""
 
 from collections.abc import Callable
+from operator import getitem
 from typing import Any, TypeVar
 
 import torch
@@ -65,6 +66,13 @@ def result_dtype(node: Node) -> DType:
     # A gradient that nothing needs is None.
     results = fake if isinstance(fake, list | tuple) else [fake]
     return _meta.DTYPES[next(x for x in results if x is not None).dtype]
+
+
+def uses_result(node: Node, position: int) -> bool:
+    """Whether anything reads this one of the node's several results."""
+    return any(
+        user.target is getitem and user.args[1] == position and user.users for user in node.users
+    )
 
 
 def computed(node: Node, operand: Any) -> Any:
