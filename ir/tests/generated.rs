@@ -58,7 +58,11 @@ fn results_have_the_inferred_types_and_shapes() {
             Ok(outputs) => case.graph.outputs().iter().for_each(|port| {
                 let output = &outputs[port.name()];
                 assert_eq!(output.dtype(), port.dtype());
-                assert_eq!(output.shape(), sizes.shape(port.shape()));
+                assert_eq!(output.shape().len(), port.shape().len());
+                for (&length, dim) in output.shape().iter().zip(port.shape()) {
+                    // Only the data gives a found size.
+                    assert!(sizes.try_eval(dim).is_none_or(|known| known == length as i64));
+                }
             }),
             Err(error) if error.kind() == ErrorKind::IndexOutOfRange => out_of_range += 1,
             Err(error) => panic!("{error}\n{}", case.graph),

@@ -5,7 +5,7 @@ use super::compute::{factors, literal, within};
 use super::pool::Pool;
 use super::views::indices;
 use crate::build::elementwise::Takes;
-use crate::{Combine, DType, Dim, Side, Subscript, Value};
+use crate::{Combine, DType, Dim, PadMode, Side, Subscript, Value};
 
 /// Often `x` rounded, which has ties, and in floats both zeros.
 fn tied<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
@@ -207,4 +207,38 @@ fn mask<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
 pub(super) fn first_nonzero<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     let count = if pool.choices.chance(30) { Dim::product(&x.shape()) } else { pool.dim(&[]) };
     (pool.first_axis() == 0).then(|| mask(pool, x).first_nonzero(count))
+}
+
+/// Chooses by a mask. The later steps must know their lengths, so what has a found one becomes an
+/// output, or is brought back to a length that is known.
+pub(super) fn compress<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
+    let (choices, (axis, dim)) = (&pool.choices, pool.axis(x)?);
+    let (source, axis) = if choices.chance(50) {
+        (x, axis as i64)
+    } else {
+        (x.reshape([Dim::product(&x.shape())]), 0)
+    };
+    let decider = if source.rank() == 1 { source } else { pool.input(pool.dtype(), vec![dim]) };
+    let positions = mask(pool, decider).flatnonzero();
+    let chosen = source.take(positions, axis);
+    let result = match choices.below(6) {
+        0 => chosen.sort(axis, choices.chance(50)),
+        1 => chosen.cumulative_max(axis),
+        2 => chosen.flip(axis),
+        // A second size, which only the first one's operations can find.
+        3 => chosen.compress((positions % 3).equal(0), axis).pad(
+            axis,
+            1,
+            0,
+            PadMode::Constant(literal(pool, x.dtype()).into()),
+        ),
+        _ => chosen,
+    };
+    if choices.chance(50) {
+        pool.output(result);
+    }
+    Some(match result.shape() == chosen.shape() && choices.chance(50) {
+        true => source.scatter(positions, result, axis, Combine::Set).reshape(x.shape()),
+        false => result.sum(axis),
+    })
 }

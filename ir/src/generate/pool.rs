@@ -33,7 +33,7 @@ pub(super) struct Pool<'g> {
     values: Vec<Value<'g>>,
     /// The values that no later one uses, which all become outputs.
     unused: BTreeSet<usize>,
-    extra_outputs: Vec<Value<'g>>,
+    extra_outputs: RefCell<Vec<Value<'g>>>,
     inputs: RefCell<Vec<(Vec<usize>, Mix, u64)>>,
     drawn: BTreeSet<&'static str>,
     /// What the current step used and drew. It counts only if the step is kept.
@@ -61,7 +61,7 @@ impl<'g> Pool<'g> {
             choices,
             values: Vec::new(),
             unused: BTreeSet::from([0]),
-            extra_outputs: Vec::new(),
+            extra_outputs: RefCell::default(),
             inputs: RefCell::default(),
             drawn: BTreeSet::new(),
             pending: RefCell::default(),
@@ -88,7 +88,7 @@ impl<'g> Pool<'g> {
             self.drawn.extend(drawn);
         }
         if output {
-            self.extra_outputs.push(self.choices.pick(&[value, x, x, self.values[0]]));
+            self.output(self.choices.pick(&[value, x, x, self.values[0]]));
         }
         self.unused.insert(self.values.len());
         self.values.push(value);
@@ -96,13 +96,18 @@ impl<'g> Pool<'g> {
 
     pub fn finish(self) -> Case {
         let unused = self.unused.iter().map(|&i| self.values[i]);
-        for (i, value) in unused.chain(self.extra_outputs).enumerate() {
+        for (i, value) in unused.chain(self.extra_outputs.take()).enumerate() {
             self.builder.output(&format!("y{i}"), value);
         }
         let graph = self.builder.finish().expect("every step is valid");
         let sizes = SIZES.into_iter().zip(self.sizes);
         let sizes = sizes.filter(|(name, _)| graph.sizes().iter().any(|s| s == name)).collect();
         Case { graph, sizes, drawn: self.drawn, inputs: self.inputs.into_inner() }
+    }
+
+    /// Makes a value an output, whatever uses it.
+    pub fn output(&self, value: Value<'g>) {
+        self.extra_outputs.borrow_mut().push(value);
     }
 
     pub fn draw(&self, word: &'static str) {

@@ -52,6 +52,7 @@ const STEPS: &[(&str, [usize; 5], Step)] = &[
     ("sort", [2, 1, 1, 0, 32], irregular::sort),
     ("searchsorted", [1, 0, 1, 0, 7], irregular::search),
     ("first_nonzero", [1, 0, 1, 0, 5], irregular::first_nonzero),
+    ("compress", [0, 0, 0, 0, 10], irregular::compress),
 ];
 
 /// The choices within steps that [`vocabulary`] tells apart.
