@@ -1,6 +1,6 @@
 //! Operators that choose elements by their values. The data may give the lengths of their results.
 
-use kfuse_ir::{Combine, DType, Dim, PadMode, Value, checked_product};
+use kfuse_ir::{Unique, Value, checked_product};
 
 use super::{Operator, many, one};
 use crate::call::Call;
@@ -48,47 +48,14 @@ fn top_k<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
 
 fn unique<'g>(c: &Call<'_, 'g>) -> Step<Vec<Value<'g>>> {
     let (x, at) = axis_or_flat(c)?;
-    c.g.fault().map_or(Ok(()), Err)?;
-    let mut others = x.shape();
-    let (length, width) = (others.remove(at), fixed(&checked_product(&others)?)?);
-    let rows = x.moveaxis(at as i64, 0).reshape([length.clone(), width.into()]);
-    let mut inverse = row_ranks(c, rows, &length, width);
-    let count = (inverse + 1).pad(0, 1, 0, PadMode::Constant(0.into())).max(..).as_size();
-    let filled = |value: Dim| c.g.constant(value, DType::I64).broadcast_to([count.clone()]);
-    let mut first = filled(length.clone()).scatter(inverse, c.g.arange(length), 0, Combine::Min);
-    if !c.flag("sorted", true)? {
-        let order = first.argsort(0, false);
-        let places = filled(0.into()).scatter(order, c.g.arange(&count), 0, Combine::Set);
-        (first, inverse) = (first.take(order, 0), places.take(inverse, 0));
+    let others = x.shape().into_iter().enumerate().filter(|&(other, _)| other != at);
+    others.map(|(_, length)| fixed(&length)).collect::<Step<Vec<_>>>()?;
+    let Unique { values, indices, inverse_indices, counts, .. } =
+        x.unique_all(Some(at as i64), true);
+    if c.flag("sorted", true)? {
+        return Ok(vec![values, indices, inverse_indices, counts]);
     }
-    let counts = filled(0.into()).scatter(inverse, 1, 0, Combine::Add);
-    Ok(vec![x.take(first, at as i64), first, inverse, counts])
-}
-
-/// For each row of a matrix, how many different rows come before it in a dictionary's order.
-///
-/// Two ranks make one key, so each round of sorts halves the columns.
-fn row_ranks<'g>(c: &Call<'_, 'g>, rows: Value<'g>, length: &Dim, mut width: i64) -> Value<'g> {
-    if width == 0 {
-        return c.g.full([length.clone()], 0, DType::I64);
-    }
-    let mut ranks = column_ranks(c, rows, length);
-    while width > 1 {
-        let even = ranks.pad(1, 0, width % 2, PadMode::Constant(0.into()));
-        width = width / 2 + width % 2;
-        let pairs = even.reshape([length.clone(), width.into(), 2.into()]);
-        ranks = column_ranks(c, pairs.slice(2, 0) * length.clone() + pairs.slice(2, 1), length);
-    }
-    ranks.squeeze(1)
-}
-
-/// For each element, how many different ones of its column are less. All NaNs count as one.
-fn column_ranks<'g>(c: &Call<'_, 'g>, x: Value<'g>, length: &Dim) -> Value<'g> {
-    let order = x.argsort(0, false);
-    let sorted = x.take_along_axis(order, 0);
-    let before = sorted.roll(1, 0);
-    // Only a NaN follows a NaN.
-    let is_new = sorted.not_equal(before) & before.equal(before);
-    let ranks = (is_new & c.g.arange(length).expand_dims(1).greater(0)).cumulative_sum(0);
-    c.g.full(x.shape(), 0, DType::I64).scatter_along_axis(order, ranks, 0, Combine::Set)
+    let order = indices.argsort(0, false);
+    let inverse = order.argsort(0, false).take(inverse_indices, 0);
+    Ok(vec![values.take(order, at as i64), indices.take(order, 0), inverse, counts.take(order, 0)])
 }
