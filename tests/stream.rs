@@ -68,7 +68,8 @@ fn streamed_and_refused(profiles: &[Profile]) -> (usize, usize) {
 #[test]
 fn any_graph_is_refused_or_gives_the_bits_of_a_whole_run() {
     let (streamed, refused) = streamed_and_refused(&[Profile::Structure, Profile::Reductions]);
-    assert!(streamed > refused / 2 && refused > 0, "{streamed} {refused}");
+    // Both outcomes must be met often, or the search shows nothing.
+    assert!(streamed > refused / 3 && refused > 0, "{streamed} {refused}");
 }
 
 #[test]

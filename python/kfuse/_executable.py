@@ -127,7 +127,7 @@ class Executable:
             (name, np.broadcast_to(x.dtype.type(), x.shape) if type(x) is DeviceArray else x)
             for name, x in inputs.items()
         ]
-        shapes, _ = self.graph.solve(alike, list(sizes.items()))
+        shapes = self.graph.solve(alike, list(sizes.items()))
         for (name, dtype), shape in zip(self._dtypes.items(), shapes, strict=True):
             if name in outs:
                 check_out(name, outs[name], dtype, tuple(shape))

@@ -46,12 +46,20 @@ class Job:
     def __post_init__(self) -> None:
         self.inputs = {name: np.asarray(x) for name, x in self.inputs.items()}
 
-    def shapes(self) -> tuple[dict[str, tuple[DType, tuple[int, ...]]], int]:
-        """The type and shape of each output for `inputs`, and how many rows those have."""
-        shapes, sizes = self.graph.solve(list(self.inputs.items()), list(self.sizes.items()))
+    def rows(self) -> int:
+        """How many rows `inputs` have."""
+        sizes = self.graph.solve_sizes(list(self.inputs.items()), list(self.sizes.items()))
+        return sizes[self.graph.sizes.index(self.size)]
+
+    def placed(self) -> dict[str, tuple[DType, tuple[int, ...]]]:
+        """The type and shape, for `inputs`, of each output that is batched or has a place."""
+        names = {name for name, _, _ in self.graph.outputs}
+        names = {x for x in names if x in self.outs or self.stream.output_axis(x) is not None}
+        if not names:  # Only then may the data give a shape.
+            return {}
+        shapes = self.graph.solve(list(self.inputs.items()), list(self.sizes.items()))
         ports = zip(self.graph.outputs, shapes, strict=True)
-        rows = sizes[self.graph.sizes.index(self.size)]
-        return {name: (BY_NAME[dtype], tuple(shape)) for (name, dtype, _), shape in ports}, rows
+        return {x: (BY_NAME[dtype], tuple(shape)) for (x, dtype, _), shape in ports if x in names}
 
 
 class ProgramJobs:

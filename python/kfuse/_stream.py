@@ -66,12 +66,11 @@ class Stream:
         path of a `.npy` file, which gets its name only once it is complete.
         """
         job = self._jobs_for(kwargs, ()).whole(args, kwargs)
-        ports, total = job.shapes()
+        ports, total = job.placed(), job.rows()
         with contextlib.ExitStack() as stack:
             targets = Places(stack, job.inputs.values(), spare=job.stream.indexes)
             for name, (dtype, shape) in ports.items():
-                if name in job.outs or job.stream.output_axis(name) is not None:
-                    targets.add(name, job.outs.get(name), dtype, shape)
+                targets.add(name, job.outs.get(name), dtype, shape)
             places = targets.arrays
             count = stack.enter_context(self._bar(total * job.stream.passes))
 
@@ -171,7 +170,7 @@ class Stream:
             results = dict(_run_batches(job, whole, sizes, start, once, deliver))
         if total == 0:
             parts.update(
-                {x: [np.empty(shape, dtype)] for x, (dtype, shape) in job.shapes()[0].items()}
+                {x: [np.empty(shape, dtype)] for x, (dtype, shape) in job.placed().items()}
             )
         for name, pieces in parts.items():
             if sink is None and (axis := job.stream.output_axis(name)) is not None:

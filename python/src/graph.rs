@@ -47,13 +47,19 @@ impl Graph {
         self.0.found_sizes().collect()
     }
 
-    /// The shape of each output, and the value of each given size, in a call with these inputs.
+    /// The value of each given size in a call with these inputs.
+    fn solve_sizes(&self, inputs: Vec<(String, Array)>, sizes: Vec<(String, usize)>) -> PyResult<Vec<i64>> {
+        let given = inputs.iter().map(|(name, array)| (name, array)).collect();
+        Ok(bind::<&Array>(&self.0, sized(given, &sizes)).map_err(raise)?.1.values().to_vec())
+    }
+
+    /// The shape of each output in a call with these inputs.
     /// Fails if an output's shape depends on their elements.
     fn solve(
         &self,
         inputs: Vec<(String, Array)>,
         sizes: Vec<(String, usize)>,
-    ) -> PyResult<(Vec<Vec<usize>>, Vec<i64>)> {
+    ) -> PyResult<Vec<Vec<usize>>> {
         let given = inputs.iter().map(|(name, array)| (name, array)).collect();
         let (_, sizes) = bind::<&Array>(&self.0, sized(given, &sizes)).map_err(raise)?;
         let is_open = |port: &&Port| port.shape().iter().any(|dim| sizes.try_eval(dim).is_none());
@@ -63,7 +69,7 @@ impl Graph {
             return Err(raise(kfuse::Error::new(ErrorKind::Unsupported, message)));
         }
         let shapes = self.0.outputs().iter().map(|port| sizes.shape(port.shape()));
-        Ok((shapes.collect(), sizes.values().to_vec()))
+        Ok(shapes.collect())
     }
 
     fn interpret(

@@ -56,6 +56,35 @@ def test_batches_of_any_form_and_length():
         assert_same_bits(stream.run_batches(batches), function(a, b))
 
 
+@pytest.mark.parametrize("compile", [interpreted, kfuse.jit])
+def test_group_sums_have_the_bits_of_numpy(compile):
+    def group_sums(x, key):
+        sums = np.zeros_like(x, shape=(7, 4))
+        np.add.at(sums, key, x)
+        return sums, np.histogram(x, 10, (-2, 2))[0]
+
+    key = np.arange(len(X)) ** 2 % 7
+    stream = kfuse.Stream(compile(group_sums), ["x", "key"], rows=700)
+    assert_same_bits(stream(X, key), group_sums(X, key))
+    once = zip(np.split(X, 5), np.split(key, 5), strict=True)
+    assert_same_bits(stream.run_batches(once), group_sums(X, key))
+    with pytest.raises(kfuse.OutOfRangeError, match="index 7 "):
+        stream(X, np.append(key[1:], 7))
+
+
+def test_a_length_that_the_data_gives_takes_a_pass():
+    def counts(key):
+        return np.bincount(key, minlength=3), np.histogram(key, 4)[0]
+
+    key = np.arange(1000) ** 2 % 37
+    stream = kfuse.Stream(interpreted(counts), "key", rows=300)
+    assert_same_bits([stream(key), stream.run_batches(np.split(key, 4))], [counts(key)] * 2)
+    with pytest.raises(kfuse.UnsupportedError, match="2 passes"):
+        stream.run_batches(iter(np.split(key, 4)))
+    with pytest.raises(kfuse.UnsupportedError, match="orders the rows"):
+        kfuse.Stream(interpreted(lambda key: np.sort(key)), "key")(key)
+
+
 def test_a_generator_may_refill_one_buffer():
     def batches():
         buffer = np.empty_like(X[:500])

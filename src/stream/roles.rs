@@ -42,12 +42,6 @@ pub struct Roles {
 
 impl Roles {
     pub fn new(graph: &Graph, size: &str) -> Result<Roles> {
-        if let Some(found) = graph.found_sizes().next() {
-            let message = format!(
-                "the graph cannot run in batches along `{size}`: it finds size `{found}` from its data"
-            );
-            return Err(Error::new(ErrorKind::Unsupported, message));
-        }
         check_size(graph, size)?;
         let body = Body::of(graph);
         let mut facts = SecondaryMap::<NodeId, Facts>::new();

@@ -3,7 +3,6 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use kfuse::stream::Stream;
 use kfuse::{Destination, Inputs, Plan, Source, Steps, interpret};
 use serde_json::Value;
 
@@ -122,16 +121,15 @@ fn profiles_and_tuning_cover_every_phase() {
 }
 
 #[test]
-fn steps_and_streams_are_refused_by_name() {
+fn steps_are_refused_by_name() {
     let text = format!("{ABOVE}; output y = x[:k]");
-    let (graph, x, t) = (Graph::parse(&text).unwrap(), counting(&[4]), scalar(1.0));
+    let (x, t) = (counting(&[4]), scalar(1.0));
     let program = program(&text, Target::Cpu);
     let call = program.call().input("x", &x).input("t", &t);
     let stepped = call.run_steps(&Steps::new(2), |_| ControlFlow::Continue(())).map(drop);
-    for error in [stepped.unwrap_err(), Stream::interpreted(&graph, "n").map(drop).unwrap_err()] {
-        assert_eq!(error.kind(), ErrorKind::Unsupported);
-        assert!(error.message().contains("finds size `k` from its data"), "{error}");
-    }
+    let error = stepped.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.message().contains("finds size `k` from its data"), "{error}");
 }
 
 #[test]
