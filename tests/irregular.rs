@@ -160,6 +160,19 @@ fn a_slice_of_a_sort_is_a_selection() {
 }
 
 #[test]
+fn the_two_middle_elements_are_one_selection() {
+    let all = patterns("input x: f32[1000000]; output y = median(x)", Target::Cpu);
+    assert_eq!(all.iter().filter(|pattern| *pattern == "selection").count(), 1);
+}
+
+#[test]
+fn a_gpu_shares_out_a_count_into_any_number_of_bins() {
+    let graph = Graph::parse("input x: u32[1000000]; output y = bincount(x)").unwrap();
+    let plan = Plan::new(&graph, &[], None, &options(Target::Gpu)).unwrap();
+    assert!(plan.explain().to_string().contains("each element takes its own"));
+}
+
+#[test]
 fn a_scatter_works_in_place_and_a_bad_index_changes_nothing() {
     let text = "input x: f32[n]; input i: i32[3]; output y = scatter(x, i, 1, combine=\"add\")";
     let graph = Graph::parse(text).unwrap();

@@ -5,7 +5,7 @@ use std::ops::Index;
 
 use crate::fault::Fault;
 use crate::graph::{Body, Graph, Node, NodeId, Port};
-use crate::limits::MAX_ELEMENTS;
+use crate::limits::{MAX_ELEMENTS, MAX_FOUND};
 use crate::op::Op;
 use crate::suggest::did_you_mean;
 use crate::validity::{conditions, problem};
@@ -184,10 +184,9 @@ impl Sizes {
 
     /// The value that the data gave a found size, unless no size can have it.
     pub fn found_length(size: &str, value: i64) -> Result<usize> {
-        if !(0..=MAX_ELEMENTS).contains(&value) {
+        if !(0..=MAX_FOUND).contains(&value) {
             return Err(Error::input(format!(
-                "the data makes size `{size}` {value}, and a size must be from 0 to 2^{}",
-                MAX_ELEMENTS.ilog2()
+                "the data makes size `{size}` {value}, and it must be from 0 to 2^31 - 1"
             )));
         }
         Ok(value as usize)

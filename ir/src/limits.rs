@@ -5,6 +5,8 @@
 pub const MAX_ELEMENTS: i64 = 1 << 48;
 /// The longest axis that may be sorted. A position then fits in 32 bits beside its key.
 pub const MAX_SORTED: i64 = (1 << 31) - 1;
+/// The greatest size that the data may give. A scatter into so many bins can still be sorted by them.
+pub const MAX_FOUND: i64 = MAX_SORTED;
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 16;
 /// The most primitive operations that a builder takes, dead ones included.

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bind::Sizes;
 use crate::graph::{Body, Graph, NodeId};
-use crate::limits::MAX_ELEMENTS;
+use crate::limits::MAX_FOUND;
 use crate::op::{MapOp, Op, Reducer, View};
 use crate::{Builder, DType, Dim, Value};
 
@@ -167,7 +167,7 @@ fn limits(body: &Body) -> BTreeMap<String, Dim> {
                 Some(count * at_most(length, &limits)?).filter(Dim::is_tame)
             })
         });
-        limits.insert(name.to_owned(), limit.unwrap_or(MAX_ELEMENTS.into()));
+        limits.insert(name.to_owned(), limit.unwrap_or(MAX_FOUND.into()));
     }
     limits
 }

@@ -88,8 +88,8 @@ impl Range {
 pub(crate) struct Bounds {
     names: Vec<String>,
     ranges: Vec<Range>,
-    /// Whether indices have 32 bits.
-    pub is_narrow: bool,
+    /// Whether the targets and the contributions of all scatters are few enough to number in 31 bits.
+    pub has_short_scatters: bool,
     /// Whether no axis along which floats are sorted is longer than [`SHORT_SORT`].
     pub has_short_sorts: bool,
 }

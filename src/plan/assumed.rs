@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
+use kfuse_ir::limits::MAX_FOUND;
 use kfuse_ir::op::Op;
 use kfuse_ir::phases::Phase;
-use kfuse_ir::{Dim, Graph, MAX_ELEMENTS, Result};
+use kfuse_ir::{Dim, Graph, Result};
 
 use super::USUAL_SIZE;
 
@@ -42,7 +43,7 @@ pub(super) fn sensible(graph: &Graph, given: &[(&str, usize)]) -> Result<Sizes> 
 pub(crate) fn with_found(phases: &[Phase], mut sizes: Sizes) -> Result<Sizes> {
     for (size, limit) in phases.iter().flat_map(|phase| &phase.finds) {
         let most = sizes.eval(limit);
-        let usual = if most < MAX_ELEMENTS { (most + 1) / 2 } else { USUAL_SIZE as i64 };
+        let usual = if most < MAX_FOUND { (most + 1) / 2 } else { USUAL_SIZE as i64 };
         let attempt = |value: i64| {
             let mut sizes = sizes.clone();
             sizes.find(size, value).and_then(|()| sizes.check()).map(|()| sizes)

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
+use kfuse_ir::limits::{MAX_FOUND, MAX_SORTED};
 use kfuse_ir::op::{Op, View};
-use kfuse_ir::{Dim, Graph, MAX_ELEMENTS};
+use kfuse_ir::{Dim, Graph};
 
 use crate::Target;
 use crate::fuse::Packs;
@@ -23,6 +24,7 @@ pub(crate) struct Class {
     /// Whether indices have 32 bits.
     pub narrow: bool,
     short_sorts: bool,
+    short_scatters: bool,
 }
 
 impl Class {
@@ -50,6 +52,8 @@ pub(crate) struct Classes {
     magnitudes: Option<Vec<Dim>>,
     /// The length of each axis along which narrow floats are sorted.
     sorted: Vec<Dim>,
+    /// The elements of each scatter's target and of its contributions, on a GPU, which may sort them.
+    scattered: Vec<Dim>,
     /// What the programs of all classes share.
     pub packs: Packs,
 }
@@ -87,7 +91,11 @@ impl Classes {
         let sorted = sorted.filter_map(|node| {
             if let Op::Sort(sort) = node.op { Some(node.shape[sort.axis].clone()) } else { None }
         });
+        let scatters =
+            nodes().filter(|node| target == Target::Gpu && matches!(node.op, Op::Scatter(..)));
+        let operands = scatters.flat_map(|node| &node.args).map(|&arg| &Body::of(graph).nodes[arg]);
         Classes {
+            scattered: operands.map(|operand| Dim::product(operand.shape.iter())).collect(),
             sorted: sorted.collect(),
             graph: graph.clone(),
             lengths: lengths.into_iter().cloned().collect(),
@@ -114,7 +122,8 @@ impl Classes {
             }
         }
         let short_sorts = self.sorted.iter().all(|length| length.range(&ends).1 <= SHORT_SORT);
-        Class { sizes: class, narrow, short_sorts }
+        let short_scatters = self.scattered.iter().all(|count| count.range(&ends).1 <= MAX_SORTED);
+        Class { sizes: class, narrow, short_sorts, short_scatters }
     }
 
     /// The class of each size by itself. One that varies with the data has a single class from 1 up.
@@ -139,7 +148,7 @@ impl Classes {
         let each = graph.sizes().iter().enumerate().filter_map(|(size, name)| {
             let limit = varying.get(name)?;
             let typical = bounds.typical(limit).min(TYPICAL_FOUND) as i64;
-            Some((size, typical, bounds.most(limit).clamp(0, MAX_ELEMENTS)))
+            Some((size, typical, bounds.most(limit).clamp(0, MAX_FOUND)))
         });
         each.collect()
     }
@@ -171,7 +180,8 @@ impl Classes {
 
     pub fn bounds(&self, class: &Class) -> Rc<Bounds> {
         let mut bounds = Bounds::new(self.graph.sizes(), &class.sizes, &self.lengths);
-        (bounds.is_narrow, bounds.has_short_sorts) = (class.narrow, class.short_sorts);
+        (bounds.has_short_scatters, bounds.has_short_sorts) =
+            (class.short_scatters, class.short_sorts);
         Rc::new(bounds)
     }
 }

@@ -11,7 +11,7 @@ use crate::slice::Bounds;
 use crate::{DType, Dim, Error, Result, checked_product};
 
 /// For more quantiles than this, one whole sort is cheaper than a selection of each.
-const MOST_SELECTED: usize = 8;
+const MOST_SELECTED: usize = 4;
 
 /// How a quantile that lies between two elements is estimated. These are NumPy's methods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

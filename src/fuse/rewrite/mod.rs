@@ -84,7 +84,7 @@ pub(super) fn rewrite(
     // An empty node has no value.
     let mut values = SecondaryMap::<NodeId, Option<ValueId>>::new();
     let has_sorts = body.nodes.values().any(|node| matches!(node.op, Op::Sort(_)));
-    let sliced = if has_sorts { ranks::sliced_axes(body) } else { SecondaryMap::new() };
+    let sliced = if has_sorts { ranks::slices(body) } else { SecondaryMap::new() };
     // Nor has a sort of which only slices are used.
     let mut parts = FxHashMap::<NodeId, SortedPart>::default();
     for (id, node) in body.nodes.iter() {
@@ -100,7 +100,7 @@ pub(super) fn rewrite(
             node.args.first().and_then(|arg| parts.get(arg)?.sliced(&op, &shape))
         };
         let value = match part {
-            Some(part) if sliced[id] == Some(part.axis()) => {
+            Some(part) if part.is_left_to(sliced[id], &rewriter.flow) => {
                 parts.insert(id, part);
                 continue;
             }

@@ -7,10 +7,10 @@ use kfuse_ir::op::{Op, Sort, View};
 
 use super::Rewriter;
 use super::sort::Ranks;
-use crate::flow::ValueId;
+use crate::flow::{Flow, ValueId};
 
 /// More selections than this take longer than one sort.
-const MOST_SLICES: usize = 3;
+const MOST_SLICES: usize = 4;
 
 /// A part of a sort that has not been computed.
 #[derive(Clone)]
@@ -26,8 +26,13 @@ impl SortedPart {
         SortedPart { sort, operand, ranks: Ranks::all(&shape[sort.axis]), is_reversed: false }
     }
 
-    pub fn axis(&self) -> usize {
-        self.sort.axis
+    /// Whether its users are slices that are best selected each by itself. Those of a part share its selection.
+    pub fn is_left_to(&self, users: Option<Slices>, flow: &Flow) -> bool {
+        let length = &flow[self.operand].shape[self.sort.axis];
+        users.is_some_and(|Slices { axis, count }| {
+            axis == self.sort.axis
+                && count <= if self.ranks.count == *length { MOST_SLICES } else { 1 }
+        })
     }
 
     /// What a slice of it is, which has this shape.
@@ -41,26 +46,28 @@ impl SortedPart {
     }
 }
 
-/// For each node, the axis along which a few slices without gaps are all that use it.
-pub(super) fn sliced_axes(body: &Body) -> SecondaryMap<NodeId, Option<usize>> {
-    let mut uses = SecondaryMap::<NodeId, (usize, Option<usize>)>::new();
-    let mut note = |id: NodeId, axis: Option<usize>| {
-        let (count, known) = uses[id];
-        uses[id] =
-            (count + 1, axis.filter(|_| count == 0 || (count < MOST_SLICES && known == axis)));
-    };
-    body.results.iter().for_each(|&id| note(id, None));
+/// So many slices without gaps, all along one axis.
+#[derive(Clone, Copy)]
+pub(super) struct Slices {
+    axis: usize,
+    count: usize,
+}
+
+/// For each node, its users if all are such slices.
+pub(super) fn slices(body: &Body) -> SecondaryMap<NodeId, Option<Slices>> {
+    let (mut users, mut others) = (SecondaryMap::<_, Option<Slices>>::new(), body.results.clone());
     for node in body.nodes.values() {
-        let axis = if let Op::View(View::Slice { axis, step: -1 | 1, .. }) = node.op {
-            Some(axis)
+        if let Op::View(View::Slice { axis, step: -1 | 1, .. }) = node.op
+            && let known = users[node.args[0]].get_or_insert(Slices { axis, count: 0 })
+            && known.axis == axis
+        {
+            known.count += 1;
         } else {
-            None
-        };
-        node.args.iter().for_each(|&arg| note(arg, axis));
+            others.extend(&node.args);
+        }
     }
-    let mut axes = SecondaryMap::new();
-    uses.iter().for_each(|(id, &(_, axis))| axes[id] = axis);
-    axes
+    others.into_iter().for_each(|id| users[id] = None);
+    users
 }
 
 impl Rewriter<'_> {

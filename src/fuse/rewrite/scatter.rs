@@ -32,7 +32,10 @@ impl Rewriter<'_> {
         let parts = if free.is_some() && all >= MANY { parts.max(1) } else { 1 };
         let parts = machine.dice.pick(parts, &[1, 3, parts]);
         let is_slow = machine.idles_on_scatter(tasks, parts as f64, length);
-        if bounds.is_narrow && machine.dice.choose(is_slow, 3) {
+        if bounds.has_short_scatters
+            && !machine.holds_whole_rows()
+            && machine.dice.choose(is_slow, 3)
+        {
             return self.by_segments(combine, axis, [target, indices, values]);
         }
         let Some(reducer) = free.filter(|_| parts > 1 && !shape[axis].is(1)) else {

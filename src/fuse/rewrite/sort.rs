@@ -200,7 +200,7 @@ impl Rewriter<'_> {
         let reduce =
             Reduce { reducer, axes: vec![axis + 1], keepdims: false, needs_elements: false };
         let (dtype, shape) =
-            (self.flow[keys].dtype, self.shape_with(keys, axis, &[groups.clone()]));
+            (self.flow[keys].dtype, self.shape_with(keys, axis, std::slice::from_ref(&groups)));
         let extremes = self.reduction(&reduce, grouped, dtype, shape);
         let first = if is_high { groups - &k } else { Dim::default() };
         let best = self.ranked_positions(extremes, axis, &Ranks { first, count: k.clone() });
@@ -215,7 +215,7 @@ impl Rewriter<'_> {
         let members = self.reshape(members, self.shape_with(keys, axis, &[k.clone() * size]));
         let (all, rest) = (self.positions(keys, axis), &length - &covered);
         let last = self.slice(all, axis, covered, rest.clone());
-        let last = self.broadcast(last, self.shape_with(keys, axis, &[rest.clone()]));
+        let last = self.broadcast(last, self.shape_with(keys, axis, std::slice::from_ref(&rest)));
         let first = if is_high { k.clone() * size + rest - k } else { ranks.first.clone() };
         Some((self.concat(&[members, last], axis), Ranks { first, count: ranks.count.clone() }))
     }
