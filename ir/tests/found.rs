@@ -53,7 +53,7 @@ fn faults_name_their_cause() {
          size k = x; y = x => a size must be an integer scalar, not `x` (i32[n, 3])
          size k = 1.5; y = x => expected an integer scalar, found 1.5
          size k = sum(x); input z: f32[k]; y = z => size `k` is found from the data, so a call or an input's shape cannot give it
-         size k = -sum(x); y = arange(k) => the data makes size `k` -21, and a size must be from 0 to 2^48
+         size k = -sum(x); y = arange(k) => the data makes size `k` -21, and it must be from 0 to 2^31 - 1
          y = max(x[x > 6]) => with n = 2, found1 = 0, max in `y` has no value for an empty axis
          y = asarray(x[x > 4][:3].size) => with n = 2, found1 = 2, a slice whose shape is used reads index 2 of an axis of length 2
          x[x > 4] = [1, 2, 3]; y = x => with n = 2, found1 = 2, reshape in `x` cannot make [3] into [found1]

@@ -15,10 +15,9 @@ use crate::schedule::{Instance, Operation, Schedule};
 pub(super) fn forms(schedule: &Schedule, flow: &Flow) -> impl Fn(ValueId) -> Form {
     let moved = verbatim_buffers(schedule);
     let combines = schedule.scatter.as_ref().is_some_and(|scatter| scatter.combine.op().is_some());
-    move |value| match flow[value].dtype {
-        DType::F16 | DType::BF16 if combines => Form::Number,
-        dtype @ (DType::F16 | DType::BF16) if is_only_moved(schedule, dtype) => Form::Bits,
-        DType::F16 | DType::BF16 if moved.contains(&value) => Form::Verbatim,
+    move |value| match matches!(flow[value].dtype, DType::F16 | DType::BF16) && !combines {
+        true if is_only_moved(schedule, flow[value].dtype) => Form::Bits,
+        true if moved.contains(&value) => Form::Verbatim,
         _ => Form::Number,
     }
 }
