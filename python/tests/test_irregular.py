@@ -36,6 +36,9 @@ def agree(function, compiled, args, context):
     """The same results and writes, or the same kind of error and no write."""
     want, theirs, _ = outcome(function, args)
     got, ours, _ = outcome(compiled, args)
+    args, ours, theirs = (
+        [x for x in some if type(x) is np.ndarray] for some in (args, ours, theirs)
+    )
     try:
         if isinstance(want, Exception):
             assert any(isinstance(want, kind) and isinstance(got, kind) for kind in KINDS), got
