@@ -126,7 +126,11 @@ LENGTHS = """
     np.append(u, y[0])[u.size // 2]; np.nanmedian(u); np.pad(u, 1)
     np.bincount(j, minlength=5) * m[0]; m[:, np.bincount(j, minlength=5) > 2]
     np.where(np.bincount(j, minlength=5) > 2, m, m[0]); m[0] = np.bincount(j, minlength=5) then m
-    np.bincount(j, minlength=6) * m[0]; np.bincount(j, y) / np.bincount(j); y[y > 0] * y[~(y <= 0)]
+    np.bincount(j, minlength=6) * m[0]; np.bincount(j * 2 + (y > 0), minlength=10).reshape(5, 2)
+    u.reshape(3, 4); u.reshape(-1, 2); np.clip(j, 1, u.size - 1); np.swapaxes(u, 0, 1)
+    np.stack([np.bincount(j, minlength=5), m[0]]); np.bincount(j, minlength=5) @ (m.T > 0)
+    (m > 0) @ np.bincount(j, minlength=5); y[:7].reshape(u.shape)
+    np.bincount(j, y) / np.bincount(j); y[y > 0] * y[~(y <= 0)]
 """
 STATISTICS = """
     np.median(y); np.median(z); np.median(m, 1); np.median(m, 0, keepdims=True)

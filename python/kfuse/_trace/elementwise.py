@@ -11,6 +11,7 @@ from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
 from .context import implements
 from .found import fitted_together, nonzero
+from .number import is_found
 from .tracer import Tracer, array, deliver, is_weak, op, result_type, stored
 from .validation import dummy, validated
 
@@ -55,6 +56,12 @@ def _clip(
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if x.dtype in INTEGERS:  # A bound beyond the type is no bound.
         limits = np.iinfo(x.dtype)
+        low, high = (
+            array(np.clip(array(n), limits.min, limits.max), x.dtype)
+            if is_found(n) and isinstance(n, int)
+            else n
+            for n in (low, high)
+        )
         low = None if is_weak(low) and isinstance(low, int) and low <= limits.min else low
         high = None if is_weak(high) and isinstance(high, int) and high >= limits.max else high
     if dtype is None:

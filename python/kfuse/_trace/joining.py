@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import UnsupportedError
 from .context import implements
+from .found import fitted_together
 from .shaping import at_least_1d, at_least_2d, lengths
 from .tracer import (
     Tracer,
@@ -55,7 +56,7 @@ def _concatenate(
 def _stack(
     arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Tracer:
-    parts = _in_one_type([array(part) for part in arrays], out, dtype, casting)
+    parts = _in_one_type(list(fitted_together(*map(array, arrays))), out, dtype, casting)
     return deliver(op("stack", parts, normalize_axis_index(axis, parts[0].ndim + 1)), out)
 
 

@@ -11,14 +11,17 @@ from .._errors import UnsupportedError
 from .context import dispatch, implements
 from .shaping import lengths
 from .storage import ViewOp
-from .tracer import Tracer, array, deliver, op, result_type
+from .tracer import Tracer, array, deliver, fitted, op, result_type
 from .validation import validated
 
 
 @implements(np.matmul)
 def matmul(x1: Any, x2: Any) -> Tracer:
     wanted = result_type(array(x1), array(x2))
-    return op("matmul", array(x1, wanted), array(x2, wanted))
+    x, y = array(x1, wanted), array(x2, wanted)
+    if x.ndim and y.ndim:
+        x = fitted(x, y.value.shape[-2:][:1])
+    return op("matmul", x, y)
 
 
 @validated(np.einsum)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .context import implements
-from .number import Number
+from .number import Number, is_found
 from .tracer import Tracer, array, dtype_of, holds_traced
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -62,11 +62,22 @@ def _after_validation(function: Any, implementation: Any, views: bool) -> Callab
     def call(*args: Any, **kwargs: Any) -> Any:
         check_signature(len(args), *kwargs)
         dummies = [*map(dummy_for, names, args), *map(dummy, args[len(names) :])]
-        with np.errstate(all="ignore"):
-            model = function(*dummies, **{key: dummy_for(key, x) for key, x in kwargs.items()})
+        try:
+            with np.errstate(all="ignore"):
+                model = function(*dummies, **{key: dummy_for(key, x) for key, x in kwargs.items()})
+        except ValueError:
+            # NumPy was given a guess for a length that the data gives, so each call must judge.
+            if not (views and _has_found([*args, *kwargs.values()])):
+                raise
+            return implementation(*args, **kwargs)
         return _like(implementation(*args, **kwargs), model)
 
     return call
+
+
+def _has_found(value: Any) -> bool:
+    items = value.shape if type(value) is Tracer else value
+    return any(map(_has_found, items)) if type(items) in (list, tuple) else is_found(value)
 
 
 def dummy(operand: Any, true_lengths: bool = False, fill: Any = 1) -> Any:
