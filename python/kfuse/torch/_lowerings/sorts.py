@@ -86,6 +86,8 @@ def _searchsorted(
     side: str | None = None,
     sorter: Any = None,
 ) -> Any:
+    if side not in (None, "right") and (side != "left" or right):
+        raise ValueError(f"PyTorch rejects the side {side!r} with right={right}")
     if sorter is not None and sequence.ndim == 1:
         sequence = sequence[from_start(sorter)]
     return _search(node, sequence, values, right or side == "right")
