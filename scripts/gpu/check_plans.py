@@ -35,6 +35,9 @@ def cases() -> list[Case]:
         x[random.permutation(len(x))[count:]] *= -1
         return {"x": x}
 
+    def scatter(count: int, last: int) -> Json:
+        return {"x": normal(count), "at": np.append(random.integers(0, 50, count - 1), last)}
+
     mixed = {
         "half": normal(37).astype(np.float16),
         "brain": (normal(37).view(np.uint32) >> 16).astype(np.uint16).view("V2"),
@@ -51,6 +54,8 @@ def cases() -> list[Case]:
         Case("good indices", "gather", gather(0, 49, -50, 7, 7), "fault"),
         Case("index past the end", "gather", gather(0, 49, 50, 7, 7), "fault", 50),
         Case("index before the start", "gather", gather(0, 49, 1, 7, far), "fault", far),
+        Case("a sort and a scatter", "scatter", scatter(9001, -50), "scratch"),
+        Case("a scatter's bad index", "scatter", scatter(19, 50), "fault", 50),
         Case("empty axis", "centre", {"x": normal(0, 24)}, "empty"),
         Case("nothing passes a mask", "masks", passing(0), "size"),
         Case("most pass a mask", "masks", passing(8500), "size"),
