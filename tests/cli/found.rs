@@ -21,5 +21,5 @@ fn every_command_takes_a_mask() {
     assert_has(&folder.stdout("emit g.kf"), "#if KF_PART == 1");
     assert_has(&folder.stdout("emit g.kf --stage flow"), "phase 1");
     folder.fails("run g.kf --input in.npz --size k=2", "size `k` is found from the data");
-    folder.fails("run g.kf --input in.npz --batch n=2", "it finds size `k` from its data");
+    folder.fails("run g.kf --input in.npz --batch n=2", "flatnonzero in `c` moves or drops rows");
 }
