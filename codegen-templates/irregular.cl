@@ -3,10 +3,11 @@
 {# The lanes go to their places one after another. If all have one place, its element stays in a register,
    where the next lane need not wait for a store. Volatile has the places loaded, which costs less than
    taking them out of their vector. #}
-{% component scatter_in_order(name, lanes, T, S, X, E, unpack, pack, combine, ...rest) %}
+{% component scatter_in_order(name, lanes, T, S, X, E, A, unpack, pack, combine, ...rest) %}
 KF_INLINE void {{ name }}(global {{ E }} *to, {{ X }}{{ lanes }} at, {{ T }} x, {{ X }} count) {
     {{ E }} raw;
-    {{ S }} a, b;
+    {{ A }} a;
+    {{ S }} b;
     if (count == {{ lanes }} && !KF_ANY(at != at.s0)) {
         raw = to[at.s0], a = {{ unpack }};
 {%- for lane in range(end=lanes) %}
@@ -28,9 +29,9 @@ KF_INLINE void {{ name }}(global {{ E }} *to, {{ X }}{{ lanes }} at, {{ T }} x, 
 
 {# One element of a target takes in its contributions. Each entry of `order` has the row that one goes to,
    and below that the row that it comes from. #}
-{% component segment_task(name, S, X, E, unpack, pack, combine, ...rest) %}
+{% component segment_task(name, S, X, E, A, V, value, unpack, pack, combine, ...rest) %}
 KF_INLINE void {{ name }}(
-    global const {{ E }} *target, global const {{ E }} *values, global const long *order, global {{ E }} *to,
+    global const {{ E }} *target, global const {{ V }} *values, global const long *order, global {{ E }} *to,
     {{ X }} task, {{ X }} width, {{ X }} count)
 {
     const {{ X }} row = task / width, column = task % width;
@@ -40,12 +41,12 @@ KF_INLINE void {{ name }}(
         if (order[guess] >> 32 < row) at = guess + 1;
         else most = guess;
     }
-    {{ E }} raw = target[task];
-    {{ S }} a = {{ unpack }};
+    const {{ E }} raw = target[task];
+    {{ A }} a = {{ unpack }};
     const {{ X }} first = at;
     for (; at < count && order[at] >> 32 == row; at++) {
-        raw = values[({{ X }})(uint)order[at] * width + column];
-        const {{ S }} b = {{ unpack }};
+        const {{ V }} given = values[({{ X }})(uint)order[at] * width + column];
+        const {{ S }} b = {{ value }};
         a = {{ combine }};
     }
     to[task] = at == first ? raw : {{ pack }};

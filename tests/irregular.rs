@@ -119,11 +119,13 @@ fn long_scatters_equal_the_interpreter() {
         output counts = scatter(ones(50, i16), i, 1, combine=\"add\")
         output highest = scatter(zeros(50), i, x, combine=\"max\")
         output sums = scatter(ones(50), i, v, combine=\"add\")
+        output wide = scatter(ones(50, f16), i, f64(v) * 1.1e-3, combine=\"add\")
         output last = scatter(zeros(50), i, v)";
     check_rows(text, 70_001, &options(Target::Cpu).cores(4));
     check_rows(text, 70_001, &options(Target::Gpu));
     let text = "input i: u8[3000]; input v: f32[3000, 100]
-        output y = scatter(zeros([7, 100]), i % 7, v, combine=\"add\")";
+        output y = scatter(zeros([7, 100]), i % 7, v, combine=\"add\")
+        output z = scatter(zeros([7, 100]), i % 7, f64(v) / 3, combine=\"add\")";
     for target in TARGETS {
         check(&Graph::parse(text).unwrap(), 0, &options(target).cores(4));
     }

@@ -41,6 +41,7 @@ pub enum Op {
     Matmul,
     /// The first operand, having taken in each element of the third, in order. That has the same
     /// axes but this one, along which the second says where. The second broadcasts to the third.
+    /// Floats are combined in the type of the third, which may be wider, and rounded each time.
     Scatter(Combine, usize),
     /// A stable sort.
     Sort(Sort),

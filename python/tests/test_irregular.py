@@ -368,3 +368,9 @@ def test_a_found_length_beside_a_write_and_on_the_device():
     held = compiled(kfuse.to_device(base[::2]), kfuse.to_device(y))
     assert_same_bits([np.asarray(held), compiled(base[::2], y)], [want, want])
     assert_same_bits(base[::2], sample(40)[::2] + 1)
+
+
+@pytest.mark.parametrize("ufunc", ["add", "subtract", "multiply"])
+@pytest.mark.parametrize("values", ["y.astype(np.float64) / 3", "0.1", "0.5", "i * 12345679"])
+def test_at_rounds_each_step_from_the_wider_type(ufunc, values):
+    check(f"np.{ufunc}.at(y, j, {values}) then y", FLOATS, (12, 200))

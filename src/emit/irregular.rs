@@ -1,11 +1,11 @@
 //! Prints scatters, searches and the calls of routines.
 
-use kfuse_ir::op::{Combine, Side};
+use kfuse_ir::op::{Combine, MapOp, Side};
 use kfuse_ir::{DType, Dim};
 use tera::Context;
 
 use super::helpers::Helpers;
-use super::types::{literal, stored};
+use super::types::{held, literal, stored};
 use super::{Printer, network};
 use crate::kernel::{Call, Form, Lanes, Memory, Type, Variable};
 use crate::schedule::{Blocks, Method};
@@ -17,20 +17,28 @@ fn tagged(name: &str, of: Type, form: Option<Form>) -> String {
 }
 
 impl Helpers {
-    /// Gives a template the elements `E` of a buffer, the expressions that `unpack` one called `raw` and
-    /// `pack` a register `a`, and the one that `combine`s `a` with `b`.
+    /// Gives a template the elements `E` of a target and `A` of its registers, the expressions that `unpack`
+    /// one called `raw` and `pack` a register `a`, and the one that `combine`s `a` with a `b` of type `wide`.
     fn insert_combining(
         &mut self,
         context: &mut Context,
-        dtype: DType,
+        [dtype, wide]: [DType; 2],
         form: Form,
         combine: Combine,
     ) {
-        let (of, operands) = (Type { dtype, lanes: 1 }, ["a", "b"].map(String::from));
+        let [of, wide] = [dtype, wide].map(|dtype| Type { dtype, lanes: 1 });
         context.insert("E", stored(dtype));
+        context.insert("A", held(dtype));
         context.insert("unpack", &Helpers::conversion(Some(form), false)(self, of, "raw"));
         context.insert("pack", &Helpers::conversion(Some(form), true)(self, of, "a"));
-        let combined = combine.op().map(|op| self.operation(op, of, of, &operands));
+        let cast = |this: &mut Self, from, to, x: String| {
+            if from == to { x } else { this.operation(MapOp::Cast, from, to, &[x]) }
+        };
+        let combined = combine.op().map(|op| {
+            let operands = [cast(self, of, wide, "a".to_owned()), "b".to_owned()];
+            let result = self.operation(op, wide, wide, &operands);
+            cast(self, wide, of, result)
+        });
         context.insert("combine", &combined.unwrap_or("b".to_owned()));
     }
 
@@ -152,10 +160,13 @@ impl Helpers {
                     context.insert("block", &block)
                 })
             }
-            Method::Segments(combine) => {
-                let name = format!("segment_task_{}_{dtype}", combine.name());
+            Method::Segments(combine, wide) => {
+                let (name, of) =
+                    (format!("segment_task_{}_{wide}_to_{dtype}", combine.name()), of.with(wide));
                 self.define("segment_task", name, of, |helpers, context| {
-                    helpers.insert_combining(context, dtype, Form::Number, combine)
+                    context.insert("V", stored(wide));
+                    context.insert("value", &helpers.unpack(of, "given"));
+                    helpers.insert_combining(context, [dtype, wide], Form::Number, combine)
                 })
             }
         }
@@ -180,9 +191,10 @@ impl Printer<'_> {
         (element, of): (&str, Type),
     ) -> String {
         let form = self.kernel.variables[buffer].form().expect("it is a buffer");
-        let name = tagged(&format!("scatter_{}", combine.name()), of, Some(form));
+        let dtype = self.kernel.variables[buffer].storage().0;
+        let name = tagged(&format!("scatter_to_{dtype}_{}", combine.name()), of, Some(form));
         let name = self.helpers.define("scatter_in_order", name, of, |helpers, context| {
-            helpers.insert_combining(context, of.dtype, form, combine)
+            helpers.insert_combining(context, [dtype, of.dtype], form, combine)
         });
         let (offsets, count) = (self.lanes(offsets), self.count(of.lanes));
         format!("{name}({}, {offsets}, {element}, {count});", &self.names[buffer])

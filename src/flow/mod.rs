@@ -205,6 +205,12 @@ impl Flow {
         Some(&self[value.args[0]].shape[axis])
     }
 
+    /// The type of the elements that come to a value's store: its own, or a scatter's contributions'.
+    pub fn incoming_type(&self, id: ValueId) -> DType {
+        let is_scatter = matches!(self[id].step, Step::Scatter { .. });
+        self[if is_scatter { self[id].args[2] } else { id }].dtype
+    }
+
     /// The value whose memory this one is stored in.
     pub fn home(&self, id: ValueId) -> ValueId {
         self.homes.get(&id).copied().unwrap_or(id)

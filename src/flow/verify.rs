@@ -54,7 +54,7 @@ impl Flow {
                 matches!(args[..], [sorted, values] if sorted.dtype == values.dtype)
             }
             Step::Scatter { axis, .. } => matches!(args[..], [start, indices, values]
-                if start.shape == value.shape && same_type(&start) && same_type(&values)
+                if start.shape == value.shape && same_type(&start) && (same_type(&values) || values.dtype.is_float())
                     && indices.dtype.is_integer() && *axis < values.shape.len()),
             Step::Routine(_) => !args.is_empty(),
             // These become other steps.

@@ -160,9 +160,10 @@ impl Kernel {
             }
             Scatter { buffer, offsets, element, .. } => {
                 let (of, dtype) = (element.of(), self.variables[*buffer].storage().0);
-                require(of.dtype == dtype && of.lanes == offsets.lanes, || {
-                    format!("{buffer} is scattered another type")
-                })
+                require(
+                    dtype.promote(of.dtype) == Some(of.dtype) && of.lanes == offsets.lanes,
+                    || format!("{buffer} is scattered another type"),
+                )
             }
             Call(call) if matches!(call.method, Method::GroupSort { members: 2.., .. }) => {
                 all_arrive(scope)

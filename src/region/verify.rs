@@ -20,7 +20,9 @@ impl Region {
                 format!("{id} comes before an operand")
             })?;
             let accounted = inst.op.source().is_some() || members.contains(&inst.value);
-            let typed = inst.dtype == flow[inst.value].dtype;
+            let is_loaded = matches!(inst.op, Operation::Load(..));
+            let typed = inst.dtype
+                == if is_loaded { flow[inst.value].dtype } else { flow.incoming_type(inst.value) };
             require(accounted && typed && self.is_faithful(inst, flow), || {
                 format!("{id} is not what {} computes", inst.value)
             })?;
@@ -103,7 +105,7 @@ impl Region {
         require(vars.starts_with(&self.parallel), || {
             format!("several work-items would store {value}")
         })?;
-        require(self.insts[inst].dtype == flow[value].dtype, || {
+        require(self.insts[inst].dtype == flow.incoming_type(value), || {
             format!("{value} is stored from another type")
         })?;
         if let Some(scatter) = &self.scatter {

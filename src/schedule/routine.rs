@@ -48,7 +48,8 @@ pub(crate) enum Method {
     Positions {
         block: usize,
     },
-    Segments(Combine),
+    /// With the type of the contributions.
+    Segments(Combine, DType),
 }
 
 /// The keys that a network takes: a number of vectors, which is a power of two.
@@ -150,7 +151,7 @@ impl RoutinePlan {
             }
             Routine::Segments { combine, width } => {
                 let numbers = vec![width.clone(), flow[value.args[2]].count()];
-                (Method::Segments(*combine), value.count(), numbers)
+                (Method::Segments(*combine, flow[value.args[1]].dtype), value.count(), numbers)
             }
         };
         let work_group = if members > 1 { members } else { machine.work_group.div_ceil(2) };
@@ -185,7 +186,7 @@ impl RoutinePlan {
             Method::Zeros => "a row is read only if it has both zeros".to_owned(),
             Method::Select(_) => "only the keys between two of a sample are sorted".to_owned(),
             Method::Count { block } | Method::Positions { block } => format!("blocks of {block}"),
-            Method::Segments(_) => "each element takes its own contributions".to_owned(),
+            Method::Segments(..) => "each element takes its own contributions".to_owned(),
         };
         vec![tasks, method]
     }

@@ -60,7 +60,7 @@ impl Schedule {
             require(store.vars.starts_with(&self.parallel), || {
                 format!("several work-items would store {value}")
             })?;
-            require(self.insts[store.inst].dtype == cx.flow[value].dtype, || {
+            require(self.insts[store.inst].dtype == cx.flow.incoming_type(value), || {
                 format!("{value} is stored from another type")
             })?;
             if let Some(scatter) = &self.scatter {

@@ -44,7 +44,7 @@ impl<'g> Value<'g> {
                 self.choice(subscripts)?;
             let mut back = vec![0; order.len()];
             order.iter().zip(0..).for_each(|(&from, to)| back[from as usize] = to);
-            let values = merged.contributions(values.into())?;
+            let values = merged.contributions(values.into(), combine)?;
             let changed = mask
                 .filter(|_| combine == Combine::Set)
                 .and_then(|mask| merged.selected_under(mask, indices, values, axis as usize))

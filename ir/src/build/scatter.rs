@@ -19,7 +19,7 @@ impl<'g> Value<'g> {
     ) -> Value<'g> {
         self.attempt(|| {
             let (axis, indices) = (self.axis("scatter", axis)?, self.indices("scatter", indices)?);
-            let (values, mut shape) = (self.contributions(values.into())?, self.shape());
+            let (values, mut shape) = (self.contributions(values.into(), combine)?, self.shape());
             shape.splice(axis..=axis, indices.shape());
             let (values, shape) = (values.fitted_to(&shape), shape.into());
             if broadcast_shapes(&shape, &values.dims()).ok().is_none_or(|both| both != shape) {
@@ -48,7 +48,7 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             let name = Op::Scatter(combine, 0).name();
             let (axis, indices) = (self.axis(name, axis)?, self.indices(name, indices)?);
-            let (values, mut others) = (self.contributions(values.into())?, self.shape());
+            let (values, mut others) = (self.contributions(values.into(), combine)?, self.shape());
             others[axis] = 1.into();
             let shape = broadcast_shapes(&others[..].into(), &indices.dims())
                 .and_then(|shape| broadcast_shapes(&shape, &values.dims()));
@@ -70,10 +70,13 @@ impl<'g> Value<'g> {
         Takes::Integers.check(&format!("the index of {function}"), indices).map(|()| indices)
     }
 
-    /// The operand as a tensor of this one's type.
-    pub(super) fn contributions(self, values: Operand<'g>) -> Result<Value<'g>> {
+    /// The operand as a tensor of this one's type, or of wider floats to add or multiply in.
+    pub(super) fn contributions(self, values: Operand<'g>, combine: Combine) -> Result<Value<'g>> {
         let values = self.builder.promote("scatter", vec![self.into(), values], false)?[1];
         match (self.dtype(), values.dtype()) {
+            (own, _) if own.is_float() && matches!(combine, Combine::Add | Combine::Multiply) => {
+                Ok(values)
+            }
             (own, wider) if own != wider => Err(Error::graph(format!(
                 "scatter: {self} cannot hold {wider}; convert the values, with astype(..., {own})"
             ))),

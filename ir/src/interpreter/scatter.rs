@@ -12,7 +12,7 @@ pub(super) fn scatter(
     [target, indices, values]: [&TensorView; 3],
     outside: impl Fn(i128, i64) -> Error,
 ) -> Result<Tensor> {
-    let (dtype, length) = (target.dtype(), target.shape()[axis] as i128);
+    let (dtype, wide, length) = (target.dtype(), values.dtype(), target.shape()[axis] as i128);
     let (mut result, mut at) = (target.to_tensor()?, vec![0; target.shape().len()]);
     for _ in 0..values.shape().iter().product() {
         let (index, value) = (element(indices, &at).int(), element(values, &at));
@@ -23,7 +23,9 @@ pub(super) fn scatter(
             |own: usize| if own == axis { index.rem_euclid(length) as usize } else { at[own] };
         let offset = (0..at.len()).fold(0, |offset, own| offset * target.shape()[own] + place(own));
         let old = Scalar::read(dtype, result.as_bytes(), offset);
-        combine.op().map_or(value, |op| apply(op, dtype, &[old, value])).write(&mut result, offset);
+        let new =
+            combine.op().map_or(value, |op| apply(op, wide, &[old.cast(wide), value]).cast(dtype));
+        new.write(&mut result, offset);
         advance(&mut at, values.shape());
     }
     Ok(result)

@@ -26,7 +26,9 @@ _Rule = Callable[[Any, Any, Any], Any]
 
 def _arithmetic(combine: str, negates: bool = False) -> _Rule:
     def rule(x: Tracer, key: Any, values: Tracer) -> Tracer:
-        own = array(values, x.dtype)
+        # NumPy takes each step in the type that both promote to, and then rounds.
+        wide = np.result_type(x.dtype, values.dtype) if x.dtype in FLOATS else x.dtype
+        own = array(values, wide)
         return combined(x, key, op("negative", own) if negates else own, combine)
 
     return rule
@@ -71,7 +73,11 @@ def _bitwise(combine: str) -> _Rule:
 def _at(ufunc: np.ufunc, rule: _Rule) -> None:
     @implements(ufunc.at)
     def at(a: Any, indices: Any, b: Any) -> None:
-        x, values = writable(a), array(b)
+        x = writable(a)
+        # A number that the target's floats hold gives the same bits with no wider ones.
+        with np.errstate(all="ignore"):
+            is_exact = type(b) in (int, float) and x.dtype in FLOATS and float(x.dtype.type(b)) == b
+        values = array(b, x.dtype if is_exact else None)
         with np.errstate(all="ignore"):
             ufunc.at(np.ones(1, x.dtype), [0], np.ones(1, values.dtype))
         is_logical = ufunc.__name__.startswith("logical")

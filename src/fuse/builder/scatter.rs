@@ -32,7 +32,7 @@ impl RegionBuilder {
         self.order.add_gather(var, self.needs(index));
         let mut add = |op, args| {
             self.positions.push(At::default());
-            self.region.insts.push(Instance { op, args, dtype: flow[id].dtype, value: id })
+            self.region.insts.push(Instance { op, args, dtype: flow.incoming_type(id), value: id })
         };
         let check = add(Operation::Check(var), vec![index]);
         let inst = add(Operation::Gathered, vec![value, check]);

@@ -1,7 +1,7 @@
 //! Lowers loads and stores, by how an index moves across the lanes of a vector.
 
 use kfuse_ir::Dim;
-use kfuse_ir::op::Combine;
+use kfuse_ir::op::{Combine, MapOp};
 
 use super::Lowering;
 use crate::flow::ValueId;
@@ -150,7 +150,16 @@ impl Lowering<'_> {
         }
         let to = self.in_memory(value, offset);
         let element = match combine.op() {
-            Some(op) => Expr::map(op, to.of.dtype, vec![Expr::Load(to.clone()), element]),
+            Some(op) => {
+                let cast = |x: Expr, dtype| {
+                    if x.of().dtype == dtype { x } else { Expr::map(MapOp::Cast, dtype, vec![x]) }
+                };
+                let wide = element.of().dtype;
+                cast(
+                    Expr::map(op, wide, vec![cast(Expr::Load(to.clone()), wide), element]),
+                    to.of.dtype,
+                )
+            }
             None => element.spread(to.of.lanes),
         };
         Statement::Store { to, element }
