@@ -29,7 +29,7 @@ KF_INLINE void {{ name }}(global {{ E }} *to, {{ X }}{{ lanes }} at, {{ T }} x, 
 
 {# One element of a target takes in its contributions. Each entry of `order` has the row that one goes to,
    and below that the row that it comes from. #}
-{% component segment_task(name, S, X, E, A, V, value, unpack, pack, combine, ...rest) %}
+{% component scatter_task(name, S, X, E, A, V, value, unpack, pack, combine, ...rest) %}
 KF_INLINE void {{ name }}(
     global const {{ E }} *target, global const {{ V }} *values, global const long *order, global {{ E }} *to,
     {{ X }} task, {{ X }} width, {{ X }} count)
@@ -50,6 +50,36 @@ KF_INLINE void {{ name }}(
         a = {{ combine }};
     }
     to[task] = at == first ? raw : {{ pack }};
+}
+{% endcomponent %}
+
+{# Some columns of one segment. The driver's compiler makes vectors of the loops over them. #}
+{% component segment_task(name, S, X, E, columns, unpack, pack, combine, ...rest) %}
+KF_INLINE void {{ name }}(
+    global const {{ E }} *from, global const long *starts, global {{ E }} *to,
+    {{ X }} task, {{ X }} length, {{ X }} width, {{ X }} count)
+{
+    const {{ X }} parts = (width + {{ columns - 1 }}) / {{ columns }}, column = task % parts * {{ columns }};
+    const {{ X }} columns = min(width - column, ({{ X }}){{ columns }}), segment = task / parts % count;
+    const {{ X }} first = clamp(starts[segment], 0L, length - 1L);
+    const {{ X }} end = segment + 1 < count ? clamp(starts[segment + 1], 0L, length - 1L) : length;
+    from += task / parts / count * length * width + column, to += task / parts * width + column;
+    {{ S }} totals[{{ columns }}];
+    for (int i = 0; i < columns; i++) {
+        const {{ E }} raw = from[first * width + i];
+        totals[i] = {{ unpack }};
+    }
+    for ({{ X }} row = first + 1; row < end; row++) {
+        for (int i = 0; i < columns; i++) {
+            const {{ E }} raw = from[row * width + i];
+            const {{ S }} a = totals[i], b = {{ unpack }};
+            totals[i] = {{ combine }};
+        }
+    }
+    for (int i = 0; i < columns; i++) {
+        const {{ S }} a = totals[i];
+        to[i] = {{ pack }};
+    }
 }
 {% endcomponent %}
 

@@ -132,6 +132,16 @@ fn long_scatters_equal_the_interpreter() {
 }
 
 #[test]
+fn segments_of_any_width_equal_the_interpreter() {
+    let text = "input x: f32[3, 500, 70]; input h: f16[n]; input i: i32[40]; s = sort(i * 37 % 500)
+        output sums = reduceat(x, s, axis=1); output highest = reduceat(x[0, :, :3], s, combine=\"max\")
+        output any = reduceat(h, i * 99, clip=true); output narrow = reduceat(i8(x[:, :, 0]), s, axis=1)";
+    TARGETS
+        .into_iter()
+        .for_each(|target| check(&Graph::parse(text).unwrap(), 300, &options(target)));
+}
+
+#[test]
 fn a_histogram_stores_nothing_of_its_input() {
     let text = "input x: f32[4000000]
         output y = scatter(zeros(100, i64), i32(tanh(x) * 49 + 50), 1, combine=\"add\")";

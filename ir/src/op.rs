@@ -47,6 +47,9 @@ pub enum Op {
     Sort(Sort),
     /// Where each element of the second operand would go in the first, a sorted vector.
     Search(Side),
+    /// Along an axis, combines the first operand's elements from each `i64` position in the second up
+    /// to the next, in order. The positions are clipped to the axis, and each takes at least its own element.
+    Segments(Combine, usize),
     /// The positions of the first true elements of a vector, and then zeros.
     Nonzero,
 }
@@ -324,6 +327,23 @@ impl Combine {
         }
     }
 
+    /// The type in which it takes in a segment of elements.
+    pub fn accumulator(self, dtype: DType) -> DType {
+        match (self, dtype) {
+            (Combine::Add | Combine::Multiply, DType::F32) => DType::F64,
+            _ => dtype.computed(),
+        }
+    }
+
+    /// Sums and products of bools are their maxima and minima.
+    pub(crate) fn of(self, dtype: DType) -> Combine {
+        match (self, dtype) {
+            (Combine::Add, DType::Bool) => Combine::Max,
+            (Combine::Multiply, DType::Bool) => Combine::Min,
+            _ => self,
+        }
+    }
+
     /// The operation on the old element and the new one, unless it assigns.
     pub fn op(self) -> Option<MapOp> {
         self.reducer().map(Reducer::combine)
@@ -377,6 +397,7 @@ macro_rules! dims_in {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Search(_)
+            | Op::Segments(..)
             | Op::Nonzero => ([None, None], None),
         };
         pair.into_iter().flatten().chain(list.into_iter().flatten())
@@ -423,6 +444,7 @@ impl Op {
             Op::Sort(Sort { positions: false, .. }) => "sort",
             Op::Sort(Sort { positions: true, .. }) => "argsort",
             Op::Search(_) => "searchsorted",
+            Op::Segments(..) => "reduceat",
             Op::Nonzero => "flatnonzero",
             Op::Matmul => "matmul",
         }

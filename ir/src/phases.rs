@@ -122,7 +122,7 @@ fn worth_keeping(body: &Body) -> SecondaryMap<NodeId, bool> {
     for (id, node) in body.nodes.iter() {
         dear[id] = match node.op {
             Op::Reduce(_) | Op::Scan(..) | Op::Matmul => true,
-            Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero => true,
+            Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Segments(..) | Op::Nonzero => true,
             // Or else each of a chain of masks would gather through all those before it.
             Op::Gather(..) => !body.size_sources(node.dims()).is_empty(),
             // Keeping the whole sort would lose the selection.

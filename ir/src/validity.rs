@@ -87,7 +87,7 @@ pub(crate) fn problem(
         Op::View(View::Pad { axis, .. }) if empty(axis) && value(&shape[*axis])? > 0 => {
             Some("has nothing to copy from an empty axis".into())
         }
-        Op::Gather(_, axis) if empty(axis) && count(shape)? > 0 => {
+        Op::Gather(_, axis) | Op::Segments(_, axis) if empty(axis) && count(shape)? > 0 => {
             Some("has nothing to take from an empty axis".into())
         }
         Op::Reduce(reduce) if reduce.needs_elements && reduce.axes.iter().any(empty) => {
@@ -123,6 +123,7 @@ pub(crate) fn problem(
         | Op::Scatter(..)
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => None,
     }
 }
@@ -155,10 +156,13 @@ pub(crate) fn conditions(node: &Node, from: &[Dim], is_empty: &dyn Fn(&Dim) -> b
             all.extend([before.clone(), after.clone()]);
             all.extend((!is_empty(&shape[*axis])).then(|| &from[*axis] - 1));
         }
-        Op::Gather(_, axis) if !shape.iter().any(is_empty) => all.push(&from[*axis] - 1),
+        Op::Gather(_, axis) | Op::Segments(_, axis) if !shape.iter().any(is_empty) => {
+            all.push(&from[*axis] - 1)
+        }
         Op::Reduce(reduce) if reduce.needs_elements => {
             all.extend(reduce.axes.iter().map(|&axis| &from[axis] - 1));
         }
+        Op::Scatter(_, axis) if !from.iter().any(is_empty) => all.push(&shape[*axis] - 1),
         Op::Sort(sort) => all.push(Dim::from(MAX_SORTED) - &from[sort.axis]),
         Op::Input(_)
         | Op::Constant(_)
@@ -176,6 +180,7 @@ pub(crate) fn conditions(node: &Node, from: &[Dim], is_empty: &dyn Fn(&Dim) -> b
         | Op::Matmul
         | Op::Scatter(..)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => {}
     }
     all

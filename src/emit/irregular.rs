@@ -31,15 +31,16 @@ impl Helpers {
         context.insert("A", held(dtype));
         context.insert("unpack", &Helpers::conversion(Some(form), false)(self, of, "raw"));
         context.insert("pack", &Helpers::conversion(Some(form), true)(self, of, "a"));
-        let cast = |this: &mut Self, from, to, x: String| {
-            if from == to { x } else { this.operation(MapOp::Cast, from, to, &[x]) }
-        };
         let combined = combine.op().map(|op| {
-            let operands = [cast(self, of, wide, "a".to_owned()), "b".to_owned()];
+            let operands = [self.converted(of, wide, "a".to_owned()), "b".to_owned()];
             let result = self.operation(op, wide, wide, &operands);
-            cast(self, wide, of, result)
+            self.converted(wide, of, result)
         });
         context.insert("combine", &combined.unwrap_or("b".to_owned()));
+    }
+
+    fn converted(&mut self, from: Type, to: Type, x: String) -> String {
+        if from == to { x } else { self.operation(MapOp::Cast, from, to, &[x]) }
     }
 
     /// A function that takes keys of one type, and is named by its component and by `detail`.
@@ -160,10 +161,28 @@ impl Helpers {
                     context.insert("block", &block)
                 })
             }
-            Method::Segments(combine, wide) => {
+            Method::Segments { combine, columns } => {
+                let (name, wide) = (
+                    format!("segment_task_{}_{dtype}_by{columns}", combine.name()),
+                    of.with(combine.accumulator(dtype)),
+                );
+                self.define("segment_task", name, wide, |helpers, context| {
+                    let (element, operands) =
+                        (helpers.unpack(of, "raw"), ["a", "b"].map(String::from));
+                    let total = helpers.converted(wide, of, "a".to_owned());
+                    let combined =
+                        combine.op().map(|op| helpers.operation(op, wide, wide, &operands));
+                    context.insert("E", stored(dtype));
+                    context.insert("columns", &columns);
+                    context.insert("unpack", &helpers.converted(of, wide, element));
+                    context.insert("pack", &helpers.pack(of, &total));
+                    context.insert("combine", &combined.unwrap_or("b".to_owned()));
+                })
+            }
+            Method::Scatter(combine, wide) => {
                 let (name, of) =
-                    (format!("segment_task_{}_{wide}_to_{dtype}", combine.name()), of.with(wide));
-                self.define("segment_task", name, of, |helpers, context| {
+                    (format!("scatter_task_{}_{wide}_to_{dtype}", combine.name()), of.with(wide));
+                self.define("scatter_task", name, of, |helpers, context| {
                     context.insert("V", stored(wide));
                     context.insert("value", &helpers.unpack(of, "given"));
                     helpers.insert_combining(context, [dtype, wide], Form::Number, combine)

@@ -172,6 +172,7 @@ impl Value {
                 | Op::Scatter(..)
                 | Op::Sort(_)
                 | Op::Search(_)
+                | Op::Segments(..)
                 | Op::Nonzero,
             ) => &[],
         }

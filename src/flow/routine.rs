@@ -16,13 +16,15 @@ pub(crate) enum Routine {
     Zeros { row: Dim },
     /// The elements that each sorted row would have from `first` on, as far as the result's last axis goes.
     Select { row: Dim, first: Dim },
+    /// Combines the rows between each two starts, in so many `matrices` of `length` rows of `width` elements.
+    Segments { combine: Combine, matrices: Dim, length: Dim, width: Dim },
     /// Counts the true elements in each block of a mask.
     Count { block: usize },
     /// The positions of a mask's first true elements, given the running total of its blocks' counts.
     Positions { block: usize },
     /// A target whose rows have taken in rows of values, all of length `width`. The third operand is
     /// sorted, and has the number of a target's row in each upper half and of a value's in the lower.
-    Segments { combine: Combine, width: Dim },
+    Scatter { combine: Combine, width: Dim },
 }
 
 impl Routine {
@@ -34,7 +36,8 @@ impl Routine {
             Routine::Select { .. } => "select",
             Routine::Count { .. } => "count_nonzero",
             Routine::Positions { .. } => "flatnonzero",
-            Routine::Segments { .. } => "scatter",
+            Routine::Scatter { .. } => "scatter",
+            Routine::Segments { .. } => "reduceat",
         }
     }
 
@@ -45,7 +48,9 @@ impl Routine {
             Routine::Zeros { row } => format!("row={row}"),
             Routine::Select { first, .. } => format!("first={first}"),
             Routine::Count { block } | Routine::Positions { block } => format!("block={block}"),
-            Routine::Segments { combine, .. } => combine.name().to_owned(),
+            Routine::Scatter { combine, .. } | Routine::Segments { combine, .. } => {
+                combine.name().to_owned()
+            }
         }
     }
 }

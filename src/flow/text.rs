@@ -66,7 +66,13 @@ fn describe(value: &Value) -> (String, Option<String>) {
     let (function, details) = match &value.step {
         Step::Op(Op::Map(op)) => return (Labels::map_op(*op), None),
         Step::Op(
-            Op::Array(_) | Op::Arange | Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Nonzero,
+            Op::Array(_)
+            | Op::Arange
+            | Op::Matmul
+            | Op::Scatter(..)
+            | Op::Sort(_)
+            | Op::Segments(..)
+            | Op::Nonzero,
         ) => (function, None),
         Step::Op(Op::Search(side)) => (function, Some(side.name().to_owned())),
         Step::Scatter { combine, axis } => {

@@ -58,7 +58,9 @@ impl Flow {
                     && indices.dtype.is_integer() && *axis < values.shape.len()),
             Step::Routine(_) => !args.is_empty(),
             // These become other steps.
-            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Nonzero) => false,
+            Step::Op(
+                Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Segments(..) | Op::Nonzero,
+            ) => false,
         }
     }
 }

@@ -147,6 +147,7 @@ pub(super) fn weigh(
                 | Op::Concat(_)
                 | Op::Scatter(..)
                 | Op::Sort(_)
+                | Op::Segments(..)
                 | Op::Nonzero,
             ) => weight,
         };

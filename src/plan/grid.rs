@@ -96,6 +96,7 @@ pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
             | Op::Gather(..)
             | Op::Scatter(..)
             | Op::Sort(_)
+            | Op::Segments(..)
             | Op::Nonzero,
         ) => value.bytes(),
     });

@@ -92,7 +92,7 @@ fn patterns(flow: &Flow, region: &Region) -> Vec<&'static str> {
         (
             "scatter",
             count(|step| {
-                matches!(step, Step::Scatter { .. } | Step::Routine(Routine::Segments { .. }))
+                matches!(step, Step::Scatter { .. } | Step::Routine(Routine::Scatter { .. }))
             }) > 0,
         ),
         (
@@ -107,6 +107,7 @@ fn patterns(flow: &Flow, region: &Region) -> Vec<&'static str> {
             }) > 0,
         ),
         ("selection", count(|step| matches!(step, Step::Routine(Routine::Select { .. }))) > 0),
+        ("segments", count(|step| matches!(step, Step::Routine(Routine::Segments { .. }))) > 0),
         ("sorting network", region.members.iter().any(|id| flow.wires.contains(id))),
         ("search", count(|step| matches!(step, Step::Op(Op::Search(_)))) > 0),
         (

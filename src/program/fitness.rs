@@ -56,6 +56,12 @@ fn needs(graph: &Graph) -> Needs {
             Op::Input(_) | Op::Array(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) => continue,
             Op::Constant(_) | Op::Size(_) | Op::Arange | Op::Reduce(_) | Op::Scan(..) => &[],
             Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero => &[],
+            Op::Segments(combine, _) => {
+                let wide = combine.accumulator(node.dtype);
+                needs.f64 |= wide == DType::F64;
+                add_arithmetic(&mut needs, wide, &[]);
+                &[]
+            }
             Op::Map(op) => special_needs(op),
             Op::Matmul => &[Flaw::Fma],
         };

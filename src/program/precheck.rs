@@ -113,7 +113,7 @@ impl PrecheckPlan {
             let node = &body.nodes[id];
             match node.op {
                 Op::Input(_) | Op::Array(_) | Op::Arange | Op::View(_) => 0,
-                Op::Reduce(_) | Op::Nonzero => count(node.args[0]),
+                Op::Reduce(_) | Op::Segments(..) | Op::Nonzero => count(node.args[0]),
                 Op::Scatter(..) => count(id).saturating_add(count(node.args[2])),
                 Op::Sort(_) | Op::Search(_) => count(id).saturating_mul(SORT_STEPS),
                 Op::Matmul => {
@@ -157,6 +157,7 @@ fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
         | Op::Matmul
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => None,
     })
 }

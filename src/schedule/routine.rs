@@ -13,6 +13,8 @@ const PIECE: usize = 8;
 const SHORT_RUN: i64 = 64;
 /// The results that a task of a CPU merges, after its search for where they begin.
 const LONG_PIECE: usize = 1 << 15;
+/// The columns of a segment whose totals a task of a CPU holds.
+const COLUMNS: i64 = 64;
 
 pub(crate) struct RoutinePlan {
     pub method: Method,
@@ -48,8 +50,13 @@ pub(crate) enum Method {
     Positions {
         block: usize,
     },
+    /// A task takes up to so many columns of one segment.
+    Segments {
+        combine: Combine,
+        columns: usize,
+    },
     /// With the type of the contributions.
-    Segments(Combine, DType),
+    Scatter(Combine, DType),
 }
 
 /// The keys that a network takes: a number of vectors, which is a power of two.
@@ -149,9 +156,16 @@ impl RoutinePlan {
                     vec![flow[value.args[0]].count(), value.count()],
                 )
             }
-            Routine::Segments { combine, width } => {
+            Routine::Segments { combine, matrices, length, width } => {
+                let columns = if by_vectors { bounds.most(width).min(COLUMNS) } else { 1 };
+                let count = flow[value.args[1]].count();
+                let tasks = matrices * &count * width.ceil_div(columns);
+                let method = Method::Segments { combine: *combine, columns: columns as usize };
+                (method, tasks, vec![length.clone(), width.clone(), count])
+            }
+            Routine::Scatter { combine, width } => {
                 let numbers = vec![width.clone(), flow[value.args[2]].count()];
-                (Method::Segments(*combine, flow[value.args[1]].dtype), value.count(), numbers)
+                (Method::Scatter(*combine, flow[value.args[1]].dtype), value.count(), numbers)
             }
         };
         let work_group = if members > 1 { members } else { machine.work_group.div_ceil(2) };
@@ -186,7 +200,10 @@ impl RoutinePlan {
             Method::Zeros => "a row is read only if it has both zeros".to_owned(),
             Method::Select(_) => "only the keys between two of a sample are sorted".to_owned(),
             Method::Count { block } | Method::Positions { block } => format!("blocks of {block}"),
-            Method::Segments(..) => "each element takes its own contributions".to_owned(),
+            Method::Segments { columns, .. } => {
+                format!("{columns} of a segment's columns at a time")
+            }
+            Method::Scatter(..) => "each element takes its own contributions".to_owned(),
         };
         vec![tasks, method]
     }

@@ -194,6 +194,9 @@ fn role(
         Op::Search(_) if batched(0).is_some() => {
             return Err("searches all the rows of that axis".into());
         }
+        Op::Segments(_, axis) if batched(0) == Some(*axis) || batched(1).is_some() => {
+            return Err("combines rows along that axis".into());
+        }
         Op::Nonzero if batched(0).is_some() || along(0) => {
             return Err("moves or drops rows along that axis".into());
         }
@@ -251,6 +254,7 @@ fn role(
         | Op::Scatter(..)
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => {}
     }
     Ok(batched_axis(&node.shape, size)?.map_or(Role::Whole, Role::Rows))

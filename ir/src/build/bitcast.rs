@@ -38,6 +38,7 @@ fn moved(node: &Node) -> &[NodeId] {
         | Op::Scatter(..)
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => &[],
     }
 }

@@ -151,6 +151,7 @@ impl<'g> Value<'g> {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Search(_)
+            | Op::Segments(..)
             | Op::Nonzero => {}
         }
         if node.dims().any(|dim| dim.as_constant().is_none()) {

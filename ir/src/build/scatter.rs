@@ -3,7 +3,7 @@
 use super::elementwise::Takes;
 use super::{Operand, Value};
 use crate::op::{Combine, Op};
-use crate::{DType, Dim, Error, Result, broadcast_shapes, checked_product};
+use crate::{Dim, Error, Result, broadcast_shapes, checked_product};
 
 impl<'g> Value<'g> {
     /// A copy in which `self.take(indices, axis)` has taken in `values`, which broadcast to that.
@@ -91,12 +91,7 @@ impl<'g> Value<'g> {
         axis: usize,
         combine: Combine,
     ) -> Result<Value<'g>> {
-        let combine = match (combine, self.dtype()) {
-            (Combine::Add, DType::Bool) => Combine::Max,
-            (Combine::Multiply, DType::Bool) => Combine::Min,
-            _ => combine,
-        };
-        let (op, args) = (Op::Scatter(combine, axis), [self, indices, values]);
+        let (op, args) = (Op::Scatter(combine.of(self.dtype()), axis), [self, indices, values]);
         self.builder.add(op, &args, self.dtype(), self.dims())
     }
 }

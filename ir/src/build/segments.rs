@@ -3,7 +3,7 @@
 use super::elementwise::Takes;
 use super::{Subscript, Value};
 use crate::fault::Fault;
-use crate::op::Combine;
+use crate::op::{Combine, Op};
 use crate::{DType, Dim, Error};
 
 impl<'g> Value<'g> {
@@ -34,25 +34,29 @@ impl<'g> Value<'g> {
         self.attempt(|| {
             let length = self.dims()[self.axis("reduceat", axis)?].clone();
             Takes::Integers.check("the index of reduceat", starts)?;
+            let starts = self.positions(starts.not_negative(Fault::NegativeStart), &length);
+            Ok(self.clipped_reduceat(starts, axis, combine))
+        })
+    }
+
+    /// As [`reduceat`](Value::reduceat), with each start clipped to the axis.
+    pub(crate) fn clipped_reduceat(
+        self,
+        starts: Value<'g>,
+        axis: i64,
+        combine: Combine,
+    ) -> Value<'g> {
+        self.attempt(|| {
+            let (axis, mut shape) = (self.axis("reduceat", axis)?, self.shape());
+            Takes::Integers.check("the index of reduceat", starts)?;
             let [count] = &starts.shape()[..] else {
                 return Err(Error::graph(format!(
                     "the indices of reduceat must be a vector, not {starts}"
                 )));
             };
-            let starts = self.positions(starts.not_negative(Fault::NegativeStart), &length);
-            let is_last = self.builder.arange(count).equal(count - 1);
-            // Segments may overlap, so those elements that follow each first one are listed.
-            let more = (is_last.select(length, starts.roll(-1, 0)) - starts - 1).maximum(0);
-            let (total, ends) = (more.sum(..).as_size(), more.cumulative_sum(0));
-            let owners = ends.owners(total.clone());
-            let rest = self.builder.arange(total) + (starts + 1 + more - ends).take(owners, 0);
-            let wide = match (combine, self.dtype()) {
-                (Combine::Add | Combine::Multiply, DType::F32) => DType::F64,
-                (Combine::Add | Combine::Multiply, dtype) => dtype.computed(),
-                (_, dtype) => dtype,
-            };
-            let [first, rest] = [starts, rest].map(|at| self.take(at, axis).astype(wide));
-            Ok(first.scatter(owners, rest, axis, combine).astype(self.dtype()))
+            shape[axis] = count.clone();
+            let op = Op::Segments(combine.of(self.dtype()), axis);
+            self.builder.add(op, &[self, starts.astype(DType::I64)], self.dtype(), shape)
         })
     }
 

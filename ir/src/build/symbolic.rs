@@ -58,6 +58,7 @@ pub(super) fn apply(node: &Node, args: &[List]) -> Result<Option<Vec<Dim>>> {
         | Op::Scatter(..)
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => None,
     })
 }

@@ -196,6 +196,19 @@ pub(super) fn search<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
     Some(if choices.chance(85) { vector.sort(0, false) } else { vector }.searchsorted(values, side))
 }
 
+/// Segments that follow one another, or that overlap.
+pub(super) fn segments<'g>(pool: &Pool<'g>, x: Value<'g>) -> Option<Value<'g>> {
+    let (choices, (axis, dim), mut shape) = (&pool.choices, pool.axis(x)?, x.shape());
+    let rises = choices.chance(70);
+    shape[axis] = if rises { pool.dim(&[]) } else { (1 + choices.below(5)).into() };
+    (pool.eval(&dim) > 0 && pool.fits(&shape)).then(|| {
+        let any = pool.input(DType::I32, vec![shape[axis].clone()]).astype(DType::I64);
+        let starts = (any * 7919).remainder(dim);
+        let starts = if rises { starts.sort(0, false) } else { starts };
+        x.reduceat(starts, axis as i64, choices.pick(&Combine::ALL))
+    })
+}
+
 /// A mask of `x`'s shape that chooses nearly all, half, or next to none.
 fn mask<'g>(pool: &Pool<'g>, x: Value<'g>) -> Value<'g> {
     match x.dtype().is_float() {

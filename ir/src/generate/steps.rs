@@ -50,6 +50,7 @@ const STEPS: &[(&str, [usize; 5], Step)] = &[
     ("scatter_into", [1, 0, 1, 0, 12], irregular::scatter_into),
     ("scatter_from", [2, 1, 1, 0, 26], irregular::scatter_from),
     ("sort", [2, 1, 1, 0, 32], irregular::sort),
+    ("reduceat", [0, 0, 0, 0, 5], irregular::segments),
     ("searchsorted", [1, 0, 1, 0, 7], irregular::search),
     ("first_nonzero", [1, 0, 1, 0, 5], irregular::first_nonzero),
     ("compress", [0, 0, 0, 0, 10], irregular::compress),

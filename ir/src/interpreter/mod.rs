@@ -133,6 +133,9 @@ fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Resu
         }
         Op::Sort(sort) => order::sort(*sort, &args[0], dtype),
         Op::Search(side) => order::search(*side, &args[0], &args[1]),
+        Op::Segments(combine, axis) => {
+            scatter::segments(*combine, *axis, [&args[0], &args[1]], shape)
+        }
         Op::Nonzero => scatter::nonzero(&args[0], shape[0]),
     }
 }

@@ -1,6 +1,6 @@
-//! The meaning of the operations that write where the data says.
+//! The meaning of the operations whose data says where elements go.
 
-use super::{advance, apply, element};
+use super::{advance, apply, element, tabulate};
 use crate::op::Combine;
 use crate::scalar::Scalar;
 use crate::{DType, Error, Result, Tensor, TensorView};
@@ -29,6 +29,27 @@ pub(super) fn scatter(
         advance(&mut at, values.shape());
     }
     Ok(result)
+}
+
+pub(super) fn segments(
+    combine: Combine,
+    axis: usize,
+    [x, starts]: [&TensorView; 2],
+    shape: &[usize],
+) -> Result<Tensor> {
+    let (wide, length) = (combine.accumulator(x.dtype()), x.shape()[axis]);
+    let start = |i: usize| element(starts, &[i]).int().clamp(0, length as i128 - 1) as usize;
+    tabulate(x.dtype(), shape, |at| {
+        let (first, mut from) = (start(at[axis]), at.to_vec());
+        let end = if at[axis] + 1 < shape[axis] { start(at[axis] + 1) } else { length };
+        let mut read = |position| {
+            from[axis] = position;
+            element(x, &from).cast(wide)
+        };
+        let step = |total, next| combine.op().map_or(next, |op| apply(op, wide, &[total, next]));
+        let own = read(first);
+        Ok((first + 1..end).map(read).fold(own, step).cast(x.dtype()))
+    })
 }
 
 pub(super) fn nonzero(mask: &TensorView, count: usize) -> Result<Tensor> {

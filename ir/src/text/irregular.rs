@@ -70,7 +70,9 @@ pub(super) fn put_along_axis<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>>
 
 pub(super) fn reduceat<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {
     let (x, starts, axis) = (a.tensor("x")?, a.tensor("indices")?, a.axis_or(0)?);
-    Ok(x.reduceat(starts, axis, combine(a, Combine::Add)?))
+    let (combine, clips) =
+        (combine(a, Combine::Add)?, a.keyword("clip", Item::flag)? == Some(true));
+    Ok(if clips { Value::clipped_reduceat } else { Value::reduceat }(x, starts, axis, combine))
 }
 
 pub(super) fn isin<'g>(a: &mut Arguments<'_, 'g>) -> Result<Value<'g>> {

@@ -175,6 +175,9 @@ impl Printer<'_> {
                 )
             }
             Op::Search(side) => format!("{name}({list}, side=\"{}\")", side.name()),
+            Op::Segments(combine, axis) => {
+                format!("{name}({list}, axis={axis}, combine=\"{}\", clip=true)", combine.name())
+            }
             Op::Nonzero => format!("{name}({list}, size={})", shape[0]),
             Op::Concat(axis) => format!("concat([{list}], axis={axis})"),
             Op::Gather(_, axis) => format!("{name}({list}, axis={axis})"),

@@ -42,6 +42,7 @@ fn is_literal(op: &Op) -> bool {
         | Op::Scatter(..)
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => false,
     }
 }

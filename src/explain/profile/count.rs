@@ -46,13 +46,15 @@ impl Subject<'_> {
                 | Op::Scatter(..)
                 | Op::Sort(_)
                 | Op::Search(_)
+                | Op::Segments(..)
                 | Op::Nonzero,
             ) => (0, 0),
-            Step::Scatter { combine, .. } | Step::Routine(Routine::Segments { combine, .. }) => {
+            Step::Scatter { combine, .. } | Step::Routine(Routine::Scatter { combine, .. }) => {
                 let values =
                     value.args[if matches!(value.step, Step::Scatter { .. }) { 2 } else { 1 }];
                 (0, combine.op().map_or(0, |_| self.count(values)))
             }
+            Step::Routine(Routine::Segments { .. }) => (0, self.count(value.args[0])),
             Step::Routine(_) => (0, 0),
             // Partial results are counted with the elements that they come from.
             _ if flow.origins[value.args[0]].0 == node => (0, 0),

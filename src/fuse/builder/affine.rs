@@ -66,6 +66,7 @@ fn element(flow: &Flow, space: &Space, id: ValueId, at: &[Index], depth: usize) 
         | Op::Scatter(..)
         | Op::Sort(_)
         | Op::Search(_)
+        | Op::Segments(..)
         | Op::Nonzero => return None,
     };
     let is_small = |dim: &Dim| {

@@ -31,7 +31,9 @@ impl RegionBuilder {
             | Step::Routine(_) => {
                 unreachable!("these are always loaded")
             }
-            Step::Op(Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Nonzero) => {
+            Step::Op(
+                Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Segments(..) | Op::Nonzero,
+            ) => {
                 unreachable!("it is rewritten")
             }
             Step::Op(Op::Search(side)) => {

@@ -89,6 +89,7 @@ pub(super) fn add_checks(flow: &mut Flow) {
                 | Op::Scatter(..)
                 | Op::Sort(_)
                 | Op::Search(_)
+                | Op::Segments(..)
                 | Op::Nonzero,
             )
             | Step::Blocks { .. }

@@ -64,6 +64,7 @@ impl Rewriter<'_> {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Search(_)
+            | Op::Segments(..)
             | Op::Nonzero => {
                 return self.row_major(&value.shape);
             }
@@ -105,6 +106,7 @@ impl Rewriter<'_> {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Search(_)
+            | Op::Segments(..)
             | Op::Nonzero => {}
         }
         strides

@@ -260,6 +260,7 @@ impl Rewriter<'_> {
             Op::Scatter(combine, axis) => self.scatter(*combine, *axis, &args),
             Op::Sort(_) => unreachable!("it is a sorted part"),
             Op::Search(_) => self.search(op, &args, &shape),
+            Op::Segments(combine, axis) => self.segments(*combine, *axis, &args, shape),
             Op::Nonzero => self.nonzero(&args, &shape),
             Op::Input(_)
             | Op::Constant(_)

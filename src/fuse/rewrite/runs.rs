@@ -24,6 +24,7 @@ impl Rewriter<'_> {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Search(_)
+            | Op::Segments(..)
             | Op::Nonzero => after(0),
             Op::Map(_) | Op::View(View::Broadcast) => value
                 .args

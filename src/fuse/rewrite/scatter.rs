@@ -1,4 +1,6 @@
-//! Chooses how a scatter is shared out, so that no two work-items ever meet at an element.
+//! Chooses how scatters, segments and the positions of a mask are shared out, so that no two work-items ever meet at an element.
+
+use std::sync::Arc;
 
 use kfuse_ir::op::{Combine, Gather, MapOp, Op, Reduce, Reducer};
 use kfuse_ir::scalar::Scalar;
@@ -36,7 +38,7 @@ impl Rewriter<'_> {
             && !machine.holds_whole_rows()
             && machine.dice.choose(is_slow, 3)
         {
-            return self.by_segments(combine, axis, [target, indices, values]);
+            return self.by_sorting(combine, axis, [target, indices, values]);
         }
         let Some(reducer) = free.filter(|_| parts > 1 && !shape[axis].is(1)) else {
             return self.in_order(combine, axis, [target, indices, values]);
@@ -64,7 +66,7 @@ impl Rewriter<'_> {
     }
 
     /// Sorts the contributions by where they go. Each element of the target then takes in its own.
-    fn by_segments(&mut self, combine: Combine, axis: usize, args: [ValueId; 3]) -> ValueId {
+    fn by_sorting(&mut self, combine: Combine, axis: usize, args: [ValueId; 3]) -> ValueId {
         let [target, indices, values] = args;
         let (Value { dtype, shape, .. }, chooser) =
             (self.flow[target].clone(), self.flow[indices].shape.clone());
@@ -86,8 +88,20 @@ impl Rewriter<'_> {
         let positions = self.positions(rows, 0);
         let pairs = self.paired(rows, positions);
         let order = self.ranked_keys(pairs, 0, &Ranks::all(&count));
-        let segments = Routine::Segments { combine, width: Dim::product(&shape[rank..]) };
-        self.routine(segments, &[target, values, order], dtype, shape)
+        let scatter = Routine::Scatter { combine, width: Dim::product(&shape[rank..]) };
+        self.routine(scatter, &[target, values, order], dtype, shape)
+    }
+
+    pub(super) fn segments(
+        &mut self,
+        combine: Combine,
+        axis: usize,
+        args: &[ValueId],
+        shape: Arc<[Dim]>,
+    ) -> ValueId {
+        let (dtype, length) = (self.flow[args[0]].dtype, self.flow[args[0]].shape[axis].clone());
+        let [matrices, width] = [&shape[..axis], &shape[axis + 1..]].map(Dim::product);
+        self.routine(Routine::Segments { combine, matrices, length, width }, args, dtype, shape)
     }
 
     /// Counts the blocks of a mask, so that each knows where its positions go.

@@ -77,6 +77,7 @@ impl Rewriter<'_> {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Search(_)
+            | Op::Segments(..)
             | Op::Nonzero => None,
         }
     }
