@@ -48,7 +48,11 @@ impl Graph {
     }
 
     /// The value of each given size in a call with these inputs.
-    fn solve_sizes(&self, inputs: Vec<(String, Array)>, sizes: Vec<(String, usize)>) -> PyResult<Vec<i64>> {
+    fn solve_sizes(
+        &self,
+        inputs: Vec<(String, Array)>,
+        sizes: Vec<(String, usize)>,
+    ) -> PyResult<Vec<i64>> {
         let given = inputs.iter().map(|(name, array)| (name, array)).collect();
         Ok(bind::<&Array>(&self.0, sized(given, &sizes)).map_err(raise)?.1.values().to_vec())
     }
