@@ -129,13 +129,19 @@ impl Planner<'_> {
     /// Its vectors could not follow the rows, and it could not transpose in tiles.
     fn crosses_columns(&self, id: ValueId, builder: &RegionBuilder) -> bool {
         let (weight, domain) = (&self.weights[id], &builder.order.domain);
-        let outer = VarSet::from(&domain[..domain.len().saturating_sub(1)]);
+        // The loops may have been reordered for another reduction, so only a store tells.
+        let stored_along = builder.region.stores.first().and_then(|store| {
+            domain.iter().find(|&&var| store.offset.stride(var).is_some_and(|stride| stride.is(1)))
+        });
+        let Some(&along) = stored_along else { return false };
         weight.reduced
             && weight.columns >= WIDE
             && !self.flow[id].is_view()
             && builder.space().typical(domain.into()) >= LARGE
-            && builder.space().typical(VarSet::from(domain) - outer) >= WIDE
-            && builder.pending[&id].iter().all(|&inst| outer.covers(builder.needs(inst)))
+            && builder.space().typical(along.into()) >= WIDE
+            && builder.pending[&id]
+                .iter()
+                .all(|&inst| (VarSet::from(domain) - along).covers(builder.needs(inst)))
     }
 
     /// Why the regions should not compute the value themselves. `stored` says that it is to be
