@@ -162,6 +162,30 @@ fn a_short_row_is_sorted_in_one_kernel_with_its_neighbours() {
 }
 
 #[test]
+fn a_short_row_of_a_named_length_is_sorted_in_registers() {
+    let text = "input x: f32[50, n]; output y = sort(x); output z = argsort(x, descending=true)
+        output highest = sort(i64(x))[:, -1]";
+    let graph = Graph::parse(text).unwrap();
+    for target in TARGETS {
+        let program = Program::new(&graph, device(), &options(target)).unwrap();
+        let report = program.plan(&[("n", 3)]).unwrap().explain().to_string();
+        assert!(report.contains("sorting network") && !report.contains("runs"), "{report}");
+        for n in 1..16 {
+            let x = &rows(50 * n)[1];
+            let inputs = || [("x", TensorView::new(&[50, n], x).unwrap())];
+            assert_eq!(agree(&program.run(inputs()), &interpret(&graph, inputs())), Ok(()), "{n}");
+        }
+    }
+}
+
+#[test]
+fn costly_indices_that_all_rows_share_leave_a_scatter_its_loops() {
+    let text = "input x: f32[n, n, 255]; i = reshape(arange(255) % i64(n), [1, 1, 255])
+        output y = scatter_along_axis(zeros([n, n, n]), i, x, axis=2, combine=\"add\")";
+    TARGETS.into_iter().for_each(|target| check(&Graph::parse(text).unwrap(), 3, &options(target)));
+}
+
+#[test]
 fn a_slice_of_a_sort_is_a_selection() {
     let top = "input x: f32[64, 32000]; output y = sort(exp(x))[:, -10:]";
     for target in TARGETS {

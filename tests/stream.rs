@@ -217,7 +217,7 @@ fn a_refusal_names_the_operation() {
         ("roll(x, 1, axis=0)", "roll in `y` moves"),
         ("concat([x, x])", "concat in `y` moves"),
         ("x[argmax(x, axis=1)]", "take in `y` may take from any row"),
-        ("scatter(x, argmax(x, axis=1), x)", "scatter_along_axis in `y` may write to any row"),
+        ("scatter(x, argmax(x, axis=1), x)", "scatter in `y` may write to any row"),
         ("sort(x, axis=0)[-1]", "sort in `y` orders the rows"),
         ("cumulative_max(x, axis=0)", "cumulative_max in `y` runs along that axis"),
         ("searchsorted(x[:, 0], 1)", "searchsorted in `y` searches all the rows"),
@@ -282,7 +282,7 @@ fn bad_batches_are_errors() {
     let twice = "i = i32(x); output s = scatter(scatter(zeros([2]), i, x), i, -x)";
     fails(run(twice, none(), vec![x()]), "2 passes over batches that come only once");
     let outside = "output s = scatter(zeros([2]), i32(x) + 2, x)";
-    fails(run(outside, none(), vec![x()]), "scatter_along_axis in `s`: index 2 is out of range");
+    fails(run(outside, none(), vec![x()]), "scatter in `s`: index 2 is out of range");
     let negative = "size k = i64(max(x)) - 1; output s = zeros([k])";
     fails(run(negative, none(), vec![x()]), "the data makes size `k` -1");
     fails(run("output y = x / n", none(), vec![x()]), "cannot be counted first");

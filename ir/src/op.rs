@@ -440,7 +440,7 @@ impl Op {
             Op::Scan(Reducer::Prod, _) => "cumulative_prod",
             Op::Scan(Reducer::Max | Reducer::ArgMax, _) => "cumulative_max",
             Op::Scan(Reducer::Min | Reducer::ArgMin, _) => "cumulative_min",
-            Op::Scatter(..) => "scatter_along_axis",
+            Op::Scatter(..) => "scatter",
             Op::Sort(Sort { positions: false, .. }) => "sort",
             Op::Sort(Sort { positions: true, .. }) => "argsort",
             Op::Search(_) => "searchsorted",

@@ -123,7 +123,7 @@ fn faults_name_their_cause() {
          a, b = arange(2); a => expected 2 values, found the tensor i64[2]
          x = zeros([2, 3]); x[[0], [3]] = 1; x => take in `x`: index 3 is out of range for an axis of length 3
          x = zeros([2, 3]); x[[0, 1], [0, 1, 2]] => subscripts: the shapes of i64[2] and i64[3] do not broadcast
-         scatter(zeros(n), [-6], 1) => scatter_along_axis in `y`: index -6 is out of range for an axis of length 5
+         scatter(zeros(n), [-6], 1) => scatter in `y`: index -6 is out of range for an axis of length 5
          scatter(zeros(2), [0.5], 1) => the index of scatter takes integers, not f32[1]; convert it with astype(..., i32)
          scatter(zeros(2), [0], [1, 2]) => scatter: f32[2] does not broadcast to [1], which i64[1] chooses on axis 0 of f32[2]
          scatter(zeros(2), [0], f64(1)) => scatter: f32[2] cannot hold f64; convert the values, with astype(..., f32)
@@ -137,7 +137,7 @@ fn faults_name_their_cause() {
          unique(zeros([2, n]), axis=0) => unique along axis 0 needs fixed lengths on the other axes of f32[2, n]
          bincount([0, -1]) => in `y`: bincount takes no negative number
          bincount([0, -1], length=2) => in `y`: bincount takes no negative number
-         bincount([0, 2], length=2) => scatter_along_axis in `y`: index 2 is out of range for an axis of length 2
+         bincount([0, 2], length=2) => scatter in `y`: index 2 is out of range for an axis of length 2
          bincount([0], [1, 2]) => bincount: the weights f64[2] do not have the shape [1]
          histogram([1, inf])[0] => in `y`: the range of a histogram must be finite, and must not fall
          histogram([1], 2, (1, 0))[0] => the range of a histogram must be finite, and must not fall

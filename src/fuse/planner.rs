@@ -162,6 +162,7 @@ impl Planner<'_> {
         let crowded = builder.space().count() >= Space::CROWDED || builder.passes >= MOST_PASSES;
         if crowded
             || builder.product
+            || builder.region.scatter.is_some()
             || !self.machine.holds_whole_rows()
             || value.is_view()
             || value.scanned_axis().is_some()

@@ -128,6 +128,7 @@ fn a_small_update_of_a_large_tensor_works_in_place_whatever_it_reads() {
         "x[::64, 1::100] *= x[5, 5]",
         "x[at] = x[at] * 2",
         "x[:, at] += x[0, 0]",
+        "x[[1, 7, 7]] += 1",
     ];
     for update in updates {
         let text = format!("input x: f32[400, 403]\ninput at: i32[]\n{update}\noutput y = x");

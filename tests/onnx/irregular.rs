@@ -16,7 +16,7 @@ fn scatters_take_their_updates_in_order() {
          r = ScatterElements x y z | [1] | zeros([0], i64) | zeros([0], i64) => i64[1] 1
          r = ScatterND x y z reduction=mul | ones([2, 2]) | [[1, -1], [1, 1]] | [2.0, 3] => f32[2, 2] 1.0 1.0 1.0 6.0
          r = ScatterND x y z | zeros([2, 2]) | [1] | [2.0, 3] => f32[2, 2] 0.0 0.0 2.0 3.0
-         r = ScatterElements x y z | [1] | [1] | [1] => scatter_along_axis in `r`: index 1 is out of range for an axis of length 1
+         r = ScatterElements x y z | [1] | [1] | [1] => scatter in `r`: index 1 is out of range for an axis of length 1
          r = ScatterND x y z | zeros([2, 2]) | [[0, 2]] | [1.0] => take in `r`: index 2 is out of range for an axis of length 2
          r = ScatterND x y z | zeros([2]) | [[0, 0]] | [1.0] => ScatterND node `r`: `y` (i64[1, 2]) cannot index `x` (f32[2])
          r = ScatterElements x y z | [1] | [0] | [1, 2] => ScatterElements node `r`: `z` (i64[2]) must have the shape [1]

@@ -46,7 +46,7 @@ impl<'g> Value<'g> {
         combine: Combine,
     ) -> Value<'g> {
         self.attempt(|| {
-            let name = Op::Scatter(combine, 0).name();
+            let name = "scatter_along_axis";
             let (axis, indices) = (self.axis(name, axis)?, self.indices(name, indices)?);
             let (values, mut others) = (self.contributions(values.into(), combine)?, self.shape());
             others[axis] = 1.into();

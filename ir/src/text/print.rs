@@ -166,7 +166,7 @@ impl Printer<'_> {
             }
             Op::Matmul => format!("{name}({list})"),
             Op::Scatter(combine, axis) => {
-                format!("{name}({list}, axis={axis}, combine=\"{}\")", combine.name())
+                format!("scatter_along_axis({list}, axis={axis}, combine=\"{}\")", combine.name())
             }
             Op::Sort(Sort { axis, descending, .. }) => {
                 format!(

@@ -19,6 +19,7 @@ impl Rewriter<'_> {
     /// `args` lacks the operands that have no elements.
     pub(super) fn scatter(&mut self, combine: Combine, axis: usize, args: &[ValueId]) -> ValueId {
         let &[target, indices, values] = args else { return args[0] };
+        self.compute_contributions_ahead(target, [indices, values]);
         let (bounds, machine, Value { dtype, shape, .. }) =
             (self.bounds, self.machine, &self.flow[values]);
         let (length, all) = (bounds.typical(&shape[axis]), bounds.elements(shape.iter()));

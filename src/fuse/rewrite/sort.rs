@@ -1,7 +1,7 @@
 //! Chooses how to sort: a network in registers for short rows, a selection for a part of long ones, and
 //! else runs that are merged. All of them sort keys.
 
-use kfuse_ir::op::{MapOp, Op, Reduce, Reducer, Sort};
+use kfuse_ir::op::{Fill, MapOp, Op, Reduce, Reducer, Sort, View};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim};
 
@@ -12,6 +12,8 @@ use crate::index::SHORT_SORT;
 
 /// The longest row whose elements all stay in registers.
 const NETWORK: i64 = 32;
+/// A network takes longer to build if its length is named, or if it gives many keys of 64 bits.
+const COSTLY_NETWORK: i64 = 16;
 /// From this length on, a sample narrows a row down for less than sorting it takes.
 const SAMPLED: f64 = 8192.0;
 /// Smaller groups would save less than their own sorts take.
@@ -54,12 +56,14 @@ impl Rewriter<'_> {
     }
 
     pub(super) fn ranked_keys(&mut self, keys: ValueId, axis: usize, ranks: &Ranks) -> ValueId {
-        let length = self.flow[keys].shape[axis].clone();
-        let short = length.as_constant().filter(|&length| length <= NETWORK);
-        if let Some(length) =
-            short.filter(|&length| length == 1 || self.machine.dice.choose(true, 3))
+        let (length, is_wide) = (&self.flow[keys].shape[axis], self.flow[keys].dtype.bytes() == 8);
+        let is_costly = length.as_constant().is_none()
+            || (is_wide && self.bounds.most(&ranks.count) > COSTLY_NETWORK);
+        let wires = self.bounds.most(length);
+        if wires <= if is_costly { COSTLY_NETWORK } else { NETWORK }
+            && (length.is(1) || self.machine.dice.choose(true, 3))
         {
-            return self.network(keys, axis, length as usize, ranks);
+            return self.network(keys, axis, wires as usize, ranks);
         } else if let Some((positions, ranks)) = self.candidates(keys, axis, ranks) {
             let few = self.take_along(keys, positions, axis);
             return self.ranked_keys(few, axis, &ranks);
@@ -154,8 +158,7 @@ impl Rewriter<'_> {
 
     /// Batcher's merge exchange, on a value for each position. What no wanted rank needs is never computed.
     fn network(&mut self, keys: ValueId, axis: usize, length: usize, ranks: &Ranks) -> ValueId {
-        let mut wires =
-            Vec::from_iter((0..length).map(|i| self.slice(keys, axis, i.into(), 1.into())));
+        let mut wires = Vec::from_iter((0..length).map(|i| self.wire(keys, axis, i)));
         self.flow.wires.extend(wires.iter().filter(|_| length > 1));
         for (low, high) in comparators(length) {
             let (a, b) = (wires[low], wires[high]);
@@ -171,6 +174,22 @@ impl Rewriter<'_> {
                 self.slice(sorted, axis, ranks.first.clone(), ranks.count.clone())
             }
         }
+    }
+
+    /// The key at a position, or the greatest key if the row ends before that.
+    fn wire(&mut self, keys: ValueId, axis: usize, position: usize) -> ValueId {
+        let (dtype, length) = (self.flow[keys].dtype, self.flow[keys].shape[axis].clone());
+        if (position as i64) < self.bounds.least(&length).max(1) {
+            return self.slice(keys, axis, position.into(), 1.into());
+        }
+        let most = Dim::from(self.bounds.most(&length));
+        let pad = View::Pad { axis, before: 0.into(), after: &most - &length, fill: Fill::Edge };
+        let padded = self.view(pad, keys, self.shape_with(keys, axis, &[most]));
+        let key = self.slice(padded, axis, position.into(), 1.into());
+        let length = self.node(Op::Size(length), Vec::new(), DType::I64, [].into());
+        let is_inside = self.with_number(MapOp::Gt, length, position as i128);
+        let greatest = self.constant(Scalar::highest(dtype), &[]);
+        self.select(is_inside, key, greatest)
     }
 
     /// For ranks near an end: the rising positions of far fewer keys that include those wanted, and the

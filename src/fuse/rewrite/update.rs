@@ -21,9 +21,7 @@ impl Rewriter<'_> {
             (flow[id].step == Step::Op(Op::Map(MapOp::Where))).then(|| flow[id].args[2])
         };
         let input = std::iter::successors(Some(old), earlier).take(SEARCH).last().unwrap_or(old);
-        if !matches!(&flow[input].step, Step::Op(Op::Input(position)) if self.replaced.contains(position))
-            || !self.is_large(input)
-        {
+        if !self.is_large_state(input) {
             return;
         }
         let is_small = |id: ValueId| elements(id) <= SMALL * elements(input);
@@ -41,6 +39,26 @@ impl Rewriter<'_> {
         if is_small(part) && self.reads(part, |id| id == input) && !self.reads(inside, is_mask) {
             self.flow.laid_out.insert(part);
         }
+    }
+
+    /// For the indices and values of a scatter, as in `x[i] += v`.
+    pub(super) fn compute_contributions_ahead(&mut self, target: ValueId, operands: [ValueId; 2]) {
+        let input = self.flow.beneath_reshapes(target);
+        let elements = |id: ValueId| self.bounds.elements(self.flow[id].shape.iter());
+        if !self.is_large_state(input) || elements(operands[1]) > SMALL * elements(input) {
+            return;
+        }
+        for operand in operands {
+            if self.reads(operand, |id| id == input) {
+                self.flow.laid_out.insert(operand);
+            }
+        }
+    }
+
+    fn is_large_state(&self, id: ValueId) -> bool {
+        let is_replaced = |position| self.replaced.contains(position);
+        matches!(&self.flow[id].step, Step::Op(Op::Input(position)) if is_replaced(position))
+            && self.is_large(id)
     }
 
     /// Whether computing a value may need one that is `wanted`.
