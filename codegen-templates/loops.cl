@@ -37,6 +37,13 @@ for (long {{ counter }} = {{ start }}; {{ counter }} < {{ end }}; {{ counter }} 
 }
 {% endcomponent %}
 
+{# A report in the fault buffer, from a bad index or from the host, stops the trips. #}
+{% component trips(i, conditions, stops, code) %}
+for ({% if i %}long {{ i }} = 0{% endif %}; {{ conditions | join(sep=" && ") }}{% if stops %} && !*(volatile global int *)fault{% endif %};{% if i %} {{ i }}++{% endif %}) {
+    {{ code }}
+}
+{% endcomponent %}
+
 {% component accumulators(name, kind, count, padding) %}
 struct { {{ kind }} state;{% if padding %} {{ padding }} padding;{% endif %} } {{ name }}[{{ count }}];
 {% endcomponent %}

@@ -61,7 +61,8 @@ pub use options::{BuildProgress, Options, Target};
 pub use plan::Plan;
 pub use program::{Call, Enqueued, Program, Trial, Tuning, compile};
 pub use runtime::{
-    Cache, CacheUsage, Destination, Device, DeviceInfo, DeviceKind, DeviceTensor, Event, Source,
+    Cache, CacheUsage, Destination, Device, DeviceInfo, DeviceKind, DeviceTensor, Event, Interrupt,
+    Source,
 };
 
 // The command shares these with the library. They are not part of the public surface.

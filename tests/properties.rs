@@ -59,6 +59,11 @@ on_device! {
     irregular_for_a_gpu: 10 of Irregular, |_| options(Target::Gpu);
     irregular_scrambled_for_a_gpu: 6 of Irregular, |seed| options(Target::Gpu).scramble(seed);
     irregular_for_a_small_gpu: 6 of Irregular, small_gpu;
+    loops_as_chosen: 30 of Loops, |_| options(Target::Cpu);
+    loops_scrambled: 24 of Loops, |seed| options(Target::Cpu).scramble(seed);
+    loops_for_a_gpu: 12 of Loops, |_| options(Target::Gpu);
+    loops_scrambled_for_a_gpu: 10 of Loops, |seed| options(Target::Gpu).scramble(seed);
+    loops_for_a_small_gpu: 4 of Loops, small_gpu;
     vocabulary_as_chosen: 20 of Vocabulary, |_| options(Target::Cpu);
     vocabulary_scrambled: 12 of Vocabulary, |seed| options(Target::Cpu).scramble(seed);
     vocabulary_for_a_gpu: 8 of Vocabulary, |_| options(Target::Gpu);

@@ -243,7 +243,8 @@ impl Sizes {
     }
 
     fn refuse(&self, problem: Option<String>) -> Result<()> {
-        problem.map_or(Ok(()), |problem| Err(Error::input(format!("with {self}, {problem}"))))
+        let with = || self.named().next().map(|_| format!("with {self}, ")).unwrap_or_default();
+        problem.map_or(Ok(()), |problem| Err(Error::input(with() + &problem)))
     }
 
     fn problem_in(&self, node: &Node, from: Option<&[Dim]>) -> Option<String> {
@@ -256,11 +257,15 @@ impl Sizes {
 
     fn problem_of(&self, id: NodeId) -> Option<String> {
         let body = Body::of(&self.graph);
+        if let Op::Loop(inner, sizes) = &body.nodes[id].op {
+            sizes.iter().try_for_each(|size| self.try_eval(size).map(drop))?;
+            return inner.problem(self);
+        }
         let problem = self.problem_in(&body.nodes[id], body.source_shape(&body.nodes[id]))?;
         Some(format!("{} {problem}", body.describe(id)))
     }
 
-    fn problem(&self) -> Option<String> {
+    pub(crate) fn problem(&self) -> Option<String> {
         let body = Body::of(&self.graph);
         let live = body.conditional.iter().filter_map(|&id| self.problem_of(id));
         let measured = body.measured.iter().filter_map(|(slice, length)| {

@@ -272,6 +272,19 @@ impl Dim {
         }
     }
 
+    /// Whether it depends on this size.
+    pub fn has_size(&self, size: &str) -> bool {
+        let mut has = false;
+        self.for_each_size(&mut |name| has |= name == size);
+        has
+    }
+
+    /// How far it moves when a size moves by 1, if that is always the same.
+    pub fn slope(&self, size: &str) -> Option<Dim> {
+        let (slope, rest) = self.div_rem(&size.into());
+        (!slope.has_size(size) && !rest.has_size(size)).then_some(slope)
+    }
+
     /// Whether no coefficient is positive and one is negative, as in `-1` or `-n`.
     pub fn is_negative(&self) -> bool {
         !self.is(0) && self.all_terms().all(|(_, k)| k < 0)

@@ -15,6 +15,8 @@ pub enum ErrorKind {
     InvalidInput,
     /// A gather met an index outside its axis.
     IndexOutOfRange,
+    /// Another thread stopped the call.
+    Interrupted,
     /// The graph or the model is valid, but needs what kfuse or the device lacks.
     Unsupported,
     /// The machine has no OpenCL device at all.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 
+use crate::loops::Loop;
 use crate::op::Op;
 use crate::{DType, Dim};
 
@@ -144,6 +145,35 @@ impl Body {
         needed
     }
 
+    /// Whether a node, here or in a loop at any depth, passes the test.
+    pub fn any(&self, test: &dyn Fn(&Node) -> bool) -> bool {
+        let is_inside = |node: &Node| matches!(&node.op, Op::Loop(inner, _) if inner.any(test));
+        self.nodes.values().any(|node| test(node) || is_inside(node))
+    }
+
+    /// Its own loops, without those in them.
+    pub fn loops(&self) -> impl Iterator<Item = (NodeId, &Arc<Loop>)> {
+        self.nodes.iter().filter_map(|(id, node)| match &node.op {
+            Op::Loop(inner, _) => Some((id, inner)),
+            _ => None,
+        })
+    }
+
+    /// Puts `change` of each dimension in its place, but leaves the lists of sizes.
+    pub(crate) fn map_dims(&mut self, change: &dyn Fn(&Dim) -> Dim) {
+        let shape = |shape: &[Dim]| shape.iter().map(change).collect();
+        self.measured.iter_mut().for_each(|(_, length)| *length = change(length));
+        for node in
+            self.nodes.values_mut().chain(self.measured.iter_mut().map(|slice| &mut slice.0))
+        {
+            (node.op, node.shape) = (node.op.map_dims(change), shape(&node.shape));
+        }
+        self.inputs
+            .iter_mut()
+            .chain(&mut self.outputs)
+            .for_each(|port| port.shape = shape(&port.shape));
+    }
+
     /// Each found size with its node, in the order of the nodes.
     pub fn found_in_order(&self) -> Vec<(NodeId, &str)> {
         let mut found: Vec<_> = self.found.iter().map(|(name, &id)| (id, name.as_str())).collect();
@@ -153,17 +183,17 @@ impl Body {
 
     /// The nodes that give the found sizes in `dims`, perhaps more than once.
     pub fn size_sources<'a>(&self, dims: impl IntoIterator<Item = &'a Dim>) -> Vec<NodeId> {
-        let mut sources = Vec::new();
-        for dim in dims.into_iter().take_while(|_| !self.found.is_empty()) {
-            dim.for_each_size(&mut |name| sources.extend(self.found.get(name)));
-        }
-        sources
+        size_sources(&self.found, dims)
     }
 
-    /// The shape of the operand that a node takes its elements from: the first, or a scatter's last.
+    /// The shape of the operand that a node takes its elements from: the first, a scatter's last,
+    /// or an update's second.
     pub(crate) fn source_shape(&self, node: &Node) -> Option<&[Dim]> {
-        let source =
-            if matches!(node.op, Op::Scatter(..)) { node.args.last() } else { node.args.first() };
+        let source = match node.op {
+            Op::Scatter(..) => node.args.last(),
+            Op::Update(_) => node.args.get(1),
+            _ => node.args.first(),
+        };
         source.map(|&arg| &self.nodes[arg].shape[..])
     }
 
@@ -175,6 +205,18 @@ impl Body {
             None => op.to_owned(),
         }
     }
+}
+
+/// The nodes that give those of the `found` sizes that are in `dims`.
+pub(crate) fn size_sources<'a>(
+    found: &BTreeMap<String, NodeId>,
+    dims: impl IntoIterator<Item = &'a Dim>,
+) -> Vec<NodeId> {
+    let mut sources = Vec::new();
+    for dim in dims.into_iter().take_while(|_| !found.is_empty()) {
+        dim.for_each_size(&mut |name| sources.extend(found.get(name)));
+    }
+    sources
 }
 
 impl PartialEq for Graph {

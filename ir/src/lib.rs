@@ -27,6 +27,8 @@ pub mod interpreter;
 #[doc(hidden)]
 pub mod limits;
 #[doc(hidden)]
+pub mod loops;
+#[doc(hidden)]
 pub mod math;
 mod name;
 #[doc(hidden)]

@@ -25,6 +25,8 @@ pub const MAX_WINDOW_STEP: i64 = 1 << 31;
 pub const MAX_PHASES: usize = 4096;
 /// How deep an expression may nest. Each level takes stack.
 pub const MAX_NESTING: usize = 100;
+/// How deep loops and branches may nest.
+pub const MAX_LOOP_DEPTH: usize = 16;
 /// How many items the uses of named lists may come to, beyond one for each byte of the text.
 pub const MAX_COPIED_ITEMS: usize = 1 << 22;
 /// How many numbers and sizes an importer's arithmetic of shapes may make in all.

@@ -1,6 +1,9 @@
 //! The primitive operations. Everything else in the language is composed from these.
 
+use std::sync::Arc;
+
 pub use crate::array::Array;
+use crate::loops::Loop;
 use crate::math::{Exponent, Function};
 use crate::scalar::Scalar;
 use crate::{DType, Dim};
@@ -52,6 +55,23 @@ pub enum Op {
     Segments(Combine, usize),
     /// The positions of the first true elements of a vector, and then zeros.
     Nonzero,
+    /// The first operand with the second in a part of it, at a place on each axis. Further operands are
+    /// the integer scalars that say where. Only a loop's body has it: elsewhere it is a composition.
+    Update(Vec<Place>),
+    /// Runs a loop, which has these named sizes from around it. It has no elements of its own.
+    Loop(Arc<Loop>, Vec<Dim>),
+    /// A part of the last state of the loop that is its operand.
+    Result(usize),
+}
+
+/// Where the new part of an update lies along one axis.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Place {
+    pub start: Dim,
+    pub step: i64,
+    /// Whether the next operand is the start instead. That is checked as a gather's index is.
+    pub is_computed: bool,
 }
 
 /// How an element takes in what is scattered to it.
@@ -375,7 +395,13 @@ impl Fill {
 /// The dimensions in an operation, by shared or by mutable reference as `$op` is.
 macro_rules! dims_in {
     ($op:expr) => {{
+        let mut places = None;
         let (pair, list) = match $op {
+            Op::Update(own) => {
+                places = Some(own);
+                ([None, None], None)
+            }
+            Op::Loop(_, sizes) => ([None, None], Some(sizes)),
             Op::Size(a) | Op::View(View::Roll { shift: a, .. }) => ([Some(a), None], None),
             Op::View(
                 View::Slice { start: a, stop: b, .. } | View::Pad { before: a, after: b, .. },
@@ -398,9 +424,11 @@ macro_rules! dims_in {
             | Op::Sort(_)
             | Op::Search(_)
             | Op::Segments(..)
-            | Op::Nonzero => ([None, None], None),
+            | Op::Nonzero
+            | Op::Result(_) => ([None, None], None),
         };
-        pair.into_iter().flatten().chain(list.into_iter().flatten())
+        let starts = places.into_iter().flatten().map(|Place { start, .. }| start);
+        pair.into_iter().flatten().chain(list.into_iter().flatten()).chain(starts)
     }};
 }
 
@@ -412,6 +440,12 @@ impl Op {
 
     /// The same operation, with `change` applied to each of its [dimensions](Op::dims).
     pub fn map_dims(&self, change: impl Fn(&Dim) -> Dim) -> Op {
+        if let Op::Loop(inner, sizes) = self
+            && let pairs = Vec::from_iter(sizes.iter().map(|size| (size.clone(), change(size))))
+            && pairs.iter().any(|(old, new)| old != new)
+        {
+            return inner.substituted(&pairs).into_op();
+        }
         let mut op = self.clone();
         dims_in!(&mut op).for_each(|dim| *dim = change(dim));
         op
@@ -447,6 +481,8 @@ impl Op {
             Op::Segments(..) => "reduceat",
             Op::Nonzero => "flatnonzero",
             Op::Matmul => "matmul",
+            Op::Update(_) => "update_slice",
+            Op::Loop(..) | Op::Result(_) => "loop",
         }
     }
 }

@@ -96,6 +96,14 @@ pub(crate) fn problem(
         Op::Scatter(_, axis) if value(&shape[*axis]) == Some(0) && count(from)? > 0 => {
             Some("has values for an empty axis".into())
         }
+        Op::Update(places) => places.iter().enumerate().find_map(|(axis, place)| {
+            let (length, count, first) =
+                (value(&shape[axis])?, value(&from[axis])?, value(&place.start)?);
+            let count = if place.is_computed { count.max(1) } else { count };
+            let ends = [first, first.saturating_add((count - 1).saturating_mul(place.step))];
+            let end = ends.iter().find(|end| count > 0 && !(0..length).contains(end))?;
+            Some(format!("writes index {end} of an axis of length {length}"))
+        }),
         Op::Sort(sort) if value(&from[sort.axis])? > MAX_SORTED => Some(format!(
             "has an axis of length {}, and the limit is 2^31 - 1",
             value(&from[sort.axis])?
@@ -124,7 +132,9 @@ pub(crate) fn problem(
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => None,
+        | Op::Nonzero
+        | Op::Loop(..)
+        | Op::Result(_) => None,
     }
 }
 
@@ -181,7 +191,10 @@ pub(crate) fn conditions(node: &Node, from: &[Dim], is_empty: &dyn Fn(&Dim) -> b
         | Op::Scatter(..)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => {}
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Loop(..)
+        | Op::Result(_) => {}
     }
     all
 }

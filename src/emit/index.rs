@@ -33,11 +33,14 @@ impl Printer<'_> {
     }
 
     pub(super) fn dim(&mut self, dim: &Dim) -> String {
+        let indices = &self.kernel.indices;
+        let trip =
+            |name: &str| format!("trip{}", indices.iter().take_while(|own| *own != name).count());
         let size = |name: &str| {
             self.sizes
                 .iter()
                 .find(|size| size.0 == name)
-                .map_or_else(String::new, |size| size.1.clone())
+                .map_or_else(|| trip(name), |size| size.1.clone())
         };
         let (index, helpers) = (self.kernel.index, RefCell::new(&mut *self.helpers));
         let helper = |dtype| helpers.borrow_mut().plain("floor_div", Type { dtype, lanes: 1 });

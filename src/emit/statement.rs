@@ -7,7 +7,7 @@ use tera::context;
 use super::types::{held, literal};
 use super::{Printer, templates};
 use crate::index::{Index, Var};
-use crate::kernel::{Count, Declaration, Expr, Lanes, Statement, Variable, Vectors};
+use crate::kernel::{Count, Declaration, Expr, Lanes, Repeat, Statement, Variable, Vectors};
 
 /// The text without the brackets that enclose all of it.
 pub(super) fn bare(mut text: &str) -> &str {
@@ -40,6 +40,13 @@ impl Printer<'_> {
             Statement::Let(variable, expr) => {
                 format!("const {} {} = {};", expr.of().spelt(), &names[*variable], self.bare(expr))
             }
+            Statement::Mutable(variable, expr) => {
+                format!("{} {} = {};", expr.of().spelt(), &names[*variable], self.bare(expr))
+            }
+            Statement::Assign(variable, expr) => {
+                format!("{} = {};", &names[*variable], self.bare(expr))
+            }
+            Statement::Repeat(repeat) => self.repeat(repeat)?,
             Statement::Array { array, initial, unrolled } => {
                 let Declaration::Array { dtype, length, .. } = self.kernel.variables[*array] else {
                     unreachable!("it was declared as one")
@@ -157,8 +164,7 @@ impl Printer<'_> {
                 )?
             }
             Statement::IfAny(truth, body) => {
-                let any = if truth.of().lanes > 1 { "KF_ANY" } else { "" };
-                let conditions = [format!("{any}({})", self.bare(truth))];
+                let conditions = [self.any(truth)];
                 templates::render(
                     "when",
                     &context! { conditions => &conditions, code => &self.block(body, 1)? },
@@ -175,6 +181,20 @@ impl Printer<'_> {
             Statement::Barrier => templates::render("barrier", &context! {})?,
             Statement::Vectors(vectors) => self.vectors(vectors)?,
         })
+    }
+
+    fn any(&mut self, truth: &Expr) -> String {
+        format!("{}({})", if truth.of().lanes > 1 { "KF_ANY" } else { "" }, self.bare(truth))
+    }
+
+    fn repeat(&mut self, Repeat { range, condition, can_stop, body }: &Repeat) -> Result<String> {
+        let index =
+            range.as_ref().map(|(index, _)| self.dim(&index.as_str().into())).unwrap_or_default();
+        let mut conditions =
+            Vec::from_iter(range.iter().map(|(_, count)| format!("{index} < {}", self.dim(count))));
+        conditions.extend(condition.iter().map(|truth| self.any(truth)));
+        let context = context! { i => &index, conditions => &conditions, stops => can_stop, code => &self.block(body, 1)? };
+        templates::render("trips", &context)
     }
 
     fn header(&mut self, var: Var, start: &Index, end: &Index) -> tera::Context {

@@ -33,9 +33,20 @@ struct Facts {
     assumed_sizes: Vec<String>,
     kernels: Vec<Region>,
     cuts: Vec<Cut>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    loops: Vec<HostLoop>,
     bytes: u64,
     unfused_bytes: u64,
     least_bytes: u64,
+}
+
+/// A loop whose trips the host makes.
+#[derive(Clone, Debug, Serialize)]
+struct HostLoop {
+    name: String,
+    /// How many kernels run before it.
+    after: usize,
+    trip: Facts,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -130,7 +141,12 @@ impl Plan {
             None => self.codes[0].facts(),
             Some(phased) => phased::explain(phased, &self.codes),
         };
-        Explanation(Facts { assumed_sizes: self.assumed.clone(), ..facts })
+        let loops = self.loops.iter().map(|own| HostLoop {
+            name: own.name.clone(),
+            after: self.codes[..=own.phase].iter().map(|code| code.code.launches.len()).sum(),
+            trip: own.step.explain().0,
+        });
+        Explanation(Facts { assumed_sizes: self.assumed.clone(), loops: loops.collect(), ..facts })
     }
 }
 
@@ -142,6 +158,7 @@ impl SizedCode {
         Facts {
             sizes: self.sizes.named().map(|(name, value)| (name.to_owned(), value)).collect(),
             assumed_sizes: Vec::new(),
+            loops: Vec::new(),
             cuts: cuts::of(&self.code.cuts, &[], &kernels),
             bytes: total(kernels.iter().map(|region| region.bytes)),
             unfused_bytes: subject.all_unfused_bytes(),

@@ -52,6 +52,7 @@ pub(super) fn explain(Phased { sizes, phases, .. }: &Phased, codes: &[SizedCode]
     Facts {
         sizes: sizes.named().map(|(name, value)| (name.to_owned(), value)).collect(),
         assumed_sizes: Vec::new(),
+        loops: Vec::new(),
         cuts: cuts::of(&planned, &kept, &kernels),
         bytes: total(kernels.iter().map(|region| region.bytes)),
         unfused_bytes,

@@ -79,6 +79,16 @@ impl fmt::Display for Explanation {
             rows(f, "why", [&cut.detail])?;
             rows(f, "price", [format!("{} of traffic", bytes(cut.bytes))])?;
         }
+        for own in &facts.loops {
+            let (name, before) = (printable(&own.name), count(own.after, "kernel", "kernels"));
+            write!(f, "\nafter {before}, the host repeats {name} as ")?;
+            let trip = Explanation(own.trip.clone()).to_string();
+            writeln!(
+                f,
+                "{}",
+                trip.trim_end().replace("\n\n", "\r").replace('\n', "\n  ").replace('\r', "\n\n  ")
+            )?;
+        }
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 #![warn(clippy::wildcard_enum_match_arm)]
 
+mod loop_call;
 mod routine;
 mod text;
 mod verify;
@@ -14,6 +15,7 @@ use kfuse_ir::op::{Combine, Op, Reducer, View};
 use kfuse_ir::{DType, Dim};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use loop_call::{LoopCall, LoopOperand};
 pub(crate) use routine::Routine;
 pub(crate) use text::Labels;
 
@@ -173,7 +175,10 @@ impl Value {
                 | Op::Sort(_)
                 | Op::Search(_)
                 | Op::Segments(..)
-                | Op::Nonzero,
+                | Op::Nonzero
+                | Op::Update(_)
+                | Op::Loop(..)
+                | Op::Result(_),
             ) => &[],
         }
     }
@@ -210,6 +215,11 @@ impl Flow {
     pub fn incoming_type(&self, id: ValueId) -> DType {
         let is_scatter = matches!(self[id].step, Step::Scatter { .. });
         self[if is_scatter { self[id].args[2] } else { id }].dtype
+    }
+
+    /// The loop that one kernel runs to make a value, if that is the first of its results.
+    pub fn loop_call(&self, id: ValueId) -> Option<&LoopCall> {
+        if let Step::Routine(Routine::Loop(call)) = &self[id].step { Some(call) } else { None }
     }
 
     /// The value whose memory this one is stored in.

@@ -1,7 +1,11 @@
 //! The steps that are a launch of their own, from whole operands in memory to a whole result.
 
+use std::sync::Arc;
+
 use kfuse_ir::Dim;
 use kfuse_ir::op::Combine;
+
+use super::LoopCall;
 
 /// Only the order of an operand's elements counts, and not its shape. Those that sort take keys, which
 /// are `i32` or `i64`, in rows of length `row`.
@@ -25,6 +29,10 @@ pub(crate) enum Routine {
     /// A target whose rows have taken in rows of values, all of length `width`. The third operand is
     /// sorted, and has the number of a target's row in each upper half and of a value's in the lower.
     Scatter { combine: Combine, width: Dim },
+    /// All the trips of a loop.
+    Loop(Arc<LoopCall>),
+    /// A further result of the loop that is its operand, which that launch stores too.
+    Result,
 }
 
 impl Routine {
@@ -38,6 +46,7 @@ impl Routine {
             Routine::Positions { .. } => "flatnonzero",
             Routine::Scatter { .. } => "scatter",
             Routine::Segments { .. } => "reduceat",
+            Routine::Loop(_) | Routine::Result => "loop",
         }
     }
 
@@ -45,6 +54,11 @@ impl Routine {
     pub fn details(&self) -> String {
         match self {
             Routine::Sort { run, .. } | Routine::Merge { run, .. } => format!("run={run}"),
+            Routine::Loop(call) => match &call.inner.range {
+                Some(range) => format!("trips={}", range.count),
+                None => "while".to_owned(),
+            },
+            Routine::Result => "result".to_owned(),
             Routine::Zeros { row } => format!("row={row}"),
             Routine::Select { first, .. } => format!("first={first}"),
             Routine::Count { block } | Routine::Positions { block } => format!("block={block}"),

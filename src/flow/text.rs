@@ -72,7 +72,10 @@ fn describe(value: &Value) -> (String, Option<String>) {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Segments(..)
-            | Op::Nonzero,
+            | Op::Nonzero
+            | Op::Update(_)
+            | Op::Loop(..)
+            | Op::Result(_),
         ) => (function, None),
         Step::Op(Op::Search(side)) => (function, Some(side.name().to_owned())),
         Step::Scatter { combine, axis } => {

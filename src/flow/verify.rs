@@ -3,7 +3,7 @@
 use kfuse_ir::op::{Op, View};
 use rustc_hash::FxHashSet;
 
-use super::{Flow, Step, Value};
+use super::{Flow, Routine, Step, Value};
 use crate::stage::{Verdict, require};
 
 impl Flow {
@@ -56,10 +56,17 @@ impl Flow {
             Step::Scatter { axis, .. } => matches!(args[..], [start, indices, values]
                 if start.shape == value.shape && same_type(&start) && (same_type(&values) || values.dtype.is_float())
                     && indices.dtype.is_integer() && *axis < values.shape.len()),
-            Step::Routine(_) => !args.is_empty(),
+            Step::Routine(routine) => !args.is_empty() || matches!(routine, Routine::Loop(_)),
             // These become other steps.
             Step::Op(
-                Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Segments(..) | Op::Nonzero,
+                Op::Matmul
+                | Op::Scatter(..)
+                | Op::Sort(_)
+                | Op::Segments(..)
+                | Op::Nonzero
+                | Op::Update(_)
+                | Op::Loop(..)
+                | Op::Result(_),
             ) => false,
         }
     }

@@ -148,7 +148,10 @@ pub(super) fn weigh(
                 | Op::Scatter(..)
                 | Op::Sort(_)
                 | Op::Segments(..)
-                | Op::Nonzero,
+                | Op::Nonzero
+                | Op::Update(_)
+                | Op::Loop(..)
+                | Op::Result(_),
             ) => weight,
         };
     }

@@ -7,6 +7,7 @@ use cranelift_entity::SecondaryMap;
 use kfuse_ir::op::{MapOp, Op};
 use kfuse_ir::{Error, ErrorKind, Result};
 use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashMap;
 
 use super::builder::RegionBuilder;
 use super::cost::{BYTE, LAUNCH, Weight, recomputation, weigh};
@@ -34,6 +35,8 @@ pub(super) struct Planner<'a> {
     /// The regions in which each value is pending.
     users: SecondaryMap<ValueId, Vec<RegionId>>,
     cuts: Vec<Cut>,
+    /// The region of each loop, which the last of its results that is needed opens.
+    pub loops: FxHashMap<ValueId, RegionId>,
     /// The first regions, each finished if nothing could change it by the time it was passed.
     passed: Vec<Option<Region>>,
 }
@@ -53,6 +56,7 @@ pub(super) fn plan(
         regions: DiGraph::new(),
         users: SecondaryMap::new(),
         cuts: Vec::new(),
+        loops: FxHashMap::default(),
         passed: Vec::new(),
     };
     let mut required = SecondaryMap::<ValueId, bool>::new();

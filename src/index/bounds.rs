@@ -1,5 +1,7 @@
 //! Classes of sizes, and what a program may assume about the sizes of its class.
 
+use kfuse_ir::limits::MAX_FOUND;
+use kfuse_ir::loops::Loop;
 use kfuse_ir::{Dim, MAX_ELEMENTS};
 
 /// The least, a typical and the greatest value of each class. A build is slow, so there are few.
@@ -112,6 +114,32 @@ impl Bounds {
             }
         }
         bounds
+    }
+
+    /// Those in the body of a loop, which has its index too.
+    pub fn within(&self, inner: &Loop) -> Bounds {
+        let Some(range) = &inner.range else { return self.clone() };
+        let (typical, most) = (
+            self.typical(&range.count) as i64 / 2,
+            (self.most(&range.count) - 1).clamp(0, MAX_ELEMENTS),
+        );
+        self.clone().with(&range.index, Range::new(0, typical.min(most), most))
+    }
+
+    /// With a size that the data is yet to give.
+    pub fn with_found(self, name: &str, typical: i64) -> Bounds {
+        self.with(name, Range::new(0, typical, MAX_FOUND))
+    }
+
+    fn with(mut self, name: &str, range: Range) -> Bounds {
+        match self.names.binary_search_by(|known| known.as_str().cmp(name)) {
+            Ok(place) => self.ranges[place] = range,
+            Err(place) => {
+                self.names.insert(place, name.to_owned());
+                self.ranges.insert(place, range);
+            }
+        }
+        self
     }
 
     fn of(&self, name: &str) -> Range {

@@ -6,6 +6,7 @@ mod reshape;
 mod simplify;
 mod space;
 mod text;
+mod view;
 
 use std::ops::{Add, Mul, Sub};
 use std::rc::Rc;

@@ -22,11 +22,11 @@ use kfuse_ir::{DType, Dim};
 
 pub(crate) use accumulator::{Accumulator, Algorithm};
 pub(crate) use expr::{Access, Expr, Lanes, Pattern, Type};
-pub(crate) use lower::{Parameter, lower, lower_routine};
+pub(crate) use lower::{Parameter, lower, lower_loop, lower_routine};
 pub(crate) use names::{Names, identifier, size_name};
 pub(crate) use statement::{
-    Ahead, Block, Call, Count, FoldChains, GroupMultiply, Multiply, Overlap, Rows, Statement,
-    Transpose, Transposition, Vectors,
+    Ahead, Block, Call, Count, FoldChains, GroupMultiply, Multiply, Overlap, Repeat, Rows,
+    Statement, Transpose, Transposition, Vectors,
 };
 pub(crate) use writer::Writer;
 
@@ -56,7 +56,23 @@ pub(crate) struct Kernel {
     pub lane: Var,
     /// The divisions and remainders that may meet a negative number, which C rounds the wrong way.
     pub floored: BTreeSet<Atom>,
+    /// The sizes that count the trips of its loops.
+    pub indices: Vec<String>,
     pub body: Vec<Statement>,
+}
+
+/// What checks an index in the body of a loop, and so is no value of the flow.
+#[derive(PartialEq)]
+pub(crate) struct Site {
+    /// As errors call it.
+    pub name: String,
+    pub length: Dim,
+    pub is_signed: bool,
+}
+
+impl Site {
+    /// The number that the first reports itself by. Those of the flow's values are lower.
+    pub const FIRST: u32 = 1 << 30;
 }
 
 #[derive(PartialEq, Eq, Hash)]

@@ -12,6 +12,9 @@ use crate::schedule::Method;
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) enum Statement {
     Let(Variable, Expr),
+    /// Declares a value that may be assigned to.
+    Mutable(Variable, Expr),
+    Assign(Variable, Expr),
     Define(Var, Index),
     /// Defines a variable as a gather's position within `length`. `site` names the gather in the
     /// fault buffer.
@@ -82,6 +85,7 @@ pub(crate) enum Statement {
         body: Vec<Statement>,
     },
     Vectors(Vectors),
+    Repeat(Box<Repeat>),
     /// Runs if, in each pair, the first is less than the second.
     When(Vec<(Index, Index)>, Vec<Statement>),
     /// Runs if the bool is true in any lane.
@@ -89,6 +93,18 @@ pub(crate) enum Statement {
     /// Statements on vectors of which only so many lanes are real.
     Partial(Index, Vec<Statement>),
     Barrier,
+}
+
+/// The trips of one of the graph's loops.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Repeat {
+    /// The size that counts them, and how many there are at most.
+    pub range: Option<(String, Dim)>,
+    /// They go on while this is true in any lane.
+    pub condition: Option<Expr>,
+    /// Whether they also end once the fault buffer has a report.
+    pub can_stop: bool,
+    pub body: Vec<Statement>,
 }
 
 /// One task of a routine.

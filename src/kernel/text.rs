@@ -91,7 +91,23 @@ impl Text<'_> {
             }))
         };
         match statement {
-            Statement::Let(variable, expr) => {
+            Statement::Assign(variable, expr) => {
+                format!("{} = {}", &names[*variable], self.expr(expr))
+            }
+            Statement::Repeat(repeat) => {
+                let range = repeat
+                    .range
+                    .iter()
+                    .map(|(index, count)| format!("for {index:?} in 0..{count}"));
+                let condition =
+                    repeat.condition.iter().map(|truth| format!("while any {}", self.expr(truth)));
+                format!(
+                    "{}\n{}",
+                    Vec::from_iter(range.chain(condition)).join(", "),
+                    self.block(&repeat.body)
+                )
+            }
+            Statement::Let(variable, expr) | Statement::Mutable(variable, expr) => {
                 format!("{} = {}", self.declaration(*variable), self.expr(expr))
             }
             Statement::Define(var, index) => format!("{var} = {index}"),

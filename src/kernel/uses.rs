@@ -28,7 +28,10 @@ impl Statement {
             | Statement::Writer(_)
             | Statement::Begin(_)
             | Statement::Barrier => {}
+            Statement::Assign(variable, expr) => all(&[Use::Variable(*variable), Use::Expr(expr)]),
+            Statement::Repeat(repeat) => each(&mut repeat.condition.iter().map(Use::Expr)),
             Statement::Let(_, expr)
+            | Statement::Mutable(_, expr)
             | Statement::IfAny(expr, _)
             | Statement::Check { index: expr, .. } => all(&[Use::Expr(expr)]),
             Statement::Define(_, index) | Statement::Partial(index, _) => all(&[Use::Index(index)]),
@@ -88,7 +91,10 @@ impl Statement {
         match self {
             Loop { body, .. } | When(_, body) | IfAny(_, body) | Partial(_, body) => [body, &[]],
             Vectors(vectors) => [&vectors.whole, &vectors.tail],
+            Repeat(repeat) => [&repeat.body, &[]],
             Let(..)
+            | Mutable(..)
+            | Assign(..)
             | Define(..)
             | Check { .. }
             | Array { .. }

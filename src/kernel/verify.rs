@@ -80,6 +80,7 @@ impl Kernel {
                     self.verify_use(Use::Variable(*variable), scope, declared)?
                 }
                 Let(variable, _)
+                | Mutable(variable, _)
                 | Array { array: variable, .. }
                 | Accumulators(variable)
                 | Writer(variable)
@@ -106,10 +107,14 @@ impl Kernel {
                 IfAny(_, body) => {
                     self.verify_block(body, Scope { divergent: true, ..scope }, declared)?
                 }
+                Repeat(repeat) => {
+                    self.verify_block(&repeat.body, Scope { divergent: true, ..scope }, declared)?
+                }
                 Partial(_, body) => {
                     self.verify_block(body, Scope { partial: true, ..scope }, declared)?
                 }
-                Feed { .. }
+                Assign(..)
+                | Feed { .. }
                 | FeedFactors { .. }
                 | EndRound(_)
                 | Store { .. }
@@ -136,7 +141,7 @@ impl Kernel {
             require(wanted == Some(element.of()), || format!("{into} is fed another type"))
         };
         match statement {
-            Let(variable, expr) => {
+            Let(variable, expr) | Mutable(variable, expr) | Assign(variable, expr) => {
                 require(self.variables[*variable] == Declaration::Value(expr.of()), || {
                     format!("{variable} is given another type")
                 })
@@ -183,6 +188,7 @@ impl Kernel {
             | FoldChains(_)
             | Loop { .. }
             | Vectors(_)
+            | Repeat(_)
             | When(..)
             | IfAny(..)
             | Partial(..) => Ok(()),

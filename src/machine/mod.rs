@@ -91,6 +91,30 @@ impl Machine {
         }
     }
 
+    /// Whether the host can tell a running kernel to stop, through memory that they share.
+    pub fn stops_kernels(&self) -> bool {
+        match self.family {
+            Family::Cpu => true,
+            Family::Gpu => false,
+        }
+    }
+
+    /// How many work-items compute at the same moment.
+    pub fn busy_work_items(&self) -> usize {
+        match self.family {
+            Family::Cpu => self.cores,
+            Family::Gpu => 128 * self.cores,
+        }
+    }
+
+    /// The nanoseconds that one work-item takes for an addition, of numbers or of vectors.
+    pub fn addition_time(&self) -> f64 {
+        match self.family {
+            Family::Cpu => 0.5,
+            Family::Gpu => 2.0,
+        }
+    }
+
     /// Whether a matrix product with a single row runs in tiles.
     pub fn tiles_single_rows(&self) -> bool {
         match self.family {

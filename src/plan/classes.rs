@@ -16,7 +16,7 @@ use crate::index::{Bounds, SHORT_SORT, SizeClass};
 /// With every tensor and every offset of a view below this, sums of indices fit in 32 bits.
 const NARROW: u64 = 1 << 29;
 /// The value that costs are estimated with, for a size that the data gives.
-const TYPICAL_FOUND: f64 = 65536.0;
+pub(super) const TYPICAL_FOUND: f64 = 65536.0;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Class {
@@ -48,7 +48,7 @@ pub(crate) struct Classes {
     pub graph: Graph,
     /// Every distinct length of an axis that has a named size in it.
     pub(super) lengths: Vec<Dim>,
-    /// Every distinct number that indices are made of. A CPU has no use for narrow ones.
+    /// Every distinct number that indices are made of. A CPU has no use for narrow ones, and a loop has none.
     magnitudes: Option<Vec<Dim>>,
     /// The length of each axis along which narrow floats are sorted.
     sorted: Vec<Dim>,
@@ -100,7 +100,8 @@ impl Classes {
             graph: graph.clone(),
             lengths: lengths.into_iter().cloned().collect(),
             packs: Packs::default(),
-            magnitudes: (target == Target::Gpu).then(|| magnitudes().into_iter().collect()),
+            magnitudes: (target == Target::Gpu && Body::of(graph).loops().next().is_none())
+                .then(|| magnitudes().into_iter().collect()),
         }
     }
 

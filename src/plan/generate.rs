@@ -5,21 +5,22 @@ use std::collections::hash_map::Entry;
 use kfuse_ir::float_mode::in_default_mode;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
-use kfuse_ir::{DType, Error, ErrorKind, Result};
+use kfuse_ir::{DType, Dim, Error, ErrorKind, Result};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::form::Form;
 use super::grid::effort;
+use super::hosted::check_fit;
 use super::in_place::Candidates;
 use super::repeats::Repeats;
 use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
 use crate::emit::Emitter;
-use crate::flow::{Labels, Step, ValueId};
+use crate::flow::{Labels, LoopCall, Step, ValueId};
 use crate::fuse::{Fusion, fuse};
-use crate::kernel::{Kernel, Names, Parameter, lower, lower_routine};
+use crate::kernel::{Kernel, Names, Parameter, Site, lower, lower_loop, lower_routine};
 use crate::machine::Machine;
 use crate::region::Region;
-use crate::schedule::{Context, RoutinePlan, passes, scatter_passes};
+use crate::schedule::{Context, LoopPlan, RoutinePlan, passes, scatter_passes};
 use crate::stage::{Listing, VERIFIES_EVERY_PASS, blame, require};
 
 /// What to make code for.
@@ -41,6 +42,7 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let Request { classes, class, layout } = request;
     let graph = &classes.graph;
     machine.arguments = buffer_arguments(request, machine.arguments)?;
+    check_fit(graph, machine.arguments)?;
     let bounds = &classes.bounds(class);
     let replaced: Vec<usize> = layout.replaced.iter().map(|ports| ports.0).collect();
     let Fusion { flow, regions, cuts } = fuse(graph, bounds, &machine, &classes.packs, &replaced)?;
@@ -52,7 +54,8 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let mut outputs: FxHashSet<_> = flow.outputs.iter().flatten().copied().collect();
     let starts = flow.homes.iter().filter(|(_, home)| outputs.contains(home));
     outputs.extend(Vec::from_iter(starts.map(|(&start, _)| start)));
-    let mut backend = Backend { labels, layout, outputs, index, machine, listing };
+    let mut backend =
+        Backend { labels, layout, outputs, index, machine, listing, sites: Vec::new() };
     let candidates = Candidates::new(&flow, &regions, &layout.replaced);
     let mut emitter = Emitter::new(graph.sizes(), index);
     // Layers and unrolled loops repeat a few kernels under other names, and each is built once.
@@ -83,6 +86,9 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
             continue;
         }
         let Compiled { kernel, names, grid, summary, overwritten } = match region.routine {
+            Some(value) if let Some(call) = flow.loop_call(value) => {
+                backend.compile_loop(&region, value, call)?
+            }
             Some(value) => backend.compile_routine(&region, value)?,
             None => backend.compile(&region, &replaceable)?,
         };
@@ -106,8 +112,8 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let source = emitter.finish()?;
     let (slots, layout) =
         (Slots::assign(&flow, &launches, bounds, backend.machine.work_items), layout.clone());
-    let work_items = backend.machine.work_items;
-    Ok(Code { source, flow, cuts, launches, slots, layout, in_place, work_items })
+    let (work_items, sites) = (backend.machine.work_items, backend.sites);
+    Ok(Code { source, flow, sites, cuts, launches, slots, layout, in_place, work_items })
 }
 
 /// How many of a kernel's arguments are left for buffers.
@@ -133,6 +139,7 @@ struct Backend<'a, 'b> {
     index: DType,
     machine: Machine,
     listing: &'a mut Listing<'b>,
+    sites: Vec<Site>,
 }
 
 struct Compiled {
@@ -180,9 +187,37 @@ impl Backend<'_, '_> {
             self.index,
         );
         self.inspect(&kernel, &names)?;
-        let (grid, summary) =
-            (Grid::of_routine(&plan), Summary::of_routine(labels.flow, region, &plan));
+        let (grid, summary) = (
+            Grid::of_tasks(plan.tasks.clone(), plan.groups),
+            Summary::of_routine(labels.flow, region, plan.describe()),
+        );
         Ok(Compiled { kernel, names, grid, summary, overwritten: Vec::new() })
+    }
+
+    fn compile_loop(
+        &mut self,
+        region: &Region,
+        value: ValueId,
+        call: &LoopCall,
+    ) -> Result<Compiled> {
+        let (labels, bounds) = (self.labels, &region.space.bounds);
+        self.listing.offer(&["regions"], || region.text(labels));
+        let (mut plan, parameters) =
+            (LoopPlan::new(&call.inner, bounds, &self.machine), self.parameters(region, &[]));
+        loop {
+            let (kernel, names) =
+                lower_loop(&plan, (value, call), (labels, bounds), &parameters, &mut self.sites);
+            if plan.work_group == Some(1) || kernel.fits(self.machine.local_bytes) {
+                self.inspect(&kernel, &names)?;
+                let grid = Grid::of_tasks(
+                    Dim::product(&plan.grid()),
+                    plan.work_group.map(|size| [size, 1]),
+                );
+                let summary = Summary::of_routine(labels.flow, region, plan.describe());
+                return Ok(Compiled { kernel, names, grid, summary, overwritten: Vec::new() });
+            }
+            plan.work_group = plan.work_group.map(|size| size / 2);
+        }
     }
 
     fn inspect(&mut self, kernel: &Kernel, names: &Names) -> Result<()> {

@@ -8,7 +8,7 @@ use super::formula::Formula;
 use crate::flow::{Flow, Routine, Step};
 use crate::machine::op_cost;
 use crate::region::Region;
-use crate::schedule::{Distribution, LoopTree, RoutinePlan};
+use crate::schedule::{Distribution, LoopTree, loop_effort};
 
 /// Below this many bytes for each, more work-items cost more than they gain.
 const SHARE_BYTES: i64 = 16 << 10;
@@ -40,11 +40,12 @@ impl Grid {
         }
     }
 
-    pub fn of_routine(plan: &RoutinePlan) -> Grid {
-        match plan.groups {
-            None => Grid::Shares(plan.tasks.clone()),
+    /// `groups` has the work-items in a work-group and in a task, unless each takes a range of tasks.
+    pub fn of_tasks(tasks: Dim, groups: Option<[usize; 2]>) -> Grid {
+        match groups {
+            None => Grid::Shares(tasks),
             Some([size, members]) => Grid::Groups {
-                count: plan.tasks.ceil_div((size / members) as i64),
+                count: tasks.ceil_div((size / members) as i64),
                 size,
                 tasks: size / members,
             },
@@ -83,6 +84,7 @@ pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
         Step::Scatter { .. } => flow[value.args[2]].count() * IRREGULAR_BYTES,
         Step::Op(Op::Search(_)) => value.count() * (8 * IRREGULAR_BYTES),
         Step::Routine(Routine::Count { .. }) => flow[value.args[0]].bytes(),
+        Step::Routine(Routine::Loop(ref call)) => loop_effort(&call.inner, &[]),
         Step::Routine(_) => flow[value.args[0]].count() * IRREGULAR_BYTES,
         Step::Product { axis, .. } => value.count() * &flow[value.args[0]].shape[axis],
         Step::Op(Op::Reduce(_) | Op::Scan(..) | Op::Matmul)
@@ -97,7 +99,10 @@ pub(super) fn effort(flow: &Flow, region: &Region) -> Dim {
             | Op::Scatter(..)
             | Op::Sort(_)
             | Op::Segments(..)
-            | Op::Nonzero,
+            | Op::Nonzero
+            | Op::Update(_)
+            | Op::Loop(..)
+            | Op::Result(_),
         ) => value.bytes(),
     });
     each.fold(Dim::default(), |sum, effort| sum + effort)

@@ -17,6 +17,7 @@ use super::{Phased, Place, Plan, SizedCode};
 use crate::flow::Step;
 use crate::runtime::{BUILD_OPTIONS, Report};
 
+const FORMAT: &str = "kfuse-launch-plan";
 const FAULT: &str = "fault";
 
 #[derive(Serialize)]
@@ -93,14 +94,21 @@ enum Argument {
 }
 
 impl Plan {
-    /// The buffers, arguments, sizes and order of the launches, as JSON.
+    /// The buffers, arguments, sizes and order of the launches, as JSON. A plan that
+    /// [cannot be stated](Self::check_launch_plan) gets the version 0, and an `error` that says why.
     pub fn launch_json(&self) -> String {
+        if let Err(error) = self.check_launch_plan() {
+            return format!(
+                "{:#}",
+                serde_json::json!({"format": FORMAT, "version": 0, "error": error.message()})
+            );
+        }
         let (version, sizes, (buffers, work)) = match &self.phased {
             None => (1, &self.codes[0].sizes, launches(&self.codes[0])),
             Some(phased) => (2, &phased.sizes, phases(phased)),
         };
         let given = sizes.graph().sizes().iter().cloned().zip(sizes.values().iter().copied());
-        let (format, build_options, sizes) = ("kfuse-launch-plan", BUILD_OPTIONS, given.collect());
+        let (format, build_options, sizes) = (FORMAT, BUILD_OPTIONS, given.collect());
         let document = Document { format, version, build_options, sizes, buffers, work };
         serde_json::to_string_pretty(&document).expect("a plan has only text for keys")
     }

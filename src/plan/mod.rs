@@ -10,6 +10,7 @@ mod form;
 mod formula;
 mod generate;
 mod grid;
+mod hosted;
 mod in_place;
 mod json;
 mod layout;
@@ -28,6 +29,7 @@ use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
 pub(crate) use classes::{Class, Classes};
 pub(crate) use generate::Request;
 use grid::Grid;
+pub(crate) use hosted::{PlannedLoop, hosted};
 pub(crate) use layout::Layout;
 pub(crate) use phased::Phased;
 pub(crate) use slots::{Place, Slots};
@@ -37,6 +39,7 @@ use crate::Options;
 use crate::emit::Source;
 use crate::flow::{Flow, ValueId};
 use crate::fuse::Cut;
+use crate::kernel::Site;
 use crate::runtime::DeviceInfo;
 use crate::stage::Listing;
 
@@ -45,15 +48,17 @@ const USUAL_SIZE: usize = 4096;
 
 /// The kernels and launches for a graph at given sizes. Making one needs no device or driver.
 pub struct Plan {
-    /// That of each phase. A graph without found sizes has one.
+    /// That of each phase. Most graphs have one.
     pub(crate) codes: Vec<SizedCode>,
     pub(crate) phased: Option<Phased>,
+    /// The loops whose trips the host makes.
+    pub(crate) loops: Vec<PlannedLoop>,
     /// The sizes that were not given.
     pub(crate) assumed: Vec<String>,
     source: String,
 }
 
-/// The code of a graph without found sizes, at some sizes of its class.
+/// The code of one phase, at some sizes of its class.
 #[derive(Clone)]
 pub(crate) struct SizedCode {
     pub graph: Graph,
@@ -65,6 +70,8 @@ pub(crate) struct SizedCode {
 pub(crate) struct Code {
     pub source: Source,
     pub flow: Flow,
+    /// What checks indices within loops.
+    pub sites: Vec<Site>,
     pub cuts: Vec<Cut>,
     pub launches: Vec<Launch>,
     pub slots: Slots,
@@ -108,7 +115,7 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        Ok(Plan::of(solve(graph, sizes)?, true, device, options)?.given(graph, sizes))
+        Ok(Plan::of(solve(graph, sizes)?, true, &[], device, options)?.given(graph, sizes))
     }
 
     /// As [`new`](Self::new), for a plan that is only to be explained. Where 4096 would make a tensor
@@ -119,7 +126,8 @@ impl Plan {
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
-        Ok(Plan::of(assumed::sensible(graph, sizes)?, false, device, options)?.given(graph, sizes))
+        Ok(Plan::of(assumed::sensible(graph, sizes)?, false, &[], device, options)?
+            .given(graph, sizes))
     }
 
     /// Notes which of its sizes were not given.
@@ -129,31 +137,38 @@ impl Plan {
         self
     }
 
+    /// `replaced` has each input that an output takes the place of, with that output.
     fn of(
         sizes: Sizes,
         is_complete: bool,
+        replaced: &[(usize, usize)],
         device: Option<&DeviceInfo>,
         options: &Options,
     ) -> Result<Plan> {
         let classes = |graph: &Graph| Classes::new(graph, options.family(device));
-        let code = |classes: &Classes, sizes: &Sizes| {
-            let (class, layout) = (&classes.of(sizes), &Layout::default());
+        let code = |classes: &Classes, sizes: &Sizes, replaced: &[_]| {
+            let (class, layout) =
+                (&classes.of(sizes), &Layout { replaced: replaced.into(), ..Layout::default() });
             let request = Request { classes, class, layout };
             let code = Code::new(request, options.machine(device), &mut Listing::default())?;
             device.map_or(Ok(()), |device| code.check_device(device))?;
             Ok(SizedCode { graph: classes.graph.clone(), sizes: sizes.clone(), code: code.into() })
         };
-        if sizes.graph().found_sizes().len() == 0 {
-            return Plan::with_code(code(&classes(sizes.graph()), &sizes)?);
+        let loops = hosted(&sizes, &options.machine(device));
+        if sizes.graph().found_sizes().len() == 0 && loops.is_empty() {
+            return Plan::with_code(code(&classes(sizes.graph()), &sizes, replaced)?);
         }
-        let phases: Arc<[_]> = split(sizes.graph()).into();
+        let phases: Arc<[_]> = split(sizes.graph(), &loops).into();
         let classes: Vec<_> = phases.iter().map(|phase| classes(&phase.graph)).collect();
-        Plan::of_phases(&phases, sizes, is_complete, |phase, sizes| code(&classes[phase], sizes))
+        Plan::of_phases(&phases, sizes, is_complete, |phase, sizes| {
+            code(&classes[phase], sizes, &[])
+        })?
+        .with_loops(|_, own, sizes| Plan::of(sizes, false, &own.replaced(), device, options))
     }
 
     pub(crate) fn with_code(code: SizedCode) -> Result<Plan> {
         let source = code.code.text()?;
-        Ok(Plan { codes: vec![code], phased: None, assumed: Vec::new(), source })
+        Ok(Plan { codes: vec![code], phased: None, loops: Vec::new(), assumed: Vec::new(), source })
     }
 
     /// The OpenCL C of all its kernels. For a graph with found sizes it has several parts, among
@@ -162,9 +177,10 @@ impl Plan {
         &self.source
     }
 
-    /// How many kernel launches one call makes.
+    /// How many kernel launches one call makes. A loop whose trips the host makes counts for one trip.
     pub fn launches(&self) -> usize {
-        self.codes.iter().map(|code| code.code.launches.len()).sum()
+        let steps = self.loops.iter().map(|own| own.step.launches());
+        self.codes.iter().map(|code| code.code.launches.len()).chain(steps).sum()
     }
 }
 

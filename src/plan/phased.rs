@@ -91,7 +91,7 @@ impl Plan {
         let guarded = |(part, text)| format!("#if {PART} == {part}\n{text}#endif\n");
         let source = parts.iter().enumerate().map(guarded).collect::<Vec<_>>().join("\n");
         let phased = Some(Phased { sizes, phases: phases.clone(), cases });
-        Ok(Plan { codes, phased, assumed: Vec::new(), source })
+        Ok(Plan { codes, phased, loops: Vec::new(), assumed: Vec::new(), source })
     }
 }
 

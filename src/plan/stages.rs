@@ -4,7 +4,7 @@ use kfuse_ir::bind::Sizes;
 use kfuse_ir::phases::{Phase, split};
 use kfuse_ir::{Error, ErrorKind, Graph, Port, Result};
 
-use super::{Classes, Code, Layout, Plan, Request, assumed, solve};
+use super::{Classes, Code, Layout, Plan, Request, assumed, hosted, solve};
 use crate::Options;
 use crate::runtime::DeviceInfo;
 use crate::schedule::{passes, scatter_passes};
@@ -40,17 +40,35 @@ impl Plan {
             let message = format!("this target has no stage or pass `{name}`; it has {names}");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
+        Plan::of_each_phase(name, solve(graph, sizes)?, device, options)
+    }
+
+    fn of_each_phase(
+        name: &str,
+        sizes: Sizes,
+        device: Option<&DeviceInfo>,
+        options: &Options,
+    ) -> Result<String> {
+        let (graph, loops) = (sizes.graph(), hosted(&sizes, &options.machine(device)));
         match name {
-            _ if graph.found_sizes().len() == 0 => {
-                Plan::listing(name, &solve(graph, sizes)?, device, options)
+            _ if graph.found_sizes().len() == 0 && loops.is_empty() => {
+                Plan::listing(name, &sizes, device, options)
             }
             "graph" => Ok(graph.to_string()),
-            "source" => Ok(Plan::new(graph, sizes, device, options)?.source),
+            "source" => Ok(Plan::of(sizes, true, &[], device, options)?.source),
             _ => {
-                let phases = split(graph);
-                let sizes = assumed::with_found(&phases, solve(graph, sizes)?)?;
+                let phases = split(graph, &loops);
+                let sizes = assumed::with_found(&phases, sizes)?;
                 let text = |(number, phase): (usize, &Phase)| {
-                    let text = Plan::listing(name, &phase.sizes(&sizes), device, options)?;
+                    let mut text = Plan::listing(name, &phase.sizes(&sizes), device, options)?;
+                    for own in phase.loops.iter().filter(|own| own.inner.trips(&sizes) > 0) {
+                        let sizes = own.sizes(&sizes, own.inner.trips(&sizes) / 2);
+                        text += &format!(
+                            "\nstep of {}\n{}",
+                            own.name,
+                            Plan::of_each_phase(name, sizes, device, options)?
+                        );
+                    }
                     Ok(format!("phase {number}\n{text}"))
                 };
                 Ok(phases.iter().enumerate().map(text).collect::<Result<Vec<_>>>()?.join("\n"))

@@ -5,7 +5,7 @@ use kfuse_ir::op::{Op, View};
 
 use crate::flow::{Flow, Routine, Step, ValueId};
 use crate::region::Region;
-use crate::schedule::{Distribution, Item, LoopTree, Operation, RoutinePlan, WorkGroupPlan, walk};
+use crate::schedule::{Distribution, Item, LoopTree, Operation, WorkGroupPlan, walk};
 
 #[derive(PartialEq)]
 pub(crate) struct Summary {
@@ -33,11 +33,11 @@ impl Summary {
         }
     }
 
-    pub fn of_routine(flow: &Flow, region: &Region, plan: &RoutinePlan) -> Summary {
+    pub fn of_routine(flow: &Flow, region: &Region, schedule: Vec<String>) -> Summary {
         Summary {
             members: region.members.clone(),
             patterns: patterns(flow, region),
-            schedule: plan.describe(),
+            schedule,
             traffic: region
                 .loaded()
                 .into_iter()
@@ -116,6 +116,7 @@ fn patterns(flow: &Flow, region: &Region) -> Vec<&'static str> {
                 matches!(step, Step::Routine(Routine::Count { .. } | Routine::Positions { .. }))
             }) > 0,
         ),
+        ("loop", count(|step| matches!(step, Step::Routine(Routine::Loop(_)))) > 0),
         ("several outputs", region.stored().count() > 1),
     ];
     patterns.into_iter().filter(|pattern| pattern.1).map(|pattern| pattern.0).collect()

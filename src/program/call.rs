@@ -10,7 +10,9 @@ use super::job::{BindMode, Job, Parts};
 use super::workspace::{Moved, Workspace, recycle};
 use super::{Program, invalid};
 use crate::plan::SizedCode;
-use crate::runtime::{Destination, DeviceKind, DeviceTensor, Event, Source, Staging, lock};
+use crate::runtime::{
+    Destination, DeviceKind, DeviceTensor, Event, Interrupt, Source, Staging, interrupted, lock,
+};
 
 /// One call of a [`Program`], as its tensors are named. They may be on the host or on the device,
 /// in any mix. A mistake is reported when the call is run, before anything is launched.
@@ -32,7 +34,7 @@ use crate::runtime::{Destination, DeviceKind, DeviceTensor, Event, Source, Stagi
 /// ```
 ///
 /// A repeated call that gives every output a destination allocates nothing, if no tensor has more
-/// than six axes and the graph has no found size. A call that fails for an index out of range leaves its destinations as they were.
+/// than six axes and the graph has no found size or loop. A call that fails for an index out of range leaves its destinations as they were.
 /// After a lack of memory or a driver's failure, they hold unspecified elements.
 #[must_use = "a call does nothing until it is run"]
 pub struct Call<'a> {
@@ -58,14 +60,18 @@ pub enum Wait {
 /// Says what a call may wait for, and what it must.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Gate<'a> {
-    allows: Option<&'a (dyn Fn(Wait) -> bool + Sync)>,
+    pub allows: Option<&'a (dyn Fn(Wait) -> bool + Sync)>,
+    pub interrupt: Option<&'a Interrupt>,
     /// Whether a provisional plan will not do.
     pub needs_final: bool,
+    /// Whether nobody will look at the destinations if the call fails.
+    pub may_spoil: bool,
 }
 
 impl Gate<'_> {
     pub fn pass(self, wait: Wait) -> Result<()> {
         match self.allows.is_none_or(|allows| allows(wait)) {
+            _ if self.interrupt.is_some_and(Interrupt::is_set) => Err(interrupted()),
             true => Ok(()),
             false => Err(invalid("the call was given up".to_owned())),
         }
@@ -190,12 +196,12 @@ impl<'a> Call<'a> {
     /// elements.
     ///
     /// If the graph has [found sizes](crate::Graph::found_sizes), it does wait until the device has
-    /// found them, and so for the events `after`.
+    /// found them, and so for the events `after`. It waits likewise for a loop whose trips the host makes.
     pub fn enqueue(self, after: &[&Event]) -> Result<Enqueued> {
         self.with_parts(|parts, moved| {
             parts.check_on_device()?;
             let mut after = after;
-            if parts.program.phased.is_some() {
+            if parts.split()?.is_some() {
                 parts.program.device.hold_until(take(&mut after))?;
             }
             last_phase(parts, |parts| {
@@ -212,6 +218,15 @@ impl<'a> Call<'a> {
     #[doc(hidden)]
     pub fn gate(self, allows: &'a (dyn Fn(Wait) -> bool + Sync)) -> Self {
         Call { gate: Gate { allows: Some(allows), ..self.gate }, ..self }
+    }
+
+    /// Lets another thread stop it, as a loop that does not end needs.
+    pub fn interrupt(self, interrupt: &'a Interrupt) -> Self {
+        Call { gate: Gate { interrupt: Some(interrupt), ..self.gate }, ..self }
+    }
+
+    pub(super) fn with_gate(self, gate: Gate<'a>) -> Self {
+        Call { gate, ..self }
     }
 
     /// Has it wait for the final plan of its class.
@@ -309,8 +324,10 @@ impl<'a> Call<'a> {
 
 /// Does `work` on the phase that has the outputs, once any earlier ones have run.
 fn last_phase<T>(parts: Parts, work: impl FnOnce(Parts) -> Result<T>) -> Result<T> {
-    match &parts.program.phased {
-        Some(phased) => phased.run(parts, |_| Ok(()), work).map(|(result, _)| result),
+    match parts.split()? {
+        Some((phased, sizes)) => {
+            phased.run(parts, sizes, |_| Ok(()), work).map(|(result, _)| result)
+        }
         None => work(parts),
     }
 }

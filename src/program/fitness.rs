@@ -48,27 +48,33 @@ pub(super) fn check(graph: &Graph, device: &Device, options: &Options) -> Result
 }
 
 fn needs(graph: &Graph) -> Needs {
-    let (body, mut needs) = (Body::of(graph), Needs::default());
+    let mut needs = Needs::default();
+    add_needs(&mut needs, Body::of(graph));
+    needs
+}
+
+fn add_needs(needs: &mut Needs, body: &Body) {
+    body.loops().for_each(|(_, inner)| add_needs(needs, Body::of(&inner.body)));
     for node in body.nodes.values() {
         needs.f64 |= node.dtype == DType::F64;
         let special: &[Flaw] = match node.op {
             // These only move elements.
             Op::Input(_) | Op::Array(_) | Op::View(_) | Op::Concat(_) | Op::Gather(..) => continue,
+            Op::Update(_) | Op::Loop(..) | Op::Result(_) => continue,
             Op::Constant(_) | Op::Size(_) | Op::Arange | Op::Reduce(_) | Op::Scan(..) => &[],
             Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Nonzero => &[],
             Op::Segments(combine, _) => {
                 let wide = combine.accumulator(node.dtype);
                 needs.f64 |= wide == DType::F64;
-                add_arithmetic(&mut needs, wide, &[]);
+                add_arithmetic(needs, wide, &[]);
                 &[]
             }
             Op::Map(op) => special_needs(op),
             Op::Matmul => &[Flaw::Fma],
         };
         let operands = node.args.iter().map(|&arg| body.nodes[arg].dtype);
-        operands.chain([node.dtype]).for_each(|dtype| add_arithmetic(&mut needs, dtype, special));
+        operands.chain([node.dtype]).for_each(|dtype| add_arithmetic(needs, dtype, special));
     }
-    needs
 }
 
 /// The flaws that hurt an operation in `f32`, beyond those that hurt all arithmetic.

@@ -36,6 +36,7 @@ pub(super) struct Job<'a> {
     sources: Vec<Source<'a>>,
     destinations: &'a [Option<Destination<'a>>],
     lists: &'a mut JobLists,
+    gate: Gate<'a>,
 }
 
 /// How the destinations are written.
@@ -74,7 +75,7 @@ impl<'a> Job<'a> {
             Request { sources: &sources, destinations, sizes, replaced, staging: &staging, gate };
         let prepared = program.prepare(&request, key, |shapes| check(&request, shapes))?;
         gate.pass(prepared.wait)?;
-        Ok(Job { program, prepared, staging, sources, destinations, lists })
+        Ok(Job { program, prepared, staging, sources, destinations, lists, gate })
     }
 
     pub fn input_binding(&self, input: usize) -> usize {
@@ -92,7 +93,8 @@ impl<'a> Job<'a> {
 
     /// Whether a bad index may be met after a destination has been written.
     pub fn may_spoil_destinations(&self) -> bool {
-        if !self.can_fault() || self.destinations.iter().all(Option::is_none) {
+        if !self.can_fault() || self.gate.may_spoil || self.destinations.iter().all(Option::is_none)
+        {
             return false;
         }
         let outputs = 0..self.destinations.len();
@@ -171,6 +173,11 @@ impl<'a> Job<'a> {
             }
             faults => faults,
         };
+        if let Some((faults, interrupt)) = faults.as_ref().zip(self.gate.interrupt)
+            && self.program.has_loops
+        {
+            faults.watch(interrupt)?;
+        }
         self.launch_all(faults.as_ref(), mode)?;
         self.lists.faults = faults;
         Ok(())

@@ -2,13 +2,15 @@
 //!
 //! A [`Call`] gathers tensors. `prepare` finds what follows from their shapes and layout, once for
 //! each distinct call, with the help of `variants`, which builds. A `Job` then launches. A graph
-//! with found sizes is a program for each of its phases, which `phased` runs in turn.
+//! with found sizes, or with a loop that the host runs, is a program for each of its phases. `splits`
+//! finds those, and `phased` runs them in turn.
 
 mod access;
 mod ahead;
 mod call;
 mod fitness;
 mod guard;
+mod host_loop;
 mod job;
 mod kernels;
 mod phased;
@@ -17,6 +19,7 @@ mod prepare;
 mod profile;
 mod progress;
 mod provisional;
+mod splits;
 mod stepping;
 pub mod timing;
 mod tuning;
@@ -27,19 +30,20 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::Body;
 use kfuse_ir::{Error, ErrorKind, Graph, Inputs, Outputs, Port, Result, TensorView};
 use rustc_hash::FxHashMap;
 
 pub use call::{Call, Enqueued, Wait};
-use phased::Phased;
 use precheck::Precheck;
 use prepare::Prepared;
+use splits::Splits;
 pub use tuning::{Trial, Tuning};
 use variants::{Demand, Variants};
 use workspace::Workspace;
 
 use crate::knobs::Knobs;
-use crate::plan::SizedCode;
+use crate::plan::{Layout, SizedCode};
 use crate::runtime::{Device, DeviceTensor, Route, Source, lock};
 use crate::{Options, Plan, Target};
 
@@ -65,8 +69,11 @@ pub struct Program {
     precheck: Precheck,
     workspaces: Mutex<Vec<Workspace>>,
     has_run: AtomicBool,
-    /// Present if the graph has found sizes. Its programs then do all the building and launching.
-    phased: Option<Phased>,
+    has_loops: bool,
+    /// Present if a call may run as phases. Their programs then do all the building and launching.
+    splits: Option<Splits>,
+    /// In the step of a loop, each input that every call replaces, with its output.
+    replaced: Vec<(usize, usize)>,
 }
 
 /// Compiles a graph for [its default device](Device::open_for), with the default options.
@@ -115,7 +122,9 @@ impl Program {
             precheck: Precheck::default(),
             workspaces: Mutex::default(),
             has_run: false.into(),
-            phased: Phased::of(graph, device, options),
+            has_loops: Body::of(graph).loops().next().is_some(),
+            splits: Splits::of(graph),
+            replaced: Vec::new(),
         }
     }
 
@@ -149,8 +158,11 @@ impl Program {
     pub fn plan(&self, sizes: &[(&str, usize)]) -> Result<Plan> {
         self.device.check_process()?;
         let given: Vec<_> = sizes.iter().map(|&(name, value)| (name.to_owned(), value)).collect();
-        let sizes = Sizes::solve(&self.graph, &given, &[], None)?;
-        match &self.phased {
+        self.plan_at(Sizes::solve(&self.graph, &given, &[], None)?)
+    }
+
+    fn plan_at(&self, sizes: Sizes) -> Result<Plan> {
+        match self.phases_at(&sizes) {
             Some(phased) => phased.plan(sizes),
             None => Plan::with_code(self.final_code(&sizes)?),
         }
@@ -159,28 +171,24 @@ impl Program {
     /// The plan that a call with these inputs runs, at the sizes that it finds.
     #[doc(hidden)]
     pub fn plan_for<'a, T: Into<Source<'a>> + Clone>(&self, inputs: &Inputs<T>) -> Result<Plan> {
-        match &self.phased {
+        match self.split_for(inputs)? {
             Some(phased) => phased.plan_for(self, inputs),
             None => Plan::with_code(self.call().inputs(inputs.clone()).code()?),
         }
     }
 
     fn build_for(&self, sizes: &Sizes) -> Result<()> {
-        match &self.phased {
+        match self.phases_at(sizes) {
             Some(phased) => phased.build(sizes),
             None => self.final_code(sizes).map(drop),
         }
     }
 
     fn final_code(&self, sizes: &Sizes) -> Result<SizedCode> {
-        let demand = Demand { pinned: self.pinned, ..Demand::default() };
+        let layout = Layout { replaced: self.replaced.clone(), ..Layout::default() };
+        let demand = Demand { pinned: self.pinned, layout, ..Demand::default() };
         let (variant, sizes) = lock(&self.variants).get(sizes, demand, || Ok(()))?;
         Ok(variant.at(sizes))
-    }
-
-    /// The total of `count` over the programs of its phases.
-    fn in_phases(&self, count: fn(&Program) -> usize) -> usize {
-        self.phased.iter().flat_map(|phased| &phased.programs).map(count).sum()
     }
 
     /// How many of its classes have a provisional plan.

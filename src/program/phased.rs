@@ -1,14 +1,15 @@
-//! Runs a graph with found sizes, as one program for each of its phases.
+//! Runs a graph as one program for each of its phases, and one for the step of each loop between them.
 
 use std::mem::take;
 use std::sync::Arc;
 
-use kfuse_ir::bind::{Sizes, Typed};
-use kfuse_ir::phases::{Origin, Phase, split};
+use kfuse_ir::bind::Sizes;
+use kfuse_ir::graph::NodeId;
+use kfuse_ir::phases::{Origin, Phase, Stride, split};
 use kfuse_ir::{ErrorKind, Graph, Inputs, Result};
 
 use super::Program;
-use super::call::complete;
+use super::call::{Wait, complete};
 use super::job::{Job, Parts};
 use super::workspace::recycle;
 use crate::plan::assumed;
@@ -18,50 +19,70 @@ use crate::{Options, Plan};
 pub(super) struct Phased {
     phases: Arc<[Phase]>,
     pub programs: Vec<Program>,
-    /// The inputs that several phases read.
+    pub steps: Vec<Program>,
+    /// The inputs that are read by several phases, or by the trips of a loop.
     shared: Vec<usize>,
 }
 
+impl Program {
+    /// One that runs all its loops in kernels.
+    pub(super) fn phase(graph: &Graph, device: &Device, options: &Options) -> Program {
+        Program { splits: None, ..Program::lazy(graph, device, options) }
+    }
+}
+
 impl Phased {
-    /// `None` for a graph without found sizes.
-    pub fn of(graph: &Graph, device: &Device, options: &Options) -> Option<Phased> {
-        graph.found_sizes().next()?;
-        let phases: Arc<[Phase]> = split(graph).into();
-        let programs = phases.iter().map(|phase| Program::lazy(&phase.graph, device, options));
+    pub fn new(
+        Program { graph, device, options, replaced, .. }: &Program,
+        hosted: &[(NodeId, Stride)],
+    ) -> Phased {
+        let phases: Arc<[Phase]> = split(graph, hosted).into();
+        let mut programs = Vec::from_iter(
+            phases.iter().map(|phase| Program::phase(&phase.graph, device, options)),
+        );
+        let (last, inputs) = (programs.len() - 1, &phases[programs.len() - 1].inputs);
+        let own = |&(input, output): &(usize, usize)| {
+            Some((inputs.iter().position(|&own| own == Origin::Input(input))?, output))
+        };
+        programs[last].replaced = replaced.iter().filter_map(own).collect();
+        let loops = || phases.iter().flat_map(|phase| &phase.loops);
+        let steps = loops().map(|own| Program {
+            replaced: own.replaced(),
+            ..Program::lazy(&own.step, device, options)
+        });
         let mut readers = vec![0; graph.inputs().len()];
-        for origin in phases.iter().flat_map(|phase| &phase.inputs) {
+        let in_loops = loops().flat_map(|own| own.others.iter().chain(&own.others));
+        for origin in phases.iter().flat_map(|phase| &phase.inputs).chain(in_loops) {
             if let Origin::Input(input) = *origin {
                 readers[input] += 1;
             }
         }
         let shared = (0..readers.len()).filter(|&input| readers[input] > 1).collect();
-        Some(Phased { programs: programs.collect(), phases, shared })
+        Phased { programs, steps: steps.collect(), phases, shared }
     }
 
     /// Runs all phases but the last, and gives that to `last`. `visit` sees each phase beforehand.
     /// Also gives the sizes of the call.
     pub fn run<T>(
         &self,
-        Parts { program, sources, destinations, sizes, lists, gate }: Parts,
+        Parts { program, sources, destinations, lists, gate, .. }: Parts,
+        mut sizes: Sizes,
         mut visit: impl FnMut(&Parts) -> Result<()>,
         last: impl FnOnce(Parts) -> Result<T>,
     ) -> Result<(T, Sizes)> {
-        let graph = &program.graph;
-        let given: Vec<_> = sizes.iter().map(|&(at, n)| (graph.sizes()[at].clone(), n)).collect();
-        let shapes: Vec<_> = sources.iter().map(|source| Some(source.signature().1)).collect();
-        let mut sizes = Sizes::solve(graph, &given, &shapes, None)?;
+        let mut steps = self.steps.iter();
+        if !self.steps.is_empty() {
+            gate.pass(Wait::LongKernels)?;
+        }
         let uploaded = self.upload(program, &sources)?;
         let mut kept: Vec<Option<DeviceTensor>> = Vec::new();
         for (number, (phase, program)) in self.phases.iter().zip(&self.programs).enumerate() {
-            let source = |origin: &Origin| match *origin {
-                Origin::Kept(value) => kept[value].as_ref().expect("it is still read").into(),
-                Origin::Input(input) => match uploaded.iter().find(|copy| copy.0 == input) {
-                    Some((_, copy)) => copy.into(),
-                    None => sources[input].clone(),
-                },
+            let given = |input: usize| match uploaded.iter().find(|copy| copy.0 == input) {
+                Some((_, copy)) => copy.into(),
+                None => sources[input].clone(),
             };
             let mut own: Vec<Source> = take(&mut lists.sources);
-            own.extend(phase.inputs.iter().map(source));
+            own.extend(phase.inputs.iter().map(|&origin| source(origin, &kept, given)));
             let values = phase.sizes(&sizes);
             let values: Vec<_> = values.values().iter().map(|&n| n as usize).enumerate().collect();
             let is_last = number + 1 == self.phases.len();
@@ -83,6 +104,16 @@ impl Phased {
                 sizes.find(size, value.into_host()?.as_slice()?[0])?;
             }
             kept.extend(results.map(|(_, value)| Some(value)));
+            for (own, step) in phase.loops.iter().zip(&mut steps) {
+                let mut state =
+                    Vec::from_iter(kept[own.state.clone()].iter_mut().filter_map(Option::take));
+                let begins = own.begins.and_then(|value| kept[value].take());
+                let others =
+                    Vec::from_iter(own.others.iter().map(|&origin| source(origin, &kept, given)));
+                step.repeat((own, &sizes), (&mut state, &others), begins, gate)?;
+                drop(others);
+                kept.splice(own.state.clone(), state.into_iter().map(Some));
+            }
             phase.releases.iter().for_each(|&value| kept[value] = None);
         }
         unreachable!("there is a last phase")
@@ -111,7 +142,10 @@ impl Phased {
             work(program, &inputs).map(|result| results.push(result))
         };
         let call = whole.call().inputs(inputs.clone());
-        let ((), sizes) = call.with_parts(|parts, _| self.run(parts, visit, |_| Ok(())))?;
+        let ((), sizes) = call.with_parts(|parts, _| {
+            let (_, sizes) = parts.split()?.expect("the call has these phases");
+            self.run(parts, sizes, visit, |_| Ok(()))
+        })?;
         Ok((results, sizes))
     }
 
@@ -122,12 +156,15 @@ impl Phased {
             sizes => sizes?,
         };
         let mut each = self.phases.iter().zip(&self.programs);
-        each.try_for_each(|(phase, program)| program.build_for(&phase.sizes(&sizes)))
+        each.try_for_each(|(phase, program)| program.build_for(&phase.sizes(&sizes)))?;
+        let mut loops = self.phases.iter().flat_map(|phase| &phase.loops).zip(&self.steps);
+        loops.try_for_each(|(own, step)| step.build_trips(own, &sizes))
     }
 
     pub fn plan(&self, sizes: Sizes) -> Result<Plan> {
         let code = |phase: usize, sizes: &Sizes| self.programs[phase].final_code(sizes);
-        Plan::of_phases(&self.phases, sizes, true, code)
+        Plan::of_phases(&self.phases, sizes, true, code)?
+            .with_loops(|own, _, sizes| self.steps[own].plan_at(sizes))
     }
 
     pub fn plan_for<'a, T: Into<Source<'a>> + Clone>(
@@ -137,6 +174,19 @@ impl Phased {
     ) -> Result<Plan> {
         let (codes, sizes) =
             self.each(whole, inputs, |phase, inputs| phase.call().inputs(inputs.clone()).code())?;
-        Plan::of_call(&self.phases, sizes, codes)
+        Plan::of_call(&self.phases, sizes, codes)?
+            .with_loops(|own, _, sizes| self.steps[own].plan_at(sizes))
+    }
+}
+
+/// `given` has the inputs of the whole graph.
+fn source<'a, 'b: 'a>(
+    origin: Origin,
+    kept: &'a [Option<DeviceTensor>],
+    given: impl Fn(usize) -> Source<'b>,
+) -> Source<'a> {
+    match origin {
+        Origin::Kept(value) => kept[value].as_ref().expect("it is still read").into(),
+        Origin::Input(input) => given(input),
     }
 }

@@ -60,7 +60,7 @@ impl Program {
             || prepared.precheck.get_or_init(|| PrecheckPlan::new(&self.graph, &prepared.sizes));
         // The checker would be built when the data makes a destination large, which is too late.
         let varies = !Body::of(&self.graph).varying.is_empty();
-        if varies || backup < CALL_BYTES || backup < precheck().cost {
+        if varies || self.has_loops || backup < CALL_BYTES || backup < precheck().cost {
             return false;
         }
         let Ok(Checker { program, inputs }) = self.precheck.0.get_or_init(|| Checker::new(self))
@@ -113,6 +113,7 @@ impl PrecheckPlan {
             let node = &body.nodes[id];
             match node.op {
                 Op::Input(_) | Op::Array(_) | Op::Arange | Op::View(_) => 0,
+                Op::Update(_) | Op::Loop(..) | Op::Result(_) => usize::MAX,
                 Op::Reduce(_) | Op::Segments(..) | Op::Nonzero => count(node.args[0]),
                 Op::Scatter(..) => count(id).saturating_add(count(node.args[2])),
                 Op::Sort(_) | Op::Search(_) => count(id).saturating_mul(SORT_STEPS),
@@ -158,7 +159,10 @@ fn gathers(body: &Body) -> impl Iterator<Item = (NodeId, &Dim)> {
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => None,
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Loop(..)
+        | Op::Result(_) => None,
     })
 }
 

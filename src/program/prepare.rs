@@ -12,8 +12,11 @@ use super::call::{Gate, Wait};
 use super::precheck::PrecheckPlan;
 use super::variants::{Demand, Variant};
 use super::{Program, invalid};
+use crate::kernel::Site;
 use crate::plan::{Code, Layout};
-use crate::runtime::{ALIGNMENT, Destination, FaultDecoder, Report, Source, Staging, lock};
+use crate::runtime::{
+    ALIGNMENT, Destination, FaultDecoder, Report, STOP, Source, Staging, interrupted, lock,
+};
 
 /// A program that has met more distinct calls than this starts afresh. It keeps its builds.
 const REMEMBERED: usize = 256;
@@ -191,14 +194,20 @@ impl Prepared {
 fn bad_index(report: &Report, graph: &Graph, code: &Code, sizes: &Sizes) -> Error {
     let site: u32 = bytemuck::pod_read_unaligned(&report[..4]);
     let index: u64 = bytemuck::pod_read_unaligned(&report[8..]);
-    let flow = &code.flow;
-    let site = flow.values.keys().nth((site as usize).wrapping_sub(1));
-    let Some((gather, length)) = site.and_then(|id| Some((id, flow.indexed_length(id)?))) else {
+    if site == STOP {
+        return interrupted();
+    }
+    let (flow, id) = (&code.flow, code.flow.values.keys().nth((site as usize).wrapping_sub(1)));
+    let in_flow = id.and_then(|id| {
+        let (length, name) =
+            (flow.indexed_length(id)?.clone(), Body::of(graph).describe(flow.origins[id].0));
+        Some(Site { name, length, is_signed: flow[flow[id].args[1]].dtype.is_signed() })
+    });
+    let Some(site) = in_flow.as_ref().or(code.sites.get(site.wrapping_sub(Site::FIRST) as usize))
+    else {
         // A driver that has failed may drop the command that clears the report.
         return Error::new(ErrorKind::Device, "the device wrote a report that no kernel makes");
     };
-    let is_signed = flow[flow[gather].args[1]].dtype.is_signed();
-    let index = if is_signed { i128::from(index as i64) } else { index.into() };
-    let length = sizes.eval(length);
-    out_of_range(&Body::of(graph).describe(flow.origins[gather].0), index, length)
+    let index = if site.is_signed { i128::from(index as i64) } else { index.into() };
+    out_of_range(&site.name, index, sizes.eval(&site.length))
 }

@@ -18,7 +18,7 @@ impl Program {
     /// Counts and times each kernel, and each operation as a kernel of its own, on these inputs.
     /// Times are medians by the device's clock.
     pub fn profile<'a, T: Into<Source<'a>> + Clone>(&self, inputs: &Inputs<T>) -> Result<Profile> {
-        let Some(phased) = &self.phased else { return self.profile_phase(inputs) };
+        let Some(phased) = self.split_for(inputs)? else { return self.profile_phase(inputs) };
         let (each, _) = phased.each(self, inputs, |phase, inputs| phase.profile_phase(inputs))?;
         Ok(each.into_iter().reduce(Profile::followed_by).expect("there are phases"))
     }
@@ -29,8 +29,8 @@ impl Program {
     ) -> Result<Profile> {
         let fused = self.timed(inputs)?;
         let options = self.options.clone().untuned();
-        let unfused = Program::new(&self.graph, &self.device, &options.clone().fuse(false));
-        let unfused = match unfused.and_then(|program| program.timed(inputs)) {
+        let unfused = Program::phase(&self.graph, &self.device, &options.clone().fuse(false));
+        let unfused = match unfused.timed(inputs) {
             Err(error) if lacks_room(&error) => None,
             other => Some(other?),
         };

@@ -83,7 +83,9 @@ impl Program {
         budget: Duration,
         mut progress: impl FnMut(&Trial) -> ControlFlow<()>,
     ) -> Result<Tuning> {
-        let Some(phased) = &self.phased else { return self.tune_phase(inputs, budget, progress) };
+        let Some(phased) = self.split_for(inputs)? else {
+            return self.tune_phase(inputs, budget, progress);
+        };
         let (start, mut left, mut is_stopped) =
             (Instant::now(), phased.programs.len() as u32, false);
         let (each, _) = phased.each(self, inputs, |phase, inputs| {

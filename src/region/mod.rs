@@ -38,6 +38,8 @@ pub(crate) struct Region<X = Infallible> {
     pub scatter: Option<Scatter>,
     /// Present if all that it does is the routine that makes this value. It then has only a load of each operand.
     pub routine: Option<ValueId>,
+    /// The further values that the routine makes.
+    pub results: Vec<ValueId>,
 }
 
 /// How a store combines with what is there. Its offset has the variable of a `Check`.
@@ -89,13 +91,19 @@ impl<X: Extra> Region<X> {
             members: Vec::new(),
             scatter: None,
             routine: None,
+            results: Vec::new(),
         }
     }
 
     /// The values that it writes to memory.
     pub fn stored(&self) -> impl Iterator<Item = ValueId> {
         let partials = self.partials.iter().map(|partial| partial.value);
-        self.stores.iter().map(|store| store.value).chain(partials).chain(self.routine)
+        self.stores
+            .iter()
+            .map(|store| store.value)
+            .chain(partials)
+            .chain(self.routine)
+            .chain(self.results.iter().copied())
     }
 
     /// Whether it is that of a scatter or a routine, and so can store nothing else.

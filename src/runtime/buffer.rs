@@ -160,7 +160,7 @@ impl Buffer {
         }
     }
 
-    fn host_address(&self) -> Option<Address> {
+    pub(super) fn host_address(&self) -> Option<Address> {
         if let Storage::Pooled(block) = self.storage() { block.memory.host } else { None }
     }
 

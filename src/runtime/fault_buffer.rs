@@ -1,5 +1,6 @@
 //! Where kernels report a bad index, and the reports of calls that have not been waited for.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
@@ -7,7 +8,8 @@ use kfuse_ir::{Error, Result};
 
 use super::buffer::Storage;
 use super::driver::lock;
-use super::{Buffer, Device};
+use super::interrupt::Watch;
+use super::{Buffer, Device, Interrupt};
 
 /// What a kernel writes. It is all zeros while nothing is wrong.
 pub(crate) type Report = [u8; 16];
@@ -16,7 +18,11 @@ pub(crate) type Report = [u8; 16];
 pub(crate) type FaultDecoder = Arc<dyn Fn(&Report) -> Error + Send + Sync>;
 
 /// A buffer that holds one report.
-pub(crate) struct FaultBuffer(Buffer);
+pub(crate) struct FaultBuffer {
+    /// It is dropped before the buffer.
+    watch: Cell<Option<Watch>>,
+    buffer: Buffer,
+}
 
 /// A fault buffer that enqueued work may yet write to.
 pub(super) struct PendingCheck {
@@ -28,17 +34,35 @@ pub(super) struct PendingCheck {
 impl FaultBuffer {
     pub fn new(device: &Device) -> Result<FaultBuffer> {
         let buffer = device.allocate(size_of::<Report>())?;
-        buffer.fill(0).map(|()| FaultBuffer(buffer))
+        buffer.fill(0).map(|()| FaultBuffer::of(buffer))
+    }
+
+    fn of(buffer: Buffer) -> FaultBuffer {
+        FaultBuffer { watch: Cell::default(), buffer }
+    }
+
+    /// Lets an interrupt write a report until the next check, if the buffer is in the host's memory.
+    pub fn watch(&self, interrupt: &Interrupt) -> Result<()> {
+        let mut watch = self.watch.take();
+        if let (None, Some(address)) = (&watch, self.buffer.host_address()) {
+            self.buffer.device().finish()?;
+            watch = Some(interrupt.watch(address));
+        }
+        self.watch.set(watch);
+        Ok(())
     }
 
     pub fn buffer(&self) -> &Buffer {
-        &self.0
+        &self.buffer
     }
 
     /// Waits for all earlier work, and fails if that wrote a report. It is then of no more use.
     pub fn check(&self, decoder: &FaultDecoder) -> Result<()> {
         let mut report = Report::default();
-        self.0.read(0, &mut report)?;
+        if let Some(_until_done) = self.watch.take() {
+            self.buffer.device().finish()?;
+        }
+        self.buffer.read(0, &mut report)?;
         if report == Report::default() { Ok(()) } else { Err(decoder(&report)) }
     }
 }
@@ -73,7 +97,7 @@ impl Device {
         let mut pending_checks = lock(self.pending_checks());
         let place = pending_checks.iter().position(chosen)?;
         let PendingCheck { storage, decoder, .. } = pending_checks.remove(place);
-        Some((FaultBuffer(Buffer::new(self, storage, size_of::<Report>())), decoder))
+        Some((FaultBuffer::of(Buffer::new(self, storage, size_of::<Report>())), decoder))
     }
 
     /// Runs `enqueue` with a fault buffer that the next wait checks. Calls with one decoder share a
@@ -91,8 +115,11 @@ impl Device {
             .take_pending(same)
             .map_or_else(|| FaultBuffer::new(self), |pending| Ok(pending.0))?;
         let result = enqueue(&faults);
-        let pending =
-            PendingCheck { storage: faults.0.into_storage(), decoder: decoder.clone(), thread };
+        let pending = PendingCheck {
+            storage: faults.buffer.into_storage(),
+            decoder: decoder.clone(),
+            thread,
+        };
         lock(self.pending_checks()).push(pending);
         result
     }

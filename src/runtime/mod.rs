@@ -29,6 +29,7 @@ mod host_memory;
 #[cfg(target_os = "linux")]
 mod huge_pages;
 mod info;
+mod interrupt;
 mod isolate;
 mod lent;
 #[cfg(feature = "loader")]
@@ -61,6 +62,8 @@ pub use event::Event;
 pub(crate) use fault_buffer::{FaultBuffer, FaultDecoder, Report};
 pub(crate) use flaw::Flaw;
 pub use info::{DeviceInfo, DeviceKind};
+pub use interrupt::Interrupt;
+pub(crate) use interrupt::{STOP, interrupted};
 pub(crate) use loan::{Span, Term};
 pub(crate) use module::{Arg, Compiler, Module};
 pub(crate) use select::Needs;

@@ -7,6 +7,7 @@ mod cpu;
 mod edit;
 mod free;
 mod gpu;
+mod loops;
 mod passes;
 mod pipeline;
 mod routine;
@@ -20,6 +21,7 @@ use kfuse_ir::Dim;
 use rustc_hash::FxHashMap;
 
 pub(crate) use free::Free;
+pub(crate) use loops::{Axes, LoopPlan, effort as loop_effort, fits_a_kernel, host_stride, most};
 pub(crate) use pipeline::{Context, Passes};
 pub(crate) use routine::{Blocks, Method, RoutinePlan};
 pub(crate) use tile::{Chains, Tile, Tiling};

@@ -139,6 +139,7 @@ impl RoutinePlan {
                     vec![row.clone(), run.clone(), pairs, pieces],
                 )
             }
+            Routine::Loop(_) | Routine::Result => unreachable!("a loop has a plan of its own"),
             Routine::Zeros { row } => (Method::Zeros, rows(), vec![row.clone()]),
             Routine::Select { row, first } => {
                 let (blocks, count) = (any_blocks(), value.shape[value.shape.len() - 1].clone());

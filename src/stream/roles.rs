@@ -4,6 +4,7 @@
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
+use kfuse_ir::loops::Loop;
 use kfuse_ir::op::{Op, Sort, View};
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
 
@@ -12,7 +13,8 @@ pub enum Role {
     /// The same in every batch.
     #[default]
     Whole,
-    /// This axis is a multiple of the size, and each batch computes its own stretch of it.
+    /// This axis is a multiple of the size, and each batch computes its own stretch of it. A loop
+    /// that has rows counts as having them on axis 0.
     Rows(usize),
     /// A reduction, a scatter or an integer matrix product that takes in rows along this axis of an
     /// operand. Whole once its pass has ended.
@@ -55,7 +57,8 @@ impl Roles {
                 role,
                 after: after + usize::from(matches!(role, Role::Fold(_))),
                 counts: args.clone().any(|arg| arg.counts)
-                    || node.op.dims().any(|dim| mentions(dim, size)),
+                    || (!matches!(node.op, Op::Loop(..))
+                        && node.op.dims().any(|dim| dim.has_size(size))),
             };
         }
         let outputs = body.results.iter().map(|&id| facts[id]).filter(|f| f.role.axis().is_some());
@@ -167,7 +170,7 @@ fn role(
 ) -> Result<Role, String> {
     let batched = |arg: usize| axis_of(node.args[arg]);
     let from = |arg: usize| &body.nodes[node.args[arg]].shape[..];
-    let along = |axis: usize| batched(0) == Some(axis) || mentions(&node.shape[axis], size);
+    let along = |axis: usize| batched(0) == Some(axis) || node.shape[axis].has_size(size);
     match &node.op {
         Op::View(
             View::Slice { axis, .. }
@@ -198,6 +201,19 @@ fn role(
             return Err("combines rows along that axis".into());
         }
         Op::Nonzero if batched(0).is_some() || along(0) => {
+            return Err("moves or drops rows along that axis".into());
+        }
+        Op::Loop(inner, sizes) if sizes.contains(&size.into()) => {
+            return check_loop(inner, size).map(|()| Role::Rows(0));
+        }
+        Op::Result(_) if batched(0).is_some() && batched_axis(&node.shape, size)?.is_none() => {
+            return Err("has no rows, and comes from a loop that has".into());
+        }
+        Op::Update(places)
+            if (0..places.len()).any(|axis| {
+                along(axis) && (from(1)[axis] != node.shape[axis] || places[axis].step != 1)
+            }) =>
+        {
             return Err("moves or drops rows along that axis".into());
         }
         Op::Matmul if (0..2).any(|arg| batched(arg) == Some(from(arg).len() - 1 - arg)) => {
@@ -255,15 +271,44 @@ fn role(
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => {}
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Loop(..)
+        | Op::Result(_) => {}
     }
     Ok(batched_axis(&node.shape, size)?.map_or(Role::Whole, Role::Rows))
 }
 
+/// Refuses a loop unless it treats each row on its own, whatever its number.
+fn check_loop(inner: &Loop, size: &str) -> Result<(), String> {
+    if inner.range.as_ref().is_some_and(|range| range.count.has_size(size)) {
+        return Err("makes its trips along that axis".into());
+    }
+    let body = Body::of(&inner.body);
+    let axis_of = |id: NodeId| match &body.nodes[id].op {
+        Op::Loop(_, sizes) => sizes.contains(&size.into()).then_some(0),
+        _ => batched_axis(&body.nodes[id].shape, size).ok().flatten(),
+    };
+    body.nodes.iter().try_for_each(|(id, node)| {
+        let counts = match node.op {
+            Op::Loop(..) => false,
+            Op::Arange => axis_of(id).is_some(),
+            _ => node.op.dims().any(|dim| dim.has_size(size)),
+        };
+        let why = match role(body, node, &axis_of, size) {
+            Ok(Role::Fold(_)) => "combines the rows of that axis".into(),
+            Ok(_) if counts => "counts the rows of that axis".into(),
+            Ok(_) => return Ok(()),
+            Err(why) => why,
+        };
+        Err(format!("has {}, which {why}", body.describe(id)))
+    })
+}
+
 /// The one axis that depends on `size`, which must be a multiple of it.
 fn batched_axis(shape: &[Dim], size: &str) -> Result<Option<usize>, String> {
-    let is_multiple = |dim: &Dim| dim.exact_div(&size.into()).is_some_and(|k| !mentions(&k, size));
-    let mut axes = (0..shape.len()).filter(|&axis| mentions(&shape[axis], size));
+    let is_multiple = |dim: &Dim| dim.exact_div(&size.into()).is_some_and(|k| !k.has_size(size));
+    let mut axes = (0..shape.len()).filter(|&axis| shape[axis].has_size(size));
     match (axes.next(), axes.next()) {
         (Some(_), Some(_)) => Err(format!("has shape {shape:?}, which pairs each row with all")),
         (Some(axis), None) if !is_multiple(&shape[axis]) => {
@@ -271,10 +316,4 @@ fn batched_axis(shape: &[Dim], size: &str) -> Result<Option<usize>, String> {
         }
         (axis, _) => Ok(axis),
     }
-}
-
-fn mentions(dim: &Dim, size: &str) -> bool {
-    let mut found = false;
-    dim.for_each_size(&mut |name| found |= name == size);
-    found
 }

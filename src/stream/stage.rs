@@ -110,7 +110,10 @@ impl<'g> StageBuilder<'g> {
 
     /// Copies the node's operation, on other operands.
     pub fn replay(&self, id: NodeId, args: &[Value<'g>]) -> Value<'g> {
-        let parameter = |dim: &Dim| self.sized.dim(dim, &TOTAL.into());
+        // A loop has the size only as the length of its rows' axes.
+        let is_loop = matches!(self.sized.body().nodes[id].op, Op::Loop(..));
+        let size = if is_loop { self.rows.clone() } else { TOTAL.into() };
+        let parameter = |dim: &Dim| self.sized.dim(dim, &size);
         self.builder.replay(self.sized.body(), id, args, self.shape(id), &parameter)
     }
 

@@ -39,7 +39,17 @@ fn moved(node: &Node) -> &[NodeId] {
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => &[],
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Loop(..)
+        | Op::Result(_) => &[],
+    }
+}
+
+impl NanPatterns {
+    /// For the values of a loop's body, once that has ended.
+    pub fn forget(&mut self, values: &FxHashSet<NodeId>) {
+        self.bits.retain(|_, bits| !values.contains(bits));
     }
 }
 

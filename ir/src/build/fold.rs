@@ -133,7 +133,7 @@ impl<'g> Value<'g> {
 
     fn work_out(self, node: &Node) -> Result<Option<Known>> {
         match &node.op {
-            Op::Input(_) => return Ok(None),
+            Op::Input(_) | Op::Update(_) | Op::Loop(..) | Op::Result(_) => return Ok(None),
             Op::Size(dim) => return Known::from_dims(vec![dim.clone()], node.dtype, &[]).map(Some),
             Op::Array(array) => {
                 self.with_folder(|folder| folder.allowance += PASSES * array.0.len());

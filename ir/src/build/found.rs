@@ -154,13 +154,7 @@ impl State {
         let new = |name: &str| renamed.get(name).map_or(name, String::as_str).to_owned();
         let change = |dim: &Dim| dim.substitute(&|name| new(name).as_str().into());
         let mut body = self.body.clone();
-        for node in body.nodes.values_mut() {
-            (node.op, node.shape) =
-                (node.op.map_dims(change), node.shape.iter().map(change).collect());
-        }
-        body.outputs
-            .iter_mut()
-            .for_each(|port| port.shape = port.shape.iter().map(change).collect());
+        body.map_dims(&change);
         body.found = body.found.iter().map(|(name, &id)| (new(name), id)).collect();
         Ok(Cow::Owned(body))
     }

@@ -15,6 +15,7 @@ mod found;
 mod histogram;
 mod index;
 mod lookup;
+mod loops;
 mod mask;
 mod neural;
 mod operand;
@@ -28,6 +29,7 @@ mod replay;
 mod require;
 mod rescale;
 mod scatter;
+mod scope;
 mod segments;
 mod shape;
 mod slice;
@@ -85,6 +87,8 @@ struct State {
     made_up: FxHashSet<String>,
     /// The name that a front end has for the next found size.
     next_size: Option<String>,
+    /// The loops that have begun and not ended, outermost first.
+    scopes: Vec<scope::Scope>,
     error: Option<Error>,
     folder: Option<fold::Folder>,
     patterns: bitcast::NanPatterns,
@@ -189,6 +193,11 @@ impl Builder {
                 Err(error) => _ = self.0.borrow_mut().error.get_or_insert(error),
             }
         }
+        self.placeholder()
+    }
+
+    /// Stands in for the result of an operation that has none.
+    fn placeholder(&self) -> Value<'_> {
         Value { builder: self, id: NodeId::new(0) }
     }
 
@@ -212,7 +221,7 @@ impl Builder {
         let node =
             Node { op, args: args.iter().map(|arg| arg.id).collect(), dtype, shape: shape.into() };
         let state = &mut *self.0.borrow_mut();
-        if let Some(&id) = state.known.get(&node) {
+        if let Some(id) = state.equal_to(&node) {
             return Ok(Value { builder: self, id });
         }
         if state.body.nodes.len() >= MAX_NODES {

@@ -3,6 +3,7 @@
 use super::{Builder, Value};
 use crate::Dim;
 use crate::graph::{Body, Label, NodeId};
+use crate::op::{Op, Place};
 
 /// For passes that rebuild a graph. Not part of kfuse's public surface.
 #[doc(hidden)]
@@ -19,6 +20,18 @@ impl Builder {
     ) -> Value<'g> {
         let node = &from.nodes[id];
         let op = node.op.map_dims(parameter);
+        if let Op::Update(places) = op {
+            let mut computed = args[2..].iter();
+            let place = |Place { start, step, is_computed }| match is_computed
+                .then(|| computed.next())
+                .flatten()
+            {
+                Some(&start) => (start.into(), step),
+                None => (start.into(), step),
+            };
+            let places = places.into_iter().map(place).collect();
+            return args[0].update_part(args[1], places).labelled_as(from, id);
+        }
         self.attempt(|| Ok(self.add(op, args, node.dtype, shape)?.labelled_as(from, id)))
     }
 }

@@ -59,7 +59,10 @@ pub(super) fn apply(node: &Node, args: &[List]) -> Result<Option<Vec<Dim>>> {
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => None,
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Loop(..)
+        | Op::Result(_) => None,
     })
 }
 

@@ -3,11 +3,13 @@
 //! An update chooses, element by element, between the tensor and the new part padded to its shape.
 //! The tensor is so read only at the position being computed, which lets a program that replaces
 //! it work in place, and leave alone the pieces of its loops that lie outside the part.
+//! In the body of a loop it is a primitive instead, which touches only the part.
 
+use super::elementwise::Takes;
 use super::{Operand, PadMode, Subscript, Value};
-use crate::op::Combine;
+use crate::op::{Combine, Op, Place};
 use crate::slice::Bounds;
-use crate::{DType, Dim, Error, Result};
+use crate::{DType, Dim, Error, MAX_ELEMENTS, Result};
 
 /// Where a part lies along one axis.
 #[derive(Clone)]
@@ -16,7 +18,7 @@ enum Span<'g> {
         start: Dim,
         step: i64,
     },
-    /// From a position that is an `i64` scalar.
+    /// From a position that is an integer scalar.
     From(Value<'g>),
 }
 
@@ -69,9 +71,13 @@ impl<'g> Value<'g> {
                     Subscript::Slice { start, stop, step } => {
                         let slice = Bounds::new(start, stop, step, &self.dims()[axis])?;
                         let length = slice.length();
+                        // An update alone would not notice a bound that changes its sign.
+                        if self.builder.is_in_loop() && (slice.from_end != [false; 2] || step < 0) {
+                            inside.checked_shape();
+                        }
                         (Span::Slice { start: slice.start, step: slice.step }, length)
                     }
-                    Subscript::Take(index) => (self.span_from(axis, index, &1.into())?, 1.into()),
+                    Subscript::Take(index) => (index.as_span()?, 1.into()),
                 };
                 shape[axis] = length;
                 spans.push(span);
@@ -115,11 +121,35 @@ impl<'g> Value<'g> {
                     truth(self.shape()).sliced(axis, bounds)?
                 }
                 None => {
-                    spans.push(self.span_from(axis, self.builder.to_tensor(start)?, &shape[axis])?);
+                    spans.push(self.builder.to_tensor(start)?.as_span()?);
                     truth(shape.clone())
                 }
             };
             Ok(self.merge([inside, part.broadcast_to(&shape[..])], &shape, &spans))
+        })
+    }
+
+    /// A copy with `part`, which has the same rank, at a start and a step on each axis. A start is a
+    /// number or a size, or with a step of 1 an integer scalar.
+    pub(crate) fn update_part(self, part: Value<'g>, places: Vec<(Operand<'g>, i64)>) -> Value<'g> {
+        self.attempt(|| {
+            let part = self.part(part.into())?;
+            if [part.rank(), places.len()] != [self.rank(); 2] {
+                return Err(Error::graph(format!(
+                    "update_slice: {self} needs a part of its rank, and a start and a step for each axis"
+                )));
+            }
+            let span = |(axis, (start, step)): (usize, (Operand<'g>, i64))| match start.as_dim() {
+                Some(start) if (1..=MAX_ELEMENTS).contains(&step.saturating_abs()) => {
+                    let back = if start.is_negative() { self.dims()[axis].clone() } else { 0.into() };
+                    Ok(Span::Slice { start: start + back, step })
+                }
+                None if step == 1 => self.builder.to_tensor(start)?.as_span(),
+                _ => Err(Error::graph(format!("update_slice cannot have a step of {step} on axis {axis}"))),
+            };
+            let spans = places.into_iter().enumerate().map(span).collect::<Result<Vec<_>>>()?;
+            let inside = self.builder.full(part.shape(), true, DType::Bool);
+            Ok(self.merge([inside, part], &part.dims(), &spans))
         })
     }
 
@@ -134,19 +164,43 @@ impl<'g> Value<'g> {
         }
     }
 
-    /// `length` elements from `start`. A gather checks each end, and counts from the back.
-    fn span_from(self, axis: usize, start: Value<'g>, length: &Dim) -> Result<Span<'g>> {
-        if start.rank() > 0 {
-            return Err(Error::graph(format!(
-                "a tensor that says where to update must be a scalar, not {start}"
-            )));
+    fn as_span(self) -> Result<Span<'g>> {
+        Takes::Integers.check("the index of take", self)?;
+        match self.rank() {
+            0 => Ok(Span::From(self)),
+            _ => Err(Error::graph(format!(
+                "a tensor that says where to update must be a scalar, not {self}"
+            ))),
         }
+    }
+
+    /// The first of `length` positions from `start`. A gather checks each end, and counts from the back.
+    fn checked_start(self, axis: usize, start: Value<'g>, length: &Dim) -> Value<'g> {
         let positions = self.builder.arange(&self.dims()[axis]);
         let first = positions.take(start, 0);
-        Ok(Span::From(match length - 1 {
+        match length - 1 {
             rest if rest.is(0) => first,
             rest => positions.take(first + rest.clone(), 0) - rest,
-        }))
+        }
+    }
+
+    /// The primitive.
+    fn with_part(self, part: Value<'g>, spans: &[Span<'g>]) -> Value<'g> {
+        let whole = Place { start: 0.into(), step: 1, is_computed: false };
+        let (mut places, mut args) = (vec![whole.clone(); self.rank()], vec![self, part]);
+        for (place, span) in places.iter_mut().zip(spans) {
+            match span {
+                Span::Slice { start, step } => (place.start, place.step) = (start.clone(), *step),
+                Span::From(start) => {
+                    place.is_computed = true;
+                    args.push(*start);
+                }
+            }
+        }
+        if part.dims() == self.dims() && places.iter().all(|place| *place == whole) {
+            return part;
+        }
+        self.attempt(|| self.builder.add(Op::Update(places), &args, self.dtype(), self.dims()))
     }
 
     /// `inside` is true, and it and `part` have `shape`. Axes after the last span are whole.
@@ -160,6 +214,8 @@ impl<'g> Value<'g> {
             // Nothing reads the mask, which still has to be empty in each call.
             inside.checked_shape();
             return self;
+        } else if self.builder.is_in_loop() {
+            return self.with_part(part, spans);
         }
         let dims = self.dims();
         for (axis, span) in spans.iter().enumerate() {
@@ -171,7 +227,8 @@ impl<'g> Value<'g> {
         for (axis, span) in spans.iter().enumerate() {
             if let Span::From(start) = span {
                 let length = shape[axis].clone();
-                let within = self.builder.arange(&dims[axis]) - *start;
+                let within =
+                    self.builder.arange(&dims[axis]) - self.checked_start(axis, *start, &length);
                 let mut along = vec![Dim::from(1); dims.len()];
                 along[axis] = dims[axis].clone();
                 let hit = (within.greater_equal(0) & within.less(length.clone())).reshape(along);

@@ -7,6 +7,7 @@ mod choices;
 mod compute;
 mod elements;
 mod irregular;
+mod loops;
 mod pool;
 mod products;
 mod steps;
@@ -42,23 +43,27 @@ pub enum Profile {
     Products,
     /// Scatters, sorts, searches and masks, with what computes their operands and what follows.
     Irregular,
+    /// Loops and branches around the steps of `Structure`, and parts that move with the trips.
+    Loops,
 }
 
 impl Profile {
     /// Every profile.
-    pub const ALL: [Profile; 6] = [
+    pub const ALL: [Profile; 7] = [
         Profile::Structure,
         Profile::Reductions,
         Profile::Vocabulary,
         Profile::Rows,
         Profile::Products,
         Profile::Irregular,
+        Profile::Loops,
     ];
 
     fn lengths(self) -> std::ops::RangeInclusive<usize> {
         match self {
             Profile::Vocabulary => 1..=48,
             Profile::Products | Profile::Irregular => 1..=7,
+            Profile::Loops => 2..=12,
             Profile::Structure | Profile::Reductions | Profile::Rows => 1..=14,
         }
     }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::choices::Choices;
+use super::loops::Open;
 use super::{Case, Mix, Profile, steps};
 use crate::{Builder, DType, Dim, Value};
 
@@ -15,6 +16,8 @@ const LENGTHS: &[usize] = &[
 const SIZES: [&str; 3] = ["n", "m", "t"];
 /// The most elements in any tensor.
 const MOST: usize = 220_000;
+/// The same in a loop, whose trips the interpreter makes one by one.
+const MOST_IN_LOOP: usize = 12_000;
 const MAX_RANK: usize = 5;
 
 pub(super) struct Pool<'g> {
@@ -31,6 +34,8 @@ pub(super) struct Pool<'g> {
     pub stray: bool,
     seed: u64,
     values: Vec<Value<'g>>,
+    /// The loops that the next step is in, outermost first.
+    open: Vec<Open<'g>>,
     /// The values that no later one uses, which all become outputs.
     unused: BTreeSet<usize>,
     extra_outputs: RefCell<Vec<Value<'g>>>,
@@ -47,6 +52,7 @@ impl<'g> Pool<'g> {
         let budget = match profile {
             Profile::Rows => 150_000,
             Profile::Vocabulary => choices.pick(&[40, 300, 300, 3000, 20_000]),
+            Profile::Loops => choices.pick(&[40, 600, 600, 3000]),
             _ => choices.pick(&[40, 600, 5000, 30_000, 30_000, 75_000, 150_000]),
         };
         let mut pool = Pool {
@@ -60,6 +66,7 @@ impl<'g> Pool<'g> {
             seed: choices.word().into(),
             choices,
             values: Vec::new(),
+            open: Vec::new(),
             unused: BTreeSet::from([0]),
             extra_outputs: RefCell::default(),
             inputs: RefCell::default(),
@@ -78,6 +85,13 @@ impl<'g> Pool<'g> {
     pub fn step(&mut self, choices: Choices) {
         self.choices = choices;
         self.pending.take();
+        if self.profile == Profile::Loops {
+            match (self.choices.below(10), self.open.len()) {
+                (..=8, 0) | (0, 1 | 2) => self.open_loop(),
+                (9, 1..) => self.close_loop(),
+                _ => {}
+            }
+        }
         let (step, output) = (steps::choose(self), self.choices.chance(10));
         let back = if self.choices.chance(30) { self.choices.below(self.values.len()) } else { 0 };
         let x = self.using(self.values.len() - 1 - back);
@@ -94,7 +108,37 @@ impl<'g> Pool<'g> {
         self.values.push(value);
     }
 
-    pub fn finish(self) -> Case {
+    fn open_loop(&mut self) {
+        let open = Open::new(self, self.using(self.values.len() - 1), self.values.len());
+        let (used, drawn) = self.pending.take();
+        self.unused.retain(|i| !used.contains(i));
+        self.drawn.extend(drawn);
+        self.values.extend(open.state.iter().rev());
+        self.open.push(open);
+    }
+
+    fn close_loop(&mut self) {
+        let Some(open) = self.open.pop() else { return };
+        let loose = Vec::from_iter(
+            self.unused.split_off(&open.earlier).into_iter().map(|i| self.values[i]),
+        );
+        self.values.truncate(open.earlier);
+        for value in open.close(self, &loose).into_iter().rev() {
+            self.unused.insert(self.values.len());
+            self.values.push(value);
+        }
+        self.drawn.extend(self.pending.take().1);
+    }
+
+    /// The index and the count of an open loop that has those.
+    pub fn trips(&self) -> Option<(Dim, Dim)> {
+        self.choices.pick_any(self.open.iter().rev().filter_map(Open::trips))
+    }
+
+    pub fn finish(mut self) -> Case {
+        while !self.open.is_empty() {
+            self.close_loop();
+        }
         let unused = self.unused.iter().map(|&i| self.values[i]);
         for (i, value) in unused.chain(self.extra_outputs.take()).enumerate() {
             self.builder.output(&format!("y{i}"), value);
@@ -105,9 +149,9 @@ impl<'g> Pool<'g> {
         Case { graph, sizes, drawn: self.drawn, inputs: self.inputs.into_inner() }
     }
 
-    /// Makes a value an output, whatever uses it.
+    /// Makes a value an output, whatever uses it, unless it is in a loop.
     pub fn output(&self, value: Value<'g>) {
-        self.extra_outputs.borrow_mut().push(value);
+        self.extra_outputs.borrow_mut().extend(self.open.is_empty().then_some(value));
     }
 
     pub fn draw(&self, word: &'static str) {
@@ -152,7 +196,7 @@ impl<'g> Pool<'g> {
     /// Whether a shape is small and simple enough to go on with. An empty axis counts as one
     /// element, as a reduction may remove it.
     pub fn fits(&self, shape: &[Dim]) -> bool {
-        self.room(shape, MOST) > 0
+        self.room(shape, if self.profile == Profile::Loops { MOST_IN_LOOP } else { MOST }) > 0
             && shape.len() <= MAX_RANK
             && shape.iter().map(|dim| dim.to_string().len()).sum::<usize>() < 50
             && Dim::product(shape).to_string().len() < 70
@@ -225,6 +269,7 @@ impl<'g> Pool<'g> {
         let any = self.choices.chance(match self.profile {
             Profile::Vocabulary => 80,
             Profile::Irregular => 55,
+            Profile::Loops => 35,
             _ => 15,
         });
         if any { self.choices.pick(DType::ALL) } else { DType::F32 }

@@ -1,7 +1,7 @@
 //! The kinds of step, and how often each profile takes them.
 
 use super::pool::Pool;
-use super::{Profile, compute, irregular, products, views};
+use super::{Profile, compute, irregular, loops, products, views};
 use crate::{ELEMENTWISE, Value};
 
 /// Makes a value from an earlier one, or nothing where it does not apply.
@@ -60,7 +60,8 @@ const STEPS: &[(&str, [usize; 5], Step)] = &[
 const VARIANTS: &str = "sum prod max min argmax argmin any all mean var std logsumexp softmax \
     log_softmax layer_norm rms_norm cumulative_sum cumulative_prod constant edge reflect wrap \
     tril triu arange full array size max_pool avg_pool cumulative_max cumulative_min scatter_set \
-    scatter_add scatter_multiply scatter_min scatter_max argsort selection";
+    scatter_add scatter_multiply scatter_min scatter_max argsort selection for while while_each if \
+    stacked read_by_trip write_by_trip";
 
 /// Every word that [`Case::drawn`](super::Case::drawn) can hold.
 pub fn vocabulary() -> impl Iterator<Item = &'static str> {
@@ -69,8 +70,15 @@ pub fn vocabulary() -> impl Iterator<Item = &'static str> {
 }
 
 pub(super) fn choose(pool: &Pool) -> Step {
+    if pool.profile == Profile::Loops && pool.choices.chance(45) {
+        let steps: [(_, Step); 2] =
+            [("write_by_trip", loops::write), ("read_by_trip", loops::read)];
+        let (name, step) = steps[usize::from(pool.choices.chance(35))];
+        pool.draw(name);
+        return step;
+    }
     let weight = |weights: &[usize; 5]| match pool.profile {
-        Profile::Structure => weights[0],
+        Profile::Structure | Profile::Loops => weights[0],
         Profile::Reductions => weights[1],
         Profile::Vocabulary => weights[2],
         Profile::Products => weights[3],

@@ -1,6 +1,7 @@
 //! The meaning of a graph: one operation at a time, one element at a time, with nothing fused.
 
 mod fold;
+mod loops;
 mod map;
 mod order;
 mod product;
@@ -8,6 +9,7 @@ mod scatter;
 mod view;
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 
 pub use map::apply;
 
@@ -30,7 +32,12 @@ pub(crate) fn interpret_bound(
     inputs: &[TensorView],
     sizes: &Sizes,
 ) -> Result<Outputs> {
-    let body = Body::of(graph);
+    let names = graph.outputs().iter().map(|port| port.name().to_owned());
+    Ok(names.zip(run(Body::of(graph), Vec::new(), inputs, sizes)?).collect())
+}
+
+/// The first inputs are those in `own`, which an update may then change in place.
+fn run(body: &Body, own: Vec<Tensor>, inputs: &[TensorView], sizes: &Sizes) -> Result<Vec<Tensor>> {
     let mut uses = SecondaryMap::<NodeId, usize>::new();
     let args = body.nodes.values().flat_map(|node| &node.args);
     for &id in args.chain(&body.results).chain(body.found.values()) {
@@ -38,14 +45,38 @@ pub(crate) fn interpret_bound(
     }
     let (mut found, mut sizes) = (body.found_in_order().into_iter().peekable(), sizes.clone());
     let mut values = SecondaryMap::<NodeId, Option<Tensor>>::new();
+    body.nodes.keys().zip(own).for_each(|(id, tensor)| values[id] = Some(tensor));
+    let mut states = FxHashMap::<NodeId, Vec<Option<Tensor>>>::default();
     for (id, node) in body.nodes.iter() {
         if !body.found.is_empty() {
             sizes.check_node(id)?;
         }
-        if !matches!(node.op, Op::Input(_)) {
-            let args = node.args.iter().map(|&arg| value(body, inputs, &values, arg));
-            let args: Vec<_> = args.collect();
-            values[id] = Some(in_default_mode(|| evaluate(body, id, &args, &sizes))?);
+        let changed = match &node.op {
+            Op::Update(_) => 1,
+            Op::Loop(inner, _) => inner.carried(),
+            _ => 0,
+        };
+        let (changed, read) = node.args.split_at(changed);
+        let copy = |&arg: &NodeId| match values[arg].take_if(|_| uses[arg] == 1) {
+            Some(tensor) => Ok(tensor),
+            None => value(body, inputs, &values, arg).to_tensor(),
+        };
+        let mut changed = changed.iter().map(copy).collect::<Result<Vec<_>>>()?;
+        let args = || Vec::from_iter(read.iter().map(|&arg| value(body, inputs, &values, arg)));
+        match &node.op {
+            Op::Input(_) => {}
+            Op::Update(places) => {
+                loops::update(&mut changed[0], places, &args(), &sizes, || body.describe(id))?;
+                values[id] = changed.pop();
+            }
+            Op::Loop(inner, _) => {
+                let last = loops::repeat(inner, changed, &args(), &sizes)?;
+                states.insert(id, last.into_iter().map(Some).collect());
+            }
+            Op::Result(part) => {
+                values[id] = states.get_mut(&read[0]).and_then(|state| state[*part].take())
+            }
+            _ => values[id] = Some(in_default_mode(|| evaluate(body, id, &args(), &sizes))?),
         }
         while let Some((_, size)) = found.next_if(|&(source, _)| source == id) {
             sizes.find(size, element(&value(body, inputs, &values, id), &[]).int() as i64)?;
@@ -61,25 +92,25 @@ pub(crate) fn interpret_bound(
             }
         }
     }
-    let results = graph.outputs().iter().zip(&body.results).map(|(port, &id)| {
+    let results = body.results.iter().map(|&id| {
         uses[id] -= 1;
-        let tensor = match values[id].take_if(|_| uses[id] == 0) {
-            Some(tensor) => tensor,
-            None => value(body, inputs, &values, id).to_tensor()?,
-        };
-        Ok((port.name().to_owned(), tensor))
+        match values[id].take_if(|_| uses[id] == 0) {
+            Some(tensor) => Ok(tensor),
+            None => value(body, inputs, &values, id).to_tensor(),
+        }
     });
     results.collect()
 }
 
+/// `inputs` lacks the first ones, which are among the `values`.
 fn value<'a>(
     body: &Body,
     inputs: &[TensorView<'a>],
     values: &'a SecondaryMap<NodeId, Option<Tensor>>,
     id: NodeId,
 ) -> TensorView<'a> {
-    if let Op::Input(position) = body.nodes[id].op {
-        return inputs[position].clone();
+    if let (Op::Input(position), None) = (&body.nodes[id].op, &values[id]) {
+        return inputs[position + inputs.len() - body.inputs.len()].clone();
     }
     values[id].as_ref().expect("a value lives until its last use").view()
 }
@@ -88,7 +119,9 @@ fn evaluate(body: &Body, id: NodeId, args: &[TensorView], sizes: &Sizes) -> Resu
     let node = &body.nodes[id];
     let (dtype, shape) = (node.dtype, &sizes.shape(&node.shape)[..]);
     match &node.op {
-        Op::Input(_) => unreachable!("inputs are given, not computed"),
+        Op::Input(_) | Op::Update(_) | Op::Loop(..) | Op::Result(_) => {
+            unreachable!("these are given, or change their operands")
+        }
         Op::Constant(value) => tabulate(dtype, shape, |_| Ok(*value)),
         Op::Array(array) => array.0.view().to_tensor(),
         Op::Size(dim) => {

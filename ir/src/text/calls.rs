@@ -148,8 +148,16 @@ const FUNCTIONS: &[(&str, Definition)] = &[
     }),
     ("update_slice", |a| {
         let (x, part) = (a.tensor("x")?, a.tensor("part")?);
-        let start = a.required("start", Item::operand)?;
-        Ok(x.update_slice(part, start, a.axis_or(0)?))
+        let start = a.required("start", |item| Ok(item.clone()))?;
+        let Item::List(starts) = &start else {
+            return Ok(x.update_slice(part, start.operand()?, a.axis_or(0)?));
+        };
+        let steps = a
+            .keyword("step", |item| item.each(Item::int))?
+            .unwrap_or_else(|| vec![1; starts.items.len()]);
+        let places =
+            starts.items.iter().zip(steps).map(|(start, step)| Ok((start.operand()?, step)));
+        Ok(x.update_part(part, places.collect::<Result<_>>()?))
     }),
     ("tril", |a| Ok(a.tensor("x")?.tril(a.optional("k", Item::dim)?.unwrap_or_default()))),
     ("triu", |a| Ok(a.tensor("x")?.triu(a.optional("k", Item::dim)?.unwrap_or_default()))),

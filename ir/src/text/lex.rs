@@ -27,7 +27,7 @@ pub(super) fn too_deep() -> Error {
 }
 
 /// Gives one token at a time, as all of them at once would take many times the text's memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Lexer<'a> {
     text: &'a str,
     at: usize,

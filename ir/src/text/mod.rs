@@ -2,6 +2,7 @@
 
 mod arguments;
 mod arithmetic;
+mod blocks;
 mod calls;
 mod expression;
 mod irregular;

@@ -2,6 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blocks::opens_block;
 use super::item::{Item, dtype_named};
 use super::lex::{Lexer, Token};
 use super::precision::{Floats, evaluate};
@@ -12,12 +13,12 @@ use crate::{Builder, Error, Graph, Result, name};
 
 pub(super) struct Parser<'a, 'g> {
     text: &'a str,
-    lexer: Lexer<'a>,
+    pub lexer: Lexer<'a>,
     /// The next two tokens, with their byte offsets.
-    ahead: [(Token<'a>, usize); 2],
+    pub ahead: [(Token<'a>, usize); 2],
     pub builder: &'g Builder,
     pub scope: FxHashMap<&'a str, Item<'g>>,
-    sizes: FxHashSet<&'a str>,
+    pub sizes: FxHashSet<&'a str>,
     /// Inside an input's brackets, a new name declares a size.
     pub declaring: bool,
     pub nesting: usize,
@@ -118,9 +119,10 @@ impl<'a, 'g> Parser<'a, 'g> {
         Ok(())
     }
 
-    fn statement(&mut self) -> Result<()> {
+    pub fn statement(&mut self) -> Result<()> {
         match (self.peek(0), self.peek(1)) {
             (Token::End(_), _) => {}
+            (first, second) if opens_block(first, second) => self.block()?,
             (Token::Name(keyword @ ("input" | "output" | "size")), Token::Name(_)) => {
                 self.advance();
                 match keyword {
@@ -148,7 +150,7 @@ impl<'a, 'g> Parser<'a, 'g> {
     }
 
     /// A name that is about to be given a meaning.
-    fn target(&mut self) -> Result<(&'a str, usize)> {
+    pub fn target(&mut self) -> Result<(&'a str, usize)> {
         let offset = self.here();
         let Token::Name(target) = self.peek(0) else { return self.unexpected("a name") };
         self.advance();
@@ -184,7 +186,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         Ok(item)
     }
 
-    fn name_size(&mut self, size: &'a str, offset: usize, item: Item<'g>) -> Result<()> {
+    pub fn name_size(&mut self, size: &'a str, offset: usize, item: Item<'g>) -> Result<()> {
         if self.scope.insert(size, item).is_some() {
             return self
                 .fail(offset, format!("`{size}` already has a meaning, and cannot name a size"));
@@ -294,7 +296,7 @@ impl<'a, 'g> Parser<'a, 'g> {
         self.assign(target, item)
     }
 
-    fn assign(&mut self, target: &'a str, item: Item<'g>) -> Result<(&'a str, Item<'g>)> {
+    pub fn assign(&mut self, target: &'a str, item: Item<'g>) -> Result<(&'a str, Item<'g>)> {
         let values = match item {
             Item::Value(value) => &[value][..],
             Item::Untyped { single, wide } => &[single, wide],

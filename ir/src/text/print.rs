@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::float_mode::in_default_mode;
 use crate::graph::{Body, Graph, Node, NodeId};
+use crate::loops::{Loop, Range};
 use crate::name::spell;
-use crate::op::{MapOp, Op, Reducer, Sort, View};
+use crate::op::{MapOp, Op, Place, Reducer, Sort, View};
 use crate::scalar::Scalar;
 use crate::{Dim, Tensor};
 
@@ -29,42 +30,33 @@ impl Graph {
             text: SecondaryMap::new(),
             taken: FxHashSet::default(),
             copies: FxHashMap::default(),
+            states: FxHashMap::default(),
+            indent: String::new(),
         };
-        printer.taken.extend(self.sizes().iter().chain(body.found.keys()).cloned());
+        printer.taken.extend(self.sizes().iter().cloned());
+        printer.reserve_sizes(body);
         printer
             .taken
             .extend(self.inputs().iter().chain(self.outputs()).map(|port| port.name.clone()));
         declarations(self, f)?;
-        let found = body.found_in_order();
-
-        let mut uses = SecondaryMap::<NodeId, usize>::new();
-        body.nodes.values().flat_map(|node| &node.args).for_each(|&arg| uses[arg] += 1);
-        found.iter().for_each(|&(id, _)| uses[id] += 1);
-        let mut found = found.into_iter().peekable();
+        let (uses, mut found) = (uses(body), body.found_in_order().into_iter().peekable());
         let outputs: FxHashSet<_> = self.outputs().iter().map(|port| spell(&port.name)).collect();
         let mut pending = self.outputs().iter().zip(&body.results).peekable();
-        body.results.iter().for_each(|&id| uses[id] += 2);
         for (id, node) in body.nodes.iter() {
-            let label =
-                body.labels[id].as_ref().filter(|label| label.exact && !label.name.is_empty());
-            let (expression, operator) = printer.expression(node);
             let is_input = matches!(node.op, Op::Input(_));
-            printer.text[id] = if is_input && !outputs.contains(expression.as_str()) {
-                expression
+            if is_input
+                && let (name, _) = printer.expression(node)
+                && !outputs.contains(name.as_str())
+            {
+                printer.text[id] = name;
             } else if !is_input
                 && let Some((port, _)) = pending.next_if(|(_, result)| **result == id)
             {
-                writeln!(f, "output {} = {expression}", spell(&port.name))?;
-                spell(&port.name).into()
-            } else if matches!(node.op, Op::Constant(_))
-                || (label.is_none() && uses[id] == 1 && expression.len() < INLINE_WIDTH)
-            {
-                if operator { format!("({expression})") } else { expression }
+                writeln!(f, "output {} = {}", spell(&port.name), printer.expression(node).0)?;
+                printer.text[id] = spell(&port.name).into();
             } else {
-                let name = printer.fresh(label.map_or("t", |label| &label.name));
-                writeln!(f, "{name} = {expression}")?;
-                name
-            };
+                printer.define(id, uses[id], f)?;
+            }
             while let Some((_, size)) = found.next_if(|&(source, _)| source == id) {
                 writeln!(f, "size {} = {}", spell(size), printer.text[id])?;
             }
@@ -74,12 +66,19 @@ impl Graph {
                 writeln!(f, "output {} = {}", spell(&port.name), printer.text[result])?;
             }
         }
-        for (slice, length) in &body.measured {
-            let (name, range) = (printer.fresh("checked"), subscript(slice, length));
-            writeln!(f, "{name} = arange({length})[{range}].size")?;
-        }
-        Ok(())
+        printer.measured(f)
     }
+}
+
+/// How often each value is used, where a result counts twice.
+fn uses(body: &Body) -> SecondaryMap<NodeId, usize> {
+    let mut uses = SecondaryMap::new();
+    let args = body.nodes.values().flat_map(|node| &node.args);
+    args.chain(body.found.values()).for_each(|&arg| uses[arg] += 1);
+    body.results.iter().for_each(|&id| uses[id] += 2);
+    // A body may use an operand any number of times.
+    body.loops().flat_map(|(id, _)| &body.nodes[id].args).for_each(|&arg| uses[arg] += 1);
+    uses
 }
 
 impl fmt::Debug for Graph {
@@ -112,9 +111,100 @@ struct Printer<'a> {
     text: SecondaryMap<NodeId, String>,
     taken: FxHashSet<String>,
     copies: FxHashMap<String, usize>,
+    /// The names of each loop's state.
+    states: FxHashMap<NodeId, Vec<String>>,
+    indent: String,
 }
 
 impl Printer<'_> {
+    /// Keeps values from taking the names of found sizes and of indices.
+    fn reserve_sizes(&mut self, body: &Body) {
+        self.taken.extend(body.found.keys().cloned());
+        for (_, inner) in body.loops() {
+            self.taken.extend(inner.range.iter().map(|range| range.index.clone()));
+            self.reserve_sizes(Body::of(&inner.body));
+        }
+    }
+
+    /// Gives a value its text, and a statement unless that is short and used once.
+    fn define(&mut self, id: NodeId, uses: usize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let node = &self.body.nodes[id];
+        if let Op::Loop(inner, _) = &node.op {
+            return self.block(id, inner, f);
+        }
+        let label =
+            self.body.labels[id].as_ref().filter(|label| label.exact && !label.name.is_empty());
+        let (expression, operator) = self.expression(node);
+        self.text[id] = if matches!(node.op, Op::Constant(_) | Op::Result(_))
+            || (label.is_none() && uses == 1 && expression.len() < INLINE_WIDTH)
+        {
+            if operator { format!("({expression})") } else { expression }
+        } else {
+            let name = self.fresh(label.map_or("t", |label| &label.name));
+            writeln!(f, "{}{name} = {expression}", self.indent)?;
+            name
+        };
+        Ok(())
+    }
+
+    fn block(&mut self, id: NodeId, inner: &Loop, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (body, indent) = (Body::of(&inner.body), self.indent.clone());
+        let operands = self.body.nodes[id].args.iter().map(|&arg| self.text[arg].clone());
+        let (mut names, own) =
+            (Vec::from_iter(operands), usize::from(inner.is_branch())..inner.carried());
+        for (name, input) in names.iter_mut().zip(body.nodes.keys()).take(own.end).skip(own.start) {
+            let label =
+                body.labels[input].as_ref().filter(|label| label.exact && !label.name.is_empty());
+            let first =
+                std::mem::replace(name, self.fresh(label.map_or("state", |label| &label.name)));
+            writeln!(f, "{indent}{name} = {first}")?;
+        }
+        match &inner.range {
+            _ if inner.is_branch() => writeln!(f, "{indent}if {}:", names[0])?,
+            Some(Range { index, count }) => {
+                writeln!(f, "{indent}for {} in range({count}):", spell(index))?
+            }
+            None => writeln!(f, "{indent}while {}:", names[0])?,
+        }
+        let (taken, copies) = (std::mem::take(&mut self.taken), std::mem::take(&mut self.copies));
+        let (text, states) = Default::default();
+        let mut printer =
+            Printer { body, text, taken, copies, states, indent: format!("{indent}    ") };
+        let (uses, mut found) = (uses(body), body.found_in_order().into_iter().peekable());
+        for (id, node) in body.nodes.iter() {
+            match node.op {
+                Op::Input(position) => printer.text[id] = names[position].clone(),
+                _ => printer.define(id, uses[id] - usize::from(body.results.contains(&id)), f)?,
+            }
+            while let Some((_, size)) = found.next_if(|&(source, _)| source == id) {
+                writeln!(f, "{indent}    size {} = {}", spell(size), printer.text[id])?;
+            }
+        }
+        printer.measured(f)?;
+        let next =
+            Vec::from_iter(body.results[own.clone()].iter().map(|&id| printer.text[id].as_str()));
+        writeln!(
+            f,
+            "{indent}    {} = {}\n{indent}end",
+            names[own].join(", "),
+            match next[..] {
+                [only] => only.to_owned(),
+                _ => format!("({})", next.join(", ")),
+            }
+        )?;
+        (self.taken, self.copies) = (printer.taken, printer.copies);
+        self.states.insert(id, names);
+        Ok(())
+    }
+
+    fn measured(&mut self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (slice, length) in &self.body.measured {
+            let (name, range) = (self.fresh("checked"), subscript(slice, length));
+            writeln!(f, "{}{name} = arange({length})[{range}].size", self.indent)?;
+        }
+        Ok(())
+    }
+
     fn fresh(&mut self, base: &str) -> String {
         let mut name = base.to_owned();
         while !self.taken.insert(name.clone()) {
@@ -178,6 +268,21 @@ impl Printer<'_> {
             Op::Segments(combine, axis) => {
                 format!("{name}({list}, axis={axis}, combine=\"{}\", clip=true)", combine.name())
             }
+            Op::Update(places) => {
+                let mut computed = args[2..].iter();
+                let start =
+                    |place: &Place| match place.is_computed.then(|| computed.next()).flatten() {
+                        Some(&start) => start.to_owned(),
+                        None => place.start.to_string(),
+                    };
+                let starts = Vec::from_iter(places.iter().map(start)).join(", ");
+                let steps = Vec::from_iter(places.iter().map(|place| place.step));
+                let steps =
+                    steps.iter().any(|&step| step != 1).then(|| format!(", step={steps:?}"));
+                format!("{name}({}, {}, [{starts}]{})", args[0], args[1], steps.unwrap_or_default())
+            }
+            Op::Loop(..) => unreachable!("it is a block"),
+            Op::Result(part) => self.states[&node.args[0]][*part].clone(),
             Op::Nonzero => format!("{name}({list}, size={})", shape[0]),
             Op::Concat(axis) => format!("concat([{list}], axis={axis})"),
             Op::Gather(_, axis) => format!("{name}({list}, axis={axis})"),

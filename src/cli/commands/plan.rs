@@ -18,6 +18,7 @@ use crate::source::Source;
 pub fn emit(job: &Job, out: Option<&Path>) -> Result<()> {
     let plan = plan(job, Plan::new)?;
     let Some(folder) = out else { return print(plan.source()) };
+    plan.check_launch_plan()?;
     fs::create_dir_all(folder).map_err(|cause| {
         Error::new(ErrorKind::File, format!("cannot make the folder {}: {cause}", folder.display()))
     })?;

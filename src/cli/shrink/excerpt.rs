@@ -26,10 +26,11 @@ pub struct Excerpt {
     pub sizes: Vec<(String, usize)>,
 }
 
-/// These stay as they are, since rewrites and schedules depend on them.
+/// These stay as they are, since rewrites and schedules depend on them. A loop has no elements, and
+/// goes with its results.
 fn is_literal(op: &Op) -> bool {
     match op {
-        Op::Constant(_) | Op::Size(_) | Op::Arange => true,
+        Op::Constant(_) | Op::Size(_) | Op::Arange | Op::Loop(..) => true,
         Op::Input(_)
         | Op::Array(_)
         | Op::Map(_)
@@ -43,7 +44,9 @@ fn is_literal(op: &Op) -> bool {
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => false,
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Result(_) => false,
     }
 }
 
@@ -176,7 +179,9 @@ impl Excerpt {
 
     /// A node's operands, and the nodes that give the sizes which it and they name.
     fn needs(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
-        let args = self.body().nodes[id].args.iter().copied();
+        let nodes = &self.body().nodes;
+        let of_loop = matches!(nodes[id].op, Op::Result(_)).then(|| &nodes[nodes[id].args[0]].args);
+        let args = nodes[id].args.iter().chain(of_loop.into_iter().flatten()).copied();
         args.clone().chain(args.chain([id]).flat_map(|id| self.size_sources(id)))
     }
 

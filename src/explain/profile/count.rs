@@ -47,7 +47,10 @@ impl Subject<'_> {
                 | Op::Sort(_)
                 | Op::Search(_)
                 | Op::Segments(..)
-                | Op::Nonzero,
+                | Op::Nonzero
+                | Op::Update(_)
+                | Op::Loop(..)
+                | Op::Result(_),
             ) => (0, 0),
             Step::Scatter { combine, .. } | Step::Routine(Routine::Scatter { combine, .. }) => {
                 let values =

@@ -67,7 +67,10 @@ fn element(flow: &Flow, space: &Space, id: ValueId, at: &[Index], depth: usize) 
         | Op::Sort(_)
         | Op::Search(_)
         | Op::Segments(..)
-        | Op::Nonzero => return None,
+        | Op::Nonzero
+        | Op::Update(_)
+        | Op::Loop(..)
+        | Op::Result(_) => return None,
     };
     let is_small = |dim: &Dim| {
         dim.is_tame() && dim.as_constant().is_none_or(|n| (-LARGEST..LARGEST).contains(&n))

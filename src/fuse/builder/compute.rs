@@ -2,7 +2,7 @@
 //! at which positions it needs them. This is where views become index expressions.
 
 use kfuse_ir::Dim;
-use kfuse_ir::op::{Fill, Gather, Op, Reducer, View};
+use kfuse_ir::op::{Gather, Op, Reducer, View};
 
 use super::affine::known_index;
 use super::{At, Open, Operation, RegionBuilder};
@@ -32,7 +32,14 @@ impl RegionBuilder {
                 unreachable!("these are always loaded")
             }
             Step::Op(
-                Op::Matmul | Op::Scatter(..) | Op::Sort(_) | Op::Segments(..) | Op::Nonzero,
+                Op::Matmul
+                | Op::Scatter(..)
+                | Op::Sort(_)
+                | Op::Segments(..)
+                | Op::Nonzero
+                | Op::Update(_)
+                | Op::Loop(..)
+                | Op::Result(_),
             ) => {
                 unreachable!("it is rewritten")
             }
@@ -84,67 +91,25 @@ impl RegionBuilder {
 
     /// The position in the operand, of shape `from`, that a view of shape `to` reads.
     fn viewed(&mut self, view: &View, inst: Inst, to: &[Dim], from: &[Dim]) -> Vec<Index> {
-        let (mut at, space) = (self.positions[inst].to_vec(), self.space());
-        match view {
-            View::Reshape => return self.reshaped(inst, to, from),
-            View::Broadcast => {}
-            View::Strided { start, strides } => {
-                let steps = at.into_iter().zip(strides).map(|(i, stride)| i * stride);
-                return vec![steps.fold(start.into(), |offset: Index, step| offset + step)];
-            }
-            View::Transpose(axes) => axes
-                .iter()
-                .zip(self.positions[inst].iter())
-                .for_each(|(&axis, i)| at[axis] = i.clone()),
-            View::Slice { axis, start, step, .. } => at[*axis] = at[*axis].clone() * *step + start,
-            View::Window { axis, step, dilation } => {
-                let within = at.pop().expect("a window has an axis of its own");
-                at[*axis] = at[*axis].clone() * *step + within * *dilation;
-            }
-            View::Roll { axis, shift } => {
-                at[*axis] = space.rem(&(at[*axis].clone() - shift), &from[*axis])
-            }
-            View::Pad { axis, before, fill, .. } => {
-                let (i, length) = (at[*axis].clone() - before, &from[*axis]);
-                let period = length * 2 - 2;
-                at[*axis] = match fill {
-                    Fill::Edge => space.clamp(i, length),
-                    Fill::Wrap => space.rem(&i, length),
-                    Fill::Reflect => {
-                        let once = space.is_natural(&(i.clone() + (length - 1)))
-                            && space.is_natural(&(Index::from(&period) - &i));
-                        let phase = if once {
-                            space.max(i.clone(), i * -1)
-                        } else {
-                            space.rem(&i, &period)
-                        };
-                        space.min(phase.clone(), Index::from(period) - phase)
-                    }
-                };
-            }
+        if *view == View::Reshape {
+            self.split_for_reshape(inst, to, from);
         }
-        at
+        self.space().viewed(view, &self.positions[inst], to, from)
     }
 
-    fn reshaped(&mut self, inst: Inst, to: &[Dim], from: &[Dim]) -> Vec<Index> {
-        let groups = reshaped_groups(to, from);
+    /// Splits loops where that saves a reshape its divisions.
+    fn split_for_reshape(&mut self, inst: Inst, to: &[Dim], from: &[Dim]) {
         let offset = |builder: &RegionBuilder, axes: &std::ops::Range<usize>| {
             builder
                 .space()
                 .rejoin(Index::offset(&builder.positions[inst][axes.clone()], &to[axes.clone()]))
         };
-        for (axes, source) in &groups {
+        for (axes, source) in &reshaped_groups(to, from) {
             for first in (source.start + 1..source.end).rev() {
                 while self.split_for(&offset(self, axes), &Dim::product(&from[first..source.end])) {
                 }
             }
         }
-        groups
-            .iter()
-            .flat_map(|(axes, source)| {
-                self.space().unravel(offset(self, axes), &from[source.clone()])
-            })
-            .collect()
     }
 
     /// Reads every part at a clamped position and chooses. Loops are later cut where parts meet.

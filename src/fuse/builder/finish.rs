@@ -20,6 +20,7 @@ impl RegionBuilder {
             mut members,
             scatter,
             routine,
+            results,
             ..
         } = self.region;
         let checks = old.iter().filter_map(|(id, inst)| {
@@ -69,6 +70,7 @@ impl RegionBuilder {
             members,
             scatter,
             routine,
+            results,
         }
     }
 }

@@ -24,10 +24,12 @@ pub(super) fn add_checks(flow: &mut Flow) {
             Step::Op(Op::Gather(..)) if flow.in_range.contains(&id) => {
                 used(value.args[1], own.filter(|bits| *bits == 0))
             }
-            // They are computed whole or not at all, and a scatter has indices to check.
+            // They are computed whole or not at all, and a scatter or a loop may have indices to check.
             Step::Scatter { .. } | Step::Routine(_) => {
                 let is_unused = own.is_none();
-                if !is_unused || matches!(value.step, Step::Scatter { .. }) {
+                let can_fault = matches!(value.step, Step::Scatter { .. })
+                    || flow.loop_call(id).is_some_and(|call| call.inner.can_fault());
+                if !is_unused || can_fault {
                     value.args.iter().for_each(|&arg| used(arg, Some(0)));
                     flow.checks.extend(is_unused.then_some(id));
                 }
@@ -90,7 +92,10 @@ pub(super) fn add_checks(flow: &mut Flow) {
                 | Op::Sort(_)
                 | Op::Search(_)
                 | Op::Segments(..)
-                | Op::Nonzero,
+                | Op::Nonzero
+                | Op::Update(_)
+                | Op::Loop(..)
+                | Op::Result(_),
             )
             | Step::Blocks { .. }
             | Step::Pairs { .. }

@@ -65,7 +65,10 @@ impl Rewriter<'_> {
             | Op::Sort(_)
             | Op::Search(_)
             | Op::Segments(..)
-            | Op::Nonzero => {
+            | Op::Nonzero
+            | Op::Update(_)
+            | Op::Loop(..)
+            | Op::Result(_) => {
                 return self.row_major(&value.shape);
             }
             Op::Map(_) | Op::Concat(_) | Op::View(View::Broadcast) => {
@@ -107,7 +110,10 @@ impl Rewriter<'_> {
             | Op::Sort(_)
             | Op::Search(_)
             | Op::Segments(..)
-            | Op::Nonzero => {}
+            | Op::Nonzero
+            | Op::Update(_)
+            | Op::Loop(..)
+            | Op::Result(_) => {}
         }
         strides
             .iter_mut()

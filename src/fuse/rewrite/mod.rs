@@ -7,6 +7,7 @@ mod counting;
 mod gathers;
 mod keys;
 mod layout;
+mod loops;
 mod pack;
 mod product;
 mod ranks;
@@ -87,9 +88,19 @@ pub(super) fn rewrite(
     let sliced = if has_sorts { ranks::slices(body) } else { SecondaryMap::new() };
     // Nor has a sort of which only slices are used.
     let mut parts = FxHashMap::<NodeId, SortedPart>::default();
+    let mut states = FxHashMap::default();
     for (id, node) in body.nodes.iter() {
         rewriter.origin = id;
         let (op, shape) = settle(node, bounds);
+        if let Op::Loop(inner, _) = &op {
+            let operands = Vec::from_iter(node.args.iter().map(|&arg| values[arg]));
+            states.insert(id, rewriter.repeat(inner, &operands));
+            continue;
+        } else if let Op::Result(part) = op {
+            values[id] = states[&node.args[0]][part];
+            values[id].inspect(|&value| rewriter.flow.origins[value] = (id, true));
+            continue;
+        }
         if shape.iter().any(|length| length.is(0)) {
             continue;
         }
@@ -259,6 +270,7 @@ impl Rewriter<'_> {
             Op::Concat(axis) => self.joined(args, *axis),
             Op::Scatter(combine, axis) => self.scatter(*combine, *axis, &args),
             Op::Sort(_) => unreachable!("it is a sorted part"),
+            Op::Update(_) | Op::Loop(..) | Op::Result(_) => unreachable!("it belongs to a loop"),
             Op::Search(_) => self.search(op, &args, &shape),
             Op::Segments(combine, axis) => self.segments(*combine, *axis, &args, shape),
             Op::Nonzero => self.nonzero(&args, &shape),

@@ -25,7 +25,10 @@ impl Rewriter<'_> {
             | Op::Sort(_)
             | Op::Search(_)
             | Op::Segments(..)
-            | Op::Nonzero => after(0),
+            | Op::Nonzero
+            | Op::Update(_)
+            | Op::Loop(..)
+            | Op::Result(_) => after(0),
             Op::Map(_) | Op::View(View::Broadcast) => value
                 .args
                 .iter()

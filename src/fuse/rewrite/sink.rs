@@ -78,7 +78,10 @@ impl Rewriter<'_> {
             | Op::Sort(_)
             | Op::Search(_)
             | Op::Segments(..)
-            | Op::Nonzero => None,
+            | Op::Nonzero
+            | Op::Update(_)
+            | Op::Loop(..)
+            | Op::Result(_) => None,
         }
     }
 

@@ -5,7 +5,7 @@ use kfuse_ir::op::{Combine, MapOp};
 
 use super::Lowering;
 use crate::flow::ValueId;
-use crate::index::{Index, VarSet};
+use crate::index::{Index, Space, Var, VarSet};
 use crate::kernel::{Access, Expr, Lanes, Pattern, Statement, Type, Variable};
 use crate::machine::{LINE, SHUFFLED_STRIDE};
 use crate::region::Inst;
@@ -19,6 +19,51 @@ pub(super) enum Room {
     Aligned,
     /// If its lanes lie side by side, the spare ones have a place too.
     Padded,
+}
+
+/// Where the lanes lie at these offsets.
+pub(super) fn pattern(offsets: Lanes, lane: Var, room: Room, partial: bool) -> Pattern {
+    let stride = offsets.index.stride(lane).filter(|_| VarSet::from(lane).covers(offsets.varying));
+    let Some(stride) = stride else { return Pattern::Scattered { offsets, partial } };
+    let (first, aligned) = (offsets.index - Index::from(lane) * &stride, room == Room::Aligned);
+    match stride.is(1) && (!partial || room == Room::Padded) {
+        _ if offsets.lanes == 1 => Pattern::Element(first),
+        true if aligned => Pattern::Aligned(first),
+        true => Pattern::Contiguous(first),
+        false => Pattern::Strided { first, stride, aligned, partial },
+    }
+}
+
+/// The same load by whole vectors, where it can be. If the array `is_shared`, another work-item may
+/// be writing the elements that no lane needs.
+pub(super) fn widened(
+    space: &Space,
+    lane: Var,
+    mut from: Access,
+    length: Option<Dim>,
+    is_shared: bool,
+) -> Access {
+    let lanes = from.of.lanes as i64;
+    if let Pattern::Strided { first, stride, partial, .. } = &from.pattern
+        && let Some(stride) = stride.as_constant().filter(|_| !is_shared)
+    {
+        let first = first.clone();
+        let length = length.filter(|length| space.bounds.most(length) >= lanes);
+        if let Some(length) = length.filter(|_| *partial && stride == 1) {
+            from.pattern = Pattern::Leading { first, length };
+        } else if !partial && stride.abs() <= SHUFFLED_STRIDE.min(lanes / 2) {
+            from.pattern = Pattern::Shuffled { first, stride };
+        }
+    } else if let Pattern::Scattered { offsets, partial: false } = &from.pattern
+        && offsets.varying == lane.into()
+        && let level = offsets.index.lingers(lane)
+        && (level || offsets.index.creeps(lane))
+    {
+        let at = |number: i64| space.substitute(&offsets.index, lane, &number.into());
+        from.pattern =
+            Pattern::Mostly { level, first: at(0), last: at(lanes - 1), offsets: offsets.clone() };
+    }
+    from
 }
 
 impl Lowering<'_> {
@@ -36,62 +81,24 @@ impl Lowering<'_> {
         let offsets = self.lanes(offset);
         let of =
             Type { dtype: self.variables.declarations[array].storage().0, lanes: offsets.lanes };
-        let (aligned, partial) =
-            (room == Room::Aligned, self.scope.vector.is_some_and(|vector| vector.partial));
-        let stride = offsets
-            .index
-            .stride(self.lane)
-            .filter(|_| VarSet::from(self.lane).covers(offsets.varying));
-        let pattern = match stride {
-            None => Pattern::Scattered { offsets, partial },
-            Some(stride) => {
-                let first = offsets.index - Index::from(self.lane) * &stride;
-                match stride.is(1) && (!partial || room == Room::Padded) {
-                    _ if of.lanes == 1 => Pattern::Element(first),
-                    true if aligned => Pattern::Aligned(first),
-                    true => Pattern::Contiguous(first),
-                    false => Pattern::Strided { first, stride, aligned, partial },
-                }
-            }
-        };
-        Access { array, of, pattern }
+        let partial = self.scope.vector.is_some_and(|vector| vector.partial);
+        Access { array, of, pattern: pattern(offsets, self.lane, room, partial) }
     }
 
     /// A load, which on a CPU takes whole vectors where it can. Given the array's `length`, a partial
     /// vector may read on to its end.
-    pub(super) fn load(&self, mut from: Access, length: Option<Dim>) -> Expr {
+    pub(super) fn load(&self, from: Access, length: Option<Dim>) -> Expr {
         if self.counters.is_some() {
             return Expr::Load(from);
         }
-        // Another work-item may be writing the elements that no lane needs.
-        let is_shared = self.variables.declarations[from.array]
-            .as_buffer()
-            .is_some_and(|buffer| buffer.aliased);
-        let lanes = from.of.lanes as i64;
-        if let Pattern::Strided { first, stride, partial, .. } = &from.pattern
-            && let Some(stride) = stride.as_constant().filter(|_| !is_shared)
-        {
-            let first = first.clone();
-            let length = length.filter(|length| self.space.bounds.most(length) >= lanes);
-            if let Some(length) = length.filter(|_| *partial && stride == 1) {
-                from.pattern = Pattern::Leading { first, length };
-            } else if !partial && stride.abs() <= SHUFFLED_STRIDE.min(lanes / 2) {
-                from.pattern = Pattern::Shuffled { first, stride };
-            }
-        } else if let Pattern::Scattered { offsets, partial: false } = &from.pattern
-            && offsets.varying == self.lane.into()
-            && let level = offsets.index.lingers(self.lane)
-            && (level || offsets.index.creeps(self.lane))
-        {
-            let at = |lane: i64| self.space.substitute(&offsets.index, self.lane, &lane.into());
-            from.pattern = Pattern::Mostly {
-                level,
-                first: at(0),
-                last: at(lanes - 1),
-                offsets: offsets.clone(),
-            };
-        }
-        Expr::Load(from)
+        let buffer = self.variables.declarations[from.array].as_buffer();
+        Expr::Load(widened(
+            &self.space,
+            self.lane,
+            from,
+            length,
+            buffer.is_some_and(|buffer| buffer.aliased),
+        ))
     }
 
     pub(super) fn in_memory(&self, value: ValueId, offset: &Index) -> Access {

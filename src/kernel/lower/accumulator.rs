@@ -11,13 +11,13 @@ use crate::schedule::{Assignment, Item, Operation, walk};
 
 /// What a reduction has to do.
 #[derive(Clone, Copy)]
-struct Reduction {
-    reducer: Reducer,
-    dtype: DType,
+pub(super) struct Reduction {
+    pub reducer: Reducer,
+    pub dtype: DType,
     /// The most elements in a row.
-    most: usize,
+    pub most: usize,
     /// Whether every row has that many.
-    is_exact: bool,
+    pub is_exact: bool,
 }
 
 impl Reduction {
@@ -26,7 +26,7 @@ impl Reduction {
     }
 
     /// The stack that folds the totals of blocks of this length as adjacent pairs.
-    fn depth(self, block: usize) -> u32 {
+    pub fn depth(self, block: usize) -> u32 {
         if self.is_ordered() && self.most > block {
             self.most.div_ceil(block).ilog2() + 1
         } else {
@@ -35,7 +35,7 @@ impl Reduction {
     }
 
     /// For one work-item that is fed `step` elements at a time, `chains` times in an iteration.
-    fn alone(self, step: usize, chains: usize, misaligned: bool) -> Algorithm {
+    pub fn alone(self, step: usize, chains: usize, misaligned: bool) -> Algorithm {
         // Lanes that stay empty change nothing, so a short row needs fewer.
         let slots = (self.most.min(LANES).next_power_of_two() / step).max(1);
         let (depth, room) = (self.depth(BLOCK), self.most.min(BLOCK).next_power_of_two());

@@ -3,6 +3,7 @@
 mod access;
 mod accumulator;
 mod array;
+mod loops;
 mod overlap;
 mod product;
 mod routine;
@@ -21,6 +22,7 @@ use kfuse_ir::{DType, MAX_ELEMENTS};
 use rustc_hash::FxHashMap;
 
 use array::Array;
+pub(crate) use loops::lower_loop;
 pub(crate) use routine::lower_routine;
 use strip::Strip;
 use transpose::Transposed;
@@ -140,7 +142,8 @@ pub(crate) fn lower(
         });
     });
     let Variables { declarations: variables, names, scratch, .. } = lowering.variables;
-    (Kernel { variables, checks, scratch, mapping, index, lane, floored, body }, names)
+    let indices = Vec::new();
+    (Kernel { variables, checks, scratch, mapping, index, lane, floored, indices, body }, names)
 }
 
 fn find_floored(index: &Index, space: &Space, floored: &mut BTreeSet<Atom>) {

@@ -46,6 +46,9 @@ pub(crate) fn lower_routine(
         }
     };
     let Variables { declarations: variables, names, scratch, .. } = variables;
-    let (floored, body) = (BTreeSet::new(), vec![body]);
-    (Kernel { variables, checks: false, scratch, mapping, index, lane, floored, body }, names)
+    let (floored, indices, body) = (BTreeSet::new(), Vec::new(), vec![body]);
+    (
+        Kernel { variables, checks: false, scratch, mapping, index, lane, floored, indices, body },
+        names,
+    )
 }

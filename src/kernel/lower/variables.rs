@@ -66,10 +66,17 @@ impl<'a> Variables<'a> {
 
     /// A variable that is a value of the flow, or a step toward one.
     pub fn declare(&mut self, value: ValueId, suffix: &str, declaration: Declaration) -> Variable {
-        let (variable, labels) = (self.declarations.push(declaration), self.labels);
+        let labels = self.labels;
         let step = if labels.is_named(value) { "" } else { labels.flow[value].function() };
-        self.names
-            .numbered(variable, &format!("{}_{step}_{suffix}", identifier(labels.name(value))));
+        self.declare_named(
+            &format!("{}_{step}_{suffix}", identifier(labels.name(value))),
+            declaration,
+        )
+    }
+
+    pub fn declare_named(&mut self, name: &str, declaration: Declaration) -> Variable {
+        let variable = self.declarations.push(declaration);
+        self.names.numbered(variable, name);
         variable
     }
 
@@ -80,9 +87,7 @@ impl<'a> Variables<'a> {
         suffix: &str,
         declaration: Declaration,
     ) -> Variable {
-        let variable = self.declarations.push(declaration);
-        self.names.numbered(variable, &format!("{}_{suffix}", &self.names[other]));
-        variable
+        self.declare_named(&format!("{}_{suffix}", &self.names[other]), declaration)
     }
 
     /// An array of a work-item's own. One in scratch is given its place.

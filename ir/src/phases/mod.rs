@@ -1,8 +1,11 @@
-//! Splits a graph with found sizes into phases: ordinary graphs that run in turn.
+//! Splits a graph where the host must act into phases: ordinary graphs that run in turn.
 //!
-//! Each phase but the last computes sizes, which later phases take as named ones. Only the last has
+//! Each phase but the last computes sizes, which later phases take as named ones, or the operands of
+//! loops that the host then runs. Only the last has
 //! the graph's outputs, so a call that fails earlier has changed nothing. A phase keeps for later
 //! ones what is dear to compute again. They repeat its elementwise work, and so can fuse that.
+
+mod host_loop;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,13 +13,16 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use host_loop::{HostLoop, Stride};
+
 use crate::bind::Sizes;
-use crate::graph::{Body, Graph, NodeId};
+use crate::graph::{Body, Graph, Node, NodeId};
 use crate::limits::MAX_FOUND;
+use crate::loops::Loop;
 use crate::op::{MapOp, Op, Reducer, View};
 use crate::{Builder, DType, Dim, Value};
 
-/// One of the graphs that a graph with found sizes runs as.
+/// One of the graphs that a whole one runs as.
 pub struct Phase {
     /// Unless it is the last, its outputs are the sizes that it finds and then the values that it keeps.
     pub graph: Graph,
@@ -24,6 +30,8 @@ pub struct Phase {
     pub inputs: Vec<Origin>,
     /// Each size that it finds, and a dimension of given sizes that this cannot exceed.
     pub finds: Vec<(String, Dim)>,
+    /// The loops that run after it. Their states are the last values that it keeps.
+    pub loops: Vec<HostLoop>,
     /// The kept values that no later phase reads.
     pub releases: Vec<usize>,
 }
@@ -54,25 +62,27 @@ struct Outline {
     reads: BTreeSet<NodeId>,
     computes: BTreeSet<NodeId>,
     keeps: BTreeSet<NodeId>,
+    loops: Vec<(NodeId, Stride)>,
 }
 
-/// The phases of a graph that has found sizes.
-pub fn split(graph: &Graph) -> Vec<Phase> {
+/// The phases of a graph, in which the host runs the `hosted` loops.
+pub fn split(graph: &Graph, hosted: &[(NodeId, Stride)]) -> Vec<Phase> {
     let body = Body::of(graph);
-    let outlines = outlines(body);
-    let kept = outlines.iter().flat_map(|outline| &outline.keeps);
+    let outlines = outlines(body, hosted);
     let mut taken: FxHashSet<String> =
         graph.inputs().iter().chain(graph.outputs()).map(|port| port.name.clone()).collect();
     taken.extend(body.sizes.iter().chain(body.found.keys()).cloned());
-    let name = |(number, &id): (usize, &NodeId)| (id, (number, kept_name(body, id, &mut taken)));
-    let whole = Whole { graph, kept: kept.enumerate().map(name).collect(), most: limits(body) };
+    reserve_indices(body, &mut taken);
+    let mut whole =
+        Whole { graph, kept: FxHashMap::default(), names: Vec::new(), most: limits(body) };
+    outlines.iter().for_each(|outline| whole.number_kept(outline, &mut taken));
 
     let last = outlines.len() - 1;
     let each = outlines.iter().enumerate();
     let mut phases: Vec<_> = each.map(|(n, outline)| whole.phase(outline, n == last)).collect();
     let mut is_read_later = FxHashSet::default();
-    for Phase { inputs, releases, .. } in phases.iter_mut().rev() {
-        for &origin in &*inputs {
+    for Phase { inputs, loops, releases, .. } in phases.iter_mut().rev() {
+        for &origin in inputs.iter().chain(loops.iter().flat_map(|own| &own.others)) {
             if let Origin::Kept(number) = origin
                 && is_read_later.insert(number)
             {
@@ -83,38 +93,74 @@ pub fn split(graph: &Graph) -> Vec<Phase> {
     phases
 }
 
-/// A size is found as early as it can be, and all else is computed as late as it can be.
-fn outlines(body: &Body) -> Vec<Outline> {
+/// A size is found and a hosted loop runs as early as it can. All else is computed as late as it can be.
+fn outlines(body: &Body, hosted: &[(NodeId, Stride)]) -> Vec<Outline> {
+    let follows_host = |node: &Node| {
+        matches!(node.op, Op::Result(_)) && hosted.iter().any(|own| own.0 == node.args[0])
+    };
     let mut earliest = SecondaryMap::<NodeId, usize>::new();
     for (id, node) in body.nodes.iter() {
         let after_sizes = body.size_sources(node.dims()).into_iter().map(|id| earliest[id] + 1);
         earliest[id] =
             node.args.iter().map(|&arg| earliest[arg]).chain(after_sizes).fold(0, usize::max);
+        earliest[id] += usize::from(follows_host(node));
     }
-    let last = body.found.values().map(|&id| earliest[id] + 1).fold(0, usize::max);
+    let waits = body.found.values().chain(hosted.iter().map(|own| &own.0));
+    let last = waits.map(|&id| earliest[id] + 1).fold(0, usize::max);
     let mut outlines: Vec<_> = (0..=last).map(|_| Outline::default()).collect();
     body.found.iter().for_each(|(name, &id)| outlines[earliest[id]].finds.push((id, name.clone())));
+    hosted.iter().for_each(|&own| outlines[earliest[own.0]].loops.push(own));
 
     let (dear, sources) = (worth_keeping(body), FxHashSet::from_iter(body.found.values()));
     let mut computed_in = FxHashMap::<NodeId, usize>::default();
     for number in 0..=last {
         let mut stack: Vec<_> = outlines[number].finds.iter().map(|found| found.0).collect();
         stack.extend(body.results.iter().filter(|_| number == last));
+        let loops = outlines[number].loops.clone();
+        stack.extend(loops.iter().flat_map(|own| &body.nodes[own.0].args));
         while let Some(id) = stack.pop() {
-            let home = *computed_in.entry(id).or_insert(number);
-            if matches!(body.nodes[id].op, Op::Input(_)) {
+            let node = &body.nodes[id];
+            // All of a loop's results come from one run of it.
+            let maker = if matches!(node.op, Op::Result(_)) { node.args[0] } else { id };
+            let home = *computed_in.entry(maker).or_insert(number);
+            if matches!(node.op, Op::Input(_)) || follows_host(node) {
                 outlines[number].reads.insert(id);
             } else if home < number && sources.contains(&id) {
                 // The size itself stands for it.
             } else if home < number && dear[id] {
                 outlines[number].reads.insert(id);
+                outlines[home].computes.insert(id);
                 outlines[home].keeps.insert(id);
             } else if outlines[number].computes.insert(id) {
-                stack.extend(&body.nodes[id].args);
+                stack.extend(&node.args);
+            }
+        }
+        for &id in loops.iter().flat_map(|own| operands(body, own.0).1) {
+            let is_kept = outlines.iter().any(|outline| outline.keeps.contains(&id));
+            if !is_kept && !outlines[number].reads.contains(&id) {
+                outlines[number].keeps.insert(id);
             }
         }
     }
     outlines
+}
+
+/// The first state of a loop, and its other operands.
+fn operands(body: &Body, id: NodeId) -> (&[NodeId], &[NodeId]) {
+    body.nodes[id].args.split_at(inner(body, id).carried())
+}
+
+fn inner(body: &Body, id: NodeId) -> &Arc<Loop> {
+    let Op::Loop(inner, _) = &body.nodes[id].op else { unreachable!("the node is a loop") };
+    inner
+}
+
+/// Keeps tensors from taking the names of loops' indices.
+fn reserve_indices(body: &Body, taken: &mut FxHashSet<String>) {
+    for (_, inner) in body.loops() {
+        taken.extend(inner.range.iter().map(|range| range.index.clone()));
+        reserve_indices(Body::of(&inner.body), taken);
+    }
 }
 
 fn worth_keeping(body: &Body) -> SecondaryMap<NodeId, bool> {
@@ -122,6 +168,7 @@ fn worth_keeping(body: &Body) -> SecondaryMap<NodeId, bool> {
     for (id, node) in body.nodes.iter() {
         dear[id] = match node.op {
             Op::Reduce(_) | Op::Scan(..) | Op::Matmul => true,
+            Op::Update(_) | Op::Loop(..) | Op::Result(_) => true,
             Op::Scatter(..) | Op::Sort(_) | Op::Search(_) | Op::Segments(..) | Op::Nonzero => true,
             // Or else each of a chain of masks would gather through all those before it.
             Op::Gather(..) => !body.size_sources(node.dims()).is_empty(),
@@ -153,14 +200,17 @@ fn kept_name(body: &Body, id: NodeId, taken: &mut FxHashSet<String>) -> String {
         Some(label) => format!("{op} in {}", label.name),
         None => op.to_owned(),
     };
-    let name = if taken.contains(&own) { format!("{own} ({id})") } else { own };
+    unused_name(if taken.contains(&own) { format!("{own} ({id})") } else { own }, taken)
+}
+
+fn unused_name(name: String, taken: &mut FxHashSet<String>) -> String {
     let mut names = (0..).map(|count| name.clone() + &"'".repeat(count));
     names.find(|name| taken.insert(name.clone())).expect("names do not run out")
 }
 
 /// For each found size, a dimension of given sizes that it cannot exceed.
 fn limits(body: &Body) -> BTreeMap<String, Dim> {
-    let mut limits = BTreeMap::new();
+    let mut limits = body.varying.clone();
     for (id, name) in body.found_in_order() {
         let limit = counted_mask(body, id).and_then(|shape| {
             shape.iter().try_fold(Dim::from(1), |count, length| {
@@ -195,21 +245,62 @@ fn at_most(length: &Dim, limits: &BTreeMap<String, Dim>) -> Option<Dim> {
 
 struct Whole<'a> {
     graph: &'a Graph,
-    /// The number and the name of each kept value.
-    kept: FxHashMap<NodeId, (usize, String)>,
+    /// The number of each kept value. That of a hosted loop is the first of its state's.
+    kept: FxHashMap<NodeId, usize>,
+    /// The name of each, by its number.
+    names: Vec<String>,
     most: BTreeMap<String, Dim>,
 }
 
 impl Whole<'_> {
+    /// Numbers what a phase keeps, after that of the earlier ones.
+    fn number_kept(&mut self, outline: &Outline, taken: &mut FxHashSet<String>) {
+        let body = Body::of(self.graph);
+        for &id in &outline.keeps {
+            self.kept.insert(id, self.names.len());
+            self.names.push(kept_name(body, id, taken));
+        }
+        for &(id, _) in &outline.loops {
+            let (inner, own) = (inner(body, id), Body::of(&inner(body, id).body));
+            self.kept.insert(id, self.names.len());
+            self.names.extend(
+                own.nodes.keys().take(inner.carried()).map(|part| kept_name(own, part, taken)),
+            );
+            self.names.extend(inner.is_conditional.then(|| unused_name("begins".into(), taken)));
+        }
+    }
+
+    fn origin(&self, id: NodeId) -> Origin {
+        let node = &Body::of(self.graph).nodes[id];
+        match (&node.op, self.kept.get(&id)) {
+            (&Op::Input(position), _) => Origin::Input(position),
+            (&Op::Result(part), None) => Origin::Kept(self.kept[&node.args[0]] + part),
+            _ => Origin::Kept(self.kept[&id]),
+        }
+    }
+
+    fn host_loop(&self, id: NodeId, stride: Stride) -> HostLoop {
+        let (body, first) = (Body::of(self.graph), self.kept[&id]);
+        let (inner, state) = (inner(body, id).clone(), first..first + inner(body, id).carried());
+        HostLoop {
+            name: body.describe(id),
+            step: host_loop::step(&inner, stride, |size| self.most.get(size).cloned()),
+            begins: inner.is_conditional.then_some(state.end),
+            others: operands(body, id).1.iter().map(|&arg| self.origin(arg)).collect(),
+            inner,
+            state,
+        }
+    }
+
     fn phase(&self, outline: &Outline, is_last: bool) -> Phase {
         let (body, g) = (Body::of(self.graph), Builder::new());
         body.sizes.iter().for_each(|size| g.declare_size(size));
         let (mut values, mut inputs) = (FxHashMap::<NodeId, Value>::default(), Vec::new());
         for &id in &outline.reads {
-            let node = &body.nodes[id];
-            let (origin, name) = match node.op {
-                Op::Input(position) => (Origin::Input(position), &body.inputs[position].name),
-                _ => (Origin::Kept(self.kept[&id].0), &self.kept[&id].1),
+            let (node, origin) = (&body.nodes[id], self.origin(id));
+            let name = match origin {
+                Origin::Input(position) => &body.inputs[position].name,
+                Origin::Kept(number) => &self.names[number],
             };
             inputs.push(origin);
             values.insert(id, g.input(name, node.dtype, &node.shape[..]));
@@ -225,7 +316,20 @@ impl Whole<'_> {
             values.insert(id, g.replay(body, id, &args, node.shape.to_vec(), &Dim::clone));
         }
         outline.finds.iter().for_each(|(id, name)| g.output(name, values[id]));
-        outline.keeps.iter().for_each(|id| g.output(&self.kept[id].1, values[id]));
+        outline
+            .keeps
+            .iter()
+            .for_each(|&id| g.output(&self.names[self.kept[&id]], value(&values, id)));
+        for &(id, _) in &outline.loops {
+            let state = Vec::from_iter(operands(body, id).0.iter().map(|&arg| value(&values, arg)));
+            let begins = inner(body, id).is_conditional.then(|| state[0].any(..));
+            let names = self.names[self.kept[&id]..].iter();
+            state
+                .into_iter()
+                .chain(begins)
+                .zip(names)
+                .for_each(|(value, name)| g.output(name, value));
+        }
         let measured = if is_last { &body.measured[..] } else { &[] };
         for (slice, length) in measured {
             slice
@@ -242,6 +346,7 @@ impl Whole<'_> {
         (own.varying, own.measured) =
             (own.sizes.iter().filter_map(limit).collect(), measured.into());
         let finds = outline.finds.iter().filter_map(|(_, name)| limit(name)).collect();
-        Phase { graph: Graph(own.into()), inputs, finds, releases: Vec::new() }
+        let loops = outline.loops.iter().map(|&(id, stride)| self.host_loop(id, stride)).collect();
+        Phase { graph: Graph(own.into()), inputs, finds, loops, releases: Vec::new() }
     }
 }
