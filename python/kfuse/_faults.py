@@ -23,6 +23,10 @@ class DomainError(InputError, RuntimeError):
     """An element for which an operation is not defined, likewise."""
 
 
+class FractionError(InputError, TypeError):
+    """An element that should be a whole number, for which NumPy raises a `TypeError`."""
+
+
 class BadIndexError(OutOfRangeError, RuntimeError):
     """An index outside its axis, for which PyTorch's operations raise one of those or the other."""
 
@@ -33,6 +37,9 @@ class Fault(enum.Enum):
     NEGATIVE_POWER = -2_071_690_107, DomainError, "integers to negative powers are not allowed"
     ZERO_WEIGHTS = -2_071_690_108, DivisionError, "the weights of an average sum to zero"
     ZERO_DIVISOR = -2_071_690_109, DivisionError, "ZeroDivisionError: an integer is divided by zero"
+    NO_ELEMENTS = -2_071_690_110, DomainError, "a mask chose no element to take the max or min of"
+    BAD_FREQUENCY = -2_071_690_111, FractionError, "the fweights of cov must be whole numbers"
+    NEGATIVE_WEIGHT = -2_071_690_112, DomainError, "the weights of cov cannot be negative"
     NEGATIVE_INDEX = -(2**62) - 107, BadIndexError, "a negative index is out of range here"
 
     def __init__(self, index: int, kind: type[Error], message: str) -> None:

@@ -3,6 +3,7 @@
 Types promote as in NumPy, and integers become floats as they do for `np.sqrt`.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._dtypes import supported
 from ._jit import jit
+from ._trace.masked_elementwise import mapped
 from ._trace.shaping import lengths
 from ._trace.tracer import array, op, result_type
 
@@ -32,6 +34,10 @@ def _of_floats(name: str, *operands: Any, **named: Any) -> Any:
     return op(name, *(None if x is None else array(x, dtype) for x in operands), **named)
 
 
+def _elementwise(name: str, *operands: Any) -> Any:
+    return mapped(functools.partial(_of_floats, name), operands, {})
+
+
 def _axes(x: Any, axis: Axis) -> Any:
     return tuple(range(array(x).ndim)) if axis is None else np.atleast_1d(axis).tolist()
 
@@ -39,25 +45,25 @@ def _axes(x: Any, axis: Axis) -> Any:
 @compiled
 def rsqrt(x: ArrayLike) -> Array:
     """`1 / sqrt(x)`."""
-    return _of_floats("rsqrt", x)
+    return _elementwise("rsqrt", x)
 
 
 @compiled
 def erf(x: ArrayLike) -> Array:
     """The error function."""
-    return _of_floats("erf", x)
+    return _elementwise("erf", x)
 
 
 @compiled
 def erfc(x: ArrayLike) -> Array:
     """`1 - erf(x)`, accurate where that is small."""
-    return _of_floats("erfc", x)
+    return _elementwise("erfc", x)
 
 
 @compiled
 def sigmoid(x: ArrayLike) -> Array:
     """`1 / (1 + exp(-x))`."""
-    return _of_floats("sigmoid", x)
+    return _elementwise("sigmoid", x)
 
 
 @compiled
@@ -69,25 +75,25 @@ def relu(x: ArrayLike) -> Array:
 @compiled
 def silu(x: ArrayLike) -> Array:
     """`x * sigmoid(x)`."""
-    return _of_floats("silu", x)
+    return _elementwise("silu", x)
 
 
 @compiled
 def gelu(x: ArrayLike) -> Array:
     """The exact GELU, `x * (1 + erf(x / sqrt(2))) / 2`."""
-    return _of_floats("gelu", x)
+    return _elementwise("gelu", x)
 
 
 @compiled
 def softplus(x: ArrayLike) -> Array:
     """`log(1 + exp(x))`."""
-    return _of_floats("softplus", x)
+    return _elementwise("softplus", x)
 
 
 @compiled
 def fma(x: ArrayLike, y: ArrayLike, z: ArrayLike) -> Array:
     """`x * y + z`, rounded once. The operators never fuse so."""
-    return _of_floats("fma", x, y, z)
+    return _elementwise("fma", x, y, z)
 
 
 @compiled

@@ -62,7 +62,7 @@ def _is_exact(value: Value) -> bool:
     function = value.call.function
     if function == "astype" and value.operands[0].dtype in FLOATS:
         return value.dtype in FLOATS
-    return function in _EXACT
+    return function in _EXACT or (function in ("sum", "any") and value.dtype not in FLOATS)
 
 
 def refused(error: BaseException, inputs: Mapping[Value, frozenset[int] | None]) -> set[int]:

@@ -6,6 +6,7 @@ The modules of those register what they implement when they are imported, which 
 """
 
 from . import (
+    covariance,
     creation,
     distributions,
     elementwise,
@@ -13,6 +14,9 @@ from . import (
     grids,
     indexing,
     joining,
+    masked_elementwise,
+    masked_reductions,
+    masked_subscripts,
     products,
     reductions,
     scatters,
@@ -23,6 +27,7 @@ from . import (
 )
 
 __all__ = [
+    "covariance",
     "creation",
     "distributions",
     "elementwise",
@@ -30,6 +35,9 @@ __all__ = [
     "grids",
     "indexing",
     "joining",
+    "masked_elementwise",
+    "masked_reductions",
+    "masked_subscripts",
     "products",
     "reductions",
     "scatters",

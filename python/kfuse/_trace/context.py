@@ -1,5 +1,6 @@
 """The trace that this thread is making, and the table of the NumPy functions that it knows."""
 
+import functools
 import inspect
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
@@ -14,7 +15,8 @@ from .recording import Recording, Value
 from .tape import Tape
 from .unwatched import unwatched
 
-F = TypeVar("F", bound=Callable[..., Any])
+Implementation = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
 
 
 @dataclass(eq=False)
@@ -44,6 +46,8 @@ class Trace:
     target: str | None = None
     # Whether the thread has a trace function, and that is kfuse's alone.
     is_watched: bool = False
+    # Whether it has made a selection, for which some functions have a shortcut.
+    has_selections: bool = False
 
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
@@ -64,6 +68,7 @@ class Trace:
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("kfuse trace", default=None)
 _FUNCTIONS: dict[Any, tuple[Callable[..., Any], inspect.Signature]] = {}
+_SHORTCUTS: dict[Any, Implementation] = {}
 
 
 def current(owner: object = None) -> Trace:
@@ -87,6 +92,16 @@ def implements(*functions: Any) -> Callable[[F], F]:
     return register
 
 
+def shortcut(*functions: Any) -> Callable[[F], F]:
+    """Registers a way to spare a selection its gather. It is given the implementation first."""
+
+    def register(way: F) -> F:
+        _SHORTCUTS.update(dict.fromkeys(functions, way))
+        return way
+
+    return register
+
+
 def is_implemented(function: Any) -> bool:
     return function in _FUNCTIONS
 
@@ -97,6 +112,8 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
         raise UnsupportedError(f"kfuse cannot trace {function.__module__}.{function.__name__}")
     implementation, signature = _FUNCTIONS[function]
     trace = ACTIVE.get()
+    if trace and trace.has_selections and function in _SHORTCUTS:
+        implementation = functools.partial(_SHORTCUTS[function], implementation)
     try:
         if trace is None or trace.target is not None:
             return implementation(*args, **kwargs)

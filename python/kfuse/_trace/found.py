@@ -1,5 +1,6 @@
 """Lengths that the data gives: the functions that choose by a mask, and uses of their results."""
 
+import ast
 import functools
 import itertools
 from collections.abc import Sequence
@@ -9,15 +10,51 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Dim
-from .._dtypes import BOOL
+from .._dtypes import BOOL, DType
 from .context import current, implements
 from .number import bounds, length
+from .recording import Value
 from .tracer import Tracer, array, deliver, finding, fitted, holds_traced, op
+
+_OPERATIONS: dict[type, str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.FloorDiv: "floor_divide",
+}
 
 
 def under_mask(mask: Tracer, function: str, *args: Any) -> Tracer:
     """Calls a function whose result has as many of something as the mask has true elements."""
     return finding(("count", mask), function, *args)
+
+
+def note_count(dim: int | Dim, mask: Value) -> None:
+    """Says that a found size is the number of the mask's true elements."""
+    current().memo["count", str(dim)] = mask
+
+
+@implements(length)
+def _as_scalar(dim: Dim, dtype: DType) -> Tracer:
+    """A length in arithmetic. A mask is counted in the kernels, so that no size need be found."""
+    memo = current().memo
+    if not any(("count", name) in memo for name in dim.sizes):
+        return op("astype", dim, dtype)
+
+    def scalar(node: ast.expr) -> Tracer:
+        match node:
+            case ast.Name(name) if ("count", name) in memo:
+                return op("sum", memo["count", name])
+            case ast.Name(name):
+                return op("astype", Dim(name), "int64")
+            case ast.UnaryOp(_, operand):
+                return op("negative", scalar(operand))
+            case ast.BinOp(left, symbol, right):
+                return op(_OPERATIONS[type(symbol)], scalar(left), scalar(right))
+        return array(ast.literal_eval(node), np.int64)
+
+    # The language spells a length as Python does.
+    return op("astype", scalar(ast.parse(str(dim), mode="eval").body), dtype)
 
 
 @implements(np.flatnonzero)
@@ -61,8 +98,9 @@ def _extract(condition: Any, arr: Any) -> Tracer:
 
 def fitted_together(*operands: Any) -> Sequence[Any]:
     """The operands of a broadcast, each `fitted` to lengths that are known where any of them is."""
-    recording = current().recording
-    if not recording.found:
+    trace = current()
+    recording = trace.recording
+    if not (recording.found or trace.has_selections):
         return operands
     shapes = [x.value.shape[::-1] for x in operands if type(x) is Tracer]
     columns = itertools.zip_longest(*shapes, fillvalue=1)

@@ -12,10 +12,11 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import clip_slice
 from .._dtypes import BOOL, INTEGERS
 from .._errors import OutOfRangeError, UnsupportedError
-from .context import implements
+from .context import dispatch, implements
 from .found import clipped, nonzero, under_mask
 from .number import Number, is_found, length
 from .recording import Value
+from .selection import beside, chosen, selection_of, spread
 from .storage import ViewOp
 from .tracer import Tracer, array, assigned, deliver, dtype_of, fitted, holds_traced, op
 from .validation import validated
@@ -32,6 +33,8 @@ class _Chosen(NamedTuple):
 def _getitem(x: Tracer, key: Any) -> Tracer:
     given = _entries(key)
     entries = _normalised(x, given)
+    if masked := _masked(x, given, entries):
+        return chosen(*masked)
     indices = [entry for entry in entries if type(entry) is Tracer]
     if not all(index.is_scalar and not _is_mask(index) for index in indices):
         gathered = _gather(x, given, entries)
@@ -46,13 +49,16 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
 @implements(operator.setitem)
 def _setitem(x: Tracer, key: Any, new: Any) -> None:
     if type(key) is not tuple and _is_mask(key):
-        value = assigned(new, x.dtype)
+        value = _converted(new, x)
         if value.ndim > 1 and key.ndim == x.ndim:
             raise TypeError("a value to put under a mask of every axis has at most one axis")
         # A constant mask too is then a select.
-        key = array(key) if _trimmed(value).ndim <= x.ndim - key.ndim else key
+        if type(key) is not Tracer and _trimmed(value).ndim <= x.ndim - key.ndim:
+            key = array(key)
     given = _entries(key)
-    entries, value = _normalised(x, given), assigned(new, x.dtype)
+    entries, value = _normalised(x, given), _converted(new, x)
+    if (masked := _masked(x, given, entries)) and _assign_under(*masked, value):
+        return None
     indices = [entry for entry in entries if type(entry) is Tracer]
     if any(index.ndim or _is_mask(index) for index in indices):
         return x.assign(op("[]=", x, *_advanced(given, entries), _trimmed(value)))
@@ -69,6 +75,46 @@ def _setitem(x: Tracer, key: Any, new: Any) -> None:
     ):
         return None
     return view.assign(value.reshape(value.shape[max(value.ndim - view.ndim, 0) :]))
+
+
+def _converted(new: Any, x: Tracer) -> Tracer:
+    """To the type of `x`. A selection stays one."""
+    return new.astype(x.dtype, copy=False) if selection_of(new) else assigned(new, x.dtype)
+
+
+def _masked(x: Tracer, given: list[Any], entries: list[Any]) -> tuple[Tracer, Value, int] | None:
+    """Where a mask is the only array among the subscripts: the view that the others pick, the mask,
+    and the first of the view's axes that it covers.
+    """
+    places = [i for i, entry in enumerate(entries) if type(entry) is Tracer]
+    if len(places) != 1 or not _is_mask(mask := entries[places[0]]) or mask.ndim == 0:
+        return None
+    before, after = entries[: places[0]], entries[places[0] + 1 :]
+    basic = [*before, *[slice(None)] * mask.ndim, *after]
+    is_all = all(e is Ellipsis or e is mask or _is_colon(e) for e in given)
+    view = x if is_all else x.through(_subscript(basic))
+    axis = sum(entry is None or type(entry) is slice for entry in before)
+    # NumPy puts the masked axis first if anything parts the mask from a whole number.
+    kinds = [entry is None or entry is Ellipsis or type(entry) is slice for entry in given]
+    if [kind for kind, _ in itertools.groupby(kinds)].count(False) > 1:
+        view = dispatch(
+            np.moveaxis, view, tuple(range(axis, axis + mask.ndim)), tuple(range(mask.ndim))
+        )
+        axis = 0
+    return view, mask.value, axis
+
+
+def _is_colon(entry: Any) -> bool:
+    return type(entry) is slice and entry.start is entry.stop is entry.step is None
+
+
+def _assign_under(view: Tracer, mask: Value, axis: int, value: Tracer) -> bool:
+    """Assigns by a select, if that will do."""
+    trailing = view.ndim - axis - len(mask.shape)
+    if value.ndim > axis + 1 + trailing or (whole := beside(value, mask, trailing)) is None:
+        return False
+    view.assign(op("where", spread(mask, trailing), fitted(whole, view.value.shape), view))
+    return True
 
 
 def combined(x: Tracer, key: Any, values: Tracer, combine: str) -> Tracer:

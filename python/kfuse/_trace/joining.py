@@ -8,6 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from .._errors import UnsupportedError
 from .context import implements
 from .found import fitted_together
+from .number import is_found
 from .shaping import at_least_1d, at_least_2d, lengths
 from .tracer import (
     Tracer,
@@ -127,8 +128,15 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
         raise ValueError(f"mode {mode!r} takes no constant_values")
     if mode in ("edge", "reflect", "wrap"):
         return op("pad", x, widths, mode) if x.ndim else x
+    if mode == "symmetric":
+        for axis, (before, after) in enumerate(widths):
+            x = _mirrored(x, axis, before, after)
+        return x
     if mode != "constant":
-        raise UnsupportedError(f"kfuse cannot trace numpy.pad with mode={mode!r}")
+        raise UnsupportedError(
+            f"kfuse cannot trace numpy.pad with mode={mode!r}; compute the borders, and join them "
+            "to the array with np.concatenate"
+        )
     for axis, values in enumerate(
         _pairs(0 if constant_values is None else constant_values, x.ndim)
     ):
@@ -140,6 +148,17 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
                 every = [pair if other == axis else (0, 0) for other in range(x.ndim)]
                 x = op("pad", x, every, constant_values=assigned(value, x.dtype))
     return x
+
+
+def _mirrored(x: Any, axis: int, before: Any, after: Any) -> Any:
+    """Padded along one axis with its mirror image, in which the edge comes twice."""
+    n, whole = x.shape[axis], (slice(None),) * axis
+    if not any(map(is_found, (n, before, after))) and before <= n and after <= n:
+        first, last = x[(*whole, slice(before))], x[(*whole, slice(n - after, None))]
+        return op("concat", [op("flip", first, axis), x, op("flip", last, axis)], axis)
+    period = op("concat", [x, op("flip", x, axis)], axis)
+    widths = [(before, after) if other == axis else (0, 0) for other in range(x.ndim)]
+    return op("[]", op("pad", period, widths, "wrap"), *whole, slice(before + n + after))
 
 
 def _pairs(given: Any, rank: int) -> list[list[Any]]:

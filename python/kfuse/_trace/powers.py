@@ -19,7 +19,7 @@ def power(x: Tracer, y: Tracer, exponent: Any) -> Any:
     is_number = type(exponent) is Number or not holds_traced(exponent)
     if x.dtype not in FLOATS:
         result = op("pow", x, y)
-        if y.dtype.kind == "u" or (is_number and _is_natural(exponent)):
+        if y.dtype.kind == "u" or (is_number and is_natural(exponent)):
             return result
         if is_number and result.size != 0:
             raise Fault.NEGATIVE_POWER.error()
@@ -31,7 +31,7 @@ def power(x: Tracer, y: Tracer, exponent: Any) -> Any:
     return op("where", y == 0.5, op("sqrt", x), op("pow", x, y))
 
 
-def _is_natural(exponent: Any) -> bool:
+def is_natural(exponent: Any) -> bool:
     values: Any = exponent if type(exponent) is Number else np.min(exponent, initial=0)
     return bool(values >= 0)
 

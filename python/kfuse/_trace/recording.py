@@ -104,6 +104,10 @@ class Recording:
     def is_found(self, dim: int | Dim) -> bool:
         return bool(self.found and self._found_in([dim]))
 
+    def are_alike(self, a: Value, b: Value) -> bool:
+        """Whether the same calls make both of the same inputs."""
+        return a is b or self._identity(a) == self._identity(b)
+
     def _found_in(self, items: Any) -> list[str]:
         """The found sizes among some items, at any depth."""
         names: list[str] = []

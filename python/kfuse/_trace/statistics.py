@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._dtypes import FLOATS, DType, supported, widened
+from .._dtypes import BOOL, FLOATS, DType, supported, widened
 from .._errors import UnsupportedError
 from .._faults import Fault
 from .reductions import axes_of, greatest, least, mask_of, total
@@ -28,7 +28,12 @@ def _is_usual(x: Tracer, dtype: Any, out: Any, where: Any) -> bool:
 def _count(x: Tracer, axis: Any, keepdims: bool, where: Any) -> Any:
     if where is True:
         return math.prod(x.shape[i] for i in axes_of(x, axis))
-    return total(mask_of(x, where), axis, keepdims=keepdims)
+    # The mask is counted before it is broadcast.
+    mask, shape = array(where, BOOL), mask_of(x, where).value.shape
+    own = (1,) * (x.ndim - mask.ndim) + mask.value.shape
+    copies = math.prod(x.shape[i] for i in axes_of(x, axis) if own[i] != shape[i])
+    count: Any = total(op("reshape", mask, own), axis, keepdims=keepdims)
+    return count if type(copies) is int and copies == 1 else count * copies
 
 
 def _sum(x: Tracer, axis: Any, dtype: Any, out: Any, keepdims: bool, where: Any) -> Tracer:

@@ -50,11 +50,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         cell: Cell | None = None,
         view_op: ViewOp | None = None,
         is_scalar: bool = False,
+        is_read: bool = True,
     ):
+        """Unless `is_read`, `value` has only the type and the rank, until the view is needed."""
         cell = cell or Cell(value)
         cell.holders += 1
         self.cell, self.view_op, self.is_scalar = cell, view_op, is_scalar
-        self._value, self._source = value, cell.value
+        self._value, self._source = value, cell.value if is_read else None
 
     # With this, `isinstance` and `match` go the way that they would without tracing.
     @property  # type: ignore[misc]
@@ -73,9 +75,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             self._value, self._source = storage.read(cell, self.view_op), cell.value
         return self._value
 
+    @property
+    def _dims(self) -> Shape:
+        return (self._value if self._source else self.value).shape
+
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
-        shape = self._value.shape
+        shape = self._dims
         value = op("broadcast_to", fitted(array(new, self.dtype), shape), shape).value
         is_alone = self.cell.holders == 1 and not self.cell.is_argument
         if is_alone and storage.is_writable(self.view_op):
@@ -97,7 +103,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(length, self._value.shape))
+        return tuple(map(length, self._dims))
 
     @property
     def ndim(self) -> int:
@@ -139,7 +145,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
 
     def copy(self, order: str = "C") -> "Tracer":
-        return self.__copy__()
+        return self.__copy__() if self._source else dispatch(np.copy, self)
 
     def clip(self, min: Any = None, max: Any = None, *args: Any, **kwargs: Any) -> Any:
         return dispatch(np.clip, self, min, max, *args, **kwargs)
@@ -320,7 +326,7 @@ def fitted(x: Tracer, shape: Shape) -> Tracer:
     """With the length of `shape` on each axis, from the last, where only a call can tell whether
     the two agree. The call then checks that they do.
     """
-    recording = current().recording
+    recording = x.value.recording  # Reading a selection finds its size.
     for axis in range(-min(x.ndim, len(shape)), 0) if recording.found else ():
         own = list(x.value.shape)
         pair = own[axis], shape[axis]
@@ -434,7 +440,7 @@ def _cast(x: Tracer, dtype: DType) -> Tracer:
 def _scalar(number: Number, dtype: DType) -> Tracer:
     trace = current(number.tape)
     if number.recipe and number.dim is not None:
-        return op("astype", number, dtype)
+        return dispatch(length, number.dim, dtype)
     if number.recipe:
         function, operands = number.recipe
         return array(function(*(array(x) if is_found(x) else x for x in operands)), dtype)

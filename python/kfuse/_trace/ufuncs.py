@@ -9,6 +9,7 @@ import numpy as np
 
 from .._dtypes import BOOL, FLOATS, INTEGERS, DType, supported
 from .._errors import GraphError, UnsupportedError
+from . import special
 from .context import dispatch, implements, is_implemented
 from .found import fitted_together
 from .number import compute, hint, is_found
@@ -71,7 +72,7 @@ _COMPOSED: dict[str, Callable[..., Any]] = {
     ),
     "divmod": lambda x, y: (x // y, x % y),
     "modf": lambda x: (np.copysign(_where(np.isinf(x), 0, x - np.trunc(x)), x), np.trunc(x)),
-    "expit": lambda x: op("sigmoid", x),
+    **special.UFUNCS,
 }
 _ELEMENTWISE = frozenset([*_SAME, *_LOGICAL, *_COMPOSED, "power"])
 
@@ -149,7 +150,8 @@ def _validate(function: Any, inputs: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 
 def _reduce(function: Any, x: Any, out: Any, wanted: DType, **options: Any) -> Any:
-    x, options = Tracer(array(x).value), {"axis": 0, **options}
+    x, options = array(x), {"axis": 0, **options}
+    x = Tracer(x.value) if x.is_scalar else x
     if function in (np.sum, np.prod, np.cumsum, np.cumprod):
         return dispatch(function, x, **options, out=out)
     dtype = options.pop("dtype", None)

@@ -83,7 +83,7 @@ def _has_found(value: Any) -> bool:
 def dummy(operand: Any, true_lengths: bool = False, fill: Any = 1) -> Any:
     """Something real that NumPy treats as it would the operand."""
     if type(operand) is Tracer:
-        dtype, shape = operand.dtype, operand.shape
+        dtype, shape = operand.dtype, operand.shape if true_lengths else (1,) * operand.ndim
         if operand.is_scalar:
             return dtype.type(fill)
     elif type(operand) is Number:
