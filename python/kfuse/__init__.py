@@ -7,8 +7,8 @@ Fusion never changes the answer: results equal those of the unfused interpreter 
         e = np.exp(x - x.max(axis=-1, keepdims=True))
         return e / e.sum(axis=-1, keepdims=True)
 
-`load` opens a `.kf` or `.onnx` file, and `Stream` runs either in batches. For PyTorch, there is
-`torch.compile(model, backend="kfuse")`; see `kfuse.torch`.
+`load` opens a `.kf` or `.onnx` file, `Stream` runs either in batches, and `Steps` step after step.
+For PyTorch, there is `torch.compile(model, backend="kfuse")`; see `kfuse.torch`.
 """
 
 from ._arrays import DeviceArray, DeviceInfo, devices, empty_cache, synchronize, to_device
@@ -47,6 +47,7 @@ from ._functions import (
 from ._jit import Function, jit
 from ._opening import load, parse
 from ._program import Port, Program
+from ._steps import Stepped, Steps
 from ._stream import Stream
 
 __all__ = [
@@ -62,6 +63,8 @@ __all__ = [
     "OutOfRangeError",
     "Port",
     "Program",
+    "Stepped",
+    "Steps",
     "Stream",
     "UnsupportedError",
     "__version__",

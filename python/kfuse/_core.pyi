@@ -112,6 +112,27 @@ class Program:
         ticket: Ticket | None,
     ) -> list[tuple[str, Any]] | None: ...
 
+class Steps:
+    def __new__(
+        cls,
+        graph: Graph,
+        count: int,
+        carries: list[tuple[str, str]],
+        number: tuple[str, int] | None,
+        records: list[tuple[str, int]],
+    ) -> Steps: ...
+    def run(
+        self,
+        program: Program,
+        arguments: tuple[list[tuple[str, Any]], _Sizes, _Arrays],
+        on_device: bool,
+        stops: Callable[[int], object],
+        ticket: Ticket,
+    ) -> tuple[int, list[tuple[str, Any]], _Arrays]: ...
+    def interpret(
+        self, graph: Graph, inputs: _Arrays, sizes: _Sizes, stops: Callable[[int], object]
+    ) -> tuple[int, _Arrays, _Arrays]: ...
+
 class Ticket:
     def cancel(self) -> bool: ...
 

@@ -106,6 +106,10 @@ class Executable:
             results = dict(done or ())
             if on_device:
                 results = {name: DeviceArray(tensor) for name, tensor in results.items()}
+        return self.deliver(results, outs)
+
+    def deliver(self, results: dict[str, Any], outs: Mapping[str, Any]) -> dict[str, Any]:
+        """Every output by name, once those of `results` that have a place are copied there."""
         copies = [(name, out, results[name]) for name, out in outs.items() if name in results]
         for name, out, result in copies:
             check_out(name, out, result.dtype, result.shape)

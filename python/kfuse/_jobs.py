@@ -123,7 +123,7 @@ class FunctionJobs:
             later = Arguments((), named | (shared or {}))
             if later.kind != call.kind:
                 raise InputError("a batch differs from the first in its types or its axes")
-            if not all(_same(later.leaves[i], call.leaves[i]) for i in call.objects):
+            if not all(is_same(later.leaves[i], call.leaves[i]) for i in call.objects):
                 raise InputError("a batch differs from the first in an object that is no array")
             if repr(counted(later.numbers, 0)) != repr(counted(call.numbers, 0)):
                 raise InputError(
@@ -178,10 +178,10 @@ class FunctionJobs:
         return traced, self._streams[executable]
 
 
-def _same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     if type(a) is type(b) is Extras:
         return vars(a).keys() == vars(b).keys() and all(
-            _same(value, getattr(b, name)) for name, value in vars(a).items()
+            is_same(value, getattr(b, name)) for name, value in vars(a).items()
         )
     return a is b or (type(a) is type(b) and isinstance(a, Hashable) and a == b)
 

@@ -1,7 +1,11 @@
-"""Tells of a build that takes long."""
+"""Tells how far a long build or run has come."""
 
+import contextlib
 import logging
 import sys
+from collections.abc import Callable, Iterator
+
+from tqdm import tqdm
 
 _log = logging.getLogger("kfuse")
 
@@ -14,3 +18,14 @@ def show(text: str, finished: bool) -> None:
         sys.stderr.flush()
     elif finished:
         _log.info("%s", text)
+
+
+@contextlib.contextmanager
+def bar(total: int | None, unit: str, is_shown: bool) -> Iterator[Callable[[int], object]]:
+    """Gives a function that counts so many more units as done."""
+    if not is_shown:
+        # Even a disabled bar starts a thread and takes locks.
+        yield lambda units: None
+        return
+    with tqdm(total=total, unit=f" {unit}", unit_scale=True) as shown:
+        yield shown.update

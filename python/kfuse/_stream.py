@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ._arrays import dense
 from ._dtypes import BOOL
@@ -20,6 +19,7 @@ from ._jobs import FunctionJobs, Job, ProgramJobs
 from ._model import Model
 from ._places import Places
 from ._program import Program
+from ._progress import bar
 from ._waiting import Relay, interruptibly
 
 Arrays = list[tuple[str, Any]]
@@ -72,7 +72,7 @@ class Stream:
             for name, (dtype, shape) in ports.items():
                 targets.add(name, job.outs.get(name), dtype, shape)
             places = targets.arrays
-            count = stack.enter_context(self._bar(total * job.stream.passes))
+            count = stack.enter_context(bar(total * job.stream.passes, "rows", self._progress))
 
             def fill(start: int, stop: int, parts: Arrays) -> None:
                 for name, part in parts:
@@ -165,7 +165,7 @@ class Stream:
             elif outputs:
                 sink(job.assemble(dict(outputs), None))
 
-        with self._bar(None) as count:
+        with bar(None, "rows", self._progress) as count:
             sizes, once = list(job.sizes.items()), rest is batches
             results = dict(_run_batches(job, whole, sizes, start, once, deliver))
         if total == 0:
@@ -176,16 +176,6 @@ class Stream:
             if sink is None and (axis := job.stream.output_axis(name)) is not None:
                 results[name] = np.concatenate(pieces, axis)
         return job.assemble(results, total)
-
-    @contextlib.contextmanager
-    def _bar(self, total: int | None) -> Iterator[Callable[[int], object]]:
-        """Gives a function that counts rows."""
-        if not self._progress:
-            # Even a disabled bar starts a thread and takes locks.
-            yield lambda rows: None
-            return
-        with tqdm(total=total, unit=" rows", unit_scale=True) as bar:
-            yield bar.update
 
 
 def _run_batches(

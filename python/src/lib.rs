@@ -12,6 +12,7 @@ mod graph;
 mod model;
 mod program;
 mod replacement;
+mod steps;
 mod stream;
 mod ticket;
 
@@ -31,6 +32,7 @@ mod _core {
         model::Model,
         program::Program,
         replacement::Replacement,
+        steps::Steps,
         stream::Stream,
         ticket::Ticket,
     };

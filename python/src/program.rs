@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kfuse::Wait;
+use kfuse::{Call, Outputs, Wait};
 use pyo3::prelude::*;
 
 use crate::array::{Array, Results, results};
@@ -24,17 +24,47 @@ enum Input {
     Device(Py<DeviceTensor>),
 }
 
+/// A call's inputs, its sizes, and the places for some of its outputs.
+#[derive(FromPyObject)]
+pub struct Arguments(Vec<(String, Input)>, Vec<(String, usize)>, Vec<(String, Array)>);
+
 impl Program {
     /// The default device depends on the graph, so an array that is on another follows it there.
-    fn fetch(&self, py: Python<'_>, input: &mut Input) -> PyResult<()> {
-        let Input::Device(tensor) = input else { return Ok(()) };
-        let (held, device) = (&tensor.get().0, self.program.device());
-        if !self.is_placed && held.device().info().index != device.info().index {
-            let copy = released(py, || device.upload(&held.to_host()?))?;
-            *tensor = Py::new(py, DeviceTensor(copy))?;
+    pub fn fetch(&self, py: Python<'_>, Arguments(inputs, ..): &mut Arguments) -> PyResult<()> {
+        for (_, input) in inputs {
+            let Input::Device(tensor) = input else { continue };
+            let (held, device) = (&tensor.get().0, self.program.device());
+            if !self.is_placed && held.device().info().index != device.info().index {
+                let copy = released(py, || device.upload(&held.to_host()?))?;
+                *tensor = Py::new(py, DeviceTensor(copy))?;
+            }
         }
         Ok(())
     }
+
+    pub fn call<'a>(
+        &'a self,
+        Arguments(inputs, sizes, outs): &'a Arguments,
+        allows: &'a (dyn Fn(Wait) -> bool + Sync),
+    ) -> kfuse::Result<Call<'a>> {
+        let mut call = self.program.call().gate(allows);
+        for (name, input) in inputs {
+            call = match input {
+                Input::Host(array) => call.input(name, array.source()?),
+                Input::Device(tensor) => call.input(name, &tensor.get().0),
+            };
+        }
+        for (name, out) in outs {
+            call = call.output(name, out.destination()?);
+        }
+        Ok(sizes.iter().fold(call, |call, (name, n)| call.size(name, *n)))
+    }
+}
+
+/// Outputs that stay on the device, as Python gets them.
+pub fn held(py: Python<'_>, outputs: Outputs<kfuse::DeviceTensor>) -> PyResult<Results> {
+    let held = |(name, x)| Ok((name, Py::new(py, DeviceTensor(x))?.into_any()));
+    outputs.into_iter().map(held).collect()
 }
 
 #[pymethods]
@@ -78,13 +108,14 @@ impl Program {
     fn run(
         &self,
         py: Python<'_>,
-        mut inputs: Vec<(String, Input)>,
+        inputs: Vec<(String, Input)>,
         sizes: Vec<(String, usize)>,
         outs: Vec<(String, Array)>,
         on_device: bool,
         ticket: Option<&Ticket>,
     ) -> PyResult<Option<Results>> {
-        inputs.iter_mut().try_for_each(|(_, input)| self.fetch(py, input))?;
+        let mut arguments = Arguments(inputs, sizes, outs);
+        self.fetch(py, &mut arguments)?;
         let is_lengthy = AtomicBool::new(false);
         let allows = |wait| match ticket {
             Some(ticket) => ticket.allows(wait),
@@ -93,25 +124,10 @@ impl Program {
                 wait == Wait::BriefKernels
             }
         };
-        let call = || {
-            let mut call = self.program.call().gate(&allows);
-            for (name, input) in &inputs {
-                call = match input {
-                    Input::Host(array) => call.input(name, array.source()?),
-                    Input::Device(tensor) => call.input(name, &tensor.get().0),
-                };
-            }
-            for (name, out) in &outs {
-                call = call.output(name, out.destination()?);
-            }
-            kfuse::Result::Ok(sizes.iter().fold(call, |call, (name, n)| call.size(name, *n)))
-        };
+        let call = || self.call(&arguments, &allows);
         let outputs = match on_device {
             false => released(py, || call()?.run()).and_then(|outputs| results(py, outputs)),
-            true => released(py, || call()?.submit()).and_then(|outputs| {
-                let held = |(name, x)| Ok((name, Py::new(py, DeviceTensor(x))?.into_any()));
-                outputs.into_iter().map(held).collect()
-            }),
+            true => released(py, || call()?.submit()).and_then(|outputs| held(py, outputs)),
         };
         if is_lengthy.into_inner() { Ok(None) } else { outputs.map(Some) }
     }

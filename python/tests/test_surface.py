@@ -15,6 +15,8 @@ KFUSE = {
     "Function": "builds explain graph source traces",
     "Port": "dtype shape",
     "Program": "build builds explain graph inputs outputs source",
+    "Stepped": "done outputs records",
+    "Steps": "",
     "Stream": "run_batches",
 } | dict.fromkeys(
     """

@@ -25,6 +25,10 @@ _FOUND_HINT = 5040
 Recipe = tuple[Callable[..., Any], tuple[Any, ...]]
 
 
+class UnknownNumberError(UnsupportedError):
+    """Python needs the very value of a number that only the kernels compute."""
+
+
 class Number:
     """A slot of the tape. `dim` is its value in terms of named sizes, where it has one.
 
@@ -64,7 +68,7 @@ class Number:
 
     def _require_known(self) -> None:
         if self.recipe:
-            raise UnsupportedError(
+            raise UnknownNumberError(
                 "a length that depends on the data is not known while tracing, so len, range, int "
                 "and a branch cannot have it; x.shape[0] and x.size work in arithmetic, in "
                 "np.where, in slices and in shapes, as in np.arange(x.size, like=x)"
