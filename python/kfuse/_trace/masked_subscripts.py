@@ -9,7 +9,7 @@ from .._dtypes import BOOL, INTEGERS
 from .context import Implementation, shortcut
 from .number import is_found
 from .recording import Value
-from .selection import Selection, beside, chosen, filling, part_of, selection_of, spread, whole_of
+from .selection import Selection, beside, chosen, filling, narrowed, part_of, selection_of, whole_of
 from .tracer import Tracer, holds_traced
 
 
@@ -93,7 +93,7 @@ def _narrowed(x: Tracer, selection: Selection, key: Any) -> Value | None:
     covered = whole_of(x, selection).value.shape[: mask.ndim]
     if mask.value.shape != covered or not selection.has_mask(inner.mask):
         return None
-    return (spread(selection.mask, key.ndim - 1) & mask).value
+    return narrowed(selection.mask, mask.value)
 
 
 def _looked_up(gather: Implementation, table: Any, indices: Any) -> Tracer | None:

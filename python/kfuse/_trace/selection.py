@@ -37,7 +37,7 @@ class Selection(ViewOp):
         key = (*[slice(None)] * axis, mask)
 
         def read(whole: Value) -> Value:
-            part = under_mask(Tracer(mask), "[]", sources.get(whole, whole), *key).value
+            part = _gathered(sources.get(whole, whole), mask, axis)
             note_count(part.shape[axis], mask)
             return part
 
@@ -51,6 +51,21 @@ class Selection(ViewOp):
 
     def has_mask(self, mask: Value) -> bool:
         return current().recording.are_alike(self.mask, mask)
+
+
+def _gathered(whole: Value, mask: Value, axis: int) -> Value:
+    if pair := current().memo.get(("narrowed", mask)):
+        # In two steps, it has the length that other uses of the inner mask find.
+        outer, inner = pair
+        whole, mask = _gathered(whole, outer, axis), _gathered(inner, outer, 0)
+    return under_mask(Tracer(mask), "[]", whole, *[slice(None)] * axis, mask).value
+
+
+def narrowed(outer: Value, inner: Value) -> Value:
+    """The mask that chooses as `x[outer][inner[outer]]` does."""
+    mask = op("logical_and", spread(outer, len(inner.shape) - len(outer.shape)), inner).value
+    current().memo["narrowed", mask] = outer, inner
+    return mask
 
 
 def selection_of(x: Any) -> Selection | None:
