@@ -6,14 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _tree
-from ._errors import InputError, UnsupportedError
+from ._errors import InputError
 from ._jobs import is_same
 from ._trace.context import current
-from ._trace.number import Number, UnknownNumberError, is_found
+from ._trace.number import Number, is_found
 from ._trace.tracer import Tracer, array, is_weak, result_type
 
 # The key for all of a result.
 WHOLE = Ellipsis
+_UNKNOWN_NUMBER = (
+    "a number that changes from step to step is not known while tracing, so a branch, range, a "
+    "slice and the math module cannot have it; use np.where, NumPy's functions, and an array of "
+    "indices such as x[t + np.arange(3)]"
+)
 
 
 class Variable(NamedTuple):
@@ -81,16 +86,8 @@ def step(
         holder[place] = _tree.unflatten(structure, map(_as_given, leaves, kinds))
     if number is not None:
         kwargs[number] = _as_given(before[number], "weak")
-    try:
-        result, weak = _with_arrays(function(*items, **kwargs))
-    except UnknownNumberError as error:
-        if current().recording.found:
-            raise
-        raise UnsupportedError(
-            "a number that changes from step to step is not known while tracing, so a branch, "
-            "range, a slice and the math module cannot have it; use np.where, NumPy's functions, "
-            "and an array of indices such as x[t + np.arange(3)]"
-        ).with_traceback(error.__traceback__) from None
+    current().unknown_number = _UNKNOWN_NUMBER
+    result, weak = _with_arrays(function(*items, **kwargs))
     old, new, after = [], list[Tracer](), dict(before)
     for variable in carried:
         after[variable.name] = _part(result, variable.part, {})

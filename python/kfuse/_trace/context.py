@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._errors import UnsupportedError
+from . import advice
 from .naming import assigned_name
 from .recording import Recording, Value
 from .tape import Tape
@@ -48,6 +49,14 @@ class Trace:
     is_watched: bool = False
     # Whether it has made a selection, for which some functions have a shortcut.
     has_selections: bool = False
+    # The refusal for the very value of a number that the kernels compute, other than a length.
+    unknown_number: str | None = None
+    # While the function runs with guises for its ordinary arrays, the `made.Adoption` of those.
+    adoption: Any = None
+    # Whether one of those has moved into the graph.
+    has_promoted: bool = False
+    # Where the function last needed the elements of a stand-in, and what it was told.
+    refused: tuple[Hashable, str] | None = None
 
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
@@ -106,10 +115,14 @@ def is_implemented(function: Any) -> bool:
     return function in _FUNCTIONS
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    return _FUNCTIONS[function][1]
+
+
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Calls what stands in for `function`."""
     if function not in _FUNCTIONS:
-        raise UnsupportedError(f"kfuse cannot trace {function.__module__}.{function.__name__}")
+        raise UnsupportedError(advice.cannot_trace(f"{function.__module__}.{function.__name__}"))
     implementation, signature = _FUNCTIONS[function]
     trace = ACTIVE.get()
     if trace and trace.has_selections and function in _SHORTCUTS:
@@ -119,6 +132,8 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
             return implementation(*args, **kwargs)
         try:
             trace.target = trace.label or assigned_name()
+            if trace.adoption is not None:
+                args, kwargs = trace.adoption.prepare(function, args, kwargs)
             if trace.is_watched:
                 return unwatched(implementation, args, kwargs)
             return implementation(*args, **kwargs)
@@ -129,5 +144,11 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
             signature.bind(*args, **kwargs)
         except TypeError as error:
             name = f"{function.__module__}.{function.__name__}"
-            raise UnsupportedError(f"kfuse cannot trace this call of {name}: {error}") from None
+            raise UnsupportedError(
+                f"kfuse cannot trace this call of {name}: {error}; it takes {_spelled(signature)}"
+            ) from None
         raise
+
+
+def _spelled(signature: inspect.Signature) -> str:
+    return ", ".join(f"`{name}`" for name in signature.parameters)
