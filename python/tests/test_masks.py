@@ -50,7 +50,9 @@ ASSIGNED = """
     x[k] = x[k].astype('f8').round(1); x[k] = np.select([x[k] > 1, y[k] > 1], [y[k], 2], x[k])
     x[k] = np.polyval([1, 2], x[k].copy()); x[k] = np.nan_to_num(y[k]); x[k] = divmod(x[k], 3)[1]
     x[k] = x[k] ** i[k]; i[k] = 2 ** i[k]; i[k] = np.power(i[k], 4 - i[k]); i[k] = i[k] ** -1
-    i[k] = 2 ** (i[k] - 1)
+    i[k] = 2 ** (i[k] - 1); x[k] = np.arange(5)[i[k]]; x[k] = special.softmax(x[k] * 1.0)
+    u = np.arange(12.0)[k] then u += x[k] then x[k] = u; x[0] = special.logsumexp(y[k] * 1.0) > 1
+    u = np.zeros(12) then u[k] = y[k] then u[k] *= 2 then x = u
     x[k] = m[0][i[k]]; m[k] = m[:5][i[k]] * 2; x[k] = np.take(m[1], i[k]); x[k] = m[0][i[k] + 1]
     u = x[k] then u += y[k] then x[:] = 1 then y[k] = u
     u = x[k] then k[:] = False then x[0] = u.sum()

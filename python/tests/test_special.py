@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import scipy.special
 from differential import difference, function_of, listed
-from support import DTYPES, assert_same_bits, interpreted, sample
+from scipy.special import logsumexp
+from support import DTYPES, assert_close, assert_same_bits, interpreted, sample
 
 import kfuse
 
@@ -31,6 +32,16 @@ PADS = """
     np.pad(m[:0], ((0, 0), (1, 2)), 'symmetric'); np.pad(x[w > 3], (2, 30), 'symmetric')
     np.pad(x, x.shape[0] // 2, 'symmetric'); np.pad(x[0], 1, 'symmetric')
 """
+SUMS = """
+    logsumexp(m); logsumexp(m, 1); logsumexp(m, (0, -1), keepdims=True); logsumexp(x[0])
+    logsumexp(x[0], keepdims=True); logsumexp(m, 0, w); logsumexp(x, b=2); logsumexp(m, 2)
+    logsumexp(m, -1, y, True, True); logsumexp(x, b=y, return_sign=True); logsumexp(m, 1, y)
+    logsumexp(m[:, :0], 1); logsumexp([x[0], 1.5]); logsumexp(x[:, None], 0, m.T > 0)
+    logsumexp(np.arange(4.0), b=m[:, 0] ** 2); logsumexp(m * 300, 1); logsumexp(m[:, w > 3], 1)
+    logsumexp(x[w > 99]); softmax(m); softmax(m, 1); softmax(m * 300, axis=0); softmax(x[0])
+    softmax(x[:0]); softmax(m, (0, 1)); softmax(x[w > 3]); log_softmax(m); log_softmax(m * 300, -1)
+    log_softmax(x[0]); log_softmax(m, 3)
+"""
 
 
 def check(code, dtypes, lengths=(9,)):
@@ -53,6 +64,46 @@ def check(code, dtypes, lengths=(9,)):
 def test_covariances_and_pads(code):
     check(code, ["i2"])
     check(code, ["f4"], (9, 14, 5))
+
+
+@pytest.mark.parametrize("code", listed(SUMS))
+def test_sums_of_exponentials(code):
+    check(f"special.{code}", ["i4"])
+    check(f"special.{code}", ["f4"], (9, 14, 5))
+
+
+@pytest.mark.parametrize("name", "logsumexp softmax log_softmax".split())
+def test_sums_of_special_values(name):
+    function, rows = (
+        getattr(scipy.special, name),
+        np.array(list(itertools.product(SPECIAL, repeat=3))),
+    )
+    assert difference(lambda m: function(m, 1), [rows]) is None
+    check(
+        f"special.{name}(m // 3, 1)",
+        [dtype for dtype in DTYPES if dtype.kind != "u"][name != "logsumexp" :],
+    )
+
+
+def test_logsumexp_with_special_weights_and_near_zero():
+    values, weights = [0.0, 1, np.inf, -np.inf, np.nan], [1.0, -1, 0, 0.3]
+    cases = np.array(list(itertools.product(values, values, [1.0, -1, 2], weights)))
+    # With an infinite term, SciPy no longer leaves out those that have no weight.
+    cases = cases[(cases[:, 3] != 0) | np.isfinite(cases[:, 0])]
+    for has_sign in (True, False):
+
+        def function(a, b):
+            return logsumexp(a, 1, b, return_sign=has_sign)
+
+        assert difference(function, [cases[:, :2], cases[:, 2:]]) is None
+    a = np.array([0, -40.0])
+    np.testing.assert_allclose(kfuse.jit(lambda a: logsumexp(a))(a), np.exp(-40), 1e-15)
+
+
+def test_scipy_in_a_function_that_runs_at_each_call():
+    results = []
+    interpreted(lambda x: results.append(logsumexp(x)))(sample(5))
+    assert_close(results, [logsumexp(sample(5))])
 
 
 def test_every_type():

@@ -167,6 +167,19 @@ def test_a_structure_with_numbers_is_carried():
         assert_same_bits(given.weights, start().weights)
 
 
+def test_a_step_can_make_arrays():
+    def shift(u, t):
+        after = np.zeros(8)
+        after[1:] = u[:-1] + np.arange(9.0)[t]
+        return after
+
+    want = start = sample(8, "f8")
+    for t in range(5):
+        want = shift(want, t)
+    run = kfuse.Steps(interpreted(shift), 5, carry="u", number="t", record=5)(start)
+    assert_same_bits([run.outputs, run.records], [want, want[None]])
+
+
 def test_parts_of_a_result_by_key():
     def descend(w, unused, t, rate=0.5):
         w = w - rate * w + kfuse.random_normal(7, t, w.shape)

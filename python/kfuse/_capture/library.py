@@ -65,7 +65,7 @@ ARRAY_MUTATORS = frozenset(
 ARRAY_MAKERS = frozenset(
     """
     arange array asanyarray asarray ascontiguousarray empty empty_like eye full full_like identity
-    lexsort linspace ones ones_like repeat take zeros zeros_like
+    lexsort linspace ones ones_like repeat take zeros zeros_like log_softmax logsumexp softmax
     """.split()
 )
 CONTAINER_MUTATORS = frozenset(

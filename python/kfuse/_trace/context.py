@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import types
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -91,7 +92,10 @@ def current(owner: object = None) -> Trace:
 
 
 def implements(*functions: Any) -> Callable[[F], F]:
-    """Registers what stands in for `functions` when an argument is traced."""
+    """Registers what stands in for `functions` when an argument is traced.
+
+    One of a library that kfuse does not import is given by its public dotted name.
+    """
 
     def register(implementation: F) -> F:
         entry = implementation, inspect.signature(implementation)
@@ -112,6 +116,10 @@ def shortcut(*functions: Any) -> Callable[[F], F]:
 
 
 def is_implemented(function: Any) -> bool:
+    if function not in _FUNCTIONS and type(function) is types.FunctionType:
+        name = f"{str(function.__module__).partition('._')[0]}.{function.__name__}"
+        if name in _FUNCTIONS:
+            _FUNCTIONS[function] = _FUNCTIONS[name]
     return function in _FUNCTIONS
 
 
