@@ -22,8 +22,16 @@ def supported(dtype: Any) -> DType:
     """The dtype that `dtype` means, in the machine's byte order, if kfuse has it."""
     meant = np.dtype(dtype)
     name = NAMES.get(meant) or meant.name
+    if meant.kind == "c":
+        raise UnsupportedError(
+            f"kfuse has no complex numbers, such as {name}; keep the real and the imaginary parts "
+            "in two arrays"
+        )
     if name not in BY_NAME:
-        raise UnsupportedError(f"kfuse has bools, integers and floats up to 64 bits, not {name}")
+        raise UnsupportedError(
+            f"kfuse has bools, integers and floats up to 64 bits, not {name}; convert to one of "
+            "those with astype, outside the jit function"
+        )
     return BY_NAME[name]
 
 

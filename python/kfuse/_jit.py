@@ -10,13 +10,16 @@ from typing import Any, Generic, TypeVar, overload
 from . import _core, _tree
 from ._arguments import Arguments, parameters
 from ._capture.nodes import Wrapper
+from ._capture.substitutes import substitute
 from ._capture.traces import Traces
 from ._capture.writes import may_change_state
-from ._errors import UnsupportedError
+from ._errors import Error, UnsupportedError
 from ._executable import Executable, Settings, Target
 from ._out import places
 from ._pickling import dump_code, load_code, reads, reduced
 from ._trace.context import ACTIVE
+from ._trace.made import promoted
+from ._trace.refusals import locate
 from ._trace.tracer import array, deliver
 from ._traced import Traced
 
@@ -40,14 +43,18 @@ class Function(Wrapper, Generic[R]):
         """Calls it. `out=` takes an array for each result, unless the function has its own."""
         out = None if self._has_own_out else kwargs.pop("out", None)
         if ACTIVE.get() is not None:
-            return _inline(self._function(*args, **kwargs), out)
+            return _inline(substitute(self._function)(*args, **kwargs), out)
         call = Arguments(args, kwargs)
         traced, slots = self._find(call)
         return traced.run(call, slots, out)
 
     def _find(self, call: Arguments) -> tuple[Traced, list[Any]]:
-        # A trace converts constants and numbers, which the host's flush-to-zero would change.
-        return _core.in_default_mode(self._traces.find, call)
+        try:
+            # A trace converts constants and numbers, which the host's flush-to-zero would change.
+            return _core.in_default_mode(self._traces.find, call)
+        except Error as error:
+            locate(error, self._function)
+            raise
 
     def _executable(self, args: Any, kwargs: Any) -> tuple[Executable, dict[str, int]]:
         traced, slots = self._find(Arguments(args, kwargs))
@@ -138,7 +145,7 @@ def _inline(result: Any, out: Any) -> Any:
     structure = _tree.flatten(result, results)
     pairs = zip(results, places(out, structure), strict=True)
     return _tree.unflatten(
-        structure, (x if to is None else deliver(array(x), to) for x, to in pairs)
+        structure, (x if to is None else deliver(array(x), promoted(to)) for x, to in pairs)
     )
 
 

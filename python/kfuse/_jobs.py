@@ -14,12 +14,13 @@ from ._arguments import Arguments
 from ._capture.live_run import LiveRun
 from ._capture.runs import surveyed
 from ._dtypes import BY_NAME, DType
-from ._errors import InputError, UnsupportedError, suggestion
+from ._errors import Error, InputError, UnsupportedError, suggestion
 from ._executable import Executable
 from ._jit import Function
 from ._out import check_outputs
 from ._program import Program
 from ._ties import Tie
+from ._trace.refusals import locate
 from ._traced import Traced
 from ._tree import Extras
 
@@ -111,7 +112,11 @@ class FunctionJobs:
         """With `shared`, the call has only the first batch."""
         places = self._places(call)
         trace = functools.partial(self._trace, places=places, is_first_batch=shared is not None)
-        traced, stream = _core.in_default_mode(trace, call)
+        try:
+            traced, stream = _core.in_default_mode(trace, call)
+        except Error as error:
+            locate(error, self._function._function)
+            raise
         slots = _core.in_default_mode(traced.fit, call.numbers)
         assert traced.executable and slots is not None
         first_slots = slots

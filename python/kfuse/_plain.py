@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._errors import UnsupportedError
+from ._guises import ArrayGuise
 
 _PROTOCOLS = ("__array_ufunc__", "__array_function__")
 _ARITHMETIC = ("__add__", "__mul__")
@@ -70,6 +71,8 @@ def check_callers() -> None:
 
 
 def _has_own_meaning(kind: type) -> bool:
+    if issubclass(kind, ArrayGuise):
+        return False
     if issubclass(kind, np.ndarray):
         added = (base for base in kind.__mro__ if base not in np.memmap.__mro__)
         return any(not _BEHAVIOUR.isdisjoint(vars(base)) for base in added)

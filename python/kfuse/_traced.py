@@ -18,6 +18,7 @@ from ._trace.context import ACTIVE, Trace
 from ._trace.exact_types import refusing_exact_types
 from ._trace.number import Number, is_found, length
 from ._trace.recording import Value
+from ._trace.refusals import unmasking
 from ._trace.tape import Tape
 from ._trace.tracer import Tracer
 from ._trace.tracer import array as as_array
@@ -76,7 +77,7 @@ class Traced:
         try:
             leaves = self._stand_ins(trace, call, ties)
             before = {i: leaves[i].value for i in call.arrays}
-            with refusing_exact_types(trace):
+            with unmasking(trace), refusing_exact_types(trace):
                 returned, self._structure = run.perform(trace, leaves)
             wanted = [as_array(x) if is_found(x) else x for x in [*returned, *run.stored()]]
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}

@@ -283,9 +283,8 @@ def test_a_found_length_can_be_returned_and_stored():
     [
         ("len(x[x > 0])", r"depends on the data.*x\.size"),
         ("x if x[x > 0].size else y", "depends on the data"),
-        ("np.arange(np.unique(x).size)", "like=x"),
+        ("range(np.unique(x).size)", "like=x"),
         ("list(np.flatnonzero(x))", "depends on the data"),
-        ("np.add.at(np.zeros(12), i, y)", "zeros_like"),
         ("np.add.at(i, j, y)", r"add\.at of float32.*astype"),
         ("np.divide.at(x, i, y)", r"divide\.at"),
         ("np.histogram(y, 'auto')", "give their number"),

@@ -8,6 +8,9 @@ objects that hold them, and the user's own objects are never altered for it.
 Where the survey finds something whose state it cannot read, such as a random generator, or the
 function turns out to write, no trace is kept and the function has a *live run* at each call.
 
-    nodes, bytecode, library  <-  reader  <-  survey  <-  copies, writes, blame  <-  runs
-        <-  dry_run, live_run  <-  traces
+Either run may give the function *guises* for NumPy and for its ordinary arrays, so that those can
+take traced values and be indexed by them.
+
+    nodes, bytecode, library  <-  reader  <-  survey  <-  copies, writes, blame, substitutes
+        <-  swaps  <-  runs, guised_run  <-  dry_run, live_run  <-  traces
 """

@@ -13,6 +13,7 @@ from .._objects import CELL
 
 _STORES = ("STORE_", "DELETE_")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_CONSTANT_KEYS = ("LOAD_CONST", "LOAD_SMALL_INT", "BUILD_SLICE")
 
 
 @dataclass
@@ -29,10 +30,18 @@ class Mentions:
     updates: set[str] = field(default_factory=set)
     # The variables and attributes beside an `is`, unless that compares with a constant.
     identified: set[str] = field(default_factory=set)
+    # The globals that it assigns, and the variables of closures that it or an inner function does.
+    assigned_globals: set[str] = field(default_factory=set)
+    rebound: set[str] = field(default_factory=set)
     # Modules, with leading dots if they are relative.
     imports: set[str] = field(default_factory=set)
     # Whether it assigns to a subscript, or has `+=` on a local variable.
     mutates: bool = False
+    # Whether it reads a subscript that is no constant.
+    indexes: bool = False
+    # Whether it calls `ndarray`.
+    constructs: bool = False
+    deletes_global: bool = False
     compares: bool = False
     catches: bool = False
     matches: bool = False
@@ -50,6 +59,11 @@ def mentions(code: CodeType) -> Mentions:
         # A `with` block has a handler too, which passes the exception on.
         found.catches |= names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START")
         found.matches |= "MATCH_CLASS" in names
+        found.deletes_global |= "DELETE_GLOBAL" in names
+        found.assigned_globals.update(x.argval for x in steps if x.opname == "STORE_GLOBAL")
+        stores = (x for x in steps if x.opname in ("STORE_DEREF", "DELETE_DEREF"))
+        found.rebound.update(x.argval for x in stores if x.argval in part.co_freevars)
+        found.constructs |= _calls(steps, "ndarray")
     return found
 
 
@@ -70,6 +84,8 @@ def _note(found: Mentions, steps: list[dis.Instruction], i: int, closure: tuple[
             found.bare.add(name)
     elif operation.startswith(_STORES) and operation.endswith(("SUBSCR", "SLICE")):
         found.mutates = True
+    elif operation == "BINARY_SUBSCR" or (operation == "BINARY_OP" and step.argrepr == "[]"):
+        found.indexes |= steps[i - 1].opname not in _CONSTANT_KEYS
     elif operation == "BINARY_OP" and step.argrepr.endswith("="):
         store = next((later for later in following if later.opname.startswith("STORE_")), None)
         target = _target(store, closure) if store else []
@@ -79,6 +95,21 @@ def _note(found: Mentions, steps: list[dis.Instruction], i: int, closure: tuple[
         found.compares = True
     elif operation == "IS_OP" and steps[i - 1].opname != "LOAD_CONST":
         found.identified.update(str(operand.argval) for operand in steps[i - 2 : i])
+
+
+def _calls(steps: list[dis.Instruction], name: str) -> bool:
+    """Whether a call begins in the source where that global or attribute does."""
+    loads = {
+        _start(step)
+        for step, after in zip(steps, steps[1:], strict=False)
+        if step.opname.startswith("LOAD_") and step.argval == name
+        if after.opname not in _ATTRIBUTE_LOADS
+    }
+    return any(step.opname.startswith("CALL") and _start(step) in loads for step in steps)
+
+
+def _start(step: dis.Instruction) -> object:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
 def _cannot_be_called(steps: list[dis.Instruction], i: int) -> bool:

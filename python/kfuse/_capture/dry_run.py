@@ -8,13 +8,16 @@ import numpy as np
 from .. import _tree
 from .._arguments import Arguments
 from .._trace.context import Trace
+from .._trace.made import Adoption
 from .._trace.recording import Value
 from .._trace.tracer import Tracer
 from .._traced import Result
 from . import blame
 from .copies import Copies, hidden
+from .guised_run import Guising
 from .nodes import Node, Role
 from .runs import Arranged, flattened, is_immutable, with_identities
+from .substitutes import substitute
 from .survey import Survey
 from .writes import Snapshot, may_write_elements, may_write_items
 
@@ -32,13 +35,26 @@ class NeededOnHost(BaseException):
 
 
 class DryRun:
-    """A run that leaves no mark, with stand-ins for the `free` nodes, whose trace can be kept."""
+    """A run that leaves no mark, with stand-ins for the `free` nodes, whose trace can be kept.
+
+    With an `adoption`, the function gets guises for NumPy and for its other arrays.
+    """
 
     is_once = False
 
     def __init__(
-        self, function: Any, call: Arguments, survey: Survey, names: list[str], free: list[Node]
+        self,
+        function: Any,
+        call: Arguments,
+        survey: Survey,
+        names: list[str],
+        free: list[Node],
+        adoption: Adoption | None,
     ) -> None:
+        self._adoption = adoption
+        # Whether it has needed a stand-in's elements, which it might not with guises.
+        self.was_refused = False
+        self.has_raised = False
         self._function, self._call, self._survey = function, call, survey
         self._free = dict(enumerate(free, call.given))
         self.names = names + [node.path for node in free]
@@ -56,7 +72,7 @@ class DryRun:
         for node in fixed:
             if node in unseen and node.value.flags.writeable and may_write_elements(survey, node):
                 others[node] = node.value.copy("K")
-        also = [n for n in unseen if n.role is Role.COPYABLE] if may_write else []
+        also = [n for n in unseen if n.role is Role.COPYABLE] if may_write or self._adoption else []
         copies = Copies(others, also)
         for node in survey.nodes:
             snapshot.watch(node, copies[node])
@@ -74,19 +90,22 @@ class DryRun:
         for i, node in survey.arguments.items():
             leaves[i] = copies[node]
         function = self._function if survey.root.value is None else copies[survey.root]
-        arranged = Arranged(call, leaves, survey)
         seen = [(copies[n], n.index) for n in survey.nodes if not is_immutable(n.value)]
         self._reached = {id(value): (value, index) for value, index in seen}
         real = {id(node.value) for node in survey.nodes}
+        guising = Guising(survey, copies.__getitem__, self._adoption, self._reached)
         try:
-            result = function(*arranged.args, **arranged.kwargs)
+            with guising.active(trace, snapshot):
+                arranged = Arranged(call, list(map(substitute, leaves)), survey)
+                result = substitute(function)(*arranged.args, **arranged.kwargs)
         except BaseException as error:
+            self.has_raised, self.was_refused = True, trace.refused is not None
             if self._undo(snapshot, real) and isinstance(error, Exception):
                 raise Unrepeatable from error
             raise
         if self._undo(snapshot, real) | bool(arranged.writes()):
             raise Unrepeatable
-        returned, structure = flattened(result, set(self._reached))
+        returned, structure = flattened(guising.cleared(result), set(self._reached))
         # A copy of such a dataclass has attributes that no call would check.
         kinds = set(map(type, _tree.containers(result, structure)))
         if kinds & survey.partly_read or (

@@ -61,6 +61,13 @@ ARRAY_MUTATORS = frozenset(
     partition place put put_along_axis putmask resize setitem shuffle sort
     """.split()
 )
+# Those that make an array, or take traced values in a place where NumPy does not look for them.
+ARRAY_MAKERS = frozenset(
+    """
+    arange array asanyarray asarray ascontiguousarray empty empty_like eye full full_like identity
+    lexsort linspace ones ones_like repeat take zeros zeros_like
+    """.split()
+)
 CONTAINER_MUTATORS = frozenset(
     """
     __delitem__ __setitem__ add append appendleft clear delitem difference_update discard extend

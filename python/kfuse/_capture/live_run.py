@@ -11,12 +11,15 @@ from .._arguments import Arguments
 from .._errors import Error, InputError, UnsupportedError
 from .._programs import Programs
 from .._trace.context import Trace
+from .._trace.made import Adoption
 from .._trace.number import is_found
 from .._trace.recording import Value
 from .._trace.tracer import Tracer
 from .._traced import Result, Traced
+from .guised_run import Guising
 from .nodes import Role
 from .runs import Arranged, flattened, is_immutable, with_identities
+from .substitutes import can_substitute, may_need_substitutes, substitute
 from .survey import Survey
 from .writes import Replacer, Snapshot, Write, may_write_elements, stand_ins
 
@@ -67,13 +70,21 @@ class LiveRun:
             if node.value.nbytes <= _SMALL or self._argument_in(node.value) is not None:
                 snapshot.watch_elements(node, node.value)
         trace.is_steady = _steady([n.value for n in self._arrays], [n.value for n in writable])
-        arranged = Arranged(call, with_identities(survey, call, leaves), survey)
-        originals = _tree.containers(call.tree, call.structure)
-        behind = dict(zip(map(id, arranged.containers), originals, strict=True))
+        leaves = with_identities(survey, call, leaves)
+        # It cannot run again if it turns out to need guises.
+        is_guised = may_need_substitutes(survey) and can_substitute(survey)
+        guising = Guising(
+            survey, lambda node: node.value, Adoption() if is_guised else None, self._known
+        )
         try:
-            result = self._function(*arranged.args, **arranged.kwargs)
+            with guising.active(trace, snapshot):
+                arranged = Arranged(call, list(map(substitute, leaves)), survey)
+                result = substitute(self._function)(*arranged.args, **arranged.kwargs)
         finally:
             self._note(snapshot.writes(), trace)
+        originals = _tree.containers(call.tree, call.structure)
+        behind = dict(zip(map(id, arranged.containers), originals, strict=True))
+        guising.clear(arranged.writes())
         for write in arranged.writes():
             assert write.name is not None
             original = behind[id(write.holder)]
@@ -81,8 +92,9 @@ class LiveRun:
             new = behind.get(id(write.new), write.new)
             _objects.put(original, write.name, new)
             self._note([Write(original, write.name, old, new, write.name, True)], trace)
+        guising.check(self._writes)
         self._check_arguments()
-        return flattened(result, self._known)
+        return flattened(guising.cleared(result), self._known)
 
     def _note(self, writes: list[Write], trace: Trace) -> None:
         for write in writes:

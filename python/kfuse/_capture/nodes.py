@@ -59,7 +59,7 @@ class Vocabulary:
     functions: set[str] = field(default_factory=set)
     # The `id` of each class that it may call.
     called: set[int] = field(default_factory=set)
-    # Those of `mutates`, `compares`, `catches` and `matches` that some of the code does.
+    # The names of the flags in `Mentions` that some of the code has.
     traits: set[str] = field(default_factory=set)
 
     def uses(self, names: Iterable[str]) -> bool:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _objects
+from .. import _guises, _objects
 from .._arrays import DeviceArray
 from .._objects import CELL, CONTAINERS, MISSING
 from .._trace.number import Number
@@ -104,6 +104,8 @@ class Survey:
         self, holder: Node | None, source: str, value: Any, path: str, of_argument: bool = False
     ) -> Node:
         """The node for `value`, which the reader gets from the expression `source`."""
+        # Another thread's run may have put a guise in its place.
+        value = _guises.content(value)
         kind = type(value)
         if (node := self._seen.get(id(value))) is not None:
             self.reader.require(f"{source} is {node.variable}")
@@ -318,7 +320,7 @@ class Survey:
         is_extension = not all(map(library.is_users, bases))
         unused = _UNCALLED if is_called else _UNCALLED | _CONSTRUCTORS
         unused |= set() if words.uses(("repr", "str", "format")) else {"__repr__"}
-        space = vars(kind)
+        space = {key: _guises.content(member) for key, member in vars(kind).items()}
         wanted = self._wanted(key for key in space if not key.startswith("_abc_")) | {
             key
             for key, member in space.items()

@@ -12,12 +12,15 @@ from .._errors import Error
 from .._executable import Settings
 from .._family import Family
 from .._programs import Programs
+from .._trace.made import Adoption
+from .._trace.promotion import TraceFromStart
 from .._traced import Traced
 from .copies import hidden
 from .dry_run import DryRun, NeededOnHost, Unrepeatable
 from .live_run import LiveRun, Once
 from .nodes import Node, Role
 from .runs import captor, surveyed
+from .substitutes import can_substitute
 from .survey import Survey
 
 Found = tuple[Traced, list[Any]]
@@ -96,6 +99,8 @@ class Traces:
         self._last: dict[str, Any] = {}
         self._changed: frozenset[str] = frozenset()
         self._needed: frozenset[str] = frozenset()
+        # Whether the function has needed guises.
+        self._is_guised = False
 
     def __len__(self) -> int:
         layouts = [layout for each in list(self._layouts.values()) for layout in each]
@@ -121,7 +126,7 @@ class Traces:
         pause = self._pauses.get(call.kind, 0)
         with surveyed(self._function, call, self._logs if pause else ()) as (survey, names):
             traced = (
-                None if survey.volatile or pause else self._dry_run(call, survey, names, needed)
+                None if survey.volatile or pause else self._dry_runs(call, survey, names, needed)
             )
             if traced is None:
                 live = LiveRun(self._function, call, survey, names, is_once=True)
@@ -137,8 +142,49 @@ class Traces:
         assert slots is not None, "a trace serves the call that made it"
         return traced, slots
 
-    def _dry_run(
+    def _dry_runs(
         self, call: Arguments, survey: Survey, names: list[str], needed: set[str]
+    ) -> Traced | None:
+        """Gives the function guises only once it has been refused without them."""
+        runs: list[DryRun] = []
+
+        def attempt(adoption: Callable[[], Adoption | None]) -> Traced | None:
+            def run(free: list[Node]) -> DryRun:
+                runs.append(DryRun(self._function, call, survey, names, free, adoption()))
+                return runs[-1]
+
+            needed.clear()
+            return self._dry_run(call, survey, run, needed)
+
+        is_possible = can_substitute(survey)
+        # A handler could swallow that refusal.
+        if not (is_possible and (self._is_guised or "catches" in survey.words.traits)):
+            try:
+                traced = attempt(lambda: None)
+                if traced or not (is_possible and any(run.was_refused for run in runs)):
+                    return traced
+            except Exception:
+                if not (is_possible and any(run.was_refused for run in runs)):
+                    raise
+        self._is_guised, sites = True, set[Hashable]()
+        while True:
+            try:
+                return attempt(lambda: Adoption(sites, may_restart=True))
+            except TraceFromStart as restart:
+                sites.add(restart.site)
+            except Exception:
+                # It may need the elements of such an array before it writes a traced value there.
+                if not (sites and runs[-1].has_raised):
+                    raise
+                break
+        return attempt(Adoption)
+
+    def _dry_run(
+        self,
+        call: Arguments,
+        survey: Survey,
+        start: Callable[[list[Node]], DryRun],
+        needed: set[str],
     ) -> Traced | None:
         """Frees what it can, and adds what it cannot to `needed`. None if no trace would do."""
         possible = _replaceable(survey)
@@ -149,7 +195,7 @@ class Traces:
         try:
             while _can_compare(survey, free, possible):
                 ordered = [node for node in survey.nodes if node in free]
-                run = DryRun(self._function, call, survey, names, ordered)
+                run = start(ordered)
                 try:
                     traced = self._attempt(run, call, survey, ordered)
                 except Unrepeatable as stop:

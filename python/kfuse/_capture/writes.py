@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _objects
+from .. import _guises, _objects
 from .._objects import CONTAINERS, MISSING, Globals
 from .._trace.number import Number
 from .._trace.tracer import Tracer
@@ -22,6 +22,8 @@ from .nodes import Node, Role
 from .survey import Survey
 
 _MOST_SEARCHED = 100_000
+_STAND_INS = (Tracer, Number)
+_CLOSED = (type, types.ModuleType, *_STAND_INS)
 _MUTABLE = (list, dict, set, deque)
 
 
@@ -58,9 +60,9 @@ class Write:
         if self.name is not None:
             # Another thread's call may have had its own stand-in there for the moment.
             if type(self.old) is not Tracer:
-                _objects.put(self.holder, self.name, self.old)
+                _objects.put(self.holder, self.name, _guises.content(self.old))
         elif type(self.old) is list:
-            _objects.refill(self.holder, self.old)
+            _objects.refill(self.holder, list(map(_guises.content, self.old)))
         else:
             self.holder[...] = self.old
 
@@ -166,7 +168,9 @@ def may_change_state(function: Any) -> bool:
         survey.release()
 
 
-def stand_ins(roots: Iterable[Any], known: Collection[int] = ()) -> Iterator[Any]:
+def stand_ins(
+    roots: Iterable[Any], known: Collection[int] = (), kinds: tuple[type, ...] = _STAND_INS
+) -> Iterator[Any]:
     """The stand-ins among `roots` and in them. It does not look into the objects `known` by id."""
     seen, queue = set(known), deque(roots)
     while queue and len(seen) < _MOST_SEARCHED:
@@ -175,11 +179,11 @@ def stand_ins(roots: Iterable[Any], known: Collection[int] = ()) -> Iterator[Any
         if id(item) in seen:
             continue
         seen.add(id(item))
-        if kind is Tracer or kind is Number:
+        if issubclass(kind, kinds):
             yield item
         elif kind is types.FunctionType:
             queue += [item.__closure__, item.__defaults__, item.__kwdefaults__]
-        elif not (issubclass(kind, type | types.ModuleType) or _is_globals(item)):
+        elif not (issubclass(kind, _CLOSED) or _is_globals(item)):
             queue += gc.get_referents(item)
 
 
@@ -191,8 +195,13 @@ def _is_globals(item: Any) -> bool:
 class Replacer:
     """Puts `results`, which are by the id of a stand-in, in the places of those stand-ins."""
 
-    def __init__(self, results: Mapping[int, Any], known: Collection[int]) -> None:
-        self._done, self._known = dict(results), known
+    def __init__(
+        self,
+        results: Mapping[int, Any],
+        known: Collection[int],
+        kinds: tuple[type, ...] = _STAND_INS,
+    ) -> None:
+        self._done, self._known, self._kinds = dict(results), known, kinds
         # So that no other object takes one of their ids.
         self._visited: list[Any] = []
 
@@ -200,9 +209,10 @@ class Replacer:
         """The item, which is changed in place unless it is a stand-in or a tuple."""
         if id(item) in self._done:
             return self._done[id(item)]
-        if next(stand_ins([item], self._known), None) is None or type(item) in (Tracer, Number):
-            return item
         kind = type(item)
+        inside = next(stand_ins([item], self._known, self._kinds), None)
+        if inside is None or issubclass(kind, self._kinds):
+            return item
         self._done[id(item)] = item
         self._visited.append(item)
         if issubclass(kind, tuple):

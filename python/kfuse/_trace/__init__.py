@@ -1,8 +1,9 @@
 """Runs a NumPy function on stand-ins for its arguments, and writes down the graph that it makes.
 
-    naming, recording, tape, unwatched  <-  context  <-  number  <-  tracer  <-  NumPy's functions
+    advice, naming, recording, tape, unwatched  <-  context  <-  refusals  <-  number  <-  tracer
+        <-  NumPy's functions, and aliases  <-  promotion  <-  made
 
-The modules of those register what they implement when they are imported, which happens here.
+The modules of functions register what they implement when they are imported, which happens here.
 """
 
 from . import (

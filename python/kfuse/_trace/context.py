@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._errors import UnsupportedError
+from . import advice
 from .naming import assigned_name
 from .recording import Recording, Value
 from .tape import Tape
@@ -44,6 +45,12 @@ class Trace:
     target: str | None = None
     # Whether the thread has a trace function, and that is kfuse's alone.
     is_watched: bool = False
+    # While the function runs with guises for its ordinary arrays, the `made.Adoption` of those.
+    adoption: Any = None
+    # Whether one of those has moved into the graph.
+    has_promoted: bool = False
+    # Where the function last needed the elements of a stand-in, and what it was told.
+    refused: tuple[Hashable, str] | None = None
 
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
@@ -91,10 +98,14 @@ def is_implemented(function: Any) -> bool:
     return function in _FUNCTIONS
 
 
+def signature_of(function: Any) -> inspect.Signature:
+    return _FUNCTIONS[function][1]
+
+
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Calls what stands in for `function`."""
     if function not in _FUNCTIONS:
-        raise UnsupportedError(f"kfuse cannot trace {function.__module__}.{function.__name__}")
+        raise UnsupportedError(advice.cannot_trace(f"{function.__module__}.{function.__name__}"))
     implementation, signature = _FUNCTIONS[function]
     trace = ACTIVE.get()
     try:
@@ -102,6 +113,8 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
             return implementation(*args, **kwargs)
         try:
             trace.target = trace.label or assigned_name()
+            if trace.adoption is not None:
+                args, kwargs = trace.adoption.prepare(function, args, kwargs)
             if trace.is_watched:
                 return unwatched(implementation, args, kwargs)
             return implementation(*args, **kwargs)
@@ -112,5 +125,11 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
             signature.bind(*args, **kwargs)
         except TypeError as error:
             name = f"{function.__module__}.{function.__name__}"
-            raise UnsupportedError(f"kfuse cannot trace this call of {name}: {error}") from None
+            raise UnsupportedError(
+                f"kfuse cannot trace this call of {name}: {error}; it takes {_spelled(signature)}"
+            ) from None
         raise
+
+
+def _spelled(signature: inspect.Signature) -> str:
+    return ", ".join(f"`{name}`" for name in signature.parameters)

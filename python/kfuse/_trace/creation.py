@@ -1,14 +1,17 @@
-"""The functions that make an array: those that end in `_like`, and those that take `like=`."""
+"""The functions that make an array: from traced values, with `_like` or with `like=`."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
+from .._dtypes import INTEGERS
 from .context import implements
 from .number import Number, hint
 from .shaping import at_least_1d, lengths
 from .storage import ViewOp
-from .tracer import Tracer, array, op, stored
+from .tracer import Tracer, array, assigned, op, result_type, stored, writable
+from .validation import validated
 
 _WIDE = (np.int32, np.int64, np.float32, np.float64)
 
@@ -55,9 +58,19 @@ _filled("empty", 0)
 
 
 @implements(np.asarray, np.asanyarray)
-def _asarray(a: Any, dtype: Any = None, order: str | None = None) -> Tracer:
+def _asarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
+) -> Tracer:
     x = array(a, dtype)
-    x = Tracer(x.value) if x.is_scalar else x
+    if copy is False and (x is not a or x.is_scalar):
+        raise ValueError("Unable to avoid copy while creating an array as requested.")
+    if copy or x.is_scalar:
+        return Tracer(x.value)
     if order in (None, "K", "A"):
         return x
     return x.through(ViewOp(f"order={order!r}", lambda value: value, None, may_copy=True))
@@ -69,8 +82,57 @@ def _ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
 
 
 @implements(np.array)
-def _array(object: Any, dtype: Any = None) -> Tracer:
-    return Tracer(array(object, dtype).value)
+def _array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+) -> Tracer:
+    x = _asarray(object, dtype, order, copy=copy)
+    return x[(None,) * (ndmin - x.ndim) + (...,)] if ndmin > x.ndim else x
+
+
+@validated(np.linspace)
+def _linspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    count, wide = operator.index(num), result_type(start, stop, 1.0)
+    first: Any = array(start, wide)
+    last: Any = array(stop, wide)
+    span: Any = np.subtract(last, first)
+    points: Any = array(op("arange", count), wide).reshape((count,) + (1,) * span.ndim)
+    if (gaps := count - bool(endpoint)) > 0:
+        step = span / gaps
+        # A step that underflows would lose the span.
+        points = np.where((step == 0).any(), points / gaps * span, points * step) + first
+    else:
+        step, points = np.nan, points * span + first
+    if endpoint and count > 1:
+        points[-1] = last
+    points = np.moveaxis(points, 0, axis)
+    if dtype is not None:
+        points = array(np.floor(points) if np.dtype(dtype) in INTEGERS else points, dtype)
+    return (points, step) if retstep else points
+
+
+@implements(np.fill_diagonal)
+def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
+    x = writable(a)
+    shape = tuple(map(operator.index, x.shape))
+    marks = np.zeros(shape, bool)
+    np.fill_diagonal(marks, True, wrap)
+    places, values = np.nonzero(marks), assigned(val, x.dtype).ravel()
+    if values.size:
+        x[places] = values[np.arange(len(places[0])) % operator.index(values.size)]
 
 
 def _pinned(bound: Any) -> Any:

@@ -96,7 +96,10 @@ def _astype(
     copy: bool = True,
 ) -> Tracer:
     if casting == "same_value":
-        raise UnsupportedError("kfuse cannot trace casting='same_value'")
+        raise UnsupportedError(
+            "kfuse cannot trace casting='same_value'; convert without it, "
+            "and return `(y == x).all()`"
+        )
     wanted = np.dtype(dtype)
     if not np.can_cast(x.dtype, wanted, casting):
         raise TypeError(f"cannot cast {x.dtype} to {wanted} with casting rule {casting!r}")

@@ -73,7 +73,10 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None) -> Any:
     dtype = x.dtype if np.issubdtype(x.dtype, np.inexact) else np.float64
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if any(array(spacing).ndim for spacing in spacings):
-        raise UnsupportedError("kfuse traces numpy.gradient only with even spacing")
+        raise UnsupportedError(
+            "kfuse traces numpy.gradient only with even spacing; "
+            "`np.diff(y) / np.diff(t)` gives the slopes between uneven points"
+        )
     steps = spacings if len(spacings) > 1 else (spacings or (1.0,)) * len(axes)
     if len(steps) != len(axes):
         raise TypeError("gradient takes one spacing, or one for each axis")

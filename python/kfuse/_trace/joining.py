@@ -118,7 +118,10 @@ def _repeat(a: Any, repeats: Any, axis: Any = None) -> Tracer:
 @implements(np.pad)
 def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Any:
     if isinstance(pad_width, dict):
-        raise UnsupportedError("kfuse traces numpy.pad only with widths in a sequence, not a dict")
+        raise UnsupportedError(
+            "kfuse traces numpy.pad only with widths in a sequence, not a dict; "
+            "give a pair for each axis"
+        )
     x: Any = np.copy(array)
     widths = [list(lengths(pair)) for pair in _pairs(pad_width, array.ndim)]
     if any(width < 0 for pair in widths for width in pair):
@@ -128,7 +131,10 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     if mode in ("edge", "reflect", "wrap"):
         return op("pad", x, widths, mode) if x.ndim else x
     if mode != "constant":
-        raise UnsupportedError(f"kfuse cannot trace numpy.pad with mode={mode!r}")
+        raise UnsupportedError(
+            f"kfuse cannot trace numpy.pad with mode={mode!r}; "
+            "compute the borders, and join them with np.concatenate"
+        )
     for axis, values in enumerate(
         _pairs(0 if constant_values is None else constant_values, x.ndim)
     ):

@@ -11,10 +11,16 @@ _STORES = ("STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL")
 
 def assigned_name() -> str:
     """What the innermost statement of the user's assigns to, or `result`."""
+    frame = users_frame()
+    return _targets(frame.f_code)[frame.f_lasti // 2] if frame else "result"
+
+
+def users_frame() -> FrameType | None:
+    """The innermost that is neither kfuse's nor NumPy's."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_globals.get("__name__", "").startswith(_OURS):
         frame = frame.f_back
-    return _targets(frame.f_code)[frame.f_lasti // 2] if frame else "result"
+    return frame
 
 
 @functools.lru_cache(maxsize=256)

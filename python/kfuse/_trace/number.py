@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from .._core import Dim
-from .._errors import UnsupportedError
 from .context import current, dispatch
+from .refusals import refusal
 from .tape import Tape
 
 # What a found size is taken to be where NumPy validates a call. Many numbers divide it.
@@ -64,10 +64,10 @@ class Number:
 
     def _require_known(self) -> None:
         if self.recipe:
-            raise UnsupportedError(
+            raise refusal(
                 "a length that depends on the data is not known while tracing, so len, range, int "
                 "and a branch cannot have it; x.shape[0] and x.size work in arithmetic, in "
-                "np.where, in slices and in shapes, as in np.arange(x.size, like=x)"
+                "np.where and kfuse.cond, in slices and in shapes, as in np.arange(x.size, like=x)"
             )
 
     def __bool__(self) -> bool:

@@ -34,7 +34,10 @@ def _einsum(
     optimize: Any = False,
 ) -> Tracer:
     if not isinstance(subscripts, str):
-        raise UnsupportedError("kfuse traces numpy.einsum only with its subscripts as a string")
+        raise UnsupportedError(
+            "kfuse traces numpy.einsum only with its subscripts as a string; "
+            'write `np.einsum("ij,jk->ik", a, b)`'
+        )
     text, arrays = str(subscripts), [array(operand) for operand in operands]
     places = einsum_destinations(text, [x.ndim for x in arrays])
     # One operand that is only rearranged gives a view, whatever `dtype` is.

@@ -39,7 +39,9 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
     if order == "F":
         return _transpose(_reshape(_transpose(a), lengths(shape)[::-1]))
     if order not in ("C", None):
-        raise UnsupportedError(f"kfuse cannot trace order={order!r}, which depends on strides")
+        raise UnsupportedError(
+            f"kfuse cannot trace order={order!r}, which depends on strides; give 'C' or 'F'"
+        )
     x = array(a)
     dims = op("reshape", x, [-1 if n < 0 else n for n in lengths(shape)]).value.shape
     if [n for n in dims if n != 1] == [n for n in x.value.shape if n != 1]:

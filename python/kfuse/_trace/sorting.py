@@ -157,7 +157,10 @@ def _intersect1d(
     ar1: Any, ar2: Any, assume_unique: Any = False, return_indices: Any = False
 ) -> Any:
     if return_indices:
-        raise UnsupportedError("kfuse cannot trace numpy.intersect1d with return_indices")
+        raise UnsupportedError(
+            "kfuse cannot trace numpy.intersect1d with return_indices; "
+            "`np.argmax(common[:, None] == x, axis=1)` gives those in `x`"
+        )
     dtype = result_type(array(ar1), array(ar2))
     x = _unique(array(ar1, dtype))
     return x[_isin(x, array(array(ar2), dtype))]

@@ -158,5 +158,9 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     if ord is None or isinstance(ord, str) and ord in ("fro", "f"):
         ord = 2
     elif len(axes_of(x, axis)) != 1:
-        raise UnsupportedError(f"kfuse cannot trace numpy.linalg.norm of matrices with ord={ord}")
+        raise UnsupportedError(
+            f"kfuse cannot trace numpy.linalg.norm of matrices with ord={ord}; write "
+            "`abs(x).sum(0).max()` for 1 and `abs(x).sum(1).max()` for inf, and take a norm that "
+            "needs singular values outside the jit function"
+        )
     return _vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)

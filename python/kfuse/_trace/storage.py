@@ -38,7 +38,10 @@ def read(cell: Cell, view_op: ViewOp | None) -> Value:
     value = cell.value
     for step in _path(view_op):
         if step.may_copy:
-            raise _refusal(f"the result of {step.name} after a write to the array under it")
+            raise UnsupportedError(
+                f"kfuse cannot trace the result of {step.name} after a write to the array under "
+                "it, as they may share memory; take it again after the write, or take a .copy()"
+            )
         value = step.read(value)
     return value
 
@@ -50,7 +53,11 @@ def write(cell: Cell, view_op: ViewOp | None, new: Value) -> None:
         under.append(step.read(under[-1]))
     for step, old in zip(reversed(path), reversed(under), strict=False):
         if step.write is None:
-            raise _refusal(f"a write to the result of {step.name}")
+            raise UnsupportedError(
+                f"kfuse cannot trace a write to the result of {step.name}, which may share memory "
+                "with the array under it; write to a .copy(), or index that array itself, as in "
+                "`x[...] = new.reshape(x.shape)` or `x[i, i] = new`"
+            )
         new = step.write(old, new)
     cell.value = new
 
@@ -66,7 +73,3 @@ def _path(view_op: ViewOp | None) -> list[ViewOp]:
         path.append(view_op)
         view_op = view_op.parent
     return path[::-1]
-
-
-def _refusal(what: str) -> UnsupportedError:
-    return UnsupportedError(f"kfuse cannot trace {what}, as they may share memory; use .copy()")

@@ -10,14 +10,16 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._dtypes import FLOATS, INTEGERS, DType, supported, widened
-from .._errors import GraphError, UnsupportedError
+from .._errors import GraphError
 from .._faults import Fault
+from .._guises import ArrayGuise, content
 from .._plain import check_callers, check_plain, plain
-from . import storage
+from . import advice, storage
 from .context import current, dispatch
 from .naming import assigned_name
 from .number import Number, compute, hint, is_found, length
 from .recording import Shape, Value
+from .refusals import conversion, refusal
 from .storage import Cell, ViewOp
 
 # A captured array with more elements is an input of the graph, and not a literal in it.
@@ -31,6 +33,12 @@ _METHODS = frozenset(
 _OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
 # Traced code must not find these, as `getattr(x, "value", x)` would.
 _OURS = frozenset("assign cell is_scalar through value view_op".split())
+_RETURN = "return it, and do so outside the jit function"
+_INSTEAD = {
+    "item": "leave out `.item()`, as a traced scalar computes as a number does",
+    "tolist": "write `list(x)` for a list of its traced elements or rows",
+    "flat": "read from `x.ravel()`, and write with `np.put(x, positions, values)`",
+}
 
 
 class _Unlisted(type):
@@ -98,6 +106,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     @property
     def shape(self) -> tuple[Any, ...]:
         return tuple(map(length, self._value.shape))
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._refuse("assign .shape of", "write `x = x.reshape(shape)`")
 
     @property
     def ndim(self) -> int:
@@ -170,9 +182,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             self.assign(assigned(value, self.dtype))
 
     def view(self, dtype: Any = None) -> "Tracer":
+        dtype = content(dtype)
         if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
             if dtype is not np.ndarray:
-                self._refuse(f"make a {dtype.__name__} of")
+                self._refuse(f"make a {dtype.__name__} of", _RETURN)
             dtype = None
         wanted = self.dtype if dtype is None else supported(dtype)
         view = self.through(
@@ -196,13 +209,14 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
         if name in _METHODS:
             return lambda *args, **kwargs: dispatch(getattr(np, name), self, *args, **kwargs)
+        instead = _INSTEAD.get(name, _RETURN)
         if callable(getattr(kind, name)):
-            return lambda *args, **kwargs: self._refuse(f"call .{name}() on", "do so outside jit")
+            return lambda *args, **kwargs: self._refuse(f"call .{name}() on", instead)
         if name == "__array_priority__":
             return np.zeros((), self.dtype)[() if self.is_scalar else ...].__array_priority__
         if name.startswith("__array_"):
             self.__array__()
-        self._refuse(f"read .{name} of", "do so outside jit")
+        self._refuse(f"read .{name} of", instead)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, inputs, kwargs)
@@ -239,12 +253,12 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         if not hasattr(self, "__round__"):
             raise TypeError(f"type numpy.{self.__class__.__name__} doesn't define __round__ method")
         if digits is None:
-            self._refuse("make a Python int of", "use np.round")
+            self._refuse("make a Python int of", "write `np.round(x).astype(int)`")
         return dispatch(np.round, self, digits)
 
     def __format__(self, spec: str) -> str:
         if spec:
-            self._refuse("format")
+            self._refuse("format", _RETURN)
         return repr(self)
 
     def __copy__(self, memo: object = None) -> "Tracer":
@@ -253,25 +267,36 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     __deepcopy__ = __copy__
 
     def __bool__(self) -> bool:
-        self._refuse("branch on", "use np.where, np.maximum or the operators &, | and ~")
+        self._refuse_conversion("branch on", advice.BRANCH)
 
     def __float__(self) -> float:
-        self._refuse("make a Python number of", "use NumPy's functions in place of math's")
+        self._refuse_conversion("make a Python number of", advice.NUMBER)
 
-    __int__ = __index__ = __complex__ = __float__
+    def __index__(self) -> int:
+        self._refuse_conversion("make a Python int of", advice.WHOLE_NUMBER)
+
+    __int__, __complex__ = __index__, __float__
+
+    def __contains__(self, item: Any) -> bool:
+        self._refuse("test what is in", "write `(x == item).any()`")
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        self._refuse("make a key of", "keep the values in an array, and index that")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        self._refuse(
-            "make a real array of",
-            "np.asarray and np.array take `like=x`, np.zeros_like(x) can be assigned to, "
-            "and np.take(table, x) looks up",
+        self._refuse_conversion("make an ordinary array of", advice.CONVERSION)
+
+    def _refuse(self, action: str, instead: str) -> NoReturn:
+        check_callers()
+        raise refusal(
+            f"cannot {action} {self!r}, whose elements are not known while tracing; {instead}"
         )
 
-    def _refuse(self, action: str, advice: str = "return it instead") -> NoReturn:
+    def _refuse_conversion(self, action: str, instead: str) -> NoReturn:
         check_callers()
-        raise UnsupportedError(
-            f"cannot {action} {self!r}, whose elements are not known while tracing; {advice}"
-        )
+        raise conversion(repr(self), action, instead)
 
     def __repr__(self) -> str:
         value = self._value
@@ -367,6 +392,8 @@ def result_type(*operands: Any) -> DType:
 
 
 def dtype_of(operand: Any) -> DType:
+    if type(operand) is not Tracer:
+        operand = content(operand)
     if type(operand) is not Tracer and holds_traced(operand):
         operand = hint(operand) if type(operand) is Number else array(operand)
     return operand.dtype if type(operand) is Tracer else plain(operand).dtype
@@ -381,6 +408,8 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
         return _scalar(operand, supported(dtype_of(operand)) if wanted is None else wanted)
     if type(operand) in (int, float) and wanted is not None:
         return _captured(np.asarray(operand, wanted))
+    if issubclass(type(operand), ArrayGuise):
+        return array(content(operand), wanted)
     if holds_traced(operand):
         wanted = np.result_type(*map(dtype_of, operand)) if wanted is None else wanted
         return op("stack", [array(item, wanted) for item in operand])
@@ -417,7 +446,7 @@ def _assign(number: Any, dtype: DType) -> Any:
 def holds_traced(operand: Any) -> bool:
     if type(operand) in (list, tuple):
         return any(map(holds_traced, operand))
-    return type(operand) in (Tracer, Number)
+    return type(content(operand)) in (Tracer, Number)
 
 
 def _cast(x: Tracer, dtype: DType) -> Tracer:
@@ -489,9 +518,9 @@ def writable(place: Any) -> Tracer:
     """The array that a function is to write to."""
     if type(place) is not Tracer:
         check_plain(place)
-        raise UnsupportedError(
-            "kfuse cannot write a traced value into an array that is not traced; "
-            "write `a = a + b`, or make the array with np.zeros_like(x, shape=...)"
+        raise refusal(
+            "cannot write a traced value into an array that is not traced; write `a = a + b` for "
+            f"`a += b`, or {advice.WRITE}"
         )
     if place.is_scalar:
         raise TypeError("the place for a result must be an array, and not a scalar")

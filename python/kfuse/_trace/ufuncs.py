@@ -9,6 +9,7 @@ import numpy as np
 
 from .._dtypes import BOOL, FLOATS, INTEGERS, DType, supported
 from .._errors import GraphError, UnsupportedError
+from .advice import cannot_trace
 from .context import dispatch, implements, is_implemented
 from .found import fitted_together
 from .number import compute, hint, is_found
@@ -88,7 +89,7 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
         or (name in _PRODUCTS and method == "__call__")
     ):
         called = name if method == "__call__" else f"{name}.{method}"
-        raise UnsupportedError(f"kfuse cannot trace the ufunc {called}")
+        raise UnsupportedError(cannot_trace(called))
     if method == "__call__" and not kwargs and name in _ELEMENTWISE:
         return _without_options(ufunc, inputs)
     model = _validate(getattr(ufunc, method), inputs, kwargs)
@@ -101,7 +102,10 @@ def _ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[s
     where, dtype = kwargs.pop("where", True), kwargs.pop("dtype", None)
     axis = {"axis": kwargs.pop("axis")} if "axis" in kwargs else {}
     if unknown := kwargs.keys() - {"casting", "order", "subok"}:
-        raise UnsupportedError(f"kfuse cannot trace the argument `{min(unknown)}` of {name}")
+        raise UnsupportedError(
+            f"kfuse cannot trace the argument `{min(unknown)}` of {name}; "
+            "convert the operands with astype, or move their axes with np.moveaxis"
+        )
 
     if name in _PRODUCTS:
         results = dispatch(ufunc, *_operands(ufunc, inputs, dtype), **axis)

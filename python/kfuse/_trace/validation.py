@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # The parameters that take an array, and those that take a list of them.
 _ARRAYS = frozenset(
     """a b v val x y x1 x2 m p A arr ary array values out where weights condition default a_min
-    a_max min max prepend append indices dst src dx rtol atol""".split()
+    a_max min max prepend append indices dst src dx rtol atol start stop""".split()
 )
 _LISTS = frozenset("arrays tup condlist choicelist".split())
 
@@ -61,7 +61,11 @@ def _after_validation(function: Any, implementation: Any, views: bool) -> Callab
     @functools.wraps(implementation)
     def call(*args: Any, **kwargs: Any) -> Any:
         check_signature(len(args), *kwargs)
-        dummies = [*map(dummy_for, names, args), *map(dummy, args[len(names) :])]
+        # A plain list among those may be the subscripts of `einsum`.
+        more = (
+            x if type(x) is list and not holds_traced(x) else dummy(x) for x in args[len(names) :]
+        )
+        dummies = [*map(dummy_for, names, args), *more]
         try:
             with np.errstate(all="ignore"):
                 model = function(*dummies, **{key: dummy_for(key, x) for key, x in kwargs.items()})

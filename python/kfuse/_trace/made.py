@@ -1,0 +1,322 @@
+"""The ordinary arrays that traced code makes or indexes, which may come to meet traced values.
+
+A `Made` is a real array, and NumPy computes with it on the host. Indexed by a traced value it is a
+constant of the graph. Once a traced value is written to it, it passes all on to a traced array.
+"""
+
+import functools
+import weakref
+from collections.abc import Callable, Collection, Hashable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .._dtypes import BFLOAT16, NAMES
+from .._errors import UnsupportedError
+from .._guises import ArrayGuise, content
+from .context import ACTIVE, current, dispatch, is_implemented, signature_of
+from .naming import assigned_name, users_frame
+from .number import Number, is_found
+from .promotion import Memory, is_filled_with
+from .storage import ViewOp
+from .tracer import Tracer, array, writable
+
+_ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
+_IN_PLACE = frozenset(f"__i{name}__" for name in _ARITHMETIC)
+_OPERATORS = frozenset(
+    [f"__{side}{name}__" for name in [*_ARITHMETIC, "divmod"] for side in ("", "r")]
+    + [f"__{name}__" for name in "lt le gt ge eq ne".split()]
+)
+_OTHER_SPECIALS = frozenset(
+    f"__{name}__"
+    for name in """abs array bool complex contains copy deepcopy delitem dlpack float format index
+    int invert neg pos reduce reduce_ex repr setitem str array_interface array_struct""".split()
+)
+_WRITING_METHODS = _IN_PLACE | {"__setitem__", "fill", "partition", "put"}
+# These write to their first argument.
+_WRITING_FUNCTIONS = (np.copyto, np.fill_diagonal, np.put, np.put_along_axis, np.putmask)
+# What takes the place of each function that fills an array with one number, or with any.
+_FILLS: dict[Any, Any] = {
+    **{fill: fill for fill in (np.zeros, np.ones, np.full)},
+    **{fill: fill for fill in (np.zeros_like, np.ones_like, np.full_like)},
+    np.empty: np.zeros,
+    np.empty_like: np.zeros_like,
+    np.ndarray: np.zeros,
+}
+
+
+class Made(ArrayGuise):
+    """Without a `_memory`, it is not the function's own, and takes no traced values."""
+
+    __slots__ = ("_memory",)
+    _memory: Memory | None
+
+    def __array_finalize__(self, source: Any) -> None:
+        self._content = self._memory = None
+        if type(source) is Made and source._memory and np.ndarray.base.__get__(self) is not None:
+            # Compiled code has made a view, which could not follow the others into the graph.
+            source._memory.escaped = True
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs or method == "at":
+            operands = [*inputs[2:]] if method == "at" else [*inputs]
+            if _has(operands, _is_stand_in) or _has([*inputs, *kwargs.values()], _is_traced):
+                return dispatch(np.ufunc, ufunc, method, inputs, kwargs)
+        return _on_contents(getattr(ufunc, method), inputs, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call_library(function, args, kwargs)
+
+    def resize(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnsupportedError("cannot resize an array in place here; write `a = np.resize(a, n)`")
+
+    def __len__(self) -> int:
+        return len(content(self))
+
+    def __iter__(self) -> Iterator[Any]:
+        # Not the content's own iterator, as the loop may write to the array.
+        return (self[i] for i in range(len(self))) if self.ndim else iter(content(self))
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(self._content) is Tracer:
+            return self._content[key]
+        if not _has([key], _is_traced):
+            return adopted(_used(self)[_contents(key)])
+        result = Tracer(array(_used(self)).value)[key]
+        if result.view_op is None:
+            return result
+        # Traced scalars pick a view, which writes must reach in both directions.
+        if self._memory and _is_current(self._memory) and self._memory.is_private():
+            return promoted(self)[key]
+        if self._memory:
+            self._memory.escaped = True
+        if adoption := _adoption():
+            adoption.watch_table(content(self))
+        return result.through(ViewOp("a traced index into a table", lambda value: value, None))
+
+
+def _method(name: str) -> Callable[..., Any]:
+    def method(self: Made, /, *args: Any, **kwargs: Any) -> Any:
+        if type(self._content) is not Tracer:
+            is_traced = _is_stand_in if name in _IN_PLACE else _is_traced
+            if name in _OPERATORS or not _has([*args, *kwargs.values()], is_traced):
+                call = lambda own, *args, **kwargs: getattr(own, name)(*args, **kwargs)  # noqa: E731
+                return _on_contents(call, (self, *args), kwargs)
+            if name not in _WRITING_METHODS:
+                return getattr(Tracer(array(_used(self)).value), name)(*args, **kwargs)
+        traced = promoted(self)
+        result = getattr(traced, name)(*args, **kwargs)
+        return self if result is traced else result
+
+    return method
+
+
+def _attribute(name: str) -> property:
+    def get(self: Made) -> Any:
+        value = getattr(content(self), name)
+        return value if name == "base" else adopted(value)
+
+    def put(self: Made, value: Any) -> None:
+        if type(self._content) is Tracer:
+            self._content._refuse(f"assign .{name} of", "use reshape, astype or `a[...] = value`")
+        setattr(_used(self), name, _contents(value))
+        if name in ("shape", "dtype", "strides"):
+            getattr(np.ndarray, name).__set__(self, value)
+
+    return property(get, put)
+
+
+for _name in dir(np.ndarray):
+    _is_public = not _name.startswith("_") and _name not in vars(Made)
+    if _is_public or _name in _IN_PLACE | _OPERATORS | _OTHER_SPECIALS:
+        setattr(
+            Made, _name, (_method if callable(getattr(np.ndarray, _name)) else _attribute)(_name)
+        )
+
+
+class Adoption:
+    """The arrays that one run of a function has made.
+
+    Those from the sites in `from_start` are traced at once. With `may_restart`, the run raises
+    `TraceFromStart` where it finds another such site.
+    """
+
+    def __init__(self, from_start: Collection[Hashable] = (), may_restart: bool = False) -> None:
+        self.from_start, self.may_restart = from_start, may_restart
+        # By the id of the array that owns it.
+        self.memories = weakref.WeakValueDictionary[int, Memory]()
+        self._tables: dict[int, tuple[Any, bytes]] = {}
+
+    def watch_table(self, table: Any) -> None:
+        """The graph has a copy of it, where NumPy would have a view."""
+        if id(table) not in self._tables and not current().is_steady(table):
+            self._tables[id(table)] = table, table.tobytes()
+
+    def check_tables(self) -> None:
+        if any(table.tobytes() != before for table, before in self._tables.values()):
+            raise UnsupportedError(
+                "the function changes an array after a traced index has taken a view of it; "
+                "take a copy, with `np.take(table, i, axis=0)`"
+            )
+
+    def prepare(self, function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        """The arguments of a call that is to be traced, without guises."""
+        if function is np.ufunc:
+            ufunc, method, inputs, options = args
+            if not (options or Made in map(type, inputs)):
+                return args, kwargs
+            for place in [*options.get("out", ()), *(inputs[:1] if method == "at" else ())]:
+                promoted(place)
+            return (ufunc, method, _contents(inputs), _keywords(options)), kwargs
+        if not _has([*args, *kwargs.values()], lambda item: type(item) is Made):
+            return args, kwargs
+        position = _position_of_out(function)
+        for place in (kwargs.get("out"), *args[position : position + 1]):
+            promoted(place)
+        if function in _WRITING_FUNCTIONS and args:
+            promoted(args[0])
+        return _contents(args), _keywords(kwargs)
+
+
+@functools.cache
+def _position_of_out(function: Any) -> int:
+    """Or one past any argument."""
+    names = list(signature_of(function).parameters)
+    return names.index("out") if "out" in names and "operands" not in names else 1 << 30
+
+
+def _adoption() -> Adoption | None:
+    trace = ACTIVE.get()
+    return None if trace is None else trace.adoption
+
+
+def _is_current(memory: Memory) -> bool:
+    adoption = _adoption()
+    return adoption is not None and adoption.memories.get(id(memory.owner)) is memory
+
+
+def promoted(place: Any) -> Any:
+    """The traced array that takes the writes to a `Made`."""
+    if type(place) is not Made:
+        return place
+    if type(place._content) is not Tracer:
+        if not content(place).flags.writeable:
+            raise ValueError("assignment destination is read-only")
+        if place._memory and _is_current(place._memory):
+            place._memory.promote()
+    return writable(content(place))
+
+
+def borrowed(known: Any) -> Any:
+    """A guise for an array that is not the function's own."""
+    if not _is_numeric(known):
+        return known
+    guise = known.view(Made)
+    guise._content = known
+    return guise
+
+
+def _is_numeric(known: Any) -> bool:
+    return known.dtype.kind in "biufc" or known.dtype == BFLOAT16
+
+
+def adopted(result: Any) -> Any:
+    """What the host has computed, with guises for its arrays."""
+    kind = type(result)
+    if kind in (tuple, list) and result and type(result[0]) is np.ndarray:
+        return kind(map(adopted, result))
+    if kind is not np.ndarray or (adoption := _adoption()) is None or not _is_numeric(result):
+        return result
+    guise, owner = borrowed(result), result
+    while type(owner.base) is np.ndarray:
+        owner = owner.base
+    if owner.flags.owndata:
+        if (memory := adoption.memories.get(id(owner))) is None:
+            memory = adoption.memories[id(owner)] = Memory(owner, assigned_name())
+        guise._memory, memory.guises[id(guise)] = memory, guise
+    return guise
+
+
+def call_library(function: Any, args: Any, kwargs: Any) -> Any:
+    """Calls a function of NumPy's or the like. Unlike NumPy, it sees traced values in any place."""
+    operands = [*args, *kwargs.values()]
+    if kwargs.get("like") is None:
+        if function is np.ndarray and len(operands) <= 2 and kwargs.keys() <= {"shape", "dtype"}:
+            function = np.zeros
+        if isinstance(function, Hashable) and is_implemented(function):
+            if _has(operands, _is_traced):
+                return dispatch(function, *args, **kwargs)
+            if function in _FILLS and _adoption():
+                return _filled(_on_contents(_FILLS[function], args, kwargs))
+    return _on_contents(function, args, kwargs)
+
+
+def _filled(made: Any) -> Any:
+    """Records the fill where the array is made, as that of `np.zeros_like(x)` is."""
+    adoption, frame = _adoption(), users_frame()
+    if not (adoption and frame and type(made) is Made and made._memory):
+        return made
+    known = made._content
+    if not (known.size and known.dtype in NAMES and is_filled_with(known, known.flat[0])):
+        return made
+    traced = dispatch(np.full, known.shape, known.flat[0], known.dtype)
+    site = frame.f_code, frame.f_lasti
+    if site in adoption.from_start:
+        return traced
+    made._memory.fill = known.flat[0], traced
+    made._memory.site = site if adoption.may_restart else None
+    return made
+
+
+def _on_contents(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    result = function(*_contents(args), **_keywords(kwargs))
+    if type(result) not in (np.ndarray, Tracer):
+        return adopted(result)
+    out = kwargs.get("out")
+    for given in (*args, *(out if type(out) is tuple else [out])):
+        if given is result or (type(given) is Made and given._content is result):
+            # `np.asarray(table)` can be indexed by traced values, whatever `table` was.
+            return adopted(given)
+    return adopted(result)
+
+
+def _used(made: Made) -> Any:
+    if made._memory:
+        made._memory.uses += 1
+    return content(made)
+
+
+def _contents(item: Any) -> Any:
+    kind = type(item)
+    if kind is Made:
+        return _used(item)
+    if kind in (tuple, list) and _has(item, lambda part: type(part) is Made):
+        return kind(map(_contents, item))
+    return item
+
+
+def _keywords(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: _contents(value) for name, value in kwargs.items()}
+
+
+_OF_INTEREST = frozenset([Made, Tracer, Number, tuple, list])
+
+
+def _has(items: Any, test: Callable[[Any], bool]) -> bool:
+    """Whether the test holds for a guise or a stand-in among the items, at any depth."""
+    if _OF_INTEREST.isdisjoint(map(type, items)):
+        return False
+    return any(_has(x, test) if type(x) in (tuple, list) else test(x) for x in items)
+
+
+def _is_traced(item: Any) -> bool:
+    return type(item._content if type(item) is Made else item) is Tracer or is_found(item)
+
+
+def _is_stand_in(item: Any) -> bool:
+    """In arithmetic with an array, a number that may differ between calls is traced too."""
+    return type(item) is Number or _is_traced(item)
