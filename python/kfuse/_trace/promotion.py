@@ -92,7 +92,8 @@ class Memory:
         finally:
             trace.label = label
         for guise, view, tracer in zip(guises, views, traced, strict=True):
-            np.ndarray.__setstate__(guise, (1, view.shape, NO_ELEMENTS, np.False_, b""))
+            state: Any = 1, view.shape, NO_ELEMENTS, False, b""
+            np.ndarray.__setstate__(guise, state)
             np.ndarray.setflags(guise, write=False)
             guise._content = tracer
         self.fill, trace.has_promoted = None, True
