@@ -168,6 +168,12 @@ def _pairs(variable: Variable, argument: Any, part: Any) -> list[tuple[Tracer, T
                 f"`{name}` is {old.dtype}, and its next value is {new.dtype}; start it as "
                 f"{new.dtype}, or convert the result with .astype"
             )
+        # A length that the data gives is refused later.
+        if not any(map(is_found, new.shape)) and new.shape != old.shape:
+            raise InputError(
+                f"`{name}` has shape {old.shape}, and its next value has {new.shape}; keep the "
+                "shape, or call the function in a for loop"
+            )
         pairs.append((old, new))
     return pairs
 

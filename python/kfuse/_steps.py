@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,7 +53,7 @@ class Steps:
 
     def __init__(
         self,
-        function: Function[Any] | Program,
+        function: Callable[..., Any],
         count: int,
         *,
         carry: str | Sequence[str | None] | Mapping[str, Hashable] | None = None,
@@ -67,6 +68,9 @@ class Steps:
         elif record is not None:
             record = _whole("record", record, 1)
         self._progress = progress
+        self._bound: tuple[Any, ...] = ()
+        if isinstance(function, types.MethodType):
+            self._bound, function = (function.__self__,), function.__func__
         self._jobs: ProgramSteps | FunctionSteps
         if isinstance(function, Program):
             self._jobs = ProgramSteps(function, carry, number, record)
@@ -82,7 +86,7 @@ class Steps:
         """Runs it on the arguments of the first step, which are the function's own, with `out=`."""
         if ACTIVE.get() is not None:
             raise UnsupportedError("Steps cannot run inside jit; call the function in a for loop")
-        job = self._jobs.job(args, kwargs)
+        job = self._jobs.job(self._bound + args, kwargs)
         graph = job.executable.graph
         if graph.found_sizes:
             raise UnsupportedError(

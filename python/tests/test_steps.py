@@ -167,6 +167,24 @@ def test_a_structure_with_numbers_is_carried():
         assert_same_bits(given.weights, start().weights)
 
 
+def test_a_method_reads_its_object_at_each_run():
+    class Growth:
+        @interpreted
+        def step(self, x):
+            return x * self.rate
+
+    growth = Growth()
+    steps = kfuse.Steps(growth.step, 3, carry="x")
+    for growth.rate in (2.0, 3.0):
+        assert steps(np.ones(2)).outputs.tolist() == [growth.rate**3] * 2
+
+
+def test_a_shape_cannot_change_even_if_no_element_is_read():
+    steps = kfuse.Steps(interpreted(lambda v, w: w[1:] * v.shape[0]), 2, carry="v")
+    with pytest.raises(kfuse.InputError, match=r"`v` has shape \(4,\), and its next value has"):
+        steps(np.ones(4), np.ones(4))
+
+
 def test_a_step_can_make_arrays():
     def shift(u, t):
         after = np.zeros(8)
