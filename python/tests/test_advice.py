@@ -35,6 +35,8 @@ REWRITES = """
 y if y.sum() > 0 else -y | np.where(test, a, b) | np.where(y.sum() > 0, y, -y)
 max(y[0], y[1]) | np.maximum and np.minimum for max | np.maximum(y[0], y[1])
 y[0] > 0 and y[1] > 0 | for and, or and not | (y[0] > 0) & (y[1] > 0)
+sorted(y) | np.sort for sorted | list(np.sort(y))
+x.dtype = 'i8' then x | x = x.view(dtype) | x = x.view('i8') then x
 float(k[0]) | x.astype(float) | k[0].astype(float)
 math.exp(y[0]) | NumPy's functions for those of math | np.exp(y[0])
 int(y[0]) | x.astype(int) | y[0].astype(int)

@@ -73,6 +73,8 @@ EXPRESSIONS = """
     np.arange(5)[i]; np.eye(3)[i, ::2]; np.eye(3)[i[0]]; np.array([5, 6, 7])[i[1]]
     np.take([5, 6, 7], i); np.arange(3).take(i); np.eye(3, 4)[x > 0]; np.repeat([1, 2, 3, 4], i)
     np.arange(np.unique(i).size); np.zeros(x[x > 0].shape); np.eye(3).dot(x); np.ones(4).clip(x[0])
+    np.ones(2) + np.ravel([x[0, 0], 1]), np.diag([x[0, 0], 2])
+    a = np.zeros(12) then b = a[:] then a.shape = 3, 4 then a += x then a, b
     np.linspace(0, x.max(), 5); np.linspace(x[0], x[1], 3, False, True, axis=1)
     np.linspace(x[0, 0], x[0, 0], 1); np.linspace(0, i[0] * 5, 4, dtype=int)
     a = np.ndarray(4, 'f4') then a[:] = x[0] then a, isinstance(a, np.ndarray)
@@ -108,6 +110,31 @@ def test_views_alias_as_in_numpy(view, order, run):
         assert agrees(f"{start} then {writes} then a, v", run) is None
 
 
+def random_program(rng):
+    """Makes views of one array, and writes to them on the host and with traced values."""
+    steps = ["v0 = np.arange(24.0).reshape(2, 3, 4)" + rng.choice(["", ".copy()", ".T.copy('K')"])]
+    keys = ["[1:]", "[::-1]", "[..., ::2]", ".T", "[None]", "[-1, ...]", ".ravel()", ".copy()"]
+    values = ["x[0, 0]", "x[1, 1]", "2", "v0.sum()"]
+    count = 1
+    for _ in range(8):
+        source = f"v{rng.integers(count)}"
+        if rng.random() < 0.6:
+            steps.append(f"v{count} = {source}{rng.choice(keys)}")
+            count += 1
+        else:
+            steps.append(f"{source}[...] {rng.choice(['=', '+='])} {rng.choice(values)}")
+    return " then ".join([*steps, ", ".join(f"v{n}" for n in range(count))])
+
+
+def test_random_views_and_writes_are_right_or_refused(run):
+    rng = np.random.default_rng(0)
+    outcomes = {code: agrees(code, run) for code in (random_program(rng) for _ in range(150))}
+    # A traced array cannot tell whether `ravel` copies.
+    others = {code: outcome for code, outcome in outcomes.items() if outcome}
+    assert all("result of reshape" in outcome for outcome in others.values()), others
+    assert len(others) < 30
+
+
 def test_read_only_views_follow_their_array(run):
     start = "a = np.eye(4) then v = np.broadcast_to(a[0], (2, 4)), a.diagonal() then a += x[0]"
     assert agrees(f"{start} then v", run) is None
@@ -118,6 +145,9 @@ def test_read_only_views_follow_their_array(run):
     "code",
     listed("""
         a = np.zeros(4) then v = a.view('i8') then a += x[0] then v
+        a = np.zeros(4) then v, _ = np.broadcast_arrays(a, x[0]) then a += x[0] then v * 1
+        a = np.zeros(4) then a += x[0] then v = a[::-1].ravel() then a += 1 then v
+        a = np.zeros((3, 4), order='F') then a += x then a[0].ravel()[0] = 5 then a
         a = np.zeros(4) then v = a.flat then a += x[0] then v[0]
         a = np.zeros(4) then v = np.lib.stride_tricks.as_strided(a) then a += x[0] then v
         a = np.zeros(4) then v = a.data then a += x[0] then v[0]
@@ -254,6 +284,11 @@ helpers = types.ModuleType("helpers_under_test")
 exec("import numpy as np\ndef pair(x): return np.array([x[0], x[1]])", vars(helpers))
 
 
+@functools.cache
+def cached(n):
+    return np.arange(n) ** 2
+
+
 def imports_a_helper(x):
     from helpers_under_test import pair
 
@@ -281,6 +316,8 @@ def imports_a_helper(x):
         lambda x: np.add(x[0], 1, out=LAYER.blank),
         lambda x: TABLE[(x > 0) * 1] / np.exp(TABLE).sum(),
         lambda x: np.exp(LARGE)[(x > 0) * 1],
+        lambda x: cached(3)[(x > 0) * 1],
+        lambda x, pair=(TABLE, fills): pair[0][(x > 0) * 1] + pair[1](x),
         lambda x: CONFIG.table[(x > 0) * 2] + CONFIG.tables["a"][x.argmax() % 3, 5],
     ],
 )
@@ -323,6 +360,7 @@ def test_draws_happen_once_and_stored_arrays_are_plain():
 def test_functions_keep_their_identity(run):
     def function(x, step=fills, reduce=np.sum):
         tests = [step is fills, reduce == np.sum, {np.sum: 1}.get(reduce), step.__name__ == "fills"]
+        tests.append(pickle.loads(pickle.dumps(np.sum)) == copy.deepcopy(reduce))
         return np.array([x[0, 0]]) * all(tests)
 
     check(function, X, compiled=interpreted(run(function)))

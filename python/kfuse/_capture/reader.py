@@ -13,14 +13,14 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from .. import _objects
+from .. import _guises, _objects
 from .nodes import Node, Role
 
 Read = Callable[[Any, list[Any]], list[Any] | None]
 
 
 class Reader:
-    """Its lines may use `function`, `leaves`, `objects`, `modules` and `same`."""
+    """Its lines may use `function`, `leaves`, `objects`, `modules`, `content` and `same`."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -64,6 +64,7 @@ class Reader:
     def compiled(self, source: str) -> Read:
         scope = {f"c{i}": constant for i, constant in enumerate(self._constants)}
         scope |= {"objects": _objects, "modules": sys.modules, "same": _same}
+        scope["content"] = _guises.content
         exec(_code(source), scope)
         # Taken out, so that the function and its globals make no cycle.
         return scope.pop("read")

@@ -7,6 +7,7 @@ function runs such a copy in turn, and outside the trace it is the function itse
 
 import contextlib
 import functools
+import operator
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -24,10 +25,14 @@ from .bytecode import mentions
 from .nodes import Node, Role, Wrapper
 from .survey import Survey
 
+# The items of a longer container get no guises.
+MOST_ITEMS = 64
+_CACHED = type(functools.cache(len))
 _LIBRARIES = ("numpy", "scipy", "kfuse")
 _GRIDS = (type(np.mgrid), type(np.ogrid), type(np.r_), type(np.c_))
 # A function that names one of these would see that its globals are not its module's.
 _INTROSPECTION = frozenset(["eval", "exec", "globals", "f_globals"])
+_OF_MODULES = "__name__ __file__ __package__ __spec__ __loader__".split()
 _ACTIVE: ContextVar["Substitutes | None"] = ContextVar("kfuse substitutes", default=None)
 
 
@@ -50,6 +55,8 @@ class _Proxy(Guise):
         real = content(self)
         if name == "__mro_entries__":
             return lambda bases: (real,)
+        if name == "__reduce_ex__":
+            return lambda protocol: (operator.getitem, ((real,), 0))
         value = getattr(real, name)
         return substitute(value) if type(real) is types.ModuleType else value
 
@@ -132,7 +139,9 @@ class _Builtins(dict[str, Any]):
         super().__init__(builtins)
         for name in builtins.keys() & self._globals.keys():
             del self[name]
-        self["__import__"] = lambda *args: substitute(builtins["__import__"](*args))
+        self["__import__"] = lambda *args, **named: substitute(
+            builtins["__import__"](*args, **named)
+        )
 
     def __contains__(self, name: object) -> bool:
         return name in self._globals or super().__contains__(name)
@@ -211,6 +220,11 @@ class Substitutes:
             name = str(vars(value).get("__name__"))
             is_followed = _is_library(name) or not library.is_known(name)
             return _Proxy(value) if is_followed else value
+        if kind is tuple and len(value) <= MOST_ITEMS:
+            items = tuple(map(self.guise, value))
+            return value if all(map(operator.is_, items, value)) else items
+        if kind is _CACHED:
+            return _Function(value)
         if kind in _GRIDS:
             return _Grid(value)
         if value is np.ndarray:
@@ -261,6 +275,7 @@ class Substitutes:
         code, real = function.__code__, function.__globals__
         # The interpreter reads these from the dict itself.
         scope = {name: real[name] for name in _OF_MODULES if name in real}
+        scope["__warningregistry__"] = real.setdefault("__warningregistry__", {})
         scope["__builtins__"] = _Builtins(function)
         cells = tuple(map(self._cell, code.co_freevars, function.__closure__ or ()))
         defaults = function.__defaults__ and tuple(map(self.guise, function.__defaults__))
@@ -273,9 +288,6 @@ class Substitutes:
         value = _objects.slot(cell, _objects.CELL)
         is_kept = name in self._rebound or self.guise(value) is value
         return cell if is_kept else types.CellType(self.guise(value))
-
-
-_OF_MODULES = "__name__ __file__ __package__ __spec__ __loader__ __warningregistry__".split()
 
 
 def _pass_on_stores(copy: types.FunctionType, function: types.FunctionType) -> None:

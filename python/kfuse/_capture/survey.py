@@ -104,8 +104,9 @@ class Survey:
         self, holder: Node | None, source: str, value: Any, path: str, of_argument: bool = False
     ) -> Node:
         """The node for `value`, which the reader gets from the expression `source`."""
-        # Another thread's run may have put a guise in its place.
-        value = _guises.content(value)
+        if (real := _guises.content(value)) is not value:
+            # Another thread's run has put a guise in its place.
+            value, source = real, f"content({source})"
         kind = type(value)
         if (node := self._seen.get(id(value))) is not None:
             self.reader.require(f"{source} is {node.variable}")

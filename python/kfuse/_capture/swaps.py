@@ -17,10 +17,9 @@ import numpy as np
 from .. import _objects
 from .._guises import content
 from .nodes import Node, Role, Wrapper
-from .substitutes import member, substitute
+from .substitutes import MOST_ITEMS, member, substitute
 from .survey import Survey
 
-_MOST_ITEMS = 64
 _MEMBERS = (types.FunctionType, staticmethod, classmethod, property)
 # Python's own machinery calls these, on any thread and at any time.
 _LEFT_ALONE = frozenset(
@@ -31,18 +30,17 @@ _LEFT_ALONE = frozenset(
 @dataclass
 class _Swap:
     holder: Any
-    # An attribute's name, or a key or a position of a container.
-    key: Any
-    is_item: bool
+    # That of an attribute, or None for an item.
+    name: str | None
     guise: Any
     runs: int = 0
 
     def exchange(self, new: Any) -> None:
         """Replaces the real thing or a guise of it, unless something else has taken its place."""
         holder, real = self.holder, content(self.guise)
-        if not self.is_item:
-            if content(_objects.attributes(holder).get(self.key)) is real:
-                _objects.put(holder, self.key, new)
+        if self.name is not None:
+            if content(_objects.attributes(holder).get(self.name)) is real:
+                _objects.put(holder, self.name, new)
             return
         # An item may have moved.
         for key, item in list(holder.items() if type(holder) is dict else enumerate(holder)):
@@ -70,7 +68,7 @@ def swapped(survey: Survey, seen: Callable[[Node], Any]) -> Iterator[None]:
     try:
         with _LOCK:
             for swap in wanted:
-                place = id(swap.holder), swap.key, id(content(swap.guise))
+                place = id(swap.holder), swap.name, id(content(swap.guise))
                 swap = _SWAPS.setdefault(place, swap)
                 swap.runs += 1
                 taken.append(place)
@@ -95,17 +93,19 @@ def _wanted(survey: Survey, seen: Callable[[Node], Any]) -> Iterator[_Swap]:
             continue
         for (way, key), child in node.edges.items():
             value = seen(child)
-            if type(value) is np.ndarray and not has_tables:
-                continue
             if way == "attribute" and issubclass(kind, type) and type(value) in _MEMBERS:
                 if key not in _LEFT_ALONE and _is_followed(child):
-                    yield _Swap(holder, key, False, member(value))
-            elif way == "attribute" and substitute(value) is not value:
-                if type(value) is not types.ModuleType or holder is not node.value:
-                    yield _Swap(holder, key, False, substitute(value))
-            elif way == "item" and kind in (list, dict) and len(holder) <= _MOST_ITEMS:
-                if type(value) is not types.ModuleType and substitute(value) is not value:
-                    yield _Swap(holder, None, True, substitute(value))
+                    yield _Swap(holder, key, member(value))
+                continue
+            is_item = way == "item" and kind in (list, dict) and len(holder) <= MOST_ITEMS
+            is_wanted = {
+                np.ndarray: has_tables,
+                # Only a copy, which no other thread sees, can hold a guise of NumPy itself.
+                types.ModuleType: holder is not node.value,
+                tuple: False,
+            }.get(type(value), True)
+            if is_wanted and (is_item or way == "attribute") and substitute(value) is not value:
+                yield _Swap(holder, None if is_item else key, substitute(value))
 
 
 def _is_followed(node: Node) -> bool:

@@ -21,6 +21,9 @@ def alias(traced: Any, owner: Any, view: Any) -> Tracer:
         result = traced[key].transpose(order)[widened]
     else:
         result = _by_positions(traced.transpose(_memory_order(owner)), owner, view)
+    if not view.flags.c_contiguous:
+        # So that `ravel` knows.
+        result = result.through(ViewOp("a strided view", lambda value: value, lambda _, new: new))
     if view.flags.writeable:
         return result
     return result.through(ViewOp("a read-only view", lambda value: value, None))

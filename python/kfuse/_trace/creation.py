@@ -136,16 +136,15 @@ def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
 
 
 def _pinned(bound: Any) -> Any:
-    return (
-        bound.pin() if type(bound) is Number else float(bound) if type(bound) is Tracer else bound
-    )
+    return bound.pin() if type(bound) is Number else bound
 
 
 @implements(np.arange)
 def _arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Tracer:
     if stop is None:
         start, stop = 0, start
-    bounds = [hint(bound) for bound in (start, stop, step)]
+    # A traced array is refused here, as any length from one is.
+    bounds = [int(x) if type(x) is Tracer else hint(x) for x in (start, stop, step)]
     # NumPy converts the first two elements and adds their difference, which shows in other types.
     is_wide = np.result_type(np.int64, *bounds) == np.int64 and (
         dtype is None or np.dtype(dtype) in _WIDE

@@ -20,6 +20,7 @@ from .number import Number, is_found
 from .promotion import Memory, is_filled_with
 from .storage import ViewOp
 from .tracer import Tracer, array, writable
+from .validation import ARRAY_PARAMETERS
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
 _IN_PLACE = frozenset(f"__i{name}__" for name in _ARITHMETIC)
@@ -34,7 +35,16 @@ _OTHER_SPECIALS = frozenset(
 )
 _WRITING_METHODS = _IN_PLACE | {"__setitem__", "fill", "partition", "put"}
 # These write to their first argument.
-_WRITING_FUNCTIONS = (np.copyto, np.fill_diagonal, np.put, np.put_along_axis, np.putmask)
+_WRITING_FUNCTIONS = (
+    np.copyto,
+    np.fill_diagonal,
+    np.nan_to_num,
+    np.put,
+    np.put_along_axis,
+    np.putmask,
+)
+# NumPy may answer these with a view of an ordinary array, where the graph gets a copy.
+_VIEWING_FUNCTIONS = (np.asanyarray, np.asarray, np.ascontiguousarray, np.broadcast_arrays)
 # What takes the place of each function that fills an array with one number, or with any.
 _FILLS: dict[Any, Any] = {
     **{fill: fill for fill in (np.zeros, np.ones, np.full)},
@@ -92,8 +102,7 @@ class Made(ArrayGuise):
         # Traced scalars pick a view, which writes must reach in both directions.
         if self._memory and _is_current(self._memory) and self._memory.is_private():
             return promoted(self)[key]
-        if self._memory:
-            self._memory.escaped = True
+        _keep_on_host(self)
         if adoption := _adoption():
             adoption.watch_table(content(self))
         return result.through(ViewOp("a traced index into a table", lambda value: value, None))
@@ -125,7 +134,10 @@ def _attribute(name: str) -> property:
             self._content._refuse(f"assign .{name} of", "use reshape, astype or `a[...] = value`")
         setattr(_used(self), name, _contents(value))
         if name in ("shape", "dtype", "strides"):
+            # NumPy tries a shape out on a view, which is gone again.
+            memory, self._memory = self._memory, None
             getattr(np.ndarray, name).__set__(self, value)
+            self._memory = memory
 
     return property(get, put)
 
@@ -174,19 +186,18 @@ class Adoption:
             return (ufunc, method, _contents(inputs), _keywords(options)), kwargs
         if not _has([*args, *kwargs.values()], lambda item: type(item) is Made):
             return args, kwargs
-        position = _position_of_out(function)
-        for place in (kwargs.get("out"), *args[position : position + 1]):
-            promoted(place)
-        if function in _WRITING_FUNCTIONS and args:
-            promoted(args[0])
+        given = dict(zip(_parameters(function), args, strict=False)) | kwargs
+        promoted(given.get("out"))
+        if function in _WRITING_FUNCTIONS:
+            promoted(given.get(_parameters(function)[0]))
         return _contents(args), _keywords(kwargs)
 
 
 @functools.cache
-def _position_of_out(function: Any) -> int:
-    """Or one past any argument."""
-    names = list(signature_of(function).parameters)
-    return names.index("out") if "out" in names and "operands" not in names else 1 << 30
+def _parameters(function: Any) -> list[str]:
+    """The names of those that can be given by position."""
+    parameters = signature_of(function).parameters.values()
+    return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
 
 
 def _adoption() -> Adoption | None:
@@ -244,15 +255,32 @@ def adopted(result: Any) -> Any:
 def call_library(function: Any, args: Any, kwargs: Any) -> Any:
     """Calls a function of NumPy's or the like. Unlike NumPy, it sees traced values in any place."""
     operands = [*args, *kwargs.values()]
+    if function in _VIEWING_FUNCTIONS and _has(operands, _is_traced):
+        for made in args:
+            _keep_on_host(made)
     if kwargs.get("like") is None:
         if function is np.ndarray and len(operands) <= 2 and kwargs.keys() <= {"shape", "dtype"}:
             function = np.zeros
         if isinstance(function, Hashable) and is_implemented(function):
             if _has(operands, _is_traced):
-                return dispatch(function, *args, **kwargs)
+                return dispatch(function, *_with_array_first(function, args), **kwargs)
             if function in _FILLS and _adoption():
                 return _filled(_on_contents(_FILLS[function], args, kwargs))
     return _on_contents(function, args, kwargs)
+
+
+def _with_array_first(function: Any, args: Any) -> Any:
+    """NumPy itself hands over no call whose array is a list, so what stands in expects none."""
+    takes_array = ARRAY_PARAMETERS.intersection(_parameters(function)[:1])
+    if takes_array and args and type(args[0]) in (list, tuple) and _has(args[0], _is_traced):
+        return args if function in _VIEWING_FUNCTIONS else (array(args[0]), *args[1:])
+    return args
+
+
+def _keep_on_host(made: Any) -> None:
+    """The graph has a copy of it, which would miss later writes."""
+    if type(made) is Made and made._memory:
+        made._memory.escaped = True
 
 
 def _filled(made: Any) -> Any:
@@ -261,7 +289,8 @@ def _filled(made: Any) -> Any:
     if not (adoption and frame and type(made) is Made and made._memory):
         return made
     known = made._content
-    if not (known.size and known.dtype in NAMES and is_filled_with(known, known.flat[0])):
+    is_usual = known.size and known.dtype in NAMES and known.flags.c_contiguous
+    if not (is_usual and is_filled_with(known, known.flat[0])):
         return made
     traced = dispatch(np.full, known.shape, known.flat[0], known.dtype)
     site = frame.f_code, frame.f_lasti

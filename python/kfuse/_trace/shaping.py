@@ -51,7 +51,19 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
 
 @implements(np.ravel)
 def _ravel(a: Any, order: str = "C") -> Tracer:
-    return _reshape(a, a.size, order)
+    flat = _reshape(a, a.size, order)
+    if a.view_op is None or _is_unbroken(a):
+        return flat
+    # Unlike `reshape`, it copies elements that are not adjacent.
+    return flat.through(ViewOp("reshape", lambda value: value, None, True))
+
+
+def _is_unbroken(x: Tracer) -> bool:
+    """Whether a view runs along the last axis of the array under it, in steps of one."""
+    step = x.view_op
+    while step is not None and (step.name == "view" or step.name.endswith(":]")):
+        step = step.parent
+    return step is None and x.value.shape[-1:] != (1,)
 
 
 @validated(np.expand_dims, views=True)

@@ -103,6 +103,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def dtype(self) -> DType:
         return self._value.dtype
 
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self._refuse("assign .dtype of", "write `x = x.view(dtype)`")
+
     @property
     def shape(self) -> tuple[Any, ...]:
         return tuple(map(length, self._value.shape))
@@ -138,6 +142,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     @property
     def real(self) -> "Tracer":
         return self
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self[...] = value
 
     @property
     def imag(self) -> Any:

@@ -18,7 +18,7 @@ from .tracer import Tracer, array, dtype_of, holds_traced
 F = TypeVar("F", bound=Callable[..., Any])
 
 # The parameters that take an array, and those that take a list of them.
-_ARRAYS = frozenset(
+ARRAY_PARAMETERS = frozenset(
     """a b v val x y x1 x2 m p A arr ary array values out where weights condition default a_min
     a_max min max prepend append indices dst src dx rtol atol start stop""".split()
 )
@@ -46,7 +46,7 @@ def _after_validation(function: Any, implementation: Any, views: bool) -> Callab
     def dummy_for(name: str, value: Any) -> Any:
         if name in _LISTS and type(value) in (list, tuple):
             return tuple(dummy(item) for item in value)
-        if name in _ARRAYS or name in _LISTS:
+        if name in ARRAY_PARAMETERS or name in _LISTS:
             # Index 0 is the only one that an axis of length 1 has.
             return dummy(value, views, fill=int(name != "indices"))
         # The count is 1 here, of which NumPy would warn.
