@@ -4,7 +4,8 @@ OUTSIDE = "return its operands, and call it outside the jit function"
 BRANCH = (
     "choose between values with `np.where(test, a, b)`, between computations with "
     "`kfuse.cond(test, f, g, x)`, and loop with `kfuse.while_loop(test, body, state)`; write "
-    "np.maximum and np.minimum for max and min, np.sort for sorted, and &, | and ~ for and, or and not"
+    "np.maximum and np.minimum for max and min, np.sort for sorted, and &, | and ~ "
+    "for and, or and not"
 )
 WRITE = "make that array with `a = np.array(a, like=x)`, where `x` is any traced array"
 LOOKUP = "write `np.asarray(table, like=i)[i]`"

@@ -22,11 +22,15 @@ def alias(traced: Any, owner: Any, view: Any) -> Tracer:
     else:
         result = _by_positions(traced.transpose(_memory_order(owner)), owner, view)
     if not view.flags.c_contiguous:
-        # So that `ravel` knows.
-        result = result.through(ViewOp("a strided view", lambda value: value, lambda _, new: new))
+        result = _marked_as_strided(result)
     if view.flags.writeable:
         return result
     return result.through(ViewOp("a read-only view", lambda value: value, None))
+
+
+def _marked_as_strided(x: Tracer) -> Tracer:
+    """So that `ravel` knows. The view holds `x`, as a write drops the views of a lone array."""
+    return x.through(ViewOp("a strided view", lambda value: value, lambda _, new: (x, new)[1]))
 
 
 def _memory_order(owner: Any) -> list[int]:
