@@ -16,10 +16,13 @@ INTEGERS = tuple(np.dtype(f"{kind}{width}") for kind in "iu" for width in (1, 2,
 BY_NAME: dict[str, DType] = {dtype.name: dtype for dtype in (BOOL, *INTEGERS, *FLOATS)}
 # `dtype.name` takes microseconds.
 NAMES: dict[DType, str] = {dtype: name for name, dtype in BY_NAME.items()}
+_BY_ID = {id(dtype): dtype for dtype in NAMES}
 
 
 def supported(dtype: Any) -> DType:
     """The dtype that `dtype` means, in the machine's byte order, if kfuse has it."""
+    if (known := _BY_ID.get(id(dtype))) is not None:
+        return known
     meant = np.dtype(dtype)
     name = NAMES.get(meant) or meant.name
     if meant.kind == "c":

@@ -20,6 +20,8 @@ from .storage import ViewOp
 from .tracer import Tracer, array, assigned, deliver, dtype_of, fitted, holds_traced, op
 from .validation import validated
 
+_BASIC = frozenset([int, slice])
+
 
 class _Chosen(NamedTuple):
     """The positions at which a constant mask is true on one of its axes, and that axis's length."""
@@ -97,6 +99,8 @@ def _spread(key: Any) -> tuple[Any, ...]:
 def _entries(key: Any) -> list[Any]:
     """The subscripts as None, `...`, slices, whole numbers, masks and traced integers."""
     entries: list[Any] = []
+    if _BASIC.issuperset(map(type, _spread(key))):
+        return list(_spread(key))
     for entry in _spread(key):
         if type(entry) is np.ndarray and entry.ndim == 0:
             entry = entry[()]
@@ -131,11 +135,13 @@ def _whole(number: Any) -> Any:
 
 
 def _count(entries: Sequence[Any], wanted: Any) -> int:
-    return sum(entry is wanted for entry in entries)
+    return list(map(id, entries)).count(id(wanted))
 
 
 def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     """An entry for each axis, with every bound inside the axis and counted from its start."""
+    if (simple := _simply_normalised(x, given)) is not None:
+        return simple
     spare = x.ndim - len(given) + _count(given, None) + _count(given, Ellipsis)
     spare -= sum(entry.ndim - 1 for entry in given if _is_mask(entry))
     if spare < 0 or _count(given, Ellipsis) > 1:
@@ -169,6 +175,21 @@ def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     return entries
 
 
+def _simply_normalised(x: Tracer, given: list[Any]) -> list[Any] | None:
+    """The same for ints within fixed lengths and slices, which loops have by the thousand."""
+    shape, entries = x.value.shape, list[Any]()
+    if len(given) != len(shape):
+        return None
+    for entry, dim in zip(given, shape, strict=True):
+        if type(entry) is int and type(dim) is int and -dim <= entry < dim:
+            entries.append(entry % dim)
+        elif type(entry) is slice and type(dim) is int:
+            entries.append(_clipped(entry, dim))
+        else:
+            return None
+    return entries
+
+
 def _clipped(part: slice, dim: Any) -> slice:
     """With a named size, each comparison that the builder asks about becomes a guard."""
     step = 1 if part.step is None else _bounded(operator.index(part.step))
@@ -182,7 +203,10 @@ def _clipped(part: slice, dim: Any) -> slice:
         elif step > 0:
             start, stop = clipped([None if end is None else length(end) for end in bounds], dim)
         else:
-            raise
+            raise UnsupportedError(
+                "a slice of a length that depends on the data has no bounds with a negative step; "
+                "slice forwards and then reverse, as in `u[:k][::-1]`"
+            ) from None
     return slice(start, stop, None if step == 1 else step)
 
 

@@ -15,13 +15,15 @@ from .._faults import Fault
 from .._guises import ArrayGuise, content
 from .._plain import check_callers, check_plain, plain
 from . import advice, storage
-from .context import current, dispatch
+from .context import ACTIVE, current, dispatch
 from .naming import assigned_name
 from .number import Number, compute, hint, is_found, length
 from .recording import Shape, Value
 from .refusals import conversion, refusal
 from .storage import Cell, ViewOp
 
+# What a recording takes as it is.
+_READY = frozenset([Value, int, float, bool, str, type(None), type(...)])
 # A captured array with more elements is an input of the graph, and not a literal in it.
 _MOST_IN_LITERAL = 64
 _METHODS = frozenset(
@@ -70,16 +72,17 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return self.dtype.type if self.is_scalar else np.ndarray
 
     def __del__(self) -> None:
-        self.cell.holders -= 1
+        _cell(self).holders -= 1
 
     @property
     def value(self) -> Value:
         """What it holds now."""
-        cell = self.cell
-        current(cell.value.recording)
-        if self._source is not cell.value:
+        cell, trace = _cell(self), ACTIVE.get()
+        if trace is None or trace.recording is not cell.value.recording:
+            current(cell.value.recording)
+        if _source(self) is not cell.value:
             self._value, self._source = storage.read(cell, self.view_op), cell.value
-        return self._value
+        return _last_value(self)
 
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
@@ -95,13 +98,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def through(self, view_op: ViewOp) -> "Tracer":
         """A view of it, or of a copy if it is a scalar."""
         if self.is_scalar:
-            return Tracer(self.value).through(view_op)
+            return Tracer(_value(self)).through(view_op)
         view_op = ViewOp(view_op.name, view_op.read, view_op.write, view_op.may_copy, self.view_op)
-        return Tracer(view_op.read(self.value), self.cell, view_op)
+        return Tracer(view_op.read(_value(self)), _cell(self), view_op)
 
     @property
     def dtype(self) -> DType:
-        return self._value.dtype
+        return _last_value(self).dtype
 
     @dtype.setter
     def dtype(self, dtype: Any) -> None:
@@ -117,7 +120,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
 
     @property
     def ndim(self) -> int:
-        return len(self._value.shape)
+        return len(_last_value(self).shape)
 
     @property
     def size(self) -> Any:
@@ -202,13 +205,12 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return Tracer(view.value, is_scalar=True) if self.is_scalar else view
 
     def __getattribute__(self, name: str) -> Any:
-        if name in _OF_ONE_KIND and not hasattr(self.__class__, name):
+        if name in _OURS:
+            if sys._getframe(1).f_globals.get("__name__", "")[:6] != "kfuse.":
+                raise AttributeError(name)
+        elif name in _OF_ONE_KIND and not hasattr(self.__class__, name):
             raise AttributeError(name)
-        if name in _OURS and not sys._getframe(1).f_globals.get("__name__", "").startswith(
-            "kfuse."
-        ):
-            raise AttributeError(name)
-        return object.__getattribute__(self, name)
+        return _attribute(self, name)
 
     def __getattr__(self, name: str) -> Any:
         """It has what NumPy's object has, so that `hasattr` agrees or raises."""
@@ -314,6 +316,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return f"the traced array {name}({value.type}{origin})"
 
 
+# These spare the commonest reads a call of `__getattribute__`, of which an operation has dozens.
+_attribute = object.__getattribute__
+_cell, _source, _last_value, _value = (
+    vars(Tracer)[name].__get__ for name in ("cell", "_source", "_value", "value")
+)
+
+
 def _bitcast(x: Value, dtype: DType) -> Value:
     return x if x.dtype == dtype else op("bitcast", x, dtype).value
 
@@ -333,12 +342,12 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
 
     A result without axes is a scalar, as most of NumPy's are.
     """
-    trace = current()
+    trace = ACTIVE.get() or current()
     if named:
         named = dict(zip(named, _arguments(named.values()), strict=True))
     label = trace.label or trace.target or assigned_name()
     value = trace.recording.call(label, function, _arguments(args), named)
-    return Tracer(value, is_scalar=not value.shape)
+    return Tracer(value, None, None, not value.shape)
 
 
 def finding(counted: Iterable[Any], function: str, *args: Any, **named: Any) -> Tracer:
@@ -375,12 +384,15 @@ def _arguments(items: Iterable[Any]) -> list[Any]:
     arguments = []
     for item in items:
         kind = type(item)
-        if kind is Tracer:
-            item = item.value
+        if kind in _READY:
+            pass
+        elif kind is Tracer:
+            item = _value(item)
         elif kind is Number:
             item = _arguments([item.pin()])[0] if item.dim is None else item.dim
         elif kind is slice:
-            item = slice(*_arguments((item.start, item.stop, item.step)))
+            if not _READY.issuperset(map(type, parts := (item.start, item.stop, item.step))):
+                item = slice(*_arguments(parts))
         elif isinstance(item, (list, tuple)):
             item = _arguments(item)
         elif isinstance(item, np.generic):
@@ -391,7 +403,7 @@ def _arguments(items: Iterable[Any]) -> list[Any]:
 
 def is_weak(operand: Any) -> bool:
     """Whether it is a Python number, which takes the type of the array beside it."""
-    return type(hint(operand)) in (int, float)
+    return type(operand) is not Tracer and type(hint(operand)) in (int, float)
 
 
 def result_type(*operands: Any) -> DType:
@@ -411,7 +423,9 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
     """`np.asarray(operand, dtype)`, as a traced array or scalar."""
     wanted = None if dtype is None else supported(dtype)
     if type(operand) is Tracer:
-        return operand if wanted is None or wanted == operand.dtype else _cast(operand, wanted)
+        if wanted is None or wanted == _last_value(operand).dtype:
+            return operand
+        return _cast(operand, wanted)
     if type(operand) is Number:
         return _scalar(operand, supported(dtype_of(operand)) if wanted is None else wanted)
     if type(operand) in (int, float) and wanted is not None:
@@ -434,7 +448,7 @@ def stored(value: Any, dtype: Any, store: Callable[[Any, DType], Any]) -> Tracer
     """
     wanted: Any = supported(dtype)
     is_traced = type(value) is Tracer or is_found(value)
-    if wanted in INTEGERS and not is_traced and np.isscalar(hint(value)):
+    if not is_traced and wanted in INTEGERS and np.isscalar(hint(value)):
         if not np.iinfo(wanted).min <= value <= np.iinfo(wanted).max:
             value = compute(store, value, wanted) if type(value) is Number else store(value, wanted)
     return array(value, wanted)
@@ -558,5 +572,24 @@ def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
     return method
 
 
+def _direct(name: str, ufunc: np.ufunc) -> Callable[[Tracer, Any], Any]:
+    """The operator, which for the usual operands skips NumPy's search for overrides."""
+    general = getattr(Tracer, name)
+
+    def method(self: Tracer, other: Any) -> Any:
+        if type(other) in (Tracer, float, int):
+            return dispatch(np.ufunc, ufunc, "__call__", (self, other), {})
+        return general(self, other)
+
+    return method
+
+
+for _name, _ufunc in {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}.items():
+    setattr(Tracer, f"__{_name}__", _direct(f"__{_name}__", _ufunc))
 for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():
     setattr(Tracer, f"__i{_name}__", _in_place(_name))

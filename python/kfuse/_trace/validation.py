@@ -6,7 +6,7 @@ error. NumPy's result also tells whether a result without axes is a scalar or an
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ ARRAY_PARAMETERS = frozenset(
     a_max min max prepend append indices dst src dx rtol atol start stop""".split()
 )
 _LISTS = frozenset("arrays tup condlist choicelist".split())
+_MOST_FORMS = 4096
 
 
 def validated(*functions: Any, views: bool = False) -> Callable[[F], F]:
@@ -58,9 +59,15 @@ def _after_validation(function: Any, implementation: Any, views: bool) -> Callab
     def check_signature(count: int, *keys: str) -> None:
         signature.bind(*range(count), **dict.fromkeys(keys))
 
+    # The forms of the calls that NumPy has passed, which loops repeat, and if it gave a scalar.
+    accepted: dict[Hashable, bool] = {}
+
     @functools.wraps(implementation)
     def call(*args: Any, **kwargs: Any) -> Any:
         check_signature(len(args), *kwargs)
+        form = _form((len(args), *args, *kwargs.items()), views)
+        if (is_scalar := accepted.get(form)) is not None:
+            return _like(implementation(*args, **kwargs), is_scalar)
         # A plain list among those may be the subscripts of `einsum`.
         more = (
             x if type(x) is list and not holds_traced(x) else dummy(x) for x in args[len(names) :]
@@ -74,9 +81,30 @@ def _after_validation(function: Any, implementation: Any, views: bool) -> Callab
             if not (views and _has_found([*args, *kwargs.values()])):
                 raise
             return implementation(*args, **kwargs)
-        return _like(implementation(*args, **kwargs), model)
+        is_scalar = not isinstance(model, np.ndarray)
+        if form is not None:
+            if len(accepted) >= _MOST_FORMS:
+                accepted.clear()
+            accepted[form] = is_scalar
+        return _like(implementation(*args, **kwargs), is_scalar)
 
     return call
+
+
+def _form(items: tuple[Any, ...], true_lengths: bool) -> Hashable:
+    """All that NumPy would be told of some arguments, or None if that is more than a few words."""
+    parts: list[Any] = []
+    for item in items:
+        kind = type(item)
+        if kind is Tracer:
+            shape = item.shape if true_lengths else (item.ndim,)
+            inner = _form(shape, False)
+            parts.append(inner and (item.dtype, item.is_scalar, inner))
+        elif kind is tuple:
+            parts.append(_form(item, true_lengths))
+        else:
+            parts.append((kind, item) if kind in (int, bool, str, type(None)) else None)
+    return None if None in parts else (tuple, *parts)
 
 
 def _has_found(value: Any) -> bool:
@@ -113,8 +141,7 @@ def hints(value: Any) -> Any:
     return value.hint if type(value) is Number else value
 
 
-def _like(result: Any, model: Any) -> Any:
-    is_scalar = not isinstance(model, np.ndarray)
+def _like(result: Any, is_scalar: bool) -> Any:
     if type(result) is Tracer and result.ndim == 0 and result.is_scalar != is_scalar:
         return Tracer(result.value, is_scalar=is_scalar)
     return result
