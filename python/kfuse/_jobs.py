@@ -140,7 +140,8 @@ class FunctionJobs:
             final = first_slots if rows is None else traced.fit(counted(call.numbers, rows))
             if final is None:
                 raise UnsupportedError(
-                    f"the function goes another way for all {rows} rows than for the first batch"
+                    f"the function goes another way for all {rows} rows than for the first batch; "
+                    "choose with np.where, or call the stream on whole arrays"
                 )
             return traced.assemble(call, final, outputs, outs)
 
@@ -175,7 +176,10 @@ class FunctionJobs:
                         "use x.shape"
                     )
                 if traced.writes or run.pending or (executable := traced.executable) is None:
-                    raise UnsupportedError("to run in batches, a function must return its results")
+                    raise UnsupportedError(
+                        "to run in batches, a function must return its results, and not write "
+                        "them to an argument or an object"
+                    )
                 if is_first_batch:
                     _check_first_batch_will_do(traced, call, places)
                 if executable not in self._streams:

@@ -404,6 +404,23 @@ def test_other_threads_see_plain_numpy(run):
     assert seen == [True, True, np.ndarray] and type(plain) is type(LAYER.table) is np.ndarray
 
 
+def test_threads_share_an_object(run):
+    compiled, members, interval = (
+        interpreted(run(LAYER)),
+        dict(vars(Layer)),
+        sys.getswitchinterval(),
+    )
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            results = list(pool.map(lambda call: call(X), [compiled, compiled, LAYER] * 25))
+    finally:
+        sys.setswitchinterval(interval)
+    assert_close(results, [LAYER(X)] * 75)
+    assert all(vars(Layer)[name] is member for name, member in members.items())
+    assert type(LAYER.table) is type(Base.SHARED) is np.ndarray
+
+
 def test_on_the_device():
     def function(image, keys):
         curve, sums = np.linspace(0, 1, 256) ** 2, np.zeros((4, 5))

@@ -1,6 +1,7 @@
 """Calls a function with guises for NumPy and for arrays, and takes them out of what it leaves."""
 
 import contextlib
+import operator
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
@@ -47,15 +48,17 @@ class Guising:
                 with swaps.swapped(self._survey, self._seen):
                     yield
         finally:
-            self.clear(snapshot.writes())
+            self.clear(snapshot)
 
-    def clear(self, writes: list[Write]) -> None:
+    def clear(self, snapshot: Snapshot) -> None:
         """Takes the guises out of what was written."""
-        for write in writes if self._adoption else ():
-            others = swaps.in_use()
-            found = stand_ins(write.added, self._known, _GUISES)
-            if contents := {id(x): content(x) for x in found if id(x) not in others}:
-                write.settle(Replacer(contents, self._known, _GUISES))
+        if self._adoption is None:
+            return
+        with swaps.in_use() as others:
+            for write in snapshot.writes(operator.is_):
+                found = stand_ins(write.added, self._known, _GUISES)
+                if contents := {id(x): content(x) for x in found if id(x) not in others}:
+                    write.settle(Replacer(contents, self._known, _GUISES))
 
     def check(self, writes: list[Write]) -> None:
         """Refuses what `clear` could not take out."""

@@ -84,7 +84,7 @@ class LiveRun:
             self._note(snapshot.writes(), trace)
         originals = _tree.containers(call.tree, call.structure)
         behind = dict(zip(map(id, arranged.containers), originals, strict=True))
-        guising.clear(arranged.writes())
+        guising.clear(arranged.snapshot)
         for write in arranged.writes():
             assert write.name is not None
             original = behind[id(write.holder)]

@@ -74,15 +74,15 @@ class Arranged:
         self.args, self.kwargs = tree = _tree.unflatten(call.structure, iter(leaves))
         self.containers = list(_tree.containers(tree, call.structure))
         self.kinds = set(map(type, filter(_is_dataclass, self.containers)))
-        self._snapshot = Snapshot(survey)
+        self.snapshot = Snapshot(survey)
         for container in self.containers:
-            self._snapshot.watch_items(container, "")
+            self.snapshot.watch_items(container, "")
             if _is_dataclass(container):
-                self._snapshot.watch_attributes(container, None, "")
+                self.snapshot.watch_attributes(container, None, "")
 
     def writes(self) -> list[Write]:
         """Those to the attributes of dataclasses."""
-        writes = self._snapshot.writes()
+        writes = self.snapshot.writes()
         if any(write.name is None for write in writes):
             raise UnsupportedError(
                 "the function changes a list, dict or the like that it is given, and its caller "

@@ -56,9 +56,11 @@ os.register_at_fork(
 )
 
 
-def in_use() -> set[int]:
-    """The ids of the guises that some run has put in a holder."""
-    return {id(swap.guise) for swap in list(_SWAPS.values())}
+@contextlib.contextmanager
+def in_use() -> Iterator[set[int]]:
+    """The ids of the guises that some run has put in a holder, which meanwhile stay the same."""
+    with _LOCK:
+        yield {id(swap.guise) for swap in _SWAPS.values()}
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import operator
 import sys
 import types
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +77,11 @@ class Write:
         return [new]
 
 
+def _is_same(a: Any, b: Any) -> bool:
+    """Another thread's run may put a guise in the place of a value, or take it away."""
+    return a is b or _guises.content(a) is _guises.content(b)
+
+
 class Snapshot:
     """The state of some objects before a run."""
 
@@ -111,19 +116,19 @@ class Snapshot:
     def watch_elements(self, node: Node, array: Any) -> None:
         self._arrays.append((node, array, np.array(array)))
 
-    def writes(self) -> list[Write]:
+    def writes(self, is_same: Callable[[Any, Any], bool] = _is_same) -> list[Write]:
         found, survey = [], self._survey
         for holder, names, before, path in self._attributes:
             after = _objects.attributes(holder)
             for name in before | after if names is None else names:
                 old, new = before.get(name, MISSING), after.get(name, MISSING)
-                if old is not new:
+                if old is not new and not is_same(old, new):
                     is_own = survey.is_reflective or name in survey.words.stores
                     place = path if name == _objects.CELL else f"{path}.{name}".lstrip(".")
                     found.append(Write(holder, name, old, new, place, is_own))
         for holder, old, path in self._items:
             new = _objects.items(holder)
-            if len(old) != len(new) or not all(map(operator.is_, old, new)):
+            if len(old) != len(new) or not all(map(is_same, old, new)):
                 found.append(Write(holder, None, old, new, path, may_write_items(survey)))
         for node, array, old in self._arrays:
             if old.shape == array.shape and old.tobytes() != array.tobytes():
