@@ -14,12 +14,13 @@ from ._arguments import Arguments
 from ._capture.live_run import LiveRun
 from ._capture.runs import surveyed
 from ._dtypes import BY_NAME, DType
-from ._errors import InputError, UnsupportedError, suggestion
+from ._errors import Error, InputError, UnsupportedError, suggestion
 from ._executable import Executable
 from ._jit import Function
 from ._out import check_outputs
 from ._program import Program
 from ._ties import Tie
+from ._trace.refusals import locate
 from ._traced import Traced
 from ._tree import Extras
 
@@ -111,7 +112,11 @@ class FunctionJobs:
         """With `shared`, the call has only the first batch."""
         places = self._places(call)
         trace = functools.partial(self._trace, places=places, is_first_batch=shared is not None)
-        traced, stream = _core.in_default_mode(trace, call)
+        try:
+            traced, stream = _core.in_default_mode(trace, call)
+        except Error as error:
+            locate(error, self._function._function)
+            raise
         slots = _core.in_default_mode(traced.fit, call.numbers)
         assert traced.executable and slots is not None
         first_slots = slots
@@ -123,7 +128,7 @@ class FunctionJobs:
             later = Arguments((), named | (shared or {}))
             if later.kind != call.kind:
                 raise InputError("a batch differs from the first in its types or its axes")
-            if not all(_same(later.leaves[i], call.leaves[i]) for i in call.objects):
+            if not all(is_same(later.leaves[i], call.leaves[i]) for i in call.objects):
                 raise InputError("a batch differs from the first in an object that is no array")
             if repr(counted(later.numbers, 0)) != repr(counted(call.numbers, 0)):
                 raise InputError(
@@ -135,7 +140,8 @@ class FunctionJobs:
             final = first_slots if rows is None else traced.fit(counted(call.numbers, rows))
             if final is None:
                 raise UnsupportedError(
-                    f"the function goes another way for all {rows} rows than for the first batch"
+                    f"the function goes another way for all {rows} rows than for the first batch; "
+                    "choose with np.where, or call the stream on whole arrays"
                 )
             return traced.assemble(call, final, outputs, outs)
 
@@ -170,7 +176,10 @@ class FunctionJobs:
                         "use x.shape"
                     )
                 if traced.writes or run.pending or (executable := traced.executable) is None:
-                    raise UnsupportedError("to run in batches, a function must return its results")
+                    raise UnsupportedError(
+                        "to run in batches, a function must return its results, and not write "
+                        "them to an argument or an object"
+                    )
                 if is_first_batch:
                     _check_first_batch_will_do(traced, call, places)
                 if executable not in self._streams:
@@ -178,10 +187,10 @@ class FunctionJobs:
         return traced, self._streams[executable]
 
 
-def _same(a: Any, b: Any) -> bool:
+def is_same(a: Any, b: Any) -> bool:
     if type(a) is type(b) is Extras:
         return vars(a).keys() == vars(b).keys() and all(
-            _same(value, getattr(b, name)) for name, value in vars(a).items()
+            is_same(value, getattr(b, name)) for name, value in vars(a).items()
         )
     return a is b or (type(a) is type(b) and isinstance(a, Hashable) and a == b)
 

@@ -1,11 +1,13 @@
 """Runs a NumPy function on stand-ins for its arguments, and writes down the graph that it makes.
 
-    naming, recording, tape, unwatched  <-  context  <-  number  <-  tracer  <-  NumPy's functions
+    advice, naming, recording, tape, unwatched  <-  context  <-  refusals  <-  number  <-  tracer
+        <-  NumPy's functions, and aliases  <-  promotion  <-  made
 
-The modules of those register what they implement when they are imported, which happens here.
+The modules of functions register what they implement when they are imported, which happens here.
 """
 
 from . import (
+    covariance,
     creation,
     distributions,
     elementwise,
@@ -13,16 +15,21 @@ from . import (
     grids,
     indexing,
     joining,
+    masked_elementwise,
+    masked_reductions,
+    masked_subscripts,
     products,
     reductions,
     scatters,
     shaping,
+    softmax,
     sorting,
     statistics,
     ufuncs,
 )
 
 __all__ = [
+    "covariance",
     "creation",
     "distributions",
     "elementwise",
@@ -30,10 +37,14 @@ __all__ = [
     "grids",
     "indexing",
     "joining",
+    "masked_elementwise",
+    "masked_reductions",
+    "masked_subscripts",
     "products",
     "reductions",
     "scatters",
     "shaping",
+    "softmax",
     "sorting",
     "statistics",
     "ufuncs",

@@ -1,6 +1,8 @@
 """The trace that this thread is making, and the table of the NumPy functions that it knows."""
 
+import functools
 import inspect
+import types
 from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -9,12 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._errors import UnsupportedError
+from . import advice
 from .naming import assigned_name
 from .recording import Recording, Value
 from .tape import Tape
 from .unwatched import unwatched
 
-F = TypeVar("F", bound=Callable[..., Any])
+Implementation = Callable[..., Any]
+F = TypeVar("F", bound=Implementation)
 
 
 @dataclass(eq=False)
@@ -44,6 +48,16 @@ class Trace:
     target: str | None = None
     # Whether the thread has a trace function, and that is kfuse's alone.
     is_watched: bool = False
+    # Whether it has made a selection, for which some functions have a shortcut.
+    has_selections: bool = False
+    # The refusal for the very value of a number that the kernels compute, other than a length.
+    unknown_number: str | None = None
+    # While the function runs with guises for its ordinary arrays, the `made.Adoption` of those.
+    adoption: Any = None
+    # Whether one of those has moved into the graph.
+    has_promoted: bool = False
+    # Where the function last needed the elements of a stand-in, and what it was told.
+    refused: tuple[Hashable, str] | None = None
 
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
@@ -64,6 +78,7 @@ class Trace:
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("kfuse trace", default=None)
 _FUNCTIONS: dict[Any, tuple[Callable[..., Any], inspect.Signature]] = {}
+_SHORTCUTS: dict[Any, Implementation] = {}
 
 
 def current(owner: object = None) -> Trace:
@@ -77,7 +92,10 @@ def current(owner: object = None) -> Trace:
 
 
 def implements(*functions: Any) -> Callable[[F], F]:
-    """Registers what stands in for `functions` when an argument is traced."""
+    """Registers what stands in for `functions` when an argument is traced.
+
+    One of a library that kfuse does not import is given by its public dotted name.
+    """
 
     def register(implementation: F) -> F:
         entry = implementation, inspect.signature(implementation)
@@ -87,21 +105,43 @@ def implements(*functions: Any) -> Callable[[F], F]:
     return register
 
 
+def shortcut(*functions: Any) -> Callable[[F], F]:
+    """Registers a way to spare a selection its gather. It is given the implementation first."""
+
+    def register(way: F) -> F:
+        _SHORTCUTS.update(dict.fromkeys(functions, way))
+        return way
+
+    return register
+
+
 def is_implemented(function: Any) -> bool:
+    if function not in _FUNCTIONS and type(function) is types.FunctionType:
+        name = f"{str(function.__module__).partition('._')[0]}.{function.__name__}"
+        if name in _FUNCTIONS:
+            _FUNCTIONS[function] = _FUNCTIONS[name]
     return function in _FUNCTIONS
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    return _FUNCTIONS[function][1]
 
 
 def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Calls what stands in for `function`."""
     if function not in _FUNCTIONS:
-        raise UnsupportedError(f"kfuse cannot trace {function.__module__}.{function.__name__}")
+        raise UnsupportedError(advice.cannot_trace(f"{function.__module__}.{function.__name__}"))
     implementation, signature = _FUNCTIONS[function]
     trace = ACTIVE.get()
+    if trace and trace.has_selections and function in _SHORTCUTS:
+        implementation = functools.partial(_SHORTCUTS[function], implementation)
     try:
         if trace is None or trace.target is not None:
             return implementation(*args, **kwargs)
         try:
             trace.target = trace.label or assigned_name()
+            if trace.adoption is not None:
+                args, kwargs = trace.adoption.prepare(function, args, kwargs)
             if trace.is_watched:
                 return unwatched(implementation, args, kwargs)
             return implementation(*args, **kwargs)
@@ -112,5 +152,11 @@ def dispatch(function: Any, *args: Any, **kwargs: Any) -> Any:
             signature.bind(*args, **kwargs)
         except TypeError as error:
             name = f"{function.__module__}.{function.__name__}"
-            raise UnsupportedError(f"kfuse cannot trace this call of {name}: {error}") from None
+            raise UnsupportedError(
+                f"kfuse cannot trace this call of {name}: {error}; it takes {_spelled(signature)}"
+            ) from None
         raise
+
+
+def _spelled(signature: inspect.Signature) -> str:
+    return ", ".join(f"`{name}`" for name in signature.parameters)

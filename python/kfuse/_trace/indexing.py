@@ -12,13 +12,16 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import clip_slice
 from .._dtypes import BOOL, INTEGERS
 from .._errors import OutOfRangeError, UnsupportedError
-from .context import implements
+from .context import dispatch, implements
 from .found import clipped, nonzero, under_mask
 from .number import Number, is_found, length
 from .recording import Value
+from .selection import beside, chosen, selection_of, spread
 from .storage import ViewOp
 from .tracer import Tracer, array, assigned, deliver, dtype_of, fitted, holds_traced, op
 from .validation import validated
+
+_BASIC = frozenset([int, slice])
 
 
 class _Chosen(NamedTuple):
@@ -32,6 +35,8 @@ class _Chosen(NamedTuple):
 def _getitem(x: Tracer, key: Any) -> Tracer:
     given = _entries(key)
     entries = _normalised(x, given)
+    if masked := _masked(x, given, entries):
+        return chosen(*masked)
     indices = [entry for entry in entries if type(entry) is Tracer]
     if not all(index.is_scalar and not _is_mask(index) for index in indices):
         gathered = _gather(x, given, entries)
@@ -46,13 +51,16 @@ def _getitem(x: Tracer, key: Any) -> Tracer:
 @implements(operator.setitem)
 def _setitem(x: Tracer, key: Any, new: Any) -> None:
     if type(key) is not tuple and _is_mask(key):
-        value = assigned(new, x.dtype)
+        value = _converted(new, x)
         if value.ndim > 1 and key.ndim == x.ndim:
             raise TypeError("a value to put under a mask of every axis has at most one axis")
         # A constant mask too is then a select.
-        key = array(key) if _trimmed(value).ndim <= x.ndim - key.ndim else key
+        if type(key) is not Tracer and _trimmed(value).ndim <= x.ndim - key.ndim:
+            key = array(key)
     given = _entries(key)
-    entries, value = _normalised(x, given), assigned(new, x.dtype)
+    entries, value = _normalised(x, given), _converted(new, x)
+    if (masked := _masked(x, given, entries)) and _assign_under(*masked, value):
+        return None
     indices = [entry for entry in entries if type(entry) is Tracer]
     if any(index.ndim or _is_mask(index) for index in indices):
         return x.assign(op("[]=", x, *_advanced(given, entries), _trimmed(value)))
@@ -69,6 +77,46 @@ def _setitem(x: Tracer, key: Any, new: Any) -> None:
     ):
         return None
     return view.assign(value.reshape(value.shape[max(value.ndim - view.ndim, 0) :]))
+
+
+def _converted(new: Any, x: Tracer) -> Tracer:
+    """To the type of `x`. A selection stays one."""
+    return new.astype(x.dtype, copy=False) if selection_of(new) else assigned(new, x.dtype)
+
+
+def _masked(x: Tracer, given: list[Any], entries: list[Any]) -> tuple[Tracer, Value, int] | None:
+    """Where a mask is the only array among the subscripts: the view that the others pick, the mask,
+    and the first of the view's axes that it covers.
+    """
+    places = [i for i, entry in enumerate(entries) if type(entry) is Tracer]
+    if len(places) != 1 or not _is_mask(mask := entries[places[0]]) or mask.ndim == 0:
+        return None
+    before, after = entries[: places[0]], entries[places[0] + 1 :]
+    basic = [*before, *[slice(None)] * mask.ndim, *after]
+    is_all = all(e is Ellipsis or e is mask or _is_colon(e) for e in given)
+    view = x if is_all else x.through(_subscript(basic))
+    axis = sum(entry is None or type(entry) is slice for entry in before)
+    # NumPy puts the masked axis first if anything parts the mask from a whole number.
+    kinds = [entry is None or entry is Ellipsis or type(entry) is slice for entry in given]
+    if [kind for kind, _ in itertools.groupby(kinds)].count(False) > 1:
+        view = dispatch(
+            np.moveaxis, view, tuple(range(axis, axis + mask.ndim)), tuple(range(mask.ndim))
+        )
+        axis = 0
+    return view, mask.value, axis
+
+
+def _is_colon(entry: Any) -> bool:
+    return type(entry) is slice and entry.start is entry.stop is entry.step is None
+
+
+def _assign_under(view: Tracer, mask: Value, axis: int, value: Tracer) -> bool:
+    """Assigns by a select, if that will do."""
+    trailing = view.ndim - axis - len(mask.shape)
+    if value.ndim > axis + 1 + trailing or (whole := beside(value, mask, trailing)) is None:
+        return False
+    view.assign(op("where", spread(mask, trailing), fitted(whole, view.value.shape), view))
+    return True
 
 
 def combined(x: Tracer, key: Any, values: Tracer, combine: str) -> Tracer:
@@ -97,6 +145,8 @@ def _spread(key: Any) -> tuple[Any, ...]:
 def _entries(key: Any) -> list[Any]:
     """The subscripts as None, `...`, slices, whole numbers, masks and traced integers."""
     entries: list[Any] = []
+    if _BASIC.issuperset(map(type, _spread(key))):
+        return list(_spread(key))
     for entry in _spread(key):
         if type(entry) is np.ndarray and entry.ndim == 0:
             entry = entry[()]
@@ -131,11 +181,13 @@ def _whole(number: Any) -> Any:
 
 
 def _count(entries: Sequence[Any], wanted: Any) -> int:
-    return sum(entry is wanted for entry in entries)
+    return list(map(id, entries)).count(id(wanted))
 
 
 def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     """An entry for each axis, with every bound inside the axis and counted from its start."""
+    if (simple := _simply_normalised(x, given)) is not None:
+        return simple
     spare = x.ndim - len(given) + _count(given, None) + _count(given, Ellipsis)
     spare -= sum(entry.ndim - 1 for entry in given if _is_mask(entry))
     if spare < 0 or _count(given, Ellipsis) > 1:
@@ -169,6 +221,21 @@ def _normalised(x: Tracer, given: list[Any]) -> list[Any]:
     return entries
 
 
+def _simply_normalised(x: Tracer, given: list[Any]) -> list[Any] | None:
+    """The same for ints within fixed lengths and slices, which loops have by the thousand."""
+    shape, entries = x.value.shape, list[Any]()
+    if len(given) != len(shape):
+        return None
+    for entry, dim in zip(given, shape, strict=True):
+        if type(entry) is int and type(dim) is int and -dim <= entry < dim:
+            entries.append(entry % dim)
+        elif type(entry) is slice and type(dim) is int:
+            entries.append(_clipped(entry, dim))
+        else:
+            return None
+    return entries
+
+
 def _clipped(part: slice, dim: Any) -> slice:
     """With a named size, each comparison that the builder asks about becomes a guard."""
     step = 1 if part.step is None else _bounded(operator.index(part.step))
@@ -182,7 +249,10 @@ def _clipped(part: slice, dim: Any) -> slice:
         elif step > 0:
             start, stop = clipped([None if end is None else length(end) for end in bounds], dim)
         else:
-            raise
+            raise UnsupportedError(
+                "a slice of a length that depends on the data has no bounds with a negative step; "
+                "slice forwards and then reverse, as in `u[:k][::-1]`"
+            ) from None
     return slice(start, stop, None if step == 1 else step)
 
 

@@ -39,7 +39,9 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
     if order == "F":
         return _transpose(_reshape(_transpose(a), lengths(shape)[::-1]))
     if order not in ("C", None):
-        raise UnsupportedError(f"kfuse cannot trace order={order!r}, which depends on strides")
+        raise UnsupportedError(
+            f"kfuse cannot trace order={order!r}, which depends on strides; give 'C' or 'F'"
+        )
     x = array(a)
     dims = op("reshape", x, [-1 if n < 0 else n for n in lengths(shape)]).value.shape
     if [n for n in dims if n != 1] == [n for n in x.value.shape if n != 1]:
@@ -49,7 +51,19 @@ def _reshape(a: Any, shape: Any, order: str = "C") -> Tracer:
 
 @implements(np.ravel)
 def _ravel(a: Any, order: str = "C") -> Tracer:
-    return _reshape(a, a.size, order)
+    flat = _reshape(a, a.size, order)
+    if a.view_op is None or _is_unbroken(a):
+        return flat
+    # Unlike `reshape`, it copies elements that are not adjacent.
+    return flat.through(ViewOp("reshape", lambda value: value, None, True))
+
+
+def _is_unbroken(x: Tracer) -> bool:
+    """Whether a view runs along the last axis of the array under it, in steps of one."""
+    step = x.view_op
+    while step is not None and (step.name == "view" or step.name.endswith(":]")):
+        step = step.parent
+    return step is None and x.value.shape[-1:] != (1,)
 
 
 @validated(np.expand_dims, views=True)

@@ -10,16 +10,20 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._dtypes import FLOATS, INTEGERS, DType, supported, widened
-from .._errors import GraphError, UnsupportedError
+from .._errors import GraphError
 from .._faults import Fault
+from .._guises import ArrayGuise, content
 from .._plain import check_callers, check_plain, plain
-from . import storage
-from .context import current, dispatch
+from . import advice, storage
+from .context import ACTIVE, current, dispatch
 from .naming import assigned_name
 from .number import Number, compute, hint, is_found, length
 from .recording import Shape, Value
+from .refusals import conversion, refusal
 from .storage import Cell, ViewOp
 
+# What a recording takes as it is.
+_READY = frozenset([Value, int, float, bool, str, type(None), type(...)])
 # A captured array with more elements is an input of the graph, and not a literal in it.
 _MOST_IN_LITERAL = 64
 _METHODS = frozenset(
@@ -31,6 +35,12 @@ _METHODS = frozenset(
 _OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
 # Traced code must not find these, as `getattr(x, "value", x)` would.
 _OURS = frozenset("assign cell is_scalar through value view_op".split())
+_RETURN = "return it, and do so outside the jit function"
+_INSTEAD = {
+    "item": "leave out `.item()`, as a traced scalar computes as a number does",
+    "tolist": "write `list(x)` for a list of its traced elements or rows",
+    "flat": "read from `x.ravel()`, and write with `np.put(x, positions, values)`",
+}
 
 
 class _Unlisted(type):
@@ -50,11 +60,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         cell: Cell | None = None,
         view_op: ViewOp | None = None,
         is_scalar: bool = False,
+        is_read: bool = True,
     ):
+        """Unless `is_read`, `value` has only the type and the rank, until the view is needed."""
         cell = cell or Cell(value)
         cell.holders += 1
         self.cell, self.view_op, self.is_scalar = cell, view_op, is_scalar
-        self._value, self._source = value, cell.value
+        self._value, self._source = value, cell.value if is_read else None
 
     # With this, `isinstance` and `match` go the way that they would without tracing.
     @property  # type: ignore[misc]
@@ -62,20 +74,25 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return self.dtype.type if self.is_scalar else np.ndarray
 
     def __del__(self) -> None:
-        self.cell.holders -= 1
+        _cell(self).holders -= 1
 
     @property
     def value(self) -> Value:
         """What it holds now."""
-        cell = self.cell
-        current(cell.value.recording)
-        if self._source is not cell.value:
+        cell, trace = _cell(self), ACTIVE.get()
+        if trace is None or trace.recording is not cell.value.recording:
+            current(cell.value.recording)
+        if _source(self) is not cell.value:
             self._value, self._source = storage.read(cell, self.view_op), cell.value
-        return self._value
+        return _last_value(self)
+
+    @property
+    def _dims(self) -> Shape:
+        return (self._value if self._source else self.value).shape
 
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
-        shape = self._value.shape
+        shape = self._dims
         value = op("broadcast_to", fitted(array(new, self.dtype), shape), shape).value
         is_alone = self.cell.holders == 1 and not self.cell.is_argument
         if is_alone and storage.is_writable(self.view_op):
@@ -87,21 +104,29 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def through(self, view_op: ViewOp) -> "Tracer":
         """A view of it, or of a copy if it is a scalar."""
         if self.is_scalar:
-            return Tracer(self.value).through(view_op)
+            return Tracer(_value(self)).through(view_op)
         view_op = ViewOp(view_op.name, view_op.read, view_op.write, view_op.may_copy, self.view_op)
-        return Tracer(view_op.read(self.value), self.cell, view_op)
+        return Tracer(view_op.read(_value(self)), _cell(self), view_op)
 
     @property
     def dtype(self) -> DType:
-        return self._value.dtype
+        return _last_value(self).dtype
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        self._refuse("assign .dtype of", "write `x = x.view(dtype)`")
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(map(length, self._value.shape))
+        return tuple(map(length, self._dims))
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        self._refuse("assign .shape of", "write `x = x.reshape(shape)`")
 
     @property
     def ndim(self) -> int:
-        return len(self._value.shape)
+        return len(_last_value(self).shape)
 
     @property
     def size(self) -> Any:
@@ -127,6 +152,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def real(self) -> "Tracer":
         return self
 
+    @real.setter
+    def real(self, value: Any) -> None:
+        self[...] = value
+
     @property
     def imag(self) -> Any:
         return dispatch(np.imag, self)
@@ -139,7 +168,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
 
     def copy(self, order: str = "C") -> "Tracer":
-        return self.__copy__()
+        return self.__copy__() if self._source else dispatch(np.copy, self)
 
     def clip(self, min: Any = None, max: Any = None, *args: Any, **kwargs: Any) -> Any:
         return dispatch(np.clip, self, min, max, *args, **kwargs)
@@ -170,9 +199,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             self.assign(assigned(value, self.dtype))
 
     def view(self, dtype: Any = None) -> "Tracer":
+        dtype = content(dtype)
         if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
             if dtype is not np.ndarray:
-                self._refuse(f"make a {dtype.__name__} of")
+                self._refuse(f"make a {dtype.__name__} of", _RETURN)
             dtype = None
         wanted = self.dtype if dtype is None else supported(dtype)
         view = self.through(
@@ -181,13 +211,12 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         return Tracer(view.value, is_scalar=True) if self.is_scalar else view
 
     def __getattribute__(self, name: str) -> Any:
-        if name in _OF_ONE_KIND and not hasattr(self.__class__, name):
+        if name in _OURS:
+            if sys._getframe(1).f_globals.get("__name__", "")[:6] != "kfuse.":
+                raise AttributeError(name)
+        elif name in _OF_ONE_KIND and not hasattr(self.__class__, name):
             raise AttributeError(name)
-        if name in _OURS and not sys._getframe(1).f_globals.get("__name__", "").startswith(
-            "kfuse."
-        ):
-            raise AttributeError(name)
-        return object.__getattribute__(self, name)
+        return _attribute(self, name)
 
     def __getattr__(self, name: str) -> Any:
         """It has what NumPy's object has, so that `hasattr` agrees or raises."""
@@ -196,13 +225,14 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
         if name in _METHODS:
             return lambda *args, **kwargs: dispatch(getattr(np, name), self, *args, **kwargs)
+        instead = _INSTEAD.get(name, _RETURN)
         if callable(getattr(kind, name)):
-            return lambda *args, **kwargs: self._refuse(f"call .{name}() on", "do so outside jit")
+            return lambda *args, **kwargs: self._refuse(f"call .{name}() on", instead)
         if name == "__array_priority__":
             return np.zeros((), self.dtype)[() if self.is_scalar else ...].__array_priority__
         if name.startswith("__array_"):
             self.__array__()
-        self._refuse(f"read .{name} of", "do so outside jit")
+        self._refuse(f"read .{name} of", instead)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return dispatch(np.ufunc, ufunc, method, inputs, kwargs)
@@ -239,12 +269,12 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         if not hasattr(self, "__round__"):
             raise TypeError(f"type numpy.{self.__class__.__name__} doesn't define __round__ method")
         if digits is None:
-            self._refuse("make a Python int of", "use np.round")
+            self._refuse("make a Python int of", "write `np.round(x).astype(int)`")
         return dispatch(np.round, self, digits)
 
     def __format__(self, spec: str) -> str:
         if spec:
-            self._refuse("format")
+            self._refuse("format", _RETURN)
         return repr(self)
 
     def __copy__(self, memo: object = None) -> "Tracer":
@@ -253,25 +283,36 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     __deepcopy__ = __copy__
 
     def __bool__(self) -> bool:
-        self._refuse("branch on", "use np.where, np.maximum or the operators &, | and ~")
+        self._refuse_conversion("branch on", advice.BRANCH)
 
     def __float__(self) -> float:
-        self._refuse("make a Python number of", "use NumPy's functions in place of math's")
+        self._refuse_conversion("make a Python number of", advice.NUMBER)
 
-    __int__ = __index__ = __complex__ = __float__
+    def __index__(self) -> int:
+        self._refuse_conversion("make a Python int of", advice.WHOLE_NUMBER)
+
+    __int__, __complex__ = __index__, __float__
+
+    def __contains__(self, item: Any) -> bool:
+        self._refuse("test what is in", "write `(x == item).any()`")
+
+    def __hash__(self) -> int:
+        if not self.is_scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        self._refuse("make a key of", "keep the values in an array, and index that")
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        self._refuse(
-            "make a real array of",
-            "np.asarray and np.array take `like=x`, np.zeros_like(x) can be assigned to, "
-            "and np.take(table, x) looks up",
+        self._refuse_conversion("make an ordinary array of", advice.CONVERSION)
+
+    def _refuse(self, action: str, instead: str) -> NoReturn:
+        check_callers()
+        raise refusal(
+            f"cannot {action} {self!r}, whose elements are not known while tracing; {instead}"
         )
 
-    def _refuse(self, action: str, advice: str = "return it instead") -> NoReturn:
+    def _refuse_conversion(self, action: str, instead: str) -> NoReturn:
         check_callers()
-        raise UnsupportedError(
-            f"cannot {action} {self!r}, whose elements are not known while tracing; {advice}"
-        )
+        raise conversion(repr(self), action, instead)
 
     def __repr__(self) -> str:
         value = self._value
@@ -279,6 +320,13 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
         sources = dict.fromkeys(f"`{operand.label}`" for operand in _named_sources(value))
         origin = f", from {' and '.join(sources)}" if sources else ""
         return f"the traced array {name}({value.type}{origin})"
+
+
+# These spare the commonest reads a call of `__getattribute__`, of which an operation has dozens.
+_attribute = object.__getattribute__
+_cell, _source, _last_value, _value = (
+    vars(Tracer)[name].__get__ for name in ("cell", "_source", "_value", "value")
+)
 
 
 def _bitcast(x: Value, dtype: DType) -> Value:
@@ -300,12 +348,12 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
 
     A result without axes is a scalar, as most of NumPy's are.
     """
-    trace = current()
+    trace = ACTIVE.get() or current()
     if named:
         named = dict(zip(named, _arguments(named.values()), strict=True))
     label = trace.label or trace.target or assigned_name()
     value = trace.recording.call(label, function, _arguments(args), named)
-    return Tracer(value, is_scalar=not value.shape)
+    return Tracer(value, None, None, not value.shape)
 
 
 def finding(counted: Iterable[Any], function: str, *args: Any, **named: Any) -> Tracer:
@@ -320,7 +368,7 @@ def fitted(x: Tracer, shape: Shape) -> Tracer:
     """With the length of `shape` on each axis, from the last, where only a call can tell whether
     the two agree. The call then checks that they do.
     """
-    recording = current().recording
+    recording = x.value.recording  # Reading a selection finds its size.
     for axis in range(-min(x.ndim, len(shape)), 0) if recording.found else ():
         own = list(x.value.shape)
         pair = own[axis], shape[axis]
@@ -342,12 +390,15 @@ def _arguments(items: Iterable[Any]) -> list[Any]:
     arguments = []
     for item in items:
         kind = type(item)
-        if kind is Tracer:
-            item = item.value
+        if kind in _READY:
+            pass
+        elif kind is Tracer:
+            item = _value(item)
         elif kind is Number:
             item = _arguments([item.pin()])[0] if item.dim is None else item.dim
         elif kind is slice:
-            item = slice(*_arguments((item.start, item.stop, item.step)))
+            if not _READY.issuperset(map(type, parts := (item.start, item.stop, item.step))):
+                item = slice(*_arguments(parts))
         elif isinstance(item, (list, tuple)):
             item = _arguments(item)
         elif isinstance(item, np.generic):
@@ -358,7 +409,7 @@ def _arguments(items: Iterable[Any]) -> list[Any]:
 
 def is_weak(operand: Any) -> bool:
     """Whether it is a Python number, which takes the type of the array beside it."""
-    return type(hint(operand)) in (int, float)
+    return type(operand) is not Tracer and type(hint(operand)) in (int, float)
 
 
 def result_type(*operands: Any) -> DType:
@@ -367,6 +418,8 @@ def result_type(*operands: Any) -> DType:
 
 
 def dtype_of(operand: Any) -> DType:
+    if type(operand) is not Tracer:
+        operand = content(operand)
     if type(operand) is not Tracer and holds_traced(operand):
         operand = hint(operand) if type(operand) is Number else array(operand)
     return operand.dtype if type(operand) is Tracer else plain(operand).dtype
@@ -376,11 +429,15 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
     """`np.asarray(operand, dtype)`, as a traced array or scalar."""
     wanted = None if dtype is None else supported(dtype)
     if type(operand) is Tracer:
-        return operand if wanted is None or wanted == operand.dtype else _cast(operand, wanted)
+        if wanted is None or wanted == _last_value(operand).dtype:
+            return operand
+        return _cast(operand, wanted)
     if type(operand) is Number:
         return _scalar(operand, supported(dtype_of(operand)) if wanted is None else wanted)
     if type(operand) in (int, float) and wanted is not None:
         return _captured(np.asarray(operand, wanted))
+    if issubclass(type(operand), ArrayGuise):
+        return array(content(operand), wanted)
     if holds_traced(operand):
         wanted = np.result_type(*map(dtype_of, operand)) if wanted is None else wanted
         return op("stack", [array(item, wanted) for item in operand])
@@ -397,7 +454,7 @@ def stored(value: Any, dtype: Any, store: Callable[[Any, DType], Any]) -> Tracer
     """
     wanted: Any = supported(dtype)
     is_traced = type(value) is Tracer or is_found(value)
-    if wanted in INTEGERS and not is_traced and np.isscalar(hint(value)):
+    if not is_traced and wanted in INTEGERS and np.isscalar(hint(value)):
         if not np.iinfo(wanted).min <= value <= np.iinfo(wanted).max:
             value = compute(store, value, wanted) if type(value) is Number else store(value, wanted)
     return array(value, wanted)
@@ -417,7 +474,7 @@ def _assign(number: Any, dtype: DType) -> Any:
 def holds_traced(operand: Any) -> bool:
     if type(operand) in (list, tuple):
         return any(map(holds_traced, operand))
-    return type(operand) in (Tracer, Number)
+    return type(content(operand)) in (Tracer, Number)
 
 
 def _cast(x: Tracer, dtype: DType) -> Tracer:
@@ -434,7 +491,7 @@ def _cast(x: Tracer, dtype: DType) -> Tracer:
 def _scalar(number: Number, dtype: DType) -> Tracer:
     trace = current(number.tape)
     if number.recipe and number.dim is not None:
-        return op("astype", number, dtype)
+        return dispatch(length, number.dim, dtype)
     if number.recipe:
         function, operands = number.recipe
         return array(function(*(array(x) if is_found(x) else x for x in operands)), dtype)
@@ -489,9 +546,9 @@ def writable(place: Any) -> Tracer:
     """The array that a function is to write to."""
     if type(place) is not Tracer:
         check_plain(place)
-        raise UnsupportedError(
-            "kfuse cannot write a traced value into an array that is not traced; "
-            "write `a = a + b`, or make the array with np.zeros_like(x, shape=...)"
+        raise refusal(
+            "cannot write a traced value into an array that is not traced; write `a = a + b` for "
+            f"`a += b`, or {advice.WRITE}"
         )
     if place.is_scalar:
         raise TypeError("the place for a result must be an array, and not a scalar")
@@ -521,5 +578,24 @@ def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
     return method
 
 
+def _direct(name: str, ufunc: np.ufunc) -> Callable[[Tracer, Any], Any]:
+    """The operator, which for the usual operands skips NumPy's search for overrides."""
+    general = getattr(Tracer, name)
+
+    def method(self: Tracer, other: Any) -> Any:
+        if type(other) in (Tracer, float, int):
+            return dispatch(np.ufunc, ufunc, "__call__", (self, other), {})
+        return general(self, other)
+
+    return method
+
+
+for _name, _ufunc in {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}.items():
+    setattr(Tracer, f"__{_name}__", _direct(f"__{_name}__", _ufunc))
 for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():
     setattr(Tracer, f"__i{_name}__", _in_place(_name))
