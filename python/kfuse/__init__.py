@@ -45,6 +45,7 @@ from ._functions import (
     top_k,
 )
 from ._jit import Function, jit
+from ._loops import cond, fori_loop, scan, while_loop
 from ._opening import load, parse
 from ._program import Port, Program
 from ._steps import Stepped, Steps
@@ -69,6 +70,7 @@ __all__ = [
     "UnsupportedError",
     "__version__",
     "avg_pool",
+    "cond",
     "conv",
     "conv_transpose",
     "devices",
@@ -76,6 +78,7 @@ __all__ = [
     "erf",
     "erfc",
     "fma",
+    "fori_loop",
     "gelu",
     "jit",
     "layer_norm",
@@ -90,6 +93,7 @@ __all__ = [
     "relu",
     "rms_norm",
     "rsqrt",
+    "scan",
     "sigmoid",
     "silu",
     "softmax",
@@ -97,6 +101,7 @@ __all__ = [
     "synchronize",
     "to_device",
     "top_k",
+    "while_loop",
 ]
 
 # Pickles and tracebacks then name the public place, and the private modules are free to move.

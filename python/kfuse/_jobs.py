@@ -169,7 +169,8 @@ class FunctionJobs:
         with surveyed(function, call) as (survey, names):
             run = LiveRun(function, call, survey, names, is_once=bool(survey.volatile))
             with run.undoing():
-                traced = Traced(run, call, ties, self._function._traces.programs, pinned)
+                # Unrolled, each trip can be a pass over the rows.
+                traced = Traced(run, call, ties, self._function._traces.programs, pinned, False)
                 if places[0] in pinned:
                     raise UnsupportedError(
                         "the function needs the very number of rows, as len and range do; "

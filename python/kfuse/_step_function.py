@@ -9,7 +9,7 @@ from . import _tree
 from ._errors import InputError
 from ._jobs import is_same
 from ._trace.context import current
-from ._trace.number import Number, is_found
+from ._trace.number import is_found, of_kernels
 from ._trace.tracer import Tracer, array, is_weak, result_type
 
 # The key for all of a result.
@@ -86,7 +86,8 @@ def step(
         holder[place] = _tree.unflatten(structure, map(_as_given, leaves, kinds))
     if number is not None:
         kwargs[number] = _as_given(before[number], "weak")
-    current().unknown_number = _UNKNOWN_NUMBER
+    # The host cannot make the trips of a loop within a step.
+    current().unknown_number, current().rolls = _UNKNOWN_NUMBER, False
     result, weak = _with_arrays(function(*items, **kwargs))
     old, new, after = [], list[Tracer](), dict(before)
     for variable in carried:
@@ -105,12 +106,7 @@ def _as_given(leaf: Any, kind: str) -> Any:
     if type(leaf) is not Tracer:
         return leaf
     copy = Tracer(leaf.value, is_scalar=kind != "other")
-    if kind != "weak":
-        return copy
-    tape = current().tape
-    return Number(
-        tape, tape.constant(leaf.dtype.type(1).item()), frozenset(), None, (lambda: copy, ())
-    )
+    return of_kernels(leaf.dtype.type(1).item(), copy) if kind == "weak" else copy
 
 
 def _with_arrays(result: Any) -> tuple[Any, list[Tracer]]:

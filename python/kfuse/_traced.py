@@ -13,8 +13,10 @@ from ._errors import InputError
 from ._executable import Executable
 from ._out import check_out, places
 from ._programs import Programs
+from ._rolling import Loops, roll
 from ._ties import Tie
 from ._trace.context import ACTIVE, Trace
+from ._trace.control import prune
 from ._trace.exact_types import refusing_exact_types
 from ._trace.number import Number, is_found, length
 from ._trace.recording import Value
@@ -69,15 +71,17 @@ class Traced:
         ties: Mapping[int, Tie],
         programs: Programs,
         pinned: set[int],
+        rolls: bool = True,
     ) -> None:
         self.names, self._is_once = run.names, run.is_once
         self._tape = Tape(call.numbers)
-        trace = Trace(self._tape, pinned=pinned)
+        trace = Trace(self._tape, pinned=pinned, rolls=rolls)
+        loops = Loops(trace.recording)
         token = ACTIVE.set(trace)
         try:
             leaves = self._stand_ins(trace, call, ties)
             before = {i: leaves[i].value for i in call.arrays}
-            with unmasking(trace), refusing_exact_types(trace):
+            with unmasking(trace), refusing_exact_types(trace, loops.follower):
                 returned, self._structure = run.perform(trace, leaves)
             wanted = [as_array(x) if is_found(x) else x for x in [*returned, *run.stored()]]
             written = {i: leaves[i].value for i in before if leaves[i].value is not before[i]}
@@ -92,7 +96,10 @@ class Traced:
         self.executable: Executable | None = None
         inputs: dict[Value, str] = {}
         outputs: list[str] = []
+        if trace.rolls and (finished := loops.finished()):
+            roll(trace, values, finished)
         if values:
+            prune(values)
             self.executable, inputs, outputs = programs.find(trace, values)
         named = dict(zip(fresh, outputs, strict=False))
         self._scalar_outputs = {named[id(x)] for x in wanted if id(x) in named and x.is_scalar}

@@ -12,6 +12,7 @@ use crate::constant::Constant;
 use crate::dim::{Dim, Length};
 use crate::error::raise;
 use crate::graph::Graph;
+use crate::loops::Loops;
 
 /// Among a call's arguments, its operand with this position.
 #[pyclass(frozen, module = "kfuse._core")]
@@ -76,9 +77,13 @@ pub fn build(
     for Input(name, dtype, shape) in inputs {
         values.push(builder.input(&name, dtype_named(&dtype)?, shape));
     }
-    for Step(call, operands, name, is_own) in steps {
-        let operands = operands.into_iter().map(|position| values[position]).collect();
-        let value = Arguments { builder: &builder, operands }.apply(&call)?;
+    let mut loops = Loops::default();
+    for Step(call, positions, name, is_own) in steps {
+        let operands: Vec<_> = positions.iter().map(|&position| values[position]).collect();
+        let value = match loops.apply(&builder, (&call.0, &call.1), &positions, &operands)? {
+            Some(value) => value,
+            None => Arguments { builder: &builder, operands }.apply(&call)?,
+        };
         values.push(if is_own { value.named(&name) } else { value.step_of(&name) });
     }
     outputs.iter().for_each(|(name, position)| builder.output(name, values[*position]));

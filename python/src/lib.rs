@@ -9,6 +9,7 @@ mod dim;
 mod error;
 mod float_mode;
 mod graph;
+mod loops;
 mod model;
 mod program;
 mod replacement;

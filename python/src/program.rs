@@ -124,7 +124,10 @@ impl Program {
                 wait == Wait::BriefKernels
             }
         };
-        let call = || self.call(&arguments, &allows);
+        let call = || {
+            let call = self.call(&arguments, &allows)?;
+            kfuse::Result::Ok(ticket.iter().fold(call, |call, ticket| call.interrupt(&ticket.1)))
+        };
         let outputs = match on_device {
             false => released(py, || call()?.run()).and_then(|outputs| results(py, outputs)),
             true => released(py, || call()?.submit()).and_then(|outputs| held(py, outputs)),

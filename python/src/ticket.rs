@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use kfuse::Wait;
+use kfuse::{Interrupt, Wait};
 use pyo3::prelude::*;
 
 const OPEN: u8 = 0;
@@ -10,7 +10,7 @@ const LAUNCHED: u8 = 1;
 const CANCELLED: u8 = 2;
 
 #[pyclass(frozen, module = "kfuse._core")]
-pub struct Ticket(AtomicU8);
+pub struct Ticket(AtomicU8, pub Interrupt);
 
 impl Ticket {
     pub fn allows(&self, wait: Wait) -> bool {
@@ -30,11 +30,13 @@ impl Ticket {
 impl Ticket {
     #[new]
     fn new() -> Ticket {
-        Ticket(OPEN.into())
+        Ticket(OPEN.into(), Interrupt::new())
     }
 
-    /// Returns whether that was in time, so that the call will launch nothing.
+    /// Returns whether that was in time, so that the call will launch nothing. Either way, its loops stop.
     fn cancel(&self) -> bool {
-        self.leave_open(CANCELLED) != LAUNCHED
+        let is_in_time = self.leave_open(CANCELLED) != LAUNCHED;
+        self.1.set();
+        is_in_time
     }
 }

@@ -46,12 +46,12 @@ fn buffers(graph: &Graph, machine: &Machine) -> usize {
 /// The room that is left for the strides of inputs.
 const STRIDES: usize = 8;
 
-/// Fails if a graph that is to be one list of launches has a loop that no kernel can run.
+/// Fails if the strides of a call have left a loop too few buffers.
 pub(super) fn check_fit(graph: &Graph, buffers: usize) -> Result<()> {
     let body = Body::of(graph);
     body.loops().find(|(_, inner)| !fits_a_kernel(inner, buffers)).map_or(Ok(()), |(id, _)| {
         let message = format!(
-            "the host must make the trips of {}, which it cannot do within steps or with so many strided inputs",
+            "{} has too many tensors for a kernel that also takes the strides of inputs; pass dense ones",
             body.describe(id)
         );
         Err(Error::new(ErrorKind::Unsupported, message))

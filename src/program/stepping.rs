@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use kfuse_ir::bind::Typed;
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::steps::{Course, Records};
-use kfuse_ir::{DType, Graph, Result, Stepped, Steps, Tensor};
+use kfuse_ir::{DType, Error, ErrorKind, Graph, Result, Stepped, Steps, Tensor};
 
 use super::call::Call;
 use super::job::{BindMode, Job};
@@ -66,6 +66,11 @@ impl<'a> Call<'a> {
         call.with_parts(|parts, moved| {
             // Declared before the job, which has the device write them.
             let (mut records, destinations): (Records, Vec<Destination>);
+            if parts.split()?.is_some() {
+                let message = "the host makes the trips of a loop in this graph, which it cannot do within \
+                    steps; write the steps as a loop around that one";
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
             course.add_carries(graph, &mut parts.lists.replaced)?;
             let mut job = Job::new(parts, |request, shapes| check_carries(graph, request, shapes))?;
             records = course.records(graph, &job.prepared.shapes)?;

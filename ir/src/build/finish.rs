@@ -58,7 +58,7 @@ impl Builder {
                 port.name
             )));
         }
-        let is_state = |node: &Node| matches!(node.op, Op::Input(STATE..));
+        let is_state = |node: &Node| matches!(node.op, Op::Input(STATE..) | Op::Update(_));
         if !state.scopes.is_empty() || body.nodes.values().any(is_state) {
             return Err(Error::graph(
                 "a value of a loop's body is used outside it; make it a part of the state",

@@ -17,7 +17,7 @@ _EXACT = frozenset(
     equal not_equal less less_equal greater greater_equal
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert
     astype bitcast broadcast_to concatenate expand_dims flip reshape squeeze stack take transpose
-    [] []=
+    [] []= carry after end
     """.split()
 )
 

@@ -12,6 +12,7 @@ from .._errors import Error
 from .._executable import Settings
 from .._family import Family
 from .._programs import Programs
+from .._rolling import TooLarge
 from .._trace.made import Adoption
 from .._trace.promotion import TraceFromStart
 from .._traced import Traced
@@ -163,6 +164,8 @@ class Traces:
                 traced = attempt(lambda: None)
                 if traced or not (is_possible and any(run.was_refused for run in runs)):
                     return traced
+            except TooLarge:
+                raise
             except Exception:
                 if not (is_possible and any(run.was_refused for run in runs)):
                     raise
@@ -172,6 +175,8 @@ class Traces:
                 return attempt(lambda: Adoption(sites, may_restart=True))
             except TraceFromStart as restart:
                 sites.add(restart.site)
+            except TooLarge:
+                raise
             except Exception:
                 # It may need the elements of such an array before it writes a traced value there.
                 if not (sites and runs[-1].has_raised):
@@ -204,6 +209,8 @@ class Traces:
                     free, culprits = set(), set()
                 except NeededOnHost as need:
                     culprits = set(need.nodes)
+                except TooLarge:
+                    raise
                 except Exception as error:
                     culprits = run.to_blame(error)
                     errors += [] if culprits else [error]

@@ -58,6 +58,18 @@ class Trace:
     has_promoted: bool = False
     # Where the function last needed the elements of a stand-in, and what it was told.
     refused: tuple[Hashable, str] | None = None
+    # When each body of a loop or a branch that the function is in began.
+    bodies: list[int] = field(default_factory=list)
+    # Whether Python's loops may be rolled up.
+    rolls: bool = True
+
+    def check_write(self, born: int) -> None:
+        """For a write to an array that was made then."""
+        if self.bodies and born < self.bodies[-1]:
+            raise UnsupportedError(
+                "the body of a loop or a branch writes to an array from outside it; pass that array "
+                "in the state or as an operand, write to it there, and return it"
+            )
 
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""

@@ -9,7 +9,7 @@ import dis
 import functools
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -31,22 +31,48 @@ class _Site(NamedTuple):
     test: _Steps
 
 
+OnLine = Callable[[FrameType], None]
+
+
+class _Follower:
+    """The trace function of one frame. It passes each event on to a debugger's."""
+
+    def __init__(self, listeners: list[OnLine], other: Any) -> None:
+        self._listeners, self._other = listeners, other
+
+    def __call__(self, frame: FrameType, event: str, arg: Any) -> "_Follower":
+        if event == "line":
+            for listener in self._listeners:
+                listener(frame)
+        if self._other:
+            self._other = self._other(frame, event, arg) or self._other
+        return self
+
+
 @contextlib.contextmanager
-def refusing_exact_types(trace: Trace) -> Iterator[None]:
-    """Raises at its end, where the traced code cannot catch it."""
+def refusing_exact_types(
+    trace: Trace, follow: Callable[[FrameType], OnLine | None]
+) -> Iterator[None]:
+    """Raises at its end, where the traced code cannot catch it.
+
+    A thread has one trace function, so this also calls what `follow` gives for a frame at each of its lines.
+    """
     previous, failed = sys.gettrace(), []
 
     def on_call(frame: FrameType, event: Any, arg: Any) -> Any:
-        code = frame.f_code
-        if "type" in code.co_names and not _is_ours(frame) and _sites(code):
-            return on_line
-        return previous and previous(frame, event, arg)
+        if _is_ours(frame):
+            return previous and previous(frame, event, arg)
+        if type(frame.f_trace) is _Follower:  # A generator goes on.
+            return frame.f_trace
+        has_test = "type" in frame.f_code.co_names and _sites(frame.f_code)
+        listeners = [x for x in (has_test and on_line, follow(frame)) if x]
+        other = previous and previous(frame, event, arg)
+        return _Follower(listeners, other) if listeners else other
 
-    def on_line(frame: FrameType, event: str, arg: Any) -> Any:
+    def on_line(frame: FrameType) -> None:
         for site in _sites(frame.f_code).get(frame.f_lineno, ()):
             if kind := _missed(site, frame):
                 failed.append((kind, frame.f_code.co_name, frame.f_lineno))
-        return on_line
 
     sys.settrace(on_call)
     trace.is_watched = previous is None

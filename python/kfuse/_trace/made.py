@@ -101,7 +101,8 @@ class Made(ArrayGuise):
         if result.view_op is None or selection_of(result):
             return result
         # Traced scalars pick a view, which writes must reach in both directions.
-        if self._memory and _is_current(self._memory) and self._memory.is_private():
+        memory = None if current().bodies else self._memory
+        if memory and _is_current(memory) and memory.is_private():
             return promoted(self)[key]
         _keep_on_host(self)
         if adoption := _adoption():

@@ -156,6 +156,12 @@ def _from_data(tape: Tape, function: Callable[..., Any], operands: tuple[Any, ..
     return Number(tape, tape.constant(model), frozenset(), None, (function, operands))
 
 
+def of_kernels(model: float, scalar: Any) -> Number:
+    """A Python number of the model's type, which only the kernels know, from a traced scalar."""
+    tape = current().tape
+    return Number(tape, tape.constant(model), frozenset(), None, (lambda: scalar, ()))
+
+
 def is_found(value: Any) -> bool:
     """Whether it is a number that depends on the data."""
     return type(value) is Number and value.recipe is not None

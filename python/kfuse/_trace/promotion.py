@@ -20,6 +20,7 @@ from . import advice
 from .aliases import alias
 from .context import current
 from .refusals import NO_ELEMENTS, refusal
+from .storage import birth
 from .tracer import Tracer, array
 
 # An array that the host has worked with more often than this is better left to it until now.
@@ -36,10 +37,10 @@ class TraceFromStart(BaseException):
 class Memory:
     """That of `owner`, an array that the traced function has made, and the guises that view it."""
 
-    __slots__ = ("__weakref__", "escaped", "fill", "guises", "label", "owner", "site", "uses")
+    __slots__ = ("__weakref__", "born", "escaped", "fill", "guises", "label", "owner", "site", "uses")
 
     def __init__(self, owner: Any, label: str) -> None:
-        self.owner, self.label = owner, label
+        self.owner, self.label, self.born = owner, label, birth()
         self.guises = weakref.WeakValueDictionary[int, Any]()
         # How often the host has read or written it.
         self.uses = 0
@@ -73,6 +74,7 @@ class Memory:
 
     def promote(self) -> None:
         """Makes each guise stand for a traced array."""
+        current().check_write(self.born)
         dtype, guises = supported(self.owner.dtype), list(self.guises.values())
         if not self.is_private():
             gc.collect()

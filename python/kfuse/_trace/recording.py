@@ -24,6 +24,7 @@ class Call(NamedTuple):
     `[]` takes a tensor and subscripts, and `[]=` takes those and what to put there.
     `at` takes those and how to combine them. `constant` takes a `_core.Constant`.
     `positions` takes an integer scalar, and is the `arange` of it as a found size.
+    `control` has the functions that make loops.
     """
 
     function: str
@@ -48,11 +49,13 @@ class Value:
 
 
 class Recording:
-    """The values of a graph so far. Its sizes are called `n`, `n2`, `n3` and so on."""
+    """The values of a graph so far. Its sizes are called `n`, `n2`, `n3` and so on, and
+    the indices of its loops `i1` or `j1` by their depth.
+    """
 
     def __init__(self) -> None:
         self._sizes = 0
-        self._values: list[Value] = []
+        self.values: list[Value] = []
         # For each size that the data gives, the first value that has it.
         self.found: dict[str, Value] = {}
         # What each of those counts, and the numbers that values get if they are computed alike.
@@ -65,23 +68,28 @@ class Recording:
         return Dim(f"n{self._sizes}" if self._sizes > 1 else "n")
 
     def input(self, label: str, dtype: DType, shape: Shape) -> Value:
-        self._values.append(Value(self, label, dtype, shape))
-        return self._values[-1]
+        return self.add(Value(self, label, dtype, shape))
+
+    def add(self, value: Value) -> Value:
+        self.values.append(value)
+        return value
 
     def call(self, label: str, function: str, args: Sequence[Any], named: dict[str, Any]) -> Value:
         """Records a call whose arguments have `Value`s for tensors."""
         operands: list[Value] = []
         pairs = _plain(named.items(), operands) if named else ()
         call = Call(function, _plain(args, operands), pairs)
-        found = []
         if self.found:
             # A call that names a found size needs what finds it.
             operands += [self.found[name] for name in self._found_in([call.args, pairs])]
-            found = self._found_in([call.args, pairs, [x.shape for x in operands]])
+        return self.add(self.infer(label, call, operands))
+
+    def infer(self, label: str, call: Call, operands: Sequence[Value]) -> Value:
+        """The result of a call, which is not recorded."""
+        found = self.found and self._found_in([call.args, call.named, [x.shape for x in operands]])
         given = [(x.label, NAMES[x.dtype], x.shape) for x in operands]
-        dtype, shape = _core.infer(call, given, found)
-        self._values.append(Value(self, label, BY_NAME[dtype], tuple(shape), call, tuple(operands)))
-        return self._values[-1]
+        dtype, shape = _core.infer(call, given, found or [])
+        return Value(self, label, BY_NAME[dtype], tuple(shape), call, tuple(operands))
 
     def finding(
         self,
@@ -128,7 +136,8 @@ class Recording:
             if missing := [operand for operand in top.operands if operand not in known]:
                 stack += missing
                 continue
-            form = top if top.call is None else (repr(top.call), *map(known.get, top.operands))
+            is_unique = top.call is None or top.call.function in ("carry", "for")
+            form = top if is_unique else (repr(top.call), *map(known.get, top.operands))
             known[stack.pop()] = self._forms.setdefault(form, len(self._forms))
         return known[value]
 
@@ -140,10 +149,10 @@ class Recording:
         `calls` and `shapes` take the place of those that some values and inputs were recorded with.
         """
         users: dict[Value, list[Value]] = {value: [] for value in results}
-        for value in reversed(self._values):
+        for value in reversed(self.values):
             for operand in value.operands if value in users else ():
                 users.setdefault(operand, []).append(value)
-        live = [value for value in self._values if value in users]
+        live = [value for value in self.values if value in users]
         wanted, fresh = set(results), _Names()
         inputs = {value: fresh(value.label) for value in live if value.call is None}
         computed = {value: calls.get(value, value.call) for value in live if value.call}
@@ -183,7 +192,7 @@ class _Names:
     def __call__(self, label: str) -> str:
         if label not in self._stems:
             word = re.sub(r"[^A-Za-z0-9_]|^(?=\d)|^$", "_", label)
-            self._stems[label] = f"{word}_" if re.fullmatch(r"n\d*", word) else word
+            self._stems[label] = f"{word}_" if re.fullmatch(r"n\d*|[ij]\d+", word) else word
         name = stem = self._stems[label]
         while name in self._taken:
             self._copies[stem] += 1

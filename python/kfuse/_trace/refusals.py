@@ -32,7 +32,7 @@ def _module(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def _is_users(frame: FrameType) -> bool:
+def is_users(frame: FrameType) -> bool:
     return _module(frame).partition(".")[0] not in _LIBRARIES
 
 
@@ -40,7 +40,7 @@ def _stack() -> tuple[FrameType | None, list[FrameType]]:
     """The user's innermost frame, and those inside it from the outermost on."""
     inner: list[FrameType] = []
     for frame, _ in traceback.walk_stack(sys._getframe(1)):
-        if _is_users(frame):
+        if is_users(frame):
             return frame, inner[::-1]
         inner.append(frame)
     return None, []
@@ -107,7 +107,7 @@ def _users_place(error: BaseException) -> tuple[FrameType, int, int] | None:
     """The user's innermost frame that the error came through, its instruction and its line."""
     place, entry = None, error.__traceback__
     while entry is not None:
-        if _is_users(entry.tb_frame):
+        if is_users(entry.tb_frame):
             place = entry.tb_frame, entry.tb_lasti, entry.tb_lineno
         entry = entry.tb_next
     return place

@@ -4,11 +4,15 @@ A `Cell` is the memory of an array: it holds the array's latest value. A `ViewOp
 cell to a view of it, and a write to the view goes back through it.
 """
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._errors import UnsupportedError
 from .recording import Value
+
+# Gives rising numbers, which tell whether an array is older than a loop's body.
+birth = itertools.count().__next__
 
 
 @dataclass(eq=False, slots=True)
@@ -18,6 +22,7 @@ class Cell:
     is_argument: bool = False
     # How many live arrays look at it.
     holders: int = 0
+    born: int = field(default_factory=birth)
 
 
 @dataclass(eq=False, slots=True)

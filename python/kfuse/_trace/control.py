@@ -1,0 +1,123 @@
+"""Records loops and branches: their beginnings, their state and their ends.
+
+The values between a beginning and its end are the body. The builder lifts it out, and leaves
+outside what is the same in every trip.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._core import Dim, Operand
+from .._dtypes import BOOL
+from . import storage
+from .context import current
+from .naming import assigned_name
+from .recording import Call, Recording, Value
+
+_UNKNOWN_NUMBER = (
+    "a number that changes from trip to trip is not known while tracing, so a branch, range, a "
+    "slice and the math module cannot have it; use np.where, NumPy's functions, and an array of "
+    "indices such as x[i + np.arange(3)]"
+)
+
+
+def _value(recording: Recording, label: str, function: str, *operands: Value) -> Value:
+    """With the type and the shape of its last operand."""
+    call = Call(function, tuple(map(Operand, range(len(operands)))), ())
+    return Value(recording, label, operands[-1].dtype, operands[-1].shape, call, operands)
+
+
+def beginning(recording: Recording, label: str, kind: str, *args: Any) -> Value:
+    """`for` takes the name of its index and a count. The others begin their state with a test."""
+    return Value(recording, label, BOOL, (), Call(kind, args, ()))
+
+
+def carried(begun: Value, label: str, first: Value) -> Value:
+    """A part of the state, as each trip finds it."""
+    return _value(begun.recording, label, "carry", begun, first)
+
+
+def end(begun: Value, pairs: Sequence[tuple[Value, Value]]) -> Value:
+    """Takes each part of the state, and its value after a trip."""
+    operands = begun, *(value for pair in pairs for value in pair)
+    return dataclasses.replace(begun, call=Call("end", (), ()), operands=operands)
+
+
+def after(ended: Value, label: str, part: Value) -> Value:
+    """A part of the state after the last trip."""
+    return _value(ended.recording, label, "after", ended, part)
+
+
+def remade(model: Value, call: Call, operands: Sequence[Value]) -> Value | None:
+    """A value like `model` on other operands, if that is one of those above."""
+    if call.function in ("carry", "after"):
+        return _value(model.recording, model.label, call.function, *operands)
+    if call.function in ("for", "while", "if", "end"):
+        return dataclasses.replace(model, call=call, operands=tuple(operands))
+    return None
+
+
+def prune(results: Sequence[Value]) -> None:
+    """Takes out of each loop's state what neither the results nor its other parts need."""
+    live, stack, ends = set[Value](), list(results), list[Value]()
+    following: dict[Value, Value] = {}
+    while stack:
+        value = stack.pop()
+        if value in live:
+            continue
+        live.add(value)
+        if value.call is None or value.call.function != "end":
+            stack += value.operands
+            stack += [following[value]] if value in following else []
+            continue
+        begun, *pairs = value.operands
+        following.update(zip(pairs[::2], pairs[1::2], strict=True))
+        stack += [following[part] for part in pairs[::2] if part in live]
+        stack += [begun] if begun.call and begun.call.function == "for" else [begun, pairs[0]]
+        ends.append(value)
+    for ended in ends:
+        begun, *pairs = ended.operands
+        kept = [(part, following[part]) for part in pairs[::2] if part in live]
+        ended.operands = end(begun, kept).operands
+
+
+class Body:
+    """A loop or a branch that the traced function is in."""
+
+    def __init__(self, kind: str, count: Dim | int = 0) -> None:
+        self._trace = trace = current()
+        self._label = trace.label or assigned_name()
+        name = f"i{len(trace.bodies) + 1}"
+        # One trip's index would be `-index` from the back, which counts from the other end.
+        self.index: Dim | int = 0 if count == 1 else Dim(name)
+        args = (name, count) if kind == "for" else ()
+        self._begun = trace.recording.add(beginning(trace.recording, self._label, kind, *args))
+        self._state: list[Value] = []
+
+    @contextlib.contextmanager
+    def entered(self) -> Iterator["Body"]:
+        trace, outer = self._trace, self._trace.unknown_number
+        trace.bodies.append(storage.birth())
+        trace.unknown_number = _UNKNOWN_NUMBER
+        try:
+            yield self
+        finally:
+            trace.bodies.pop()
+            trace.unknown_number = outer
+
+    def carry(self, label: str, first: Value) -> Value:
+        self._state.append(self._trace.recording.add(carried(self._begun, label, first)))
+        return self._state[-1]
+
+    def own(self, value: Value) -> Value:
+        """Marks a value that names the index as this loop's, as others have an index of that name."""
+        value.operands += (self._begun,)
+        return value
+
+    def close(self, following: Sequence[Value]) -> list[Value]:
+        """The last state, given that after a trip."""
+        add = self._trace.recording.add
+        ended = add(end(self._begun, list(zip(self._state, following, strict=True))))
+        return [add(after(ended, self._label, part)) for part in self._state]
