@@ -66,9 +66,8 @@ a = np.ones(4) then v = a.view('i8') then a += y then a | a = np.array(a, like=x
     a = np.ones(4) then v = a.view('i8') then a = np.array(a, like=x) then a += y then a
 a = np.ones(4) then a += y then np.float32(a) | like=x | \
     a = np.ones(4, like=x) then a += y then a.astype(np.float32)
-t = np.asarray(plain()) then f = t.flat then r = t[k[0], ...] then t[:] = 0 then y * 0 + t | \
-    np.take(table, i, axis=0) | \
-    t = np.asarray(plain()) then r = np.take(t, k[0], axis=0) then t[:] = 0 then y * 0 + t
+a = plain() then b = np.asarray(a, like=x) then b += y then a * 1 | a = np.array(a, like=x) | \
+    a = np.array(plain(), like=x) then b = np.asarray(a, like=x) then b += y then a * 1
 np.float32(y) | x.astype(dtype) | y.astype(np.float32)
 np.r_[y[0], y[1]] | np.stack | np.stack([y[0], y[1]])
 y[k[2] : k[2] + 2] | x[start + np.arange(length)] | y[k[2] + np.arange(2)]

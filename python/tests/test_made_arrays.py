@@ -163,6 +163,73 @@ def test_an_alias_or_a_reader_that_cannot_be_followed_is_never_wrong(code, run):
     assert (agrees(code, run) or "refused").startswith("refused")
 
 
+SHARING = """
+    a = np.zeros(4) then b = np.asarray(a, like=x) then b += x[0] then a, b
+    a = np.zeros(4) then b = np.asarray(a, like=x) then a += x[0] then a, b
+    a = np.zeros(4) then b = np.asarray(a, like=x) then c = b + 1 then a[0] = 5 then b, c, b[:2]
+    a = np.zeros(5) then b = np.ascontiguousarray(a[1:], like=x) then b += 1 then a, b
+    a = np.zeros(8)[::2] then b = np.ascontiguousarray(a, like=x) then b += x[0] then a, b
+    a = np.zeros(4) then b = np.asarray(a, 'f4', like=x) then b += x[0] then a, b
+    a = np.zeros(4) then b = np.array(a, copy=False, ndmin=2, like=x) then a += 1 then b
+    a = np.zeros(4) then v, _ = np.broadcast_arrays(a, x) then a += 1 then v * 1
+    a = np.eye(3) then f = a.flat then row = a[i[0]] then f[:] = 5 then row * 1
+    a = DRAW then a = np.asarray(a, like=x) then a += x[0] then a
+    a = DRAW then b = np.asarray(a, like=x) then b += x[0] then b
+    a = DRAW then b = np.asarray(a, like=x) then a[0] = 9 then b[i]
+    a = DRAW then b = np.asarray(a, like=x) then a[0] = 9 then b += x[0] then b
+    a = np.ones(4) then v = bytes(memoryview(a)) then a += x[0] then a, isinstance(v, memoryview)
+""".replace("DRAW", "np.random.default_rng(0).random(4)")
+
+
+@pytest.mark.parametrize("code", listed(SHARING))
+def test_a_traced_array_shares_memory_with_an_ordinary_one(code, run):
+    assert agrees(code, run) is None
+
+
+def test_a_write_is_refused_only_if_the_ordinary_array_can_be_read_again():
+    def function(x):
+        rng, total = np.random.default_rng(0), 0
+        for _ in range(2):
+            noise = rng.random(4)
+            y = np.asarray(noise, like=x)
+            y += x[0]
+            total = total + y
+        return total
+
+    def reads_in_the_next_trip(x):
+        noise, total = np.random.default_rng(0).random(4), 0
+        y = np.asarray(noise, like=x)
+        for _ in range(2):
+            total = total + noise
+            y += x[0]
+        return total
+
+    check(function, X)
+    assert difference(reads_in_the_next_trip, [X]).startswith("refused")
+
+
+@pytest.mark.parametrize(
+    "code",
+    listed("""
+        v = memoryview(a) then a += x[0] then v[0]
+        v = np.nditer(a) then a += x[0] then next(v) * 1
+        v = np.broadcast(a, 1) then a += x[0] then next(v)[0]
+        v = np.frombuffer(a.data, 'f4') then a += x[0] then v * 1
+        import ctypes then v = ctypes.c_float.from_buffer(a) then a += x[0] then v.value
+        import torch then v = torch.from_numpy(a) then a += x[0] then v.numpy()
+        import torch then v = torch.Tensor(a) then a += x[0] then v.numpy()
+        v = a.flat then b = np.asarray(a, like=x) then b += x[0] then v[0]
+    """),
+)
+def test_a_write_is_refused_while_compiled_code_holds_the_array(code, run):
+    assert agrees(f"a = np.zeros(4, 'f4') then {code}", run).startswith("refused")
+
+
+def test_vsplit_takes_no_vector_of_a_found_length():
+    with pytest.raises(ValueError, match="2 or more dimensions"):
+        interpreted(lambda x: np.vsplit(x[x > 0], [1]))(X)
+
+
 def test_an_array_that_only_the_host_uses_stays_there(run):
     def function(x):
         a, order, rng = np.eye(3) + np.arange(3), np.arange(3), np.random.default_rng(0)

@@ -35,6 +35,8 @@ class Mentions:
     rebound: set[str] = field(default_factory=set)
     # Modules, with leading dots if they are relative.
     imports: set[str] = field(default_factory=set)
+    # The variables and attributes that it calls.
+    called: set[str] = field(default_factory=set)
     # Whether it assigns to a subscript, or has `+=` on a local variable.
     mutates: bool = False
     # Whether it reads a subscript that is no constant.
@@ -63,7 +65,8 @@ def mentions(code: CodeType) -> Mentions:
         found.assigned_globals.update(x.argval for x in steps if x.opname == "STORE_GLOBAL")
         stores = (x for x in steps if x.opname in ("STORE_DEREF", "DELETE_DEREF"))
         found.rebound.update(x.argval for x in stores if x.argval in part.co_freevars)
-        found.constructs |= _calls(steps, "ndarray")
+        found.called.update(_called(steps))
+    found.constructs = "ndarray" in found.called
     return found
 
 
@@ -97,15 +100,13 @@ def _note(found: Mentions, steps: list[dis.Instruction], i: int, closure: tuple[
         found.identified.update(str(operand.argval) for operand in steps[i - 2 : i])
 
 
-def _calls(steps: list[dis.Instruction], name: str) -> bool:
-    """Whether a call begins in the source where that global or attribute does."""
-    loads = {
-        _start(step)
-        for step, after in zip(steps, steps[1:], strict=False)
-        if step.opname.startswith("LOAD_") and step.argval == name
-        if after.opname not in _ATTRIBUTE_LOADS
-    }
-    return any(step.opname.startswith("CALL") and _start(step) in loads for step in steps)
+def _called(steps: list[dis.Instruction]) -> Iterator[str]:
+    """The names that begin in the source where a call does."""
+    calls = {_start(step) for step in steps if step.opname.startswith("CALL")}
+    for step, after in zip(steps, steps[1:], strict=False):
+        is_name = step.opname.startswith("LOAD_") and type(step.argval) is str
+        if is_name and after.opname not in _ATTRIBUTE_LOADS and _start(step) in calls:
+            yield step.argval
 
 
 def _start(step: dis.Instruction) -> object:

@@ -8,6 +8,7 @@ function runs such a copy in turn, and outside the trace it is the function itse
 import contextlib
 import functools
 import operator
+import sys
 import types
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -28,7 +29,8 @@ from .survey import Survey
 # The items of a longer container get no guises.
 MOST_ITEMS = 64
 _CACHED = type(functools.cache(len))
-_LIBRARIES = ("numpy", "scipy", "kfuse")
+# An instance of these holds on to its array, which must be the one whose references are counted.
+_HOLDERS = (memoryview, np.broadcast, np.nditer)
 _GRIDS = (type(np.mgrid), type(np.ogrid), type(np.r_), type(np.c_))
 # A function that names one of these would see that its globals are not its module's.
 _INTROSPECTION = frozenset(["eval", "exec", "globals", "f_globals"])
@@ -94,15 +96,15 @@ class _Function(_Callable):
         return substitute(content(self).__get__(instance, owner))
 
 
-class _ArrayClass(_Callable):
+class _Class(_Callable):
     def __instancecheck__(self, instance: Any) -> bool:
-        return isinstance(instance, np.ndarray)
+        return isinstance(instance, content(self))
 
     def __subclasscheck__(self, kind: type) -> bool:
-        return issubclass(content(kind), np.ndarray)
+        return issubclass(content(kind), content(self))
 
     def __or__(self, other: Any) -> Any:
-        return np.ndarray | other
+        return content(self) | other
 
     __ror__ = __or__
 
@@ -136,8 +138,8 @@ class _Builtins(dict[str, Any]):
 
     def __init__(self, function: Any) -> None:
         self._globals, builtins = function.__globals__, function.__builtins__
-        super().__init__(builtins)
-        for name in builtins.keys() & self._globals.keys():
+        super().__init__(builtins, memoryview=substitute(memoryview))
+        for name in self.keys() & self._globals.keys():
             del self[name]
         self["__import__"] = lambda *args, **named: substitute(
             builtins["__import__"](*args, **named)
@@ -156,8 +158,8 @@ def can_substitute(survey: Survey) -> bool:
         "type" in found.globals and "ndarray" in found.attributes | found.globals
         for found in map(mentions, _codes(survey))
     )
-    # An array cannot move while a guise views it.
-    return not (tests_type or "resize" in survey.words.names)
+    # An array cannot move while a guise views it, and ctypes would hold the guise itself.
+    return not tests_type and survey.words.names.isdisjoint(["resize", "from_buffer"])
 
 
 def may_need_substitutes(survey: Survey) -> bool:
@@ -180,7 +182,7 @@ class Substitutes:
         found = [mentions(code) for code in _codes(survey)]
         self._users_of_global = Counter(name for each in found for name in each.globals)
         self._rebound = {name for each in found for name in each.rebound}
-        self._constructs = "constructs" in survey.words.traits
+        self._called = {name for each in found for name in each.called}
         # By id, with the object itself, so that no other takes that id.
         self._guises: dict[int, tuple[Any, Any]] = {}
         self._copies: dict[int, tuple[Any, Any]] = {}
@@ -197,7 +199,6 @@ class Substitutes:
         trace.adoption, token = adoption, _ACTIVE.set(self)
         try:
             yield
-            adoption.check_tables()
         finally:
             trace.adoption = None
             _ACTIVE.reset(token)
@@ -217,9 +218,7 @@ class Substitutes:
         if kind is np.ndarray:
             return borrowed(value)
         if kind is types.ModuleType:
-            name = str(vars(value).get("__name__"))
-            is_followed = _is_library(name) or not library.is_known(name)
-            return _Proxy(value) if is_followed else value
+            return value if _is_pythons(str(vars(value).get("__name__"))) else _Proxy(value)
         if kind is tuple and len(value) <= MOST_ITEMS:
             items = tuple(map(self.guise, value))
             return value if all(map(operator.is_, items, value)) else items
@@ -227,9 +226,9 @@ class Substitutes:
             return _Function(value)
         if kind in _GRIDS:
             return _Grid(value)
-        if value is np.ndarray:
-            return _ArrayClass(value) if self._constructs else value
-        if not callable(value) or issubclass(kind, (type, np.ufunc, Guise, Wrapper)):
+        if issubclass(kind, type):
+            return _Class(value) if self._takes_arrays(value) else value
+        if not callable(value) or issubclass(kind, (np.ufunc, Guise, Wrapper)):
             return value
         if kind is functools.partial:
             return _Callable(value)
@@ -241,7 +240,19 @@ class Substitutes:
                 not library.is_known(name) and self._copyable(value)
             )
             return _Function(value) if is_followed else value
-        return _Callable(value) if _is_library(library.name_of(value) or "") else value
+        return value if _is_pythons(library.name_of(value) or "builtins") else _Callable(value)
+
+    def _takes_arrays(self, kind: type) -> bool:
+        """Whether calls of a class must get the arrays that guises stand for."""
+        if any(kind is holder for holder in _HOLDERS):
+            return True
+        if kind.__name__ not in self._called or issubclass(kind, (np.generic, np.dtype)):
+            return False
+        return any(
+            library.is_native(base) and not _is_pythons(library.dotted_name(base))
+            for base in kind.__mro__
+            if kind is np.ndarray or base is not np.ndarray
+        )
 
     def _copyable(self, function: types.FunctionType) -> bool:
         found = mentions(function.__code__)
@@ -296,4 +307,10 @@ def _pass_on_stores(copy: types.FunctionType, function: types.FunctionType) -> N
 
 
 def _is_library(name: str) -> bool:
-    return name.partition(".")[0] in _LIBRARIES
+    return library.is_known(name) and not _is_pythons(name)
+
+
+def _is_pythons(name: str) -> bool:
+    """A method of a compiled class has None for its module."""
+    top = name.partition(".")[0]
+    return top in sys.stdlib_module_names or top == "None"

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from .._dtypes import INTEGERS
+from .._plain import plain
 from .context import implements
 from .number import Number, hint
 from .shaping import at_least_1d, lengths
+from .sharing import shared
 from .storage import ViewOp
-from .tracer import Tracer, array, assigned, op, result_type, stored, writable
+from .tracer import Tracer, array, assigned, holds_traced, op, result_type, stored, writable
 from .validation import validated
 
 _WIDE = (np.int32, np.int64, np.float32, np.float64)
@@ -61,11 +63,13 @@ _filled("empty", 0)
 def _asarray(
     a: Any,
     dtype: Any = None,
-    order: str | None = None,
+    order: Any = None,
     *,
     device: Any = None,
     copy: bool | None = None,
 ) -> Tracer:
+    if not (holds_traced(a) or np.isscalar(a) or isinstance(a, list | tuple)):
+        return shared(np.asarray(plain(a), dtype, order, copy=copy))
     x = array(a, dtype)
     if copy is False and (x is not a or x.is_scalar):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
@@ -78,7 +82,7 @@ def _asarray(
 
 @implements(np.ascontiguousarray)
 def _ascontiguousarray(a: Any, dtype: Any = None) -> Tracer:
-    return _asarray(at_least_1d(a), dtype, "C")
+    return _asarray(at_least_1d(a) if holds_traced(a) else np.atleast_1d(a), dtype, "C")
 
 
 @implements(np.array)

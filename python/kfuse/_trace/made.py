@@ -14,12 +14,12 @@ import numpy as np
 from .._dtypes import BFLOAT16, NAMES
 from .._errors import UnsupportedError
 from .._guises import ArrayGuise, content
-from .context import ACTIVE, current, dispatch, is_implemented, signature_of
+from .context import ACTIVE, dispatch, is_implemented, signature_of
 from .naming import assigned_name, users_frame
 from .number import Number, is_found
 from .promotion import Memory, is_filled_with
 from .selection import selection_of
-from .storage import ViewOp
+from .sharing import shared
 from .tracer import Tracer, array, writable
 from .validation import ARRAY_PARAMETERS
 
@@ -44,8 +44,7 @@ _WRITING_FUNCTIONS = (
     np.put_along_axis,
     np.putmask,
 )
-# NumPy may answer these with a view of an ordinary array, where the graph gets a copy.
-_VIEWING_FUNCTIONS = (np.asanyarray, np.asarray, np.ascontiguousarray, np.broadcast_arrays)
+_CONVERSIONS = (np.asanyarray, np.asarray, np.ascontiguousarray)
 # What takes the place of each function that fills an array with one number, or with any.
 _FILLS: dict[Any, Any] = {
     **{fill: fill for fill in (np.zeros, np.ones, np.full)},
@@ -101,12 +100,7 @@ class Made(ArrayGuise):
         if result.view_op is None or selection_of(result):
             return result
         # Traced scalars pick a view, which writes must reach in both directions.
-        if self._memory and _is_current(self._memory) and self._memory.is_private():
-            return promoted(self)[key]
-        _keep_on_host(self)
-        if adoption := _adoption():
-            adoption.watch_table(content(self))
-        return result.through(ViewOp("a traced index into a table", lambda value: value, None))
+        return (promoted(self) if _is_own(self) else shared(self))[key]
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -162,19 +156,6 @@ class Adoption:
         self.from_start, self.may_restart = from_start, may_restart
         # By the id of the array that owns it.
         self.memories = weakref.WeakValueDictionary[int, Memory]()
-        self._tables: dict[int, tuple[Any, bytes]] = {}
-
-    def watch_table(self, table: Any) -> None:
-        """The graph has a copy of it, where NumPy would have a view."""
-        if id(table) not in self._tables and not current().is_steady(table):
-            self._tables[id(table)] = table, table.tobytes()
-
-    def check_tables(self) -> None:
-        if any(table.tobytes() != before for table, before in self._tables.values()):
-            raise UnsupportedError(
-                "the function changes an array after a traced index has taken a view of it; "
-                "take a copy, with `np.take(table, i, axis=0)`"
-            )
 
     def prepare(self, function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         """The arguments of a call that is to be traced, without guises."""
@@ -209,6 +190,12 @@ def _adoption() -> Adoption | None:
 def _is_current(memory: Memory) -> bool:
     adoption = _adoption()
     return adoption is not None and adoption.memories.get(id(memory.owner)) is memory
+
+
+def _is_own(item: Any) -> bool:
+    """Whether it is a `Made` on the host that could move into the graph."""
+    memory = item._memory if type(item) is Made and not _is_traced(item) else None
+    return memory is not None and _is_current(memory) and memory.is_private()
 
 
 def promoted(place: Any) -> Any:
@@ -256,9 +243,10 @@ def adopted(result: Any) -> Any:
 def call_library(function: Any, args: Any, kwargs: Any) -> Any:
     """Calls a function of NumPy's or the like. Unlike NumPy, it sees traced values in any place."""
     operands = [*args, *kwargs.values()]
-    if function in _VIEWING_FUNCTIONS and _has(operands, _is_traced):
-        for made in args:
-            _keep_on_host(made)
+    if function in _CONVERSIONS and args and _is_own(args[0]):
+        # It takes traced values as it is, and so can stay the one name for its memory.
+        kwargs = {name: value for name, value in kwargs.items() if name != "like"}
+        operands = [*args, *kwargs.values()]
     if kwargs.get("like") is None:
         if function is np.ndarray and len(operands) <= 2 and kwargs.keys() <= {"shape", "dtype"}:
             function = np.zeros
@@ -274,14 +262,8 @@ def _with_array_first(function: Any, args: Any) -> Any:
     """NumPy itself hands over no call whose array is a list, so what stands in expects none."""
     takes_array = ARRAY_PARAMETERS.intersection(_parameters(function)[:1])
     if takes_array and args and type(args[0]) in (list, tuple) and _has(args[0], _is_traced):
-        return args if function in _VIEWING_FUNCTIONS else (array(args[0]), *args[1:])
+        return args if function in _CONVERSIONS else (array(args[0]), *args[1:])
     return args
-
-
-def _keep_on_host(made: Any) -> None:
-    """The graph has a copy of it, which would miss later writes."""
-    if type(made) is Made and made._memory:
-        made._memory.escaped = True
 
 
 def _filled(made: Any) -> Any:

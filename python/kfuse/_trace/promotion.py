@@ -6,7 +6,6 @@ that nothing computes with.
 """
 
 import gc
-import sys
 import weakref
 from collections import Counter
 from collections.abc import Hashable
@@ -20,6 +19,7 @@ from . import advice
 from .aliases import alias
 from .context import current
 from .refusals import NO_ELEMENTS, refusal
+from .sharing import references
 from .tracer import Tracer, array
 
 # An array that the host has worked with more often than this is better left to it until now.
@@ -55,10 +55,7 @@ class Memory:
 
     def _has_other_holders(self) -> bool:
         arrays, expected = self._plain_arrays()
-        # Versions of Python differ in the references that a call itself takes.
-        arrays.append(np.empty(0))
-        *counts, unheld = map(sys.getrefcount, arrays)
-        return any(n - unheld > expected[id(x)] for n, x in zip(counts, arrays, strict=False))
+        return any(n > expected[id(x)] for n, x in zip(references(arrays), arrays, strict=True))
 
     def _plain_arrays(self) -> tuple[list[Any], Counter[int]]:
         """Those behind the guises, and by id how many references to each are accounted for."""

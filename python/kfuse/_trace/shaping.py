@@ -12,6 +12,7 @@ from .._errors import UnsupportedError
 from .context import implements
 from .number import Number, hint
 from .recording import Value
+from .sharing import shared
 from .storage import ViewOp
 from .tracer import Tracer, array, op, result_type
 from .validation import validated
@@ -131,7 +132,7 @@ def _broadcast_to(array: Any, shape: Any) -> Any:
 
 @implements(np.broadcast_arrays)
 def _broadcast_arrays(*args: Any) -> tuple[Tracer, ...]:
-    arrays, every = [array(x) for x in args], array(False)
+    arrays, every = [shared(x) for x in args], array(False)
     for x in arrays:
         every = every & array(x, bool)
     return tuple(_broadcast_to(x, every.shape) for x in arrays)
@@ -165,6 +166,14 @@ def _split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Tracer]:
     return _array_split(ary, indices_or_sections, axis)
 
 
+@validated(np.vsplit, views=True)
+def _vsplit(ary: Any, indices_or_sections: Any) -> list[Tracer]:
+    # NumPy's verdict is set aside where a length is found.
+    if ary.ndim < 2:
+        raise ValueError("vsplit only works on arrays of 2 or more dimensions")
+    return _split(ary, indices_or_sections)
+
+
 @validated(np.diagonal, views=True)
 def _diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Any:
     k = operator.index(offset)
@@ -195,7 +204,6 @@ def _result_type(*arrays_and_dtypes: Any) -> Any:
 validated(np.hsplit, views=True)(
     lambda ary, indices_or_sections: _split(ary, indices_or_sections, min(ary.ndim - 1, 1))
 )
-validated(np.vsplit, views=True)(lambda ary, indices_or_sections: _split(ary, indices_or_sections))
 validated(np.matrix_transpose, np.linalg.matrix_transpose)(lambda x: _swapaxes(x, -1, -2))
 validated(np.flipud)(lambda m: _flip(m, 0))
 validated(np.fliplr)(lambda m: _flip(m, 1))

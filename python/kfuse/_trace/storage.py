@@ -19,6 +19,9 @@ class Cell:
     # How many live arrays look at it.
     holders: int = 0
 
+    def claim(self) -> None:
+        """Raises if it cannot take a write."""
+
 
 @dataclass(eq=False, slots=True)
 class ViewOp:

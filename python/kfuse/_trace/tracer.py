@@ -92,6 +92,7 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
 
     def assign(self, new: Any) -> None:
         """`self[...] = new`."""
+        self.cell.claim()
         shape = self._dims
         value = op("broadcast_to", fitted(array(new, self.dtype), shape), shape).value
         is_alone = self.cell.holders == 1 and not self.cell.is_argument
