@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+# The key under which the globals of a function's copy keep those of the function.
+REAL_GLOBALS = "<globals>"
+
 
 class ArrayGuise(np.ndarray):
     """Stands for `_content`: an ordinary array with the same memory, or later a traced one.
@@ -28,3 +31,8 @@ def content(item: Any) -> Any:
         return item
     real = object.__getattribute__(item, "_content")
     return np.ndarray.view(item, np.ndarray) if real is None else real
+
+
+def globals_of(function: Any) -> dict[str, Any]:
+    """Those of its module, even if it was defined while a copy of a function ran with guises."""
+    return function.__globals__.get(REAL_GLOBALS, function.__globals__)

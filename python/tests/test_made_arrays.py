@@ -75,6 +75,13 @@ EXPRESSIONS = """
     np.arange(np.unique(i).size); np.zeros(x[x > 0].shape); np.eye(3).dot(x); np.ones(4).clip(x[0])
     np.ones(2) + np.ravel([x[0, 0], 1]), np.diag([x[0, 0], 2])
     a = np.zeros(12) then b = a[:] then a.shape = 3, 4 then a += x then a, b
+    np.r_[0, x[0], 1:3, np.ones(2)]; np.r_[x, x]; np.r_[i.astype('i1'), 1]; np.c_[x, np.ones(3)]
+    np.c_[i, x[0]]; x[np.ix_(i[:2], [0, 3])]; x[np.ix_(x[:, 0] > 0, i)]
+    np.arange(20)[: x[x > 0].size]
+    np.sum([x[0], x[1]], axis=0); np.mean([x[0, 0], x[1, 1]])
+    a = np.zeros(20) then a[: x[x > 0].size] = 1 then a
+    import collections then np.concatenate(collections.deque([np.ones(2), np.eye(2)[0]])) * x[0]
+    a = np.zeros(4) then a += x[0] then np.stack(np.linalg.eigh(np.eye(1))._make([a, np.ones(4)]))
     np.linspace(0, x.max(), 5); np.linspace(x[0], x[1], 3, False, True, axis=1)
     np.linspace(x[0, 0], x[0, 0], 1); np.linspace(0, i[0] * 5, 4, dtype=int)
     a = np.ndarray(4, 'f4') then a[:] = x[0] then a, isinstance(a, np.ndarray)
@@ -422,6 +429,51 @@ def test_draws_happen_once_and_stored_arrays_are_plain():
         assert_same_bits([got, ours.log], [step(theirs, X), theirs.log])
         assert got is ours.last is ours.log[-1][0] and ours.host is ours.log[-1][1]
         assert type(ours.host) is np.ndarray and ours.maker is np.ones
+
+
+def test_a_function_that_is_left_behind_follows_its_globals(monkeypatch):
+    def step(state, x):
+        if state.scale is None:
+            state.scale = lambda y: y * np.sum(TABLE)
+        out = np.zeros(4)
+        out += state.scale(x[0])
+        return out
+
+    state, compiled = types.SimpleNamespace(scale=None), interpreted(step)
+    for _ in range(3):
+        assert_close(compiled(state, X), X[0] * TABLE.sum())
+        check(state.scale, X)
+        monkeypatch.setitem(globals(), "TABLE", TABLE + 1)
+    later = interpreted(state.scale)
+    for _ in range(2):
+        assert_close(later(X), X * TABLE.sum())
+        monkeypatch.setitem(globals(), "TABLE", TABLE + 1)
+
+
+def test_a_generator_that_is_left_behind_keeps_its_array():
+    def counting():
+        total = np.zeros(4)
+        while True:
+            total += 1
+            yield total
+
+    def step(state, x):
+        state.counts = state.counts or counting()
+        return x * next(state.counts)
+
+    state, compiled = types.SimpleNamespace(counts=None), interpreted(step)
+    assert_close([compiled(state, X) for _ in range(3)], [X, X * 2, X * 3])
+
+
+def test_a_cached_property_is_a_table():
+    class Squares:
+        @functools.cached_property
+        def table(self):
+            return np.arange(3.0) ** 2
+
+    squares, compiled = Squares(), interpreted(lambda squares, i: squares.table[i])
+    assert_close([compiled(squares, I) for _ in range(2)], [I**2.0] * 2)
+    assert type(squares.table) is np.ndarray
 
 
 def test_functions_keep_their_identity(run):

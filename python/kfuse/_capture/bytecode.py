@@ -43,6 +43,8 @@ class Mentions:
     indexes: bool = False
     # Whether it calls `ndarray`.
     constructs: bool = False
+    # Whether it makes a list.
+    lists: bool = False
     deletes_global: bool = False
     compares: bool = False
     catches: bool = False
@@ -60,6 +62,7 @@ def mentions(code: CodeType) -> Mentions:
         names = [step.opname for step in steps]
         # A `with` block has a handler too, which passes the exception on.
         found.catches |= names.count("PUSH_EXC_INFO") > names.count("WITH_EXCEPT_START")
+        found.lists |= "BUILD_LIST" in names
         found.matches |= "MATCH_CLASS" in names
         found.deletes_global |= "DELETE_GLOBAL" in names
         found.assigned_globals.update(x.argval for x in steps if x.opname == "STORE_GLOBAL")

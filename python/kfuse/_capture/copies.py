@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .. import _objects
+from .._guises import globals_of
 from .._objects import CONTAINERS
 from .bytecode import mentions
 from .nodes import Node, Role
@@ -76,7 +77,7 @@ class Copies:
         old, kind = node.value, type(node.value)
         if kind is types.FunctionType:
             cells = tuple(self[child] for (way, _), child in node.edges.items() if way == "cell")
-            scope = old.__globals__.copy()
+            scope = globals_of(old).copy()
             return types.FunctionType(old.__code__, scope, old.__name__, None, cells)
         if kind is types.MethodType:
             return kind(self._part(node, "__func__"), self._part(node, "__self__"))

@@ -66,8 +66,11 @@ ARRAY_MAKERS = frozenset(
     """
     arange array asanyarray asarray ascontiguousarray empty empty_like eye full full_like identity
     lexsort linspace ones ones_like repeat take zeros zeros_like log_softmax logsumexp softmax
+    c_ r_
     """.split()
 )
+# They are often given a list of traced values.
+REDUCTIONS = frozenset("average cumsum max mean median min norm prod std sum var".split())
 CONTAINER_MUTATORS = frozenset(
     """
     __delitem__ __setitem__ add append appendleft clear delitem difference_update discard extend

@@ -20,7 +20,7 @@ Read = Callable[[Any, list[Any]], list[Any] | None]
 
 
 class Reader:
-    """Its lines may use `function`, `leaves`, `objects`, `modules`, `content` and `same`."""
+    """Its lines may use `function`, `leaves`, and the names that `compiled` gives them."""
 
     def __init__(self) -> None:
         self._lines: list[str] = []
@@ -64,7 +64,7 @@ class Reader:
     def compiled(self, source: str) -> Read:
         scope = {f"c{i}": constant for i, constant in enumerate(self._constants)}
         scope |= {"objects": _objects, "modules": sys.modules, "same": _same}
-        scope["content"] = _guises.content
+        scope |= {"content": _guises.content, "globals_of": _guises.globals_of}
         exec(_code(source), scope)
         # Taken out, so that the function and its globals make no cycle.
         return scope.pop("read")

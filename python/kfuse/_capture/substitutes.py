@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from .. import _objects
-from .._guises import Guise, content
+from .._guises import REAL_GLOBALS, Guise, content, globals_of
 from .._trace.context import Trace
-from .._trace.made import Adoption, adopted, borrowed, call_library
+from .._trace.made import Adoption, borrowed, call_library, subscripted
 from . import library
 from .bytecode import mentions
 from .nodes import Node, Role, Wrapper
@@ -111,7 +111,7 @@ class _Class(_Callable):
 
 class _Grid(_Proxy):
     def __getitem__(self, key: Any) -> Any:
-        return adopted(content(self)[key])
+        return subscripted(content(self), key)
 
 
 def member(value: Any) -> Any:
@@ -137,7 +137,7 @@ class _Builtins(dict[str, Any]):
     """Those of a copy, whose own globals are all but empty, so that each is looked up here."""
 
     def __init__(self, function: Any) -> None:
-        self._globals, builtins = function.__globals__, function.__builtins__
+        self._globals, builtins = globals_of(function), function.__builtins__
         super().__init__(builtins, memoryview=substitute(memoryview))
         for name in self.keys() & self._globals.keys():
             del self[name]
@@ -165,8 +165,10 @@ def can_substitute(survey: Survey) -> bool:
 def may_need_substitutes(survey: Survey) -> bool:
     """Whether the code could make an array of traced values, write to one, or index one."""
     words = survey.words
-    return not words.traits.isdisjoint(["mutates", "indexes", "constructs"]) or words.uses(
-        library.ARRAY_MUTATORS | library.ARRAY_MAKERS
+    return (
+        not words.traits.isdisjoint(["mutates", "indexes", "constructs"])
+        or words.uses(library.ARRAY_MUTATORS | library.ARRAY_MAKERS)
+        or ("lists" in words.traits and words.uses(library.REDUCTIONS))
     )
 
 
@@ -201,6 +203,7 @@ class Substitutes:
             yield
         finally:
             trace.adoption = None
+            adoption.finish()
             _ACTIVE.reset(token)
             for function, copy in self._copies.values():
                 _pass_on_stores(copy, function)
@@ -256,10 +259,12 @@ class Substitutes:
 
     def _copyable(self, function: types.FunctionType) -> bool:
         found = mentions(function.__code__)
+        inner = (item for item in function.__code__.co_consts if type(item) is types.CodeType)
         # What a copy assigns to a global reaches the module only when the copy returns.
         return (
             _INTROSPECTION.isdisjoint(found.globals | found.attributes)
             and not found.deletes_global
+            and not any(mentions(code).assigned_globals for code in inner)
             and all(self._users_of_global[name] == 1 for name in found.assigned_globals)
         )
 
@@ -283,11 +288,11 @@ class Substitutes:
             _pass_on_stores(copy, function)
 
     def _copy(self, function: types.FunctionType) -> types.FunctionType:
-        code, real = function.__code__, function.__globals__
+        code, real = function.__code__, globals_of(function)
         # The interpreter reads these from the dict itself.
         scope = {name: real[name] for name in _OF_MODULES if name in real}
         scope["__warningregistry__"] = real.setdefault("__warningregistry__", {})
-        scope["__builtins__"] = _Builtins(function)
+        scope["__builtins__"], scope[REAL_GLOBALS] = _Builtins(function), real
         cells = tuple(map(self._cell, code.co_freevars, function.__closure__ or ()))
         defaults = function.__defaults__ and tuple(map(self.guise, function.__defaults__))
         copy = types.FunctionType(code, scope, function.__name__, defaults, cells)
@@ -303,7 +308,7 @@ class Substitutes:
 
 def _pass_on_stores(copy: types.FunctionType, function: types.FunctionType) -> None:
     for name in mentions(copy.__code__).assigned_globals & copy.__globals__.keys():
-        function.__globals__[name] = copy.__globals__.pop(name)
+        globals_of(function)[name] = copy.__globals__.pop(name)
 
 
 def _is_library(name: str) -> bool:

@@ -19,6 +19,7 @@ import numpy as np
 
 from .. import _guises, _objects
 from .._arrays import DeviceArray
+from .._guises import globals_of
 from .._objects import CELL, CONTAINERS, MISSING
 from .._trace.number import Number
 from .._trace.tracer import Tracer
@@ -225,9 +226,11 @@ class Survey:
         words.updates |= found.updates
         words.identified |= found.identified
         words.traits.update(trait for trait, has in vars(found).items() if has is True)
-        self.reader.add(f"{scope} = {node.variable}.__globals__")
+        space = globals_of(function)
+        source = "{}.__globals__" if space is function.__globals__ else "globals_of({})"
+        self.reader.add(f"{scope} = {source.format(node.variable)}")
         for name in sorted(found.globals):
-            if (value := function.__globals__.get(name, MISSING)) is not MISSING:
+            if (value := space.get(name, MISSING)) is not MISSING:
                 self._edge(node, "global", name, f"{scope}[{name!r}]", value, name)
             else:
                 self.reader.require(f"{name!r} not in {scope}")

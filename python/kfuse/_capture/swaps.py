@@ -5,6 +5,7 @@ while a run needs it, and to any other thread it acts as what it stands for.
 """
 
 import contextlib
+import functools
 import os
 import threading
 import types
@@ -20,7 +21,7 @@ from .nodes import Node, Role, Wrapper
 from .substitutes import MOST_ITEMS, member, substitute
 from .survey import Survey
 
-_MEMBERS = (types.FunctionType, staticmethod, classmethod, property)
+_MEMBERS = (types.FunctionType, staticmethod, classmethod, property, functools.cached_property)
 # Python's own machinery calls these, on any thread and at any time.
 _LEFT_ALONE = frozenset(
     "__new__ __del__ __getattribute__ __setattr__ __delattr__ __hash__ __eq__".split()

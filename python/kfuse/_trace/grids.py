@@ -119,6 +119,16 @@ def _meshgrid(*xi: Any, sparse: bool = False, indexing: str = "xy") -> tuple[Any
     return tuple(grid.copy() for grid in (grids if sparse else np.broadcast_arrays(*grids)))
 
 
+@implements(np.ix_)
+def _ix(*args: Any) -> tuple[Any, ...]:
+    vectors = [array(x) for x in args]
+    if any(x.ndim != 1 for x in vectors):
+        raise ValueError("Cross index must be 1 dimensional")
+    return _meshgrid(
+        *(np.flatnonzero(x) if x.dtype == BOOL else x for x in vectors), sparse=True, indexing="ij"
+    )
+
+
 @validated(np.diag)
 def _diag(v: Any, k: Any = 0) -> Any:
     if v.ndim == 2:

@@ -82,6 +82,25 @@ def _column_stack(tup: Any) -> Tracer:
     return _concatenate([x if x.ndim > 1 else at_least_2d(x).T for x in map(array, tup)], 1)
 
 
+def _pieces(items: tuple[Any, ...]) -> list[Tracer]:
+    if any(type(item) is str for item in items):
+        raise UnsupportedError(
+            "kfuse traces np.r_ and np.c_ only without a string; write np.concatenate with an axis"
+        )
+    given = [np.r_[item] if type(item) is slice else item for item in items]
+    return [array(item, result_type(*given)) for item in given]
+
+
+@implements(type(np.r_))
+def _r(*items: Any) -> Tracer:
+    return _concatenate(list(map(at_least_1d, _pieces(items))))
+
+
+@implements(type(np.c_))
+def _c(*items: Any) -> Tracer:
+    return _concatenate([x if x.ndim > 1 else at_least_2d(x).T for x in _pieces(items)], -1)
+
+
 @implements(np.append)
 def _append(arr: Any, values: Any, axis: Any = None) -> Tracer:
     return _concatenate([array(arr), array(values)], axis)

@@ -6,7 +6,7 @@ constant of the graph. Once a traced value is written to it, it passes all on to
 
 import functools
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -79,7 +79,7 @@ class Made(ArrayGuise):
         return _on_contents(getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call_library(function, args, kwargs)
+        return call_library(function, tuple(map(_as_tuple, args)), kwargs)
 
     def resize(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError("cannot resize an array in place here; write `a = np.resize(a, n)`")
@@ -156,6 +156,11 @@ class Adoption:
         self.from_start, self.may_restart = from_start, may_restart
         # By the id of the array that owns it.
         self.memories = weakref.WeakValueDictionary[int, Memory]()
+
+    def finish(self) -> None:
+        """A guise may outlive the run, in a generator or the like, and must hold no stand-in."""
+        for memory in self.memories.values():
+            memory.fill = None
 
     def prepare(self, function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         """The arguments of a call that is to be traced, without guises."""
@@ -258,6 +263,21 @@ def call_library(function: Any, args: Any, kwargs: Any) -> Any:
     return _on_contents(function, args, kwargs)
 
 
+def subscripted(grid: Any, key: Any) -> Any:
+    """`np.mgrid[key]`, `np.r_[key]` and their like."""
+    items = key if type(key) is tuple else (key,)
+    if (grid is np.r_ or grid is np.c_) and _has(items, _is_traced):
+        return dispatch(type(grid), *items)
+    return adopted(grid[key])
+
+
+def _as_tuple(item: Any) -> Any:
+    """NumPy finds guises in any sequence, such as a deque, and would hand the call back."""
+    is_sequence = isinstance(item, Sequence) or (type(item) is np.ndarray and item.dtype == object)
+    is_other = is_sequence and type(item) is not list and getattr(item, "ndim", 1)
+    return tuple(item) if is_other and Made in map(type, item) else item
+
+
 def _with_array_first(function: Any, args: Any) -> Any:
     """NumPy itself hands over no call whose array is a list, so what stands in expects none."""
     takes_array = ARRAY_PARAMETERS.intersection(_parameters(function)[:1])
@@ -315,7 +335,7 @@ def _keywords(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {name: _contents(value) for name, value in kwargs.items()}
 
 
-_OF_INTEREST = frozenset([Made, Tracer, Number, tuple, list])
+_OF_INTEREST = frozenset([Made, Tracer, Number, tuple, list, slice])
 
 
 def _has(items: Any, test: Callable[[Any], bool]) -> bool:
@@ -326,6 +346,8 @@ def _has(items: Any, test: Callable[[Any], bool]) -> bool:
 
 
 def _is_traced(item: Any) -> bool:
+    if type(item) is slice:
+        return is_found(item.start) or is_found(item.stop)
     return type(item._content if type(item) is Made else item) is Tracer or is_found(item)
 
 
