@@ -17,10 +17,11 @@ from ._errors import Error, UnsupportedError
 from ._executable import Executable, Settings, Target
 from ._out import places
 from ._pickling import dump_code, load_code, reads, reduced
+from ._trace.assignment import deliver
 from ._trace.context import ACTIVE
 from ._trace.made import promoted
 from ._trace.refusals import locate
-from ._trace.tracer import array, deliver
+from ._trace.tracer import array
 from ._traced import Traced
 
 R = TypeVar("R", covariant=True)

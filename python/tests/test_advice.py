@@ -69,7 +69,8 @@ a = np.ones(4) then a += y then np.float32(a) | like=x | \
 a = plain() then b = np.asarray(a, like=x) then b += y then a * 1 | a = np.array(a, like=x) | \
     a = np.array(plain(), like=x) then b = np.asarray(a, like=x) then b += y then a * 1
 np.float32(y) | x.astype(dtype) | y.astype(np.float32)
-np.r_[y[0], y[1]] | np.stack | np.stack([y[0], y[1]])
+np.sqrt([y[0], y[1]]) | np.stack | np.sqrt(abs(np.stack([y[0], y[1]])))
+np.r_['0,2', y, y] | np.concatenate with an axis | np.concatenate([y[None], y[None]], 0)
 y[k[2] : k[2] + 2] | x[start + np.arange(length)] | y[k[2] + np.arange(2)]
 y[k[1] : k[0]] | x[(i >= start) & (i < stop)] | \
     i = np.arange(len(y)) then y[(i >= k[1]) & (i < k[0])]

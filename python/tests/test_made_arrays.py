@@ -232,6 +232,17 @@ def test_a_write_is_refused_while_compiled_code_holds_the_array(code, run):
     assert agrees(f"a = np.zeros(4, 'f4') then {code}", run).startswith("refused")
 
 
+def test_a_number_to_fill_with_ties_no_trace():
+    def function(x, number):
+        x.fill(number)
+
+    compiled = interpreted(function)
+    for number in (0.5, 1.5):
+        compiled(x := X.copy(), number)
+        assert (x == number).all()
+    assert compiled.traces == 1
+
+
 def test_vsplit_takes_no_vector_of_a_found_length():
     with pytest.raises(ValueError, match="2 or more dimensions"):
         interpreted(lambda x: np.vsplit(x[x > 0], [1]))(X)

@@ -1,7 +1,8 @@
 """Runs a NumPy function on stand-ins for its arguments, and writes down the graph that it makes.
 
-    advice, naming, recording, tape, unwatched  <-  context  <-  refusals  <-  number  <-  tracer
-        <-  NumPy's functions, and aliases  <-  promotion  <-  made
+    advice, liveness, naming, recording, tape, unwatched  <-  context  <-  refusals
+        <-  number  <-  constants, methods  <-  tracer  <-  aliases, assignment, sharing
+        <-  NumPy's functions, and promotion  <-  made
 
 The modules of functions register what they implement when they are imported, which happens here.
 """

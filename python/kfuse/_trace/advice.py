@@ -1,6 +1,7 @@
 """What a refusal tells the user to write instead. `tests/test_advice.py` follows each piece."""
 
 OUTSIDE = "return its operands, and call it outside the jit function"
+RETURN = "return it, and do so outside the jit function"
 BRANCH = (
     "choose between values with `np.where(test, a, b)`, between computations with "
     "`kfuse.cond(test, f, g, x)`, and loop with `kfuse.while_loop(test, body, state)`; write "

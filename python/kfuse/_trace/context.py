@@ -59,6 +59,10 @@ class Trace:
     # Where the function last needed the elements of a stand-in, and what it was told.
     refused: tuple[Hashable, str] | None = None
 
+    def next_label(self) -> str:
+        """The name for a value that is recorded now."""
+        return self.label or self.target or assigned_name()
+
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
         if not self.is_steady(array):

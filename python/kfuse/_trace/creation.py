@@ -7,12 +7,13 @@ import numpy as np
 
 from .._dtypes import INTEGERS
 from .._plain import plain
+from .assignment import assigned, stored, writable
 from .context import implements
 from .number import Number, hint
 from .shaping import at_least_1d, lengths
 from .sharing import shared
 from .storage import ViewOp
-from .tracer import Tracer, array, assigned, holds_traced, op, result_type, stored, writable
+from .tracer import Tracer, array, holds_traced, op, result_type
 from .validation import validated
 
 _WIDE = (np.int32, np.int64, np.float32, np.float64)

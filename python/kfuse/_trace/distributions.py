@@ -7,22 +7,12 @@ import numpy as np
 
 from .._dtypes import BOOL, FLOATS, DType
 from .._errors import UnsupportedError
+from .assignment import deliver
 from .context import implements
 from .number import is_found
 from .reductions import axes_of
 from .shaping import lengths
-from .tracer import (
-    Tracer,
-    array,
-    deliver,
-    dtype_of,
-    finding,
-    fitted,
-    holds_traced,
-    is_weak,
-    op,
-    result_type,
-)
+from .tracer import Tracer, array, dtype_of, finding, fitted, holds_traced, is_weak, op, result_type
 from .validation import validated
 
 

@@ -9,10 +9,11 @@ import numpy as np
 
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
+from .assignment import deliver, stored
 from .context import implements
 from .found import fitted_together, nonzero
 from .number import is_found
-from .tracer import Tracer, array, deliver, is_weak, op, result_type, stored
+from .tracer import Tracer, array, is_weak, op, result_type
 from .validation import dummy, validated
 
 

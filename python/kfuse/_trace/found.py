@@ -11,10 +11,11 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._core import Dim
 from .._dtypes import BOOL, DType
+from .assignment import deliver
 from .context import current, implements
 from .number import bounds, length
 from .recording import Value
-from .tracer import Tracer, array, deliver, finding, fitted, holds_traced, op
+from .tracer import Tracer, array, finding, fitted, holds_traced, op
 
 _OPERATIONS: dict[type, str] = {
     ast.Add: "add",

@@ -12,13 +12,14 @@ from numpy.lib.array_utils import normalize_axis_index
 from .._core import clip_slice
 from .._dtypes import BOOL, INTEGERS
 from .._errors import OutOfRangeError, UnsupportedError
+from .assignment import assigned, deliver
 from .context import dispatch, implements
 from .found import clipped, nonzero, under_mask
 from .number import Number, is_found, length
 from .recording import Value
 from .selection import beside, chosen, selection_of, spread
 from .storage import ViewOp
-from .tracer import Tracer, array, assigned, deliver, dtype_of, fitted, holds_traced, op
+from .tracer import Tracer, array, dtype_of, fitted, holds_traced, op
 from .validation import validated
 
 _BASIC = frozenset([int, slice])
@@ -93,7 +94,7 @@ def _masked(x: Tracer, given: list[Any], entries: list[Any]) -> tuple[Tracer, Va
         return None
     before, after = entries[: places[0]], entries[places[0] + 1 :]
     basic = [*before, *[slice(None)] * mask.ndim, *after]
-    is_all = all(e is Ellipsis or e is mask or _is_colon(e) for e in given)
+    is_all = all(e is Ellipsis or e is mask or is_colon(e) for e in given)
     view = x if is_all else x.through(_subscript(basic))
     axis = sum(entry is None or type(entry) is slice for entry in before)
     # NumPy puts the masked axis first if anything parts the mask from a whole number.
@@ -106,7 +107,7 @@ def _masked(x: Tracer, given: list[Any], entries: list[Any]) -> tuple[Tracer, Va
     return view, mask.value, axis
 
 
-def _is_colon(entry: Any) -> bool:
+def is_colon(entry: Any) -> bool:
     return type(entry) is slice and entry.start is entry.stop is entry.step is None
 
 

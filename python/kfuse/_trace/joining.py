@@ -6,22 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import UnsupportedError
+from .assignment import assigned, deliver
 from .context import implements
 from .found import fitted_together
 from .number import is_found
 from .shaping import at_least_1d, at_least_2d, lengths
-from .tracer import (
-    Tracer,
-    array,
-    assigned,
-    deliver,
-    dtype_of,
-    finding,
-    fitted,
-    is_weak,
-    op,
-    result_type,
-)
+from .tracer import Tracer, array, dtype_of, finding, fitted, is_weak, op, result_type
 from .validation import dummy, validated
 
 

@@ -14,13 +14,14 @@ import numpy as np
 from .._dtypes import BFLOAT16, NAMES
 from .._errors import UnsupportedError
 from .._guises import ArrayGuise, content
+from .assignment import writable
 from .context import ACTIVE, dispatch, is_implemented, signature_of
 from .naming import assigned_name, users_frame
 from .number import Number, is_found
 from .promotion import Memory, is_filled_with
 from .selection import selection_of
 from .sharing import shared
-from .tracer import Tracer, array, writable
+from .tracer import Tracer, array
 from .validation import ARRAY_PARAMETERS
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()

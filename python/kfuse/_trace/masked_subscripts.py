@@ -7,6 +7,7 @@ import numpy as np
 
 from .._dtypes import BOOL, INTEGERS
 from .context import Implementation, shortcut
+from .indexing import is_colon
 from .number import is_found
 from .recording import Value
 from .selection import Selection, beside, chosen, filling, narrowed, part_of, selection_of, whole_of
@@ -70,7 +71,7 @@ def _view(x: Tracer, selection: Selection, key: Any) -> Tracer | None:
     entries[start : start + 1] = [slice(None)] * spare
     place = [i for i, entry in enumerate(entries) if entry is not None][selection.axis]
     own = entries[place]
-    if type(own) is not slice or not (own.start is own.stop is own.step is None):
+    if not is_colon(own):
         return None
     axis = sum(entry is None or type(entry) is slice for entry in entries[:place])
     entries[place : place + 1] = [own] * len(selection.axes)

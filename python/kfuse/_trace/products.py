@@ -8,10 +8,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._core import einsum_destinations
 from .._errors import UnsupportedError
+from .assignment import deliver
 from .context import dispatch, implements
 from .shaping import lengths
 from .storage import ViewOp
-from .tracer import Tracer, array, deliver, fitted, op, result_type
+from .tracer import Tracer, array, fitted, op, result_type
 from .validation import validated
 
 

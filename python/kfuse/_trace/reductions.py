@@ -10,8 +10,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._dtypes import BOOL, FLOATS, DType, supported
+from .assignment import deliver
 from .context import implements
-from .tracer import Tracer, array, deliver, dtype_of, op
+from .tracer import Tracer, array, dtype_of, op
 from .validation import dummy, hints, validated
 
 

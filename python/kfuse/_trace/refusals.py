@@ -63,7 +63,7 @@ def conversion(subject: str, action: str, otherwise: str) -> UnsupportedError:
     step = _instruction(frame) if frame else ""
     # Otherwise kfuse itself has asked, and the array is one that it follows.
     is_direct = bool(inner) and inner[0].f_code.co_name not in ("__getitem__", "__setitem__")
-    is_direct = is_direct and _module(inner[0]).endswith(".tracer")
+    is_direct = is_direct and _module(inner[0]).endswith(".methods")
     if step in ("read", "write") and not is_direct:
         if action == "make a Python int of":
             return refusal(f"cannot bound a slice by {subject}, {unknown}; {advice.SLICE}")

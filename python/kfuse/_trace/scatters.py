@@ -8,9 +8,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from .._dtypes import BOOL, FLOATS, INTEGERS
 from .._errors import UnsupportedError
+from .assignment import assigned, deliver, writable
 from .context import implements
 from .indexing import combined, positions
-from .tracer import Tracer, array, assigned, deliver, fitted, op, writable
+from .tracer import Tracer, array, fitted, op
 from .validation import dummy, hints, validated
 
 _COMBINES: dict[np.ufunc, str] = {

@@ -9,8 +9,9 @@ import numpy as np
 from .._dtypes import BOOL, FLOATS, DType, supported, widened
 from .._errors import UnsupportedError
 from .._faults import Fault
+from .assignment import deliver
 from .reductions import axes_of, greatest, least, mask_of, total
-from .tracer import Tracer, array, checked, deliver, dtype_of, op, result_type
+from .tracer import Tracer, array, checked, dtype_of, op, result_type
 from .validation import validated
 
 

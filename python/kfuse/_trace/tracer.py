@@ -1,46 +1,29 @@
 """The stand-in for an array, and the means to turn whatever meets it into values of the graph."""
 
-import math
-import operator
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from .._dtypes import FLOATS, INTEGERS, DType, supported, widened
-from .._errors import GraphError
 from .._faults import Fault
 from .._guises import ArrayGuise, content
-from .._plain import check_callers, check_plain, plain
+from .._plain import check_plain, plain
 from . import advice, storage
+from .constants import captured
 from .context import ACTIVE, current, dispatch
-from .naming import assigned_name
+from .methods import ArrayMethods
 from .number import Number, compute, hint, is_found, length
 from .recording import Shape, Value
-from .refusals import conversion, refusal
 from .storage import Cell, ViewOp
 
 # What a recording takes as it is.
 _READY = frozenset([Value, int, float, bool, str, type(None), type(...)])
-# A captured array with more elements is an input of the graph, and not a literal in it.
-_MOST_IN_LITERAL = 64
-_METHODS = frozenset(
-    "all any argmax argmin astype conj conjugate cumprod cumsum diagonal dot max mean min prod"
-    " ravel repeat round squeeze std sum swapaxes take trace var"
-    " argpartition argsort nonzero put searchsorted".split()
-)
 # The attributes that only arrays have, or only scalars.
 _OF_ONE_KIND = frozenset(dir(np.ndarray)).symmetric_difference(dir(np.float32))
 # Traced code must not find these, as `getattr(x, "value", x)` would.
 _OURS = frozenset("assign cell is_scalar through value view_op".split())
-_RETURN = "return it, and do so outside the jit function"
-_INSTEAD = {
-    "item": "leave out `.item()`, as a traced scalar computes as a number does",
-    "tolist": "write `list(x)` for a list of its traced elements or rows",
-    "flat": "read from `x.ravel()`, and write with `np.put(x, positions, values)`",
-}
 
 
 class _Unlisted(type):
@@ -49,7 +32,7 @@ class _Unlisted(type):
     __mro__ = property(lambda cls: ())  # type: ignore
 
 
-class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metaclass]
+class Tracer(ArrayMethods, metaclass=_Unlisted):  # type: ignore[metaclass]
     """An array or a NumPy scalar whose type and shape are known, and whose elements are not."""
 
     __slots__ = ("_source", "_value", "cell", "is_scalar", "view_op")
@@ -129,81 +112,14 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
     def ndim(self) -> int:
         return len(_last_value(self).shape)
 
-    @property
-    def size(self) -> Any:
-        return math.prod(self.shape)
-
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    @property
-    def nbytes(self) -> Any:
-        return self.size * self.itemsize
-
-    @property
-    def T(self) -> Any:
-        return dispatch(np.transpose, self)
-
-    @property
-    def mT(self) -> Any:
-        return dispatch(np.swapaxes, self, -1, -2)
-
-    @property
-    def real(self) -> "Tracer":
-        return self
-
-    @real.setter
-    def real(self, value: Any) -> None:
-        self[...] = value
-
-    @property
-    def imag(self) -> Any:
-        return dispatch(np.imag, self)
-
-    @property
-    def device(self) -> str:
-        return "cpu"
-
-    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
-
     def copy(self, order: str = "C") -> "Tracer":
         return self.__copy__() if self._source else dispatch(np.copy, self)
-
-    def clip(self, min: Any = None, max: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return dispatch(np.clip, self, min, max, *args, **kwargs)
-
-    def reshape(self, shape: Any, /, *more: Any, **options: Any) -> Any:
-        return dispatch(np.reshape, self, (shape, *more) if more else shape, **options)
-
-    def transpose(self, *axes: Any) -> Any:
-        return dispatch(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
-
-    def flatten(self, order: str = "C") -> Any:
-        return dispatch(np.ravel, self, order).copy()
-
-    def compress(self, condition: Any, *args: Any, **kwargs: Any) -> Any:
-        return dispatch(np.compress, condition, self, *args, **kwargs)
-
-    def sort(self, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
-        if not self.is_scalar:
-            self.assign(dispatch(np.sort, self, operator.index(axis), *args, **kwargs))
-
-    def partition(self, kth: Any, axis: Any = -1, *args: Any, **kwargs: Any) -> None:
-        self.assign(dispatch(np.partition, self, kth, operator.index(axis), *args, **kwargs))
-
-    def fill(self, value: Any) -> None:
-        if array(value).ndim:
-            raise ValueError("setting an array element with a sequence.")
-        if not self.is_scalar:
-            self.assign(assigned(value, self.dtype))
 
     def view(self, dtype: Any = None) -> "Tracer":
         dtype = content(dtype)
         if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
             if dtype is not np.ndarray:
-                self._refuse(f"make a {dtype.__name__} of", _RETURN)
+                self._refuse(f"make a {dtype.__name__} of", advice.RETURN)
             dtype = None
         wanted = self.dtype if dtype is None else supported(dtype)
         view = self.through(
@@ -219,101 +135,10 @@ class Tracer(NDArrayOperatorsMixin, metaclass=_Unlisted):  # type: ignore[metacl
             raise AttributeError(name)
         return _attribute(self, name)
 
-    def __getattr__(self, name: str) -> Any:
-        """It has what NumPy's object has, so that `hasattr` agrees or raises."""
-        kind = self.__class__
-        if not hasattr(kind, name):
-            raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
-        if name in _METHODS:
-            return lambda *args, **kwargs: dispatch(getattr(np, name), self, *args, **kwargs)
-        instead = _INSTEAD.get(name, _RETURN)
-        if callable(getattr(kind, name)):
-            return lambda *args, **kwargs: self._refuse(f"call .{name}() on", instead)
-        if name == "__array_priority__":
-            return np.zeros((), self.dtype)[() if self.is_scalar else ...].__array_priority__
-        if name.startswith("__array_"):
-            self.__array__()
-        self._refuse(f"read .{name} of", instead)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return dispatch(np.ufunc, ufunc, method, inputs, kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return dispatch(function, *args, **kwargs)
-
-    def __getitem__(self, key: Any) -> Any:
-        return dispatch(operator.getitem, self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if self.is_scalar:
-            raise TypeError(f"'numpy.{self.dtype}' object does not support item assignment")
-        dispatch(operator.setitem, self, key, value)
-
-    def __pow__(self, other: Any) -> Any:
-        return dispatch(operator.pow, self, other)
-
-    def __rpow__(self, other: Any) -> Any:
-        return dispatch(operator.pow, other, self)
-
-    def __ipow__(self, other: Any) -> Any:
-        return dispatch(operator.pow, self, other, self)
-
-    def __len__(self) -> int:
-        if self.ndim == 0:
-            raise TypeError("len() of unsized object")
-        return operator.index(self.shape[0])
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        if not hasattr(self, "__round__"):
-            raise TypeError(f"type numpy.{self.__class__.__name__} doesn't define __round__ method")
-        if digits is None:
-            self._refuse("make a Python int of", "write `np.round(x).astype(int)`")
-        return dispatch(np.round, self, digits)
-
-    def __format__(self, spec: str) -> str:
-        if spec:
-            self._refuse("format", _RETURN)
-        return repr(self)
-
     def __copy__(self, memo: object = None) -> "Tracer":
         return Tracer(self.value, is_scalar=self.is_scalar)
 
     __deepcopy__ = __copy__
-
-    def __bool__(self) -> bool:
-        self._refuse_conversion("branch on", advice.BRANCH)
-
-    def __float__(self) -> float:
-        self._refuse_conversion("make a Python number of", advice.NUMBER)
-
-    def __index__(self) -> int:
-        self._refuse_conversion("make a Python int of", advice.WHOLE_NUMBER)
-
-    __int__, __complex__ = __index__, __float__
-
-    def __contains__(self, item: Any) -> bool:
-        self._refuse("test what is in", "write `(x == item).any()`")
-
-    def __hash__(self) -> int:
-        if not self.is_scalar:
-            raise TypeError("unhashable type: 'numpy.ndarray'")
-        self._refuse("make a key of", "keep the values in an array, and index that")
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NoReturn:
-        self._refuse_conversion("make an ordinary array of", advice.CONVERSION)
-
-    def _refuse(self, action: str, instead: str) -> NoReturn:
-        check_callers()
-        raise refusal(
-            f"cannot {action} {self!r}, whose elements are not known while tracing; {instead}"
-        )
-
-    def _refuse_conversion(self, action: str, instead: str) -> NoReturn:
-        check_callers()
-        raise conversion(repr(self), action, instead)
 
     def __repr__(self) -> str:
         value = self._value
@@ -352,7 +177,7 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
     trace = ACTIVE.get() or current()
     if named:
         named = dict(zip(named, _arguments(named.values()), strict=True))
-    label = trace.label or trace.target or assigned_name()
+    label = trace.next_label()
     value = trace.recording.call(label, function, _arguments(args), named)
     return Tracer(value, None, None, not value.shape)
 
@@ -360,7 +185,7 @@ def op(function: str, *args: Any, **named: Any) -> Tracer:
 def finding(counted: Iterable[Any], function: str, *args: Any, **named: Any) -> Tracer:
     """As `op`, for a result with a length that the data gives. `counted` says what that counts."""
     trace = current()
-    label = trace.label or trace.target or assigned_name()
+    label = trace.next_label()
     value = trace.recording.finding(_arguments(counted), label, function, _arguments(args), named)
     return Tracer(value)
 
@@ -436,7 +261,7 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
     if type(operand) is Number:
         return _scalar(operand, supported(dtype_of(operand)) if wanted is None else wanted)
     if type(operand) in (int, float) and wanted is not None:
-        return _captured(np.asarray(operand, wanted))
+        return Tracer(captured(np.asarray(operand, wanted)), is_scalar=True)
     if issubclass(type(operand), ArrayGuise):
         return array(content(operand), wanted)
     if holds_traced(operand):
@@ -446,30 +271,7 @@ def array(operand: Any, dtype: Any = None) -> Tracer:
         operand = plain(operand)
     check_plain(operand)
     known = np.asarray(operand, wanted)
-    return _captured(np.asarray(known, supported(known.dtype)))
-
-
-def stored(value: Any, dtype: Any, store: Callable[[Any, DType], Any]) -> Tracer:
-    """As `array`. NumPy's functions differ on a number that an integer type cannot hold, which
-    some wrap and some reject, so `store` asks the one in question.
-    """
-    wanted: Any = supported(dtype)
-    is_traced = type(value) is Tracer or is_found(value)
-    if not is_traced and wanted in INTEGERS and np.isscalar(hint(value)):
-        if not np.iinfo(wanted).min <= value <= np.iinfo(wanted).max:
-            value = compute(store, value, wanted) if type(value) is Number else store(value, wanted)
-    return array(value, wanted)
-
-
-def assigned(value: Any, dtype: DType) -> Tracer:
-    """What an assignment to an array of this type makes of the value."""
-    return stored(value, dtype, _assign)
-
-
-def _assign(number: Any, dtype: DType) -> Any:
-    place = np.empty(1, dtype)
-    place[0] = number
-    return place[0]
+    return Tracer(captured(np.asarray(known, supported(known.dtype))), is_scalar=known.ndim == 0)
 
 
 def holds_traced(operand: Any) -> bool:
@@ -505,98 +307,3 @@ def _scalar(number: Number, dtype: DType) -> Tracer:
     if converted.slot not in trace.scalars:
         trace.scalars[converted.slot] = trace.recording.input("number", dtype, ())
     return Tracer(trace.scalars[converted.slot], is_scalar=True)
-
-
-def _captured(known: Any) -> Tracer:
-    trace = current()
-    if (borrowed := trace.borrow(known)) is not None:
-        return Tracer(borrowed)
-    constant = _constant(known)
-    trace.note_constant(constant.value, known)
-    return constant
-
-
-def _constant(known: Any) -> Tracer:
-    dtype = known.dtype
-    if known.ndim == 0 and (number := known.item()) == number:
-        return op("asarray", number, dtype)
-    bits = known.view(f"u{dtype.itemsize}")
-    if known.size == 0:
-        return op("zeros", known.shape, dtype)
-    if known.ndim > 0 and (bits == bits.flat[0]).all():
-        return op("broadcast_to", _constant(known[(0,) * known.ndim + (...,)]), known.shape)
-    if known.size <= _MOST_IN_LITERAL and not _has_payload(known, bits):
-        return op("asarray", (known.astype(float) if dtype in FLOATS else known).tolist(), dtype)
-    trace = current()
-    key = dtype, known.shape, known.tobytes()
-    if key not in trace.memo:
-        trace.memo[key] = trace.recording.input("captured", dtype, known.shape)
-        trace.arrays[trace.memo[key]] = np.frombuffer(key[2], dtype).reshape(known.shape)
-    return Tracer(trace.memo[key], is_scalar=known.ndim == 0)
-
-
-def _has_payload(known: Any, bits: Any) -> bool:
-    """Whether it has a NaN other than the one that the language can spell."""
-    if known.dtype not in FLOATS:
-        return False
-    with np.errstate(invalid="ignore"):
-        return (np.isnan(known) & (bits != np.array(np.nan, known.dtype).view(bits.dtype))).any()
-
-
-def writable(place: Any) -> Tracer:
-    """The array that a function is to write to."""
-    if type(place) is not Tracer:
-        check_plain(place)
-        raise refusal(
-            "cannot write a traced value into an array that is not traced; write `a = a + b` for "
-            f"`a += b`, or {advice.WRITE}"
-        )
-    if place.is_scalar:
-        raise TypeError("the place for a result must be an array, and not a scalar")
-    return place
-
-
-def deliver(result: Any, out: Any, casting: Any = "same_kind", broadcast: bool = False) -> Tracer:
-    """The result of a function that takes `out=`."""
-    if out is None:
-        return result
-    writable(out)
-    if not np.can_cast(result.dtype, out.dtype, casting):
-        raise TypeError(f"cannot cast {result.dtype} to {out.dtype} with casting rule {casting!r}")
-    if not broadcast and result.value.shape != out.value.shape:
-        raise GraphError(f"{out!r} has another shape than the result, {result.value.type}")
-    out.assign(result)
-    return out
-
-
-def _in_place(name: str) -> Callable[[Tracer, Any], Any]:
-    update, replace = getattr(Tracer, f"__i{name}__"), getattr(Tracer, f"__{name}__")
-
-    def method(self: Tracer, other: Any) -> Any:
-        # `+=` replaces a scalar, and does not change it.
-        return (replace if self.is_scalar else update)(self, other)
-
-    return method
-
-
-def _direct(name: str, ufunc: np.ufunc) -> Callable[[Tracer, Any], Any]:
-    """The operator, which for the usual operands skips NumPy's search for overrides."""
-    general = getattr(Tracer, name)
-
-    def method(self: Tracer, other: Any) -> Any:
-        if type(other) in (Tracer, float, int):
-            return dispatch(np.ufunc, ufunc, "__call__", (self, other), {})
-        return general(self, other)
-
-    return method
-
-
-for _name, _ufunc in {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-}.items():
-    setattr(Tracer, f"__{_name}__", _direct(f"__{_name}__", _ufunc))
-for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():
-    setattr(Tracer, f"__i{_name}__", _in_place(_name))

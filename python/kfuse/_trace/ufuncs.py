@@ -11,11 +11,12 @@ from .._dtypes import BOOL, FLOATS, INTEGERS, DType, supported
 from .._errors import GraphError, UnsupportedError
 from . import special
 from .advice import cannot_trace
+from .assignment import deliver
 from .context import dispatch, implements, is_implemented
 from .found import fitted_together
 from .number import compute, hint, is_found
 from .powers import power
-from .tracer import Tracer, array, deliver, dtype_of, holds_traced, is_weak, op
+from .tracer import Tracer, array, dtype_of, holds_traced, is_weak, op
 from .validation import dummy, hints
 
 _COMPARISONS = "equal not_equal less less_equal greater greater_equal".split()
