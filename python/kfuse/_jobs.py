@@ -14,7 +14,7 @@ from ._arguments import Arguments
 from ._capture.live_run import LiveRun
 from ._capture.runs import surveyed
 from ._dtypes import BY_NAME, DType
-from ._errors import Error, InputError, UnsupportedError, suggestion
+from ._errors import Error, GraphError, InputError, OutOfRangeError, UnsupportedError, suggestion
 from ._executable import Executable
 from ._jit import Function
 from ._out import check_outputs
@@ -26,6 +26,10 @@ from ._tree import Extras
 
 # What a trace calls its first named size.
 _ROWS = "n"
+_NEEDS_ROWS = (
+    "the function needs the very number of rows, as len, range and np.zeros do; use x.shape in "
+    "arithmetic, and make arrays with np.zeros_like(x) or np.zeros_like(x, shape=x.shape)"
+)
 
 
 @dataclass
@@ -169,12 +173,16 @@ class FunctionJobs:
         with surveyed(function, call) as (survey, names):
             run = LiveRun(function, call, survey, names, is_once=bool(survey.volatile))
             with run.undoing():
-                traced = Traced(run, call, ties, self._function._traces.programs, pinned)
+                try:
+                    traced = Traced(run, call, ties, self._function._traces.programs, pinned)
+                except (GraphError, OutOfRangeError) as error:
+                    # An array with this batch's length clashes with those of any length.
+                    if places[0] in pinned:
+                        refusal = UnsupportedError(_NEEDS_ROWS)
+                        raise refusal.with_traceback(error.__traceback__) from error
+                    raise
                 if places[0] in pinned:
-                    raise UnsupportedError(
-                        "the function needs the very number of rows, as len and range do; "
-                        "use x.shape"
-                    )
+                    raise UnsupportedError(_NEEDS_ROWS)
                 if traced.writes or run.pending or (executable := traced.executable) is None:
                     raise UnsupportedError(
                         "to run in batches, a function must return its results, and not write "

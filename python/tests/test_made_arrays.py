@@ -561,3 +561,16 @@ def test_on_the_device():
 
     arguments = sample((9, 5), "u1") * 25, np.arange(9) % 4
     assert_same_bits(kfuse.jit(function)(*arguments), function(*arguments))
+
+
+@pytest.mark.parametrize("write", ["a[:] = x", "a[x > 0] = 1"])
+def test_a_stream_says_how_to_make_an_array_of_its_rows(write):
+    def stream(maker):
+        function = function_of(f"a = {maker} then {write} then a", "x")
+        assert_close(kfuse.Stream(interpreted(function), along="x", rows=2)(X), function(X))
+
+    with pytest.raises(kfuse.UnsupportedError, match="very number of rows") as raised:
+        stream("np.zeros(x.shape)")
+    for maker in ("np.zeros_like(x)", "np.zeros_like(x, shape=x.shape)"):
+        assert maker in str(raised.value)
+        stream(maker)

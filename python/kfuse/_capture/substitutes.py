@@ -31,6 +31,7 @@ MOST_ITEMS = 64
 _CACHED = type(functools.cache(len))
 # An instance of these holds on to its array, which must be the one whose references are counted.
 _HOLDERS = (memoryview, np.broadcast, np.nditer)
+_NEVER_HOLDERS = (np.generic, np.dtype, BaseException)
 _GRIDS = (type(np.mgrid), type(np.ogrid), type(np.r_), type(np.c_))
 # A function that names one of these would see that its globals are not its module's.
 _INTROSPECTION = frozenset(["eval", "exec", "globals", "f_globals"])
@@ -249,7 +250,7 @@ class Substitutes:
         """Whether calls of a class must get the arrays that guises stand for."""
         if any(kind is holder for holder in _HOLDERS):
             return True
-        if kind.__name__ not in self._called or issubclass(kind, (np.generic, np.dtype)):
+        if kind.__name__ not in self._called or issubclass(kind, _NEVER_HOLDERS):
             return False
         return any(
             library.is_native(base) and not _is_pythons(library.dotted_name(base))
