@@ -75,6 +75,13 @@ EXPRESSIONS = """
     np.arange(np.unique(i).size); np.zeros(x[x > 0].shape); np.eye(3).dot(x); np.ones(4).clip(x[0])
     np.ones(2) + np.ravel([x[0, 0], 1]), np.diag([x[0, 0], 2])
     a = np.zeros(12) then b = a[:] then a.shape = 3, 4 then a += x then a, b
+    np.r_[0, x[0], 1:3, np.ones(2)]; np.r_[x, x]; np.r_[i.astype('i1'), 1]; np.c_[x, np.ones(3)]
+    np.c_[i, x[0]]; x[np.ix_(i[:2], [0, 3])]; x[np.ix_(x[:, 0] > 0, i)]
+    np.arange(20)[: x[x > 0].size]
+    np.sum([x[0], x[1]], axis=0); np.mean([x[0, 0], x[1, 1]])
+    a = np.zeros(20) then a[: x[x > 0].size] = 1 then a
+    import collections then np.concatenate(collections.deque([np.ones(2), np.eye(2)[0]])) * x[0]
+    a = np.zeros(4) then a += x[0] then np.stack(np.linalg.eigh(np.eye(1))._make([a, np.ones(4)]))
     np.linspace(0, x.max(), 5); np.linspace(x[0], x[1], 3, False, True, axis=1)
     np.linspace(x[0, 0], x[0, 0], 1); np.linspace(0, i[0] * 5, 4, dtype=int)
     a = np.ndarray(4, 'f4') then a[:] = x[0] then a, isinstance(a, np.ndarray)
@@ -161,6 +168,84 @@ def test_read_only_views_follow_their_array(run):
 )
 def test_an_alias_or_a_reader_that_cannot_be_followed_is_never_wrong(code, run):
     assert (agrees(code, run) or "refused").startswith("refused")
+
+
+SHARING = """
+    a = np.zeros(4) then b = np.asarray(a, like=x) then b += x[0] then a, b
+    a = np.zeros(4) then b = np.asarray(a, like=x) then a += x[0] then a, b
+    a = np.zeros(4) then b = np.asarray(a, like=x) then c = b + 1 then a[0] = 5 then b, c, b[:2]
+    a = np.zeros(5) then b = np.ascontiguousarray(a[1:], like=x) then b += 1 then a, b
+    a = np.zeros(8)[::2] then b = np.ascontiguousarray(a, like=x) then b += x[0] then a, b
+    a = np.zeros(4) then b = np.asarray(a, 'f4', like=x) then b += x[0] then a, b
+    a = np.zeros(4) then b = np.array(a, copy=False, ndmin=2, like=x) then a += 1 then b
+    a = np.zeros(4) then v, _ = np.broadcast_arrays(a, x) then a += 1 then v * 1
+    a = np.eye(3) then f = a.flat then row = a[i[0]] then f[:] = 5 then row * 1
+    a = DRAW then a = np.asarray(a, like=x) then a += x[0] then a
+    a = DRAW then b = np.asarray(a, like=x) then b += x[0] then b
+    a = DRAW then b = np.asarray(a, like=x) then a[0] = 9 then b[i]
+    a = DRAW then b = np.asarray(a, like=x) then a[0] = 9 then b += x[0] then b
+    a = np.ones(4) then v = bytes(memoryview(a)) then a += x[0] then a, isinstance(v, memoryview)
+""".replace("DRAW", "np.random.default_rng(0).random(4)")
+
+
+@pytest.mark.parametrize("code", listed(SHARING))
+def test_a_traced_array_shares_memory_with_an_ordinary_one(code, run):
+    assert agrees(code, run) is None
+
+
+def test_a_write_is_refused_only_if_the_ordinary_array_can_be_read_again():
+    def function(x):
+        rng, total = np.random.default_rng(0), 0
+        for _ in range(2):
+            noise = rng.random(4)
+            y = np.asarray(noise, like=x)
+            y += x[0]
+            total = total + y
+        return total
+
+    def reads_in_the_next_trip(x):
+        noise, total = np.random.default_rng(0).random(4), 0
+        y = np.asarray(noise, like=x)
+        for _ in range(2):
+            total = total + noise
+            y += x[0]
+        return total
+
+    check(function, X)
+    assert difference(reads_in_the_next_trip, [X]).startswith("refused")
+
+
+@pytest.mark.parametrize(
+    "code",
+    listed("""
+        v = memoryview(a) then a += x[0] then v[0]
+        v = np.nditer(a) then a += x[0] then next(v) * 1
+        v = np.broadcast(a, 1) then a += x[0] then next(v)[0]
+        v = np.frombuffer(a.data, 'f4') then a += x[0] then v * 1
+        import ctypes then v = ctypes.c_float.from_buffer(a) then a += x[0] then v.value
+        import torch then v = torch.from_numpy(a) then a += x[0] then v.numpy()
+        import torch then v = torch.Tensor(a) then a += x[0] then v.numpy()
+        v = a.flat then b = np.asarray(a, like=x) then b += x[0] then v[0]
+    """),
+)
+def test_a_write_is_refused_while_compiled_code_holds_the_array(code, run):
+    assert agrees(f"a = np.zeros(4, 'f4') then {code}", run).startswith("refused")
+
+
+def test_a_number_to_fill_with_ties_no_trace():
+    def function(x, number):
+        x.fill(number)
+
+    compiled = interpreted(function)
+    for number in (0.5, 1.5):
+        compiled(x := X.copy(), number)
+        assert (x == number).all()
+    assert compiled.traces == 1
+
+
+def test_vsplit_takes_no_vector_of_a_found_length():
+    with pytest.raises(ValueError, match="2 or more dimensions"):
+        interpreted(lambda x: np.vsplit(x[x > 0], [1]))(X)
 
 
 def test_an_array_that_only_the_host_uses_stays_there(run):
@@ -357,6 +442,51 @@ def test_draws_happen_once_and_stored_arrays_are_plain():
         assert type(ours.host) is np.ndarray and ours.maker is np.ones
 
 
+def test_a_function_that_is_left_behind_follows_its_globals(monkeypatch):
+    def step(state, x):
+        if state.scale is None:
+            state.scale = lambda y: y * np.sum(TABLE)
+        out = np.zeros(4)
+        out += state.scale(x[0])
+        return out
+
+    state, compiled = types.SimpleNamespace(scale=None), interpreted(step)
+    for _ in range(3):
+        assert_close(compiled(state, X), X[0] * TABLE.sum())
+        check(state.scale, X)
+        monkeypatch.setitem(globals(), "TABLE", TABLE + 1)
+    later = interpreted(state.scale)
+    for _ in range(2):
+        assert_close(later(X), X * TABLE.sum())
+        monkeypatch.setitem(globals(), "TABLE", TABLE + 1)
+
+
+def test_a_generator_that_is_left_behind_keeps_its_array():
+    def counting():
+        total = np.zeros(4)
+        while True:
+            total += 1
+            yield total
+
+    def step(state, x):
+        state.counts = state.counts or counting()
+        return x * next(state.counts)
+
+    state, compiled = types.SimpleNamespace(counts=None), interpreted(step)
+    assert_close([compiled(state, X) for _ in range(3)], [X, X * 2, X * 3])
+
+
+def test_a_cached_property_is_a_table():
+    class Squares:
+        @functools.cached_property
+        def table(self):
+            return np.arange(3.0) ** 2
+
+    squares, compiled = Squares(), interpreted(lambda squares, i: squares.table[i])
+    assert_close([compiled(squares, I) for _ in range(2)], [I**2.0] * 2)
+    assert type(squares.table) is np.ndarray
+
+
 def test_functions_keep_their_identity(run):
     def function(x, step=fills, reduce=np.sum):
         tests = [step is fills, reduce == np.sum, {np.sum: 1}.get(reduce), step.__name__ == "fills"]
@@ -431,3 +561,16 @@ def test_on_the_device():
 
     arguments = sample((9, 5), "u1") * 25, np.arange(9) % 4
     assert_same_bits(kfuse.jit(function)(*arguments), function(*arguments))
+
+
+@pytest.mark.parametrize("write", ["a[:] = x", "a[x > 0] = 1"])
+def test_a_stream_says_how_to_make_an_array_of_its_rows(write):
+    def stream(maker):
+        function = function_of(f"a = {maker} then {write} then a", "x")
+        assert_close(kfuse.Stream(interpreted(function), along="x", rows=2)(X), function(X))
+
+    with pytest.raises(kfuse.UnsupportedError, match="very number of rows") as raised:
+        stream("np.zeros(x.shape)")
+    for maker in ("np.zeros_like(x)", "np.zeros_like(x, shape=x.shape)"):
+        assert maker in str(raised.value)
+        stream(maker)

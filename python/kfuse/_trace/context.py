@@ -71,6 +71,10 @@ class Trace:
                 "in the state or as an operand, write to it there, and return it"
             )
 
+    def next_label(self) -> str:
+        """The name for a value that is recorded now."""
+        return self.label or self.target or assigned_name()
+
     def borrow(self, array: Any) -> Value | None:
         """An input that reads the array where it is, if that is safe."""
         if not self.is_steady(array):

@@ -6,22 +6,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._errors import UnsupportedError
+from .assignment import assigned, deliver
 from .context import implements
 from .found import fitted_together
 from .number import is_found
 from .shaping import at_least_1d, at_least_2d, lengths
-from .tracer import (
-    Tracer,
-    array,
-    assigned,
-    deliver,
-    dtype_of,
-    finding,
-    fitted,
-    is_weak,
-    op,
-    result_type,
-)
+from .tracer import Tracer, array, dtype_of, finding, fitted, is_weak, op, result_type
 from .validation import dummy, validated
 
 
@@ -80,6 +70,25 @@ def _dstack(tup: Any) -> Tracer:
 @implements(np.column_stack)
 def _column_stack(tup: Any) -> Tracer:
     return _concatenate([x if x.ndim > 1 else at_least_2d(x).T for x in map(array, tup)], 1)
+
+
+def _pieces(items: tuple[Any, ...]) -> list[Tracer]:
+    if any(type(item) is str for item in items):
+        raise UnsupportedError(
+            "kfuse traces np.r_ and np.c_ only without a string; write np.concatenate with an axis"
+        )
+    given = [np.r_[item] if type(item) is slice else item for item in items]
+    return [array(item, result_type(*given)) for item in given]
+
+
+@implements(type(np.r_))
+def _r(*items: Any) -> Tracer:
+    return _concatenate(list(map(at_least_1d, _pieces(items))))
+
+
+@implements(type(np.c_))
+def _c(*items: Any) -> Tracer:
+    return _concatenate([x if x.ndim > 1 else at_least_2d(x).T for x in _pieces(items)], -1)
 
 
 @implements(np.append)

@@ -6,7 +6,7 @@ constant of the graph. Once a traced value is written to it, it passes all on to
 
 import functools
 import weakref
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,13 +14,14 @@ import numpy as np
 from .._dtypes import BFLOAT16, NAMES
 from .._errors import UnsupportedError
 from .._guises import ArrayGuise, content
-from .context import ACTIVE, current, dispatch, is_implemented, signature_of
+from .assignment import writable
+from .context import ACTIVE, dispatch, is_implemented, signature_of
 from .naming import assigned_name, users_frame
 from .number import Number, is_found
 from .promotion import Memory, is_filled_with
 from .selection import selection_of
-from .storage import ViewOp
-from .tracer import Tracer, array, writable
+from .sharing import shared
+from .tracer import Tracer, array
 from .validation import ARRAY_PARAMETERS
 
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor".split()
@@ -44,8 +45,7 @@ _WRITING_FUNCTIONS = (
     np.put_along_axis,
     np.putmask,
 )
-# NumPy may answer these with a view of an ordinary array, where the graph gets a copy.
-_VIEWING_FUNCTIONS = (np.asanyarray, np.asarray, np.ascontiguousarray, np.broadcast_arrays)
+_CONVERSIONS = (np.asanyarray, np.asarray, np.ascontiguousarray)
 # What takes the place of each function that fills an array with one number, or with any.
 _FILLS: dict[Any, Any] = {
     **{fill: fill for fill in (np.zeros, np.ones, np.full)},
@@ -80,7 +80,7 @@ class Made(ArrayGuise):
         return _on_contents(getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call_library(function, args, kwargs)
+        return call_library(function, tuple(map(_as_tuple, args)), kwargs)
 
     def resize(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise UnsupportedError("cannot resize an array in place here; write `a = np.resize(a, n)`")
@@ -101,13 +101,7 @@ class Made(ArrayGuise):
         if result.view_op is None or selection_of(result):
             return result
         # Traced scalars pick a view, which writes must reach in both directions.
-        memory = None if current().bodies else self._memory
-        if memory and _is_current(memory) and memory.is_private():
-            return promoted(self)[key]
-        _keep_on_host(self)
-        if adoption := _adoption():
-            adoption.watch_table(content(self))
-        return result.through(ViewOp("a traced index into a table", lambda value: value, None))
+        return (promoted(self) if _is_own(self) and not current().bodies else shared(self))[key]
 
 
 def _method(name: str) -> Callable[..., Any]:
@@ -163,19 +157,11 @@ class Adoption:
         self.from_start, self.may_restart = from_start, may_restart
         # By the id of the array that owns it.
         self.memories = weakref.WeakValueDictionary[int, Memory]()
-        self._tables: dict[int, tuple[Any, bytes]] = {}
 
-    def watch_table(self, table: Any) -> None:
-        """The graph has a copy of it, where NumPy would have a view."""
-        if id(table) not in self._tables and not current().is_steady(table):
-            self._tables[id(table)] = table, table.tobytes()
-
-    def check_tables(self) -> None:
-        if any(table.tobytes() != before for table, before in self._tables.values()):
-            raise UnsupportedError(
-                "the function changes an array after a traced index has taken a view of it; "
-                "take a copy, with `np.take(table, i, axis=0)`"
-            )
+    def finish(self) -> None:
+        """A guise may outlive the run, in a generator or the like, and must hold no stand-in."""
+        for memory in self.memories.values():
+            memory.fill = None
 
     def prepare(self, function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
         """The arguments of a call that is to be traced, without guises."""
@@ -210,6 +196,12 @@ def _adoption() -> Adoption | None:
 def _is_current(memory: Memory) -> bool:
     adoption = _adoption()
     return adoption is not None and adoption.memories.get(id(memory.owner)) is memory
+
+
+def _is_own(item: Any) -> bool:
+    """Whether it is a `Made` on the host that could move into the graph."""
+    memory = item._memory if type(item) is Made and not _is_traced(item) else None
+    return memory is not None and _is_current(memory) and memory.is_private()
 
 
 def promoted(place: Any) -> Any:
@@ -257,9 +249,10 @@ def adopted(result: Any) -> Any:
 def call_library(function: Any, args: Any, kwargs: Any) -> Any:
     """Calls a function of NumPy's or the like. Unlike NumPy, it sees traced values in any place."""
     operands = [*args, *kwargs.values()]
-    if function in _VIEWING_FUNCTIONS and _has(operands, _is_traced):
-        for made in args:
-            _keep_on_host(made)
+    if function in _CONVERSIONS and args and _is_own(args[0]):
+        # It takes traced values as it is, and so can stay the one name for its memory.
+        kwargs = {name: value for name, value in kwargs.items() if name != "like"}
+        operands = [*args, *kwargs.values()]
     if kwargs.get("like") is None:
         if function is np.ndarray and len(operands) <= 2 and kwargs.keys() <= {"shape", "dtype"}:
             function = np.zeros
@@ -271,18 +264,27 @@ def call_library(function: Any, args: Any, kwargs: Any) -> Any:
     return _on_contents(function, args, kwargs)
 
 
+def subscripted(grid: Any, key: Any) -> Any:
+    """`np.mgrid[key]`, `np.r_[key]` and their like."""
+    items = key if type(key) is tuple else (key,)
+    if (grid is np.r_ or grid is np.c_) and _has(items, _is_traced):
+        return dispatch(type(grid), *items)
+    return adopted(grid[key])
+
+
+def _as_tuple(item: Any) -> Any:
+    """NumPy finds guises in any sequence, such as a deque, and would hand the call back."""
+    is_sequence = isinstance(item, Sequence) or (type(item) is np.ndarray and item.dtype == object)
+    is_other = is_sequence and type(item) is not list and getattr(item, "ndim", 1)
+    return tuple(item) if is_other and Made in map(type, item) else item
+
+
 def _with_array_first(function: Any, args: Any) -> Any:
     """NumPy itself hands over no call whose array is a list, so what stands in expects none."""
     takes_array = ARRAY_PARAMETERS.intersection(_parameters(function)[:1])
     if takes_array and args and type(args[0]) in (list, tuple) and _has(args[0], _is_traced):
-        return args if function in _VIEWING_FUNCTIONS else (array(args[0]), *args[1:])
+        return args if function in _CONVERSIONS else (array(args[0]), *args[1:])
     return args
-
-
-def _keep_on_host(made: Any) -> None:
-    """The graph has a copy of it, which would miss later writes."""
-    if type(made) is Made and made._memory:
-        made._memory.escaped = True
 
 
 def _filled(made: Any) -> Any:
@@ -334,7 +336,7 @@ def _keywords(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {name: _contents(value) for name, value in kwargs.items()}
 
 
-_OF_INTEREST = frozenset([Made, Tracer, Number, tuple, list])
+_OF_INTEREST = frozenset([Made, Tracer, Number, tuple, list, slice])
 
 
 def _has(items: Any, test: Callable[[Any], bool]) -> bool:
@@ -345,6 +347,8 @@ def _has(items: Any, test: Callable[[Any], bool]) -> bool:
 
 
 def _is_traced(item: Any) -> bool:
+    if type(item) is slice:
+        return is_found(item.start) or is_found(item.stop)
     return type(item._content if type(item) is Made else item) is Tracer or is_found(item)
 
 

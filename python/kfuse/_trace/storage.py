@@ -24,6 +24,9 @@ class Cell:
     holders: int = 0
     born: int = field(default_factory=birth)
 
+    def claim(self) -> None:
+        """Raises if it cannot take a write."""
+
 
 @dataclass(eq=False, slots=True)
 class ViewOp:
