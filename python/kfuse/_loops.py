@@ -13,8 +13,8 @@ from ._core import Dim
 from ._dtypes import BOOL, INTEGERS
 from ._errors import GraphError
 from ._functions import compiled
-from ._trace.control import Body
-from ._trace.number import Number, is_found, of_kernels
+from ._trace.control import Body, check_alike
+from ._trace.number import Number, hint, is_found, of_kernels
 from ._trace.recording import Value
 from ._trace.state import Kind, Leaves
 from ._trace.tracer import Tracer, array, dtype_of, is_weak, op
@@ -34,8 +34,10 @@ def fori_loop(
     The state is an array, a number, or a tuple, list, dict or dataclass of those, and keeps its
     types and shapes. The bounds may be traced. `unroll` changes nothing.
     """
-    if any(dtype_of(bound) not in INTEGERS or np.ndim(bound) for bound in (lower, upper)):
-        raise GraphError("the bounds of fori_loop must be integer scalars; convert with .astype(int)")
+    if any(dtype_of(bound) not in INTEGERS or np.ndim(hint(bound)) for bound in (lower, upper)):
+        raise GraphError(
+            "the bounds of fori_loop must be integer scalars; convert with .astype(int)"
+        )
     if any(type(bound) is Tracer or is_found(bound) for bound in (lower, upper)):
         start = of_kernels(1, array(lower, np.int64))
         return _repeat(
@@ -77,19 +79,27 @@ def scan(
     """
     rows = Leaves(xs, "xs")
     arrays = [array(x) for x in rows.items]
-    lengths = [x.shape[0] if x.ndim else None for x in arrays] + ([] if length is None else [length])
+    lengths = [x.shape[0] if x.ndim else None for x in arrays] + (
+        [] if length is None else [length]
+    )
     if not lengths or any(n is None or n != lengths[0] for n in lengths):
         raise GraphError(
             f"scan needs arrays with one first axis, or a length, and has the lengths {lengths}"
         )
     count = _count(lengths[0])
 
+    if count == 0:
+        # The body still gives the types and the shapes of the stacks.
+        arrays = [op("zeros", [1, *x.value.shape[1:]], x.dtype) for x in arrays]
+
     def trip(body: Body, state: S) -> tuple[S, Any]:
         at = _position(body, count, reverse)
         own = [body.own(op("[]", x, at).value) for x in arrays]
         result = f(state, rows.tree([Tracer(x, is_scalar=not x.shape) for x in own]))
         if type(result) not in (tuple, list) or len(result) != 2:
-            raise GraphError("the function of a scan must return a pair; write `return state, None`")
+            raise GraphError(
+                "the function of a scan must return a pair; write `return state, None`"
+            )
         return result
 
     return _repeat(trip, init, count=count, reverse=reverse)
@@ -106,7 +116,7 @@ def cond(pred: Any, true_fun: Callable[..., R], false_fun: Callable[..., R], *op
     def call(function: Callable[..., R]) -> R:
         return function(*given.tree([x if is_weak(x) else array(x).copy() for x in given.items]))
 
-    if np.ndim(pred):
+    if np.ndim(hint(pred)):
         raise GraphError("cond needs a scalar test; choose by element with `np.where(test, a, b)`")
     if type(pred) is not Tracer and not is_found(pred):
         return call(true_fun if pred else false_fun)
@@ -195,15 +205,22 @@ def _repeat(
         with Body("while" if begins else "for", count).entered() as body:
             for value in begins:
                 body.carry("goes_on", value)
-            result, outputs = trip(body, seen(list(map(body.carry, state.names, first))))
+            parts = list(map(body.carry, state.names, first))
+            result, outputs = trip(body, seen(parts))
             later = state.like(result, "the body", "its state is")
             if _widen(kinds, state, later, "at first", "after a trip"):
                 continue
             following, rows = _values(kinds, later), Leaves(outputs, "ys")
+            stacked = [array(row).value for row in rows.items]
+            if body.is_outermost_loop:
+                result, outputs = trip(body, seen(parts))
+                again = _values(kinds, state.like(result, "the body", "its state is"))
+                again += [array(row).value for row in rows.like(outputs, "the body", "before")]
+                check_alike(following + stacked, again)
             following = test(following) + following
-            for name, row in zip(rows.names, map(array, rows.items), strict=True):
-                empty = op("zeros", [count, *row.value.shape], row.dtype).value
+            for name, row in zip(rows.names, stacked, strict=True):
+                stack = body.carry(name, op("zeros", [count, *row.shape], row.dtype).value)
                 at = _position(body, count, reverse)
-                following.append(op("[]=", body.carry(name, empty), at, row).value)
+                following.append(op("[]=", stack, at, row).value if count != 0 else stack)
             last = body.close(following)[len(begins) :] if following else []
         return seen(last[: len(kinds)]), rows.tree(list(map(Tracer, last[len(kinds) :])))

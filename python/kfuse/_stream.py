@@ -112,7 +112,7 @@ class Stream:
             relay = Relay()
             call = shared + batched, list(job.sizes.items()), self._rows
             return interruptibly(
-                lambda _: job.stream.run(*call, functools.partial(relay, sink)), relay=relay
+                functools.partial(job.stream.run, *call, functools.partial(relay, sink)), relay=relay
             )
 
         # Strided arrays and bools are made dense a batch at a time.
@@ -195,8 +195,8 @@ def _run_batches(
             yield batch
             del batch
 
-    call = shared, sizes, batches, once, functools.partial(relay, sink)
-    return interruptibly(lambda _: job.stream.run_batches(*call), relay=relay)
+    call = (shared, sizes), batches, once, functools.partial(relay, sink)
+    return interruptibly(functools.partial(job.stream.run_batches, *call), relay=relay)
 
 
 def _rows(array: Any, axis: int, start: int, stop: int, total: int) -> tuple[slice, ...]:

@@ -25,7 +25,10 @@ impl<'g> Loops<'g> {
         let mut result = None;
         match (function, args) {
             ("for", [index, count]) => {
-                g.begin_for(Some(&index.extract::<PyBackedStr>()?), count.extract::<Length>()?.into());
+                g.begin_for(
+                    Some(&index.extract::<PyBackedStr>()?),
+                    count.extract::<Length>()?.into(),
+                );
             }
             ("while", _) => g.begin_while(),
             ("if", _) => g.begin_if(),

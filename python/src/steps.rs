@@ -47,7 +47,7 @@ impl Steps {
     ) -> PyResult<Outcome> {
         program.fetch(py, &mut arguments)?;
         let allows = |wait| ticket.allows(wait);
-        let call = || program.call(&arguments, &allows);
+        let call = || program.call(&arguments, &allows).map(|call| call.interrupt(&ticket.1));
         if on_device {
             let run = reporting(py, &stops, |heard| call()?.run_steps_on_device(&self.0, heard))?;
             return Ok((run.done, held(py, run.outputs)?, results(py, run.records)?));

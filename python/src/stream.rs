@@ -13,6 +13,7 @@ use crate::array::{Array, Results, results, views};
 use crate::device::{open_to_run, options};
 use crate::error::{invalid, raise, released};
 use crate::graph::Graph;
+use crate::ticket::Ticket;
 
 #[pyclass(frozen, module = "kfuse._core")]
 pub struct Stream {
@@ -21,6 +22,9 @@ pub struct Stream {
     #[pyo3(get)]
     indexes: bool,
 }
+
+/// The inputs that are not batched, and the sizes.
+type Shared = (Vec<(String, Array)>, Vec<(String, usize)>);
 
 struct Batch(Vec<(String, Array)>);
 
@@ -122,9 +126,11 @@ impl Stream {
         sizes: Vec<(String, usize)>,
         rows: usize,
         sink: Py<PyAny>,
+        ticket: &Ticket,
     ) -> PyResult<Results> {
+        let stream = self.stream.with_interrupt(&ticket.1);
         Callbacks::around(py, sink, |python| {
-            self.stream.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
+            stream.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
         })
     }
 
@@ -132,17 +138,18 @@ impl Stream {
     fn run_batches(
         &self,
         py: Python<'_>,
-        shared: Vec<(String, Array)>,
-        sizes: Vec<(String, usize)>,
+        shared: Shared,
         start: Py<PyAny>,
         once: bool,
         sink: Py<PyAny>,
+        ticket: &Ticket,
     ) -> PyResult<Results> {
+        let stream = self.stream.with_interrupt(&ticket.1);
         Callbacks::around(py, sink, |python| {
-            let (shared, sink) = (views(&shared, &sizes)?, |part| python.deliver(part));
+            let (shared, sink) = (views(&shared.0, &shared.1)?, |part| python.deliver(part));
             match once {
-                true => self.stream.run_batches(shared, python.batches(&start)?, sink),
-                false => self.stream.run_passes(shared, || python.batches(&start), sink),
+                true => stream.run_batches(shared, python.batches(&start)?, sink),
+                false => stream.run_passes(shared, || python.batches(&start), sink),
             }
         })
     }

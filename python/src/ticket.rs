@@ -33,7 +33,7 @@ impl Ticket {
         Ticket(OPEN.into(), Interrupt::new())
     }
 
-    /// Returns whether that was in time, so that the call will launch nothing. Either way, its loops stop.
+    /// Stops the call's loops. Returns whether it was in time for the call to launch nothing.
     fn cancel(&self) -> bool {
         let is_in_time = self.leave_open(CANCELLED) != LAUNCHED;
         self.1.set();

@@ -4,14 +4,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use kfuse_ir::{Graph, Inputs, Result, Tensor, TensorView, interpret};
 
-use crate::{Device, DeviceTensor, Options, Program, Source};
+use crate::{Device, DeviceTensor, Interrupt, Options, Program, Source};
 
 /// Each value of the other sizes has programs of its own. The ones used longest ago give way.
 const MAX_PROGRAMS: usize = 64;
 
+type Programs = Mutex<Vec<(Graph, Arc<Program>)>>;
+
+/// Its clones share their programs.
+#[derive(Clone)]
 pub enum Engine {
     Interpreter,
-    Device { device: Device, options: Box<Options>, programs: Mutex<Vec<(Graph, Arc<Program>)>> },
+    Device { device: Device, options: Box<Options>, programs: Arc<Programs>, interrupt: Interrupt },
 }
 
 /// A tensor that many batches read, where the engine wants it.
@@ -38,7 +42,7 @@ impl Placed {
 /// A graph that is ready to run.
 pub enum Runner {
     Interpreter(Graph),
-    Device(Graph, Arc<Program>),
+    Device(Graph, Arc<Program>, Interrupt),
 }
 
 impl Engine {
@@ -51,7 +55,7 @@ impl Engine {
     }
 
     pub fn runner(&self, graph: &Graph) -> Result<Runner> {
-        let Engine::Device { device, options, programs } = self else {
+        let Engine::Device { device, options, programs, interrupt } = self else {
             return Ok(Runner::Interpreter(graph.clone()));
         };
         let mut programs = programs.lock().unwrap_or_else(PoisonError::into_inner);
@@ -63,7 +67,7 @@ impl Engine {
             programs.remove(0);
         }
         programs.push((graph.clone(), program.clone()));
-        Ok(Runner::Device(graph.clone(), program))
+        Ok(Runner::Device(graph.clone(), program, interrupt.clone()))
     }
 }
 
@@ -82,12 +86,12 @@ impl Runner {
                 });
                 interpret(graph, named(graph, views, sizes))?
             }
-            Runner::Device(graph, program) => {
+            Runner::Device(graph, program, interrupt) => {
                 let sources = arguments.map(|argument| match argument {
                     Argument::Host(view) => Source::from(view),
                     Argument::Device(tensor) => Source::from(tensor),
                 });
-                program.call().inputs(named(graph, sources, sizes)).run()?
+                program.call().inputs(named(graph, sources, sizes)).interrupt(interrupt).run()?
             }
         };
         Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())

@@ -29,12 +29,13 @@ mod stage;
 
 use std::fmt;
 use std::ops::Range;
+use std::sync::Arc;
 
 use kfuse_ir::bind::bind;
 use kfuse_ir::graph::Body;
 use kfuse_ir::{Graph, Inputs, Outputs, Result, Tensor, TensorView};
 
-use crate::{Device, Options};
+use crate::{Device, Interrupt, Options};
 use checksums::{Checksums, changed};
 use engine::Engine;
 use job::{Ended, Job, Pass};
@@ -54,7 +55,7 @@ use stage::SizedGraph;
 /// Data that changes between two passes is an error at the end of the later one, by when the sink
 /// may have had parts.
 pub struct Stream {
-    roles: Roles,
+    roles: Arc<Roles>,
     engine: Engine,
 }
 
@@ -96,13 +97,23 @@ impl Stream {
     /// through a reduction or a scatter, an [`Unsupported`](crate::ErrorKind::Unsupported) names the operation.
     pub fn new(graph: &Graph, size: &str, device: &Device, options: &Options) -> Result<Stream> {
         let (device, options) = (device.clone(), options.clone().into());
-        let engine = Engine::Device { device, options, programs: Default::default() };
-        Ok(Stream { roles: Roles::new(graph, size)?, engine })
+        let (programs, interrupt) = Default::default();
+        let engine = Engine::Device { device, options, programs, interrupt };
+        Ok(Stream { roles: Roles::new(graph, size)?.into(), engine })
     }
 
     /// As [`Stream::new`], but the interpreter computes each batch.
     pub fn interpreted(graph: &Graph, size: &str) -> Result<Stream> {
-        Ok(Stream { roles: Roles::new(graph, size)?, engine: Engine::Interpreter })
+        Ok(Stream { roles: Roles::new(graph, size)?.into(), engine: Engine::Interpreter })
+    }
+
+    /// The same stream, with the same kernels, whose runs on a device `interrupt` stops.
+    pub fn with_interrupt(&self, interrupt: &Interrupt) -> Stream {
+        let mut engine = self.engine.clone();
+        if let Engine::Device { interrupt: own, .. } = &mut engine {
+            own.clone_from(interrupt);
+        }
+        Stream { roles: self.roles.clone(), engine }
     }
 
     /// The batched axis of the input with this name, if it has one.

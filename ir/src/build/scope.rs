@@ -85,7 +85,8 @@ impl State {
                 || (scope.is_branch() && !is_given(node) && !is_free(&self.body, node))
                 || node.args.iter().chain(&sources).any(|arg| inside.contains(arg))
                 || node.dims().any(|dim| dim.has_size(index))
-                || (!self.scopes.is_empty() && node.args.iter().any(|&arg| self.moves_with_trips(arg)))
+                || (!self.scopes.is_empty()
+                    && node.args.iter().any(|&arg| self.moves_with_trips(arg)))
             {
                 inside.insert(id);
             }
@@ -98,7 +99,9 @@ impl State {
     fn moves_with_trips(&self, id: NodeId) -> bool {
         let is_view = |node: &&Node| matches!(node.op, Op::View(_));
         let first = Some(&self.body.nodes[id]).filter(is_view);
-        let views = std::iter::successors(first, |view| Some(&self.body.nodes[view.args[0]]).filter(is_view));
+        let views = std::iter::successors(first, |view| {
+            Some(&self.body.nodes[view.args[0]]).filter(is_view)
+        });
         let ranges = || self.scopes.iter().filter_map(|scope| scope.range.as_ref());
         views.flat_map(Node::dims).any(|dim| ranges().any(|range| dim.has_size(&range.index)))
     }

@@ -52,12 +52,15 @@ def _is_long(loop: Loop) -> bool:
     return loop.marks[-1] - loop.marks[0] > _MOST_UNROLLED
 
 
-def _rewrite(trace: Trace, results: Sequence[Value], loops: Sequence[Loop], values: list[Value]) -> None:
+def _rewrite(
+    trace: Trace, results: Sequence[Value], loops: Sequence[Loop], values: list[Value]
+) -> None:
     calls = Calls(values, {*trace.arrays, *trace.scalars.values()})
     calls.last_uses.update(dict.fromkeys(results, len(values)))
     before = [0, *itertools.accumulate(x in calls.positions for x in trace.recording.values)]
     loops = [
-        Loop(x.code, x.line, before[x.earliest], sorted({before[at] for at in x.marks})) for x in loops
+        Loop(x.code, x.line, before[x.earliest], sorted({before[at] for at in x.marks}))
+        for x in loops
     ]
     barred: set[str] = set()
     while True:
@@ -69,7 +72,7 @@ def _rewrite(trace: Trace, results: Sequence[Value], loops: Sequence[Loop], valu
 
 
 def _comparable(trace: Trace, live: set[Value]) -> list[Value]:
-    """The values that have calls. One that only measured a selection has a name of its own in each trip."""
+    """The values that have calls. One that only measured a selection is named anew in each trip."""
     dropped = {value for value in trace.recording.found.values() if value not in live}
     values = []
     for value in trace.recording.values:
@@ -94,7 +97,9 @@ class _Writer:
         self._trace, self._recording = trace, trace.recording
         self._slots = {value: slot for slot, value in trace.scalars.items()}
         # The order of the new recording.
-        self._values = dict.fromkeys(value for value in self._recording.values if value.call is None)
+        self._values = dict.fromkeys(
+            value for value in self._recording.values if value.call is None
+        )
         # Values that keep their users, each with the one whose call it takes.
         self._replaced: dict[Value, Value] = {}
         # Those of them that are rows of a stack.
@@ -136,13 +141,17 @@ class _Writer:
 
     def _keep(self, value: Value) -> None:
         self._keep_literals(value.operands)
-        if value.call and value.call.function == "stack" and not self._rows.keys().isdisjoint(value.operands):
+        if (
+            value.call
+            and value.call.function == "stack"
+            and not self._rows.keys().isdisjoint(value.operands)
+        ):
             self._replace(value, self._restacked(value, value.call))
         else:
             self._add(value)
 
     def _restacked(self, value: Value, call: Call) -> Value:
-        """`np.stack` of a list that a loop has filled, from whole slices of the loop's own stacks."""
+        """`np.stack` of a list that a loop has filled, from slices of the loop's own stacks."""
         parts: list[list[Any]] = []
         for row in value.operands[: len(call.args[0])]:
             stack, trip = self._rows.get(row, (None, 0))
@@ -170,14 +179,20 @@ class _Writer:
             self._replace(old, self._call(old.label, "[]", stacks[slot], trip))
 
     def _loop(
-        self, template: Template, numbers: Sequence[Any], operands: Sequence[Value | None], stacked: Sequence[int] = ()
+        self,
+        template: Template,
+        numbers: Sequence[Any],
+        operands: Sequence[Value | None],
+        stacked: Sequence[int] = (),
     ) -> list[Value]:
         """The last state, and then a stack of each trip's value in each of the slots `stacked`."""
         (count, *first), carried = numbers, len(template.following)
         self._indices.append(index := Dim(f"j{len(self._indices) + 1}"))
         moves = (slope and Dim.combine("*", index, slope) for slope in template.slopes)
         own = [Dim.combine("+", a, b) if b else a for a, b in zip(first, moves, strict=True)]
-        begun = self._add(control.beginning(self._recording, template.label, "for", str(index), count))
+        begun = self._add(
+            control.beginning(self._recording, template.label, "for", str(index), count)
+        )
         try:
             firsts = enumerate(operands[:carried])
             state = {part: self._carry(begun, x) for part, x in firsts if x is not None}
@@ -219,11 +234,15 @@ class _Writer:
         if is_literal(model):
             return [self._varying(model, self._records.get((entry, None), []))]
         operands = [
-            self._varying(x, self._records.get((entry, place), [])) if slot == GIVEN else slots[slot]
+            self._varying(x, self._records.get((entry, place), []))
+            if slot == GIVEN
+            else slots[slot]
             for place, (slot, x) in enumerate(zip(entry.slots, model.operands, strict=True))
         ]
         call = joined(model.call, iter(numbers))
-        value = control.remade(model, call, operands) or self._recording.infer(model.label, call, operands)
+        value = control.remade(model, call, operands) or self._recording.infer(
+            model.label, call, operands
+        )
         if (value.dtype, len(value.shape)) != (model.dtype, len(model.shape)):
             raise GraphError("the call gives another type with sizes")
         return [self._add(value)]

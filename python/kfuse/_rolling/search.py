@@ -13,7 +13,7 @@ from .templates import Calls, Comparison, Draft, Item, Run, draft
 from .watch import Loop
 
 _FEWEST_TRIPS = 3
-# A shorter run is better off unrolled, where its trips fuse with each other and with their neighbours.
+# A shorter run is better off unrolled, where its trips fuse with each other and their neighbours.
 _FEWEST_CALLS = 600
 # But each update of a chain takes long to build.
 _FEWEST_UPDATES = 16
@@ -130,7 +130,11 @@ class Search:
             if (used := self._used_later(run)) is None:
                 continue
             results, first = set(run.results), run.template.first_made
-            kept = {slot - first for x, (trip, slot) in used.items() if trip == most - 1 and x not in results}
+            kept = {
+                slot - first
+                for x, (trip, slot) in used.items()
+                if trip == most - 1 and x not in results
+            }
             if kept and (whole := draft(self._calls, trips, kept)):
                 run = again(whole, most)
                 used, results = self._used_later(run) or {}, set(run.results)
@@ -143,11 +147,16 @@ class Search:
         template, first = made.template, 0
         latest = max(self._calls.positions.get(value, -1) for value in made.others)
         while first < end:
-            numbers = tuple(n - (end - 1 - first) * slope for n, slope in zip(made.numbers, template.slopes, strict=True))
+            numbers = tuple(
+                n - (end - 1 - first) * slope
+                for n, slope in zip(made.numbers, template.slopes, strict=True)
+            )
             lowest = max(part.start, marks[0] - _EARLIER) if first == 0 else marks[first]
             reached = 0
             for start in range(marks[first], max(lowest - 1, latest), -1):
-                run = Comparison(self._calls, start, part.stop).run(template, numbers, made.others, len(marks))
+                run = Comparison(self._calls, start, part.stop).run(
+                    template, numbers, made.others, len(marks)
+                )
                 if run.stop >= marks[end] and _keeps_shapes(run):
                     return run
                 reached = max(reached, 0 if run.stop >= marks[end] else len(run.trips))
@@ -155,13 +164,16 @@ class Search:
         return None
 
     def _used_later(self, run: Run) -> dict[Value, tuple[int, int]] | None:
-        """The trip and the slot of each value that is used after the run, if all have one and keep their shapes."""
+        """The trip and slot of each value used after the run. None if one changes its shape."""
         calls, own = self._calls, self._calls.values[run.start : run.stop]
         used = {x for x in own if calls.last_uses.get(x, 0) >= run.stop and not is_literal(x)}
         first, places = run.template.first_made, {}
         for trip, slots in enumerate(run.trips):
             for slot, value in enumerate(slots[first:], first):
-                if value in used and getattr(run.trips[0][slot], "shape", value.shape) == value.shape:
+                if (
+                    value in used
+                    and getattr(run.trips[0][slot], "shape", value.shape) == value.shape
+                ):
                     places[value] = trip, slot
         return places if len(places) == len(used) else None
 
@@ -169,7 +181,10 @@ class Search:
 def _keeps_shapes(run: Run) -> bool:
     """Whether the state begins with the types and the shapes that it ends with."""
     pairs = zip(run.operands, run.results, strict=False)
-    return all(a is None or (type(b) is Value and (a.dtype, a.shape) == (b.dtype, b.shape)) for a, b in pairs)
+    return all(
+        a is None or (type(b) is Value and (a.dtype, a.shape) == (b.dtype, b.shape))
+        for a, b in pairs
+    )
 
 
 def _period(marks: list[int]) -> int:

@@ -110,7 +110,9 @@ class Comparison:
         self._at = start
         self._records: list[tuple[Entry, int | None, Record]] = []
 
-    def run(self, template: Template, numbers: Numbers, others: Sequence[Value | None], most: int) -> Run:
+    def run(
+        self, template: Template, numbers: Numbers, others: Sequence[Value | None], most: int
+    ) -> Run:
         """As many trips as agree, up to `most`."""
         state: list[Any] = [Unknown() for _ in template.following]
         firsts, run = state, Run(template, self._start, self._start, numbers, [])
@@ -129,14 +131,22 @@ class Comparison:
         run.operands, run.records = [*(first.value for first in firsts), *others], dict(records)
         return run
 
-    def _trip(self, template: Template, numbers: Numbers, slots: list[Any], trips: tuple[int, ...]) -> list[Any]:
+    def _trip(
+        self, template: Template, numbers: Numbers, slots: list[Any], trips: tuple[int, ...]
+    ) -> list[Any]:
         calls = self._calls
         for entry in template.entries:
             if entry.inner is not None:
-                slots += self._loop(entry.inner, numbers[entry.span], [slots[i] for i in entry.slots], trips)
+                slots += self._loop(
+                    entry.inner, numbers[entry.span], [slots[i] for i in entry.slots], trips
+                )
                 continue
             at = self._at
-            if at >= self._limit or calls.forms[at] != entry.form or calls.numbers[at] != numbers[entry.span]:
+            if (
+                at >= self._limit
+                or calls.forms[at] != entry.form
+                or calls.numbers[at] != numbers[entry.span]
+            ):
                 raise Mismatch
             value = calls.values[at]
             for place, slot in enumerate(entry.slots):
@@ -151,7 +161,9 @@ class Comparison:
             self._at += 1
         return slots
 
-    def _loop(self, template: Template, numbers: Numbers, operands: list[Any], trips: tuple[int, ...]) -> list[Any]:
+    def _loop(
+        self, template: Template, numbers: Numbers, operands: list[Any], trips: tuple[int, ...]
+    ) -> list[Any]:
         """The last state of an inner loop."""
         count, numbers, carried = numbers[0], numbers[1:], len(template.following)
         state, others = operands[:carried], operands[carried:]
@@ -164,7 +176,10 @@ class Comparison:
     def _note(self, entry: Entry, place: int, operand: Value, trips: tuple[int, ...]) -> None:
         assert entry.model is not None, "a loop is given nothing itself"
         model = entry.model.operands[place]
-        if operand not in self._calls.given or (operand.dtype, operand.shape) != (model.dtype, model.shape):
+        if operand not in self._calls.given or (operand.dtype, operand.shape) != (
+            model.dtype,
+            model.shape,
+        ):
             raise Mismatch
         self._records.append((entry, place, (trips, operand)))
 
@@ -200,14 +215,16 @@ class Draft(NamedTuple):
     others: list[Value | None]
 
 
-def draft(calls: Calls, trips: Sequence[Sequence[Item]], kept: Collection[int] = ()) -> Draft | None:
+def draft(
+    calls: Calls, trips: Sequence[Sequence[Item]], kept: Collection[int] = ()
+) -> Draft | None:
     """The template of the last of some trips, if those before it show where its operands are from.
 
     `kept` has the places among a trip's results of those that are wanted after the last trip.
     """
     *earlier, last = ([_described(calls, item) for item in trip] for trip in trips)
     forms = [item.form for item in last]
-    # Each value of the latest trips of this form: how many trips back it was made, and as which result.
+    # Each value of the latest trips of this form: how many trips back, and which result.
     made: dict[Value | None, tuple[int, int]] = {}
     for back, trip in enumerate([last, *reversed(earlier)]):
         if [item.form for item in trip] != forms:
@@ -255,12 +272,18 @@ def draft(calls: Calls, trips: Sequence[Sequence[Item]], kept: Collection[int] =
     for item, own, each in zip(trips[-1], last, sources, strict=True):
         span = slice(len(numbers), len(numbers) + len(own.numbers))
         entry = Entry(own.form, tuple(first[kind] + i for kind, i in each), span)
-        entry.model, entry.inner = (item, None) if isinstance(item, Value) else (None, item.template)
+        entry.model, entry.inner = (
+            (item, None) if isinstance(item, Value) else (None, item.template)
+        )
         entries.append(entry)
         numbers += own.numbers
     before = (number for item in earlier[-1] for number in item.numbers)
     slopes = tuple(a - b for a, b in zip(numbers, before, strict=True))
-    following = [state[back - 1, place] if back > 1 else first["made"] + place for back, place in state]
+    following = [
+        state[back - 1, place] if back > 1 else first["made"] + place for back, place in state
+    ]
     labels = [value.label for item in last for value in item.results if type(value) is Value]
-    template = Template(entries, slopes, following, first["made"], labels[-1] if labels else "result")
+    template = Template(
+        entries, slopes, following, first["made"], labels[-1] if labels else "result"
+    )
     return Draft(template, tuple(numbers), [*others, None])

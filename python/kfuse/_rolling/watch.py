@@ -13,8 +13,8 @@ from .._trace.refusals import is_users
 # Tracing so many operations takes about five seconds.
 MOST_VALUES = 250_000
 WAY_OUT = (
-    "write it with `kfuse.fori_loop(0, n, body, state)` or `kfuse.scan`, which trace the body once, "
-    "or call the jit function from a loop outside it"
+    "write it with `kfuse.fori_loop(0, n, body, state)` or `kfuse.scan`, which trace the body "
+    "once, or call the jit function from a loop outside it"
 )
 
 

@@ -60,6 +60,7 @@ class Trace:
     refused: tuple[Hashable, str] | None = None
     # When each body of a loop or a branch that the function is in began.
     bodies: list[int] = field(default_factory=list)
+    is_in_loop: bool = False
     # Whether Python's loops may be rolled up.
     rolls: bool = True
 
@@ -67,8 +68,8 @@ class Trace:
         """For a write to an array that was made then."""
         if self.bodies and born < self.bodies[-1]:
             raise UnsupportedError(
-                "the body of a loop or a branch writes to an array from outside it; pass that array "
-                "in the state or as an operand, write to it there, and return it"
+                "the body of a loop or a branch writes to an array from outside it; pass that "
+                "array in the state or as an operand, write to it there, and return it"
             )
 
     def next_label(self) -> str:

@@ -6,7 +6,8 @@ outside what is the same in every trip.
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from .._core import Dim, Operand
@@ -15,11 +16,17 @@ from . import storage
 from .context import current
 from .naming import assigned_name
 from .recording import Call, Recording, Value
+from .refusals import refusal
 
+_IMPURE = (
+    "the body of a loop does something else each time that Python calls it, and the graph can "
+    "repeat only one thing; keep counters in the state, and draw random numbers before the loop and "
+    "give them to kfuse.scan"
+)
 _UNKNOWN_NUMBER = (
     "a number that changes from trip to trip is not known while tracing, so a branch, range, a "
-    "slice and the math module cannot have it; use np.where, NumPy's functions, and an array of "
-    "indices such as x[i + np.arange(3)]"
+    "slice and the math module cannot have it; use np.where, NumPy's functions and an array of "
+    "indices such as x[i + np.arange(3)], and index a table as np.asarray(table, like=x)[i]"
 )
 
 
@@ -83,6 +90,25 @@ def prune(results: Sequence[Value]) -> None:
         ended.operands = end(begun, kept).operands
 
 
+def check_alike(first: Sequence[Value], second: Sequence[Value]) -> None:
+    """Refuses a body whose results differ when it is traced twice, as its trips would in Python."""
+    arrays, seen = current().arrays, set[tuple[Value, Value]]()
+    pairs = list(zip(first, second, strict=True))
+    while pairs:
+        a, b = pair = pairs.pop()
+        if a is b or pair in seen:
+            continue
+        seen.add(pair)
+        if _form(a) != _form(b) or a in arrays or b in arrays:
+            raise refusal(_IMPURE)
+        pairs += zip(a.operands, b.operands, strict=True)
+
+
+def _form(value: Value) -> Hashable:
+    """Its call, without the names of found sizes, which each trace makes anew."""
+    return re.sub(r"\bn\d*\b", "n", repr(value.call)), len(value.operands)
+
+
 class Body:
     """A loop or a branch that the traced function is in."""
 
@@ -95,24 +121,27 @@ class Body:
         args = (name, count) if kind == "for" else ()
         self._begun = trace.recording.add(beginning(trace.recording, self._label, kind, *args))
         self._state: list[Value] = []
+        self.is_outermost_loop = kind != "if" and not trace.is_in_loop
 
     @contextlib.contextmanager
     def entered(self) -> Iterator["Body"]:
         trace, outer = self._trace, self._trace.unknown_number
         trace.bodies.append(storage.birth())
         trace.unknown_number = _UNKNOWN_NUMBER
+        trace.is_in_loop |= self.is_outermost_loop
         try:
             yield self
         finally:
             trace.bodies.pop()
             trace.unknown_number = outer
+            trace.is_in_loop &= not self.is_outermost_loop
 
     def carry(self, label: str, first: Value) -> Value:
         self._state.append(self._trace.recording.add(carried(self._begun, label, first)))
         return self._state[-1]
 
     def own(self, value: Value) -> Value:
-        """Marks a value that names the index as this loop's, as others have an index of that name."""
+        """Marks a value that names the index as this loop's, as other loops use that name too."""
         value.operands += (self._begun,)
         return value
 

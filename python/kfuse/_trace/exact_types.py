@@ -55,7 +55,8 @@ def refusing_exact_types(
 ) -> Iterator[None]:
     """Raises at its end, where the traced code cannot catch it.
 
-    A thread has one trace function, so this also calls what `follow` gives for a frame at each of its lines.
+    A thread has one trace function, so this also calls what `follow` gives for a frame at each of
+    its lines.
     """
     previous, failed = sys.gettrace(), []
 

@@ -15,7 +15,7 @@ from .._dtypes import BFLOAT16, NAMES
 from .._errors import UnsupportedError
 from .._guises import ArrayGuise, content
 from .assignment import writable
-from .context import ACTIVE, dispatch, is_implemented, signature_of
+from .context import ACTIVE, current, dispatch, is_implemented, signature_of
 from .naming import assigned_name, users_frame
 from .number import Number, is_found
 from .promotion import Memory, is_filled_with

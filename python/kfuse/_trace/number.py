@@ -65,7 +65,7 @@ class Number:
     def _require_known(self) -> None:
         if self.recipe:
             trace = ACTIVE.get()
-            if trace and trace.unknown_number and not trace.recording.found:
+            if trace and trace.unknown_number and self.dim is None:
                 raise refusal(trace.unknown_number)
             raise refusal(
                 "a length that depends on the data is not known while tracing, so len, range, int "

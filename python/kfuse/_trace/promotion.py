@@ -37,7 +37,17 @@ class TraceFromStart(BaseException):
 class Memory:
     """That of `owner`, an array that the traced function has made, and the guises that view it."""
 
-    __slots__ = ("__weakref__", "born", "escaped", "fill", "guises", "label", "owner", "site", "uses")
+    __slots__ = (
+        "__weakref__",
+        "born",
+        "escaped",
+        "fill",
+        "guises",
+        "label",
+        "owner",
+        "site",
+        "uses",
+    )
 
     def __init__(self, owner: Any, label: str) -> None:
         self.owner, self.label, self.born = owner, label, birth()

@@ -1,4 +1,4 @@
-"""The state of a loop or the result of a branch: a tree whose leaves keep their types and shapes."""
+"""The state of a loop or the result of a branch: a tree whose leaves keep type and shape."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from .tracer import Tracer, array, dtype_of, is_weak, op, result_type
 
 
 class Kind(NamedTuple):
-    """That of a leaf. A weak one is a Python number, which takes the type of the array beside it."""
+    """That of a leaf. A weak one is a Python number, which takes its neighbour's type."""
 
     dtype: DType
     shape: Shape
@@ -47,7 +47,9 @@ class Kind(NamedTuple):
 
 
 def _is_numeric(leaf: Any) -> bool:
-    return type(leaf) is Number or isinstance(hint(leaf), np.ndarray | np.number | np.bool | int | float)
+    return type(leaf) is Number or isinstance(
+        hint(leaf), np.ndarray | np.number | np.bool | int | float
+    )
 
 
 class Leaves:
@@ -65,7 +67,9 @@ class Leaves:
     def tree(self, items: Sequence[Any]) -> Any:
         """The same tree around other arrays and numbers."""
         leaves = self._others | dict(zip(self.names, items, strict=True))
-        return _tree.unflatten(self._structure, map(leaves.get, _tree.names(self._structure, self._stem)))
+        return _tree.unflatten(
+            self._structure, map(leaves.get, _tree.names(self._structure, self._stem))
+        )
 
     def like(self, tree: Any, subject: str, wanted: str) -> list[Any]:
         """The arrays and numbers of another tree, which must have its form."""
@@ -73,11 +77,14 @@ class Leaves:
         items = dict(zip(other.names, other.items, strict=True))
         if items.keys() != set(self.names) or other._others != self._others:
             raise GraphError(
-                f"{subject} gives {other}, and must give {self}, as {wanted}; only arrays and numbers "
-                "can change, in tuples, lists, dicts and dataclasses of one form"
+                f"{subject} gives {other}, and must give {self}, as {wanted}; only arrays and "
+                "numbers can change, in tuples, lists, dicts and dataclasses of one form"
             )
         return [items[name] for name in self.names]
 
     def __str__(self) -> str:
         names = [f"`{name}`" for name in self.names]
-        return ", ".join(names + [f"`{name}` = {leaf!r}" for name, leaf in self._others.items()]) or "nothing"
+        return (
+            ", ".join(names + [f"`{name}` = {leaf!r}" for name, leaf in self._others.items()])
+            or "nothing"
+        )
