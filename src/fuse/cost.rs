@@ -8,8 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Reason;
 use super::builder::RegionBuilder;
-use super::rewrite::first_column;
-use crate::flow::{Flow, Step, ValueId};
+use super::rewrite::{first_column, moves_last};
+use crate::flow::{Flow, Step, Value, ValueId};
 use crate::index::{Bounds, VarSet};
 use crate::machine::{Machine, op_cost};
 
@@ -51,6 +51,17 @@ pub(super) struct Weight {
     pub columns: f64,
     /// Whether it is a large matrix product, or an elementwise end of one.
     pub product: bool,
+    /// For a product with a vector, whether its matrix lies side by side along the shared axis.
+    pub along_depth: Option<bool>,
+}
+
+fn along_depth(flow: &Flow, product: &Value) -> Option<bool> {
+    let sides = &product.shape[product.shape.len() - 2..];
+    let side = (sides[0].is(1) != sides[1].is(1)).then(|| usize::from(sides[0].is(1)))?;
+    let matrix = &flow[product.args[side]];
+    let is_transposed = matches!(&matrix.step, Step::Op(Op::View(View::Transpose(axes)))
+        if moves_last(axes, &matrix.shape));
+    Some(is_transposed == (side == 1))
 }
 
 pub(super) fn weigh(
@@ -101,6 +112,11 @@ pub(super) fn weigh(
         }
         (weight.work, weight.bytes) = (weight.work.min(HEAVIEST), weight.bytes.min(HEAVIEST));
         weight.product &= !flow.copies.contains(&id);
+        weight.along_depth = match product_depth {
+            _ if !weight.product => None,
+            Some(_) => along_depth(flow, value),
+            None => value.args.iter().find_map(|&arg| weights[arg].along_depth),
+        };
         let loaded = Weight {
             work: 1.0,
             bytes: value.dtype.bytes() as f64,

@@ -78,6 +78,7 @@ impl Planner<'_> {
         builder.reordered |= self.flow.reordered.contains(&id);
         builder.sources |= weight.sources;
         builder.rows = builder.rows.or(weight.rows);
+        builder.along_depth = builder.along_depth.or(weight.along_depth);
     }
 
     pub(super) fn open(&mut self, shape: &[Dim]) -> (RegionId, Vec<Vec<Var>>) {
@@ -150,6 +151,7 @@ impl Planner<'_> {
             !users.contains(&region)
                 && !builder.region.stands_apart()
                 && builder.product == weight.product
+                && builder.along_depth.zip(weight.along_depth).is_none_or(|(a, b)| a == b)
                 && builder.copies == self.flow.copies.contains(&id)
                 && builder.reordered == self.flow.reordered.contains(&id)
                 && roomy
@@ -198,7 +200,8 @@ impl Planner<'_> {
             && widths.all(|width| width.as_constant().is_some_and(|width| width > 1))
             && builder.sources & self.weights[id].sources != 0
             && builder.order.can_lead(outer.into())
-            && (self.machine.tiles_single_rows() || !outer.is_empty())
+            // Otherwise the two would have no loop that cores could share.
+            && !outer.is_empty()
     }
 
     fn store_partial(&mut self, id: ValueId, users: &[RegionId]) -> RegionId {

@@ -115,14 +115,6 @@ impl Machine {
         }
     }
 
-    /// Whether a matrix product with a single row runs in tiles.
-    pub fn tiles_single_rows(&self) -> bool {
-        match self.family {
-            Family::Cpu => true,
-            Family::Gpu => false,
-        }
-    }
-
     /// Whether so many long rows, each reduced by one task, would leave most of the device idle.
     pub fn idles_on(&self, rows: f64) -> bool {
         match self.family {

@@ -166,6 +166,20 @@ fn products_that_share_an_input_are_one_launch() {
 }
 
 #[test]
+fn a_matrix_with_a_vector_on_each_side_keeps_every_core_busy() {
+    for rows in [4000, 5000] {
+        let text = format!(
+            "input a: f64[{rows}, 4000]; input p: f64[4000]; input r: f64[{rows}]
+             output u = r @ a; output v = a @ p"
+        );
+        let options = options(Target::Cpu).cores(2);
+        let plan = Plan::new(&Graph::parse(&text).unwrap(), &[], None, &options).unwrap();
+        let report = plan.explain().to_string();
+        assert!(plan.launches() == 2 && !report.contains("one work-item"), "{report}");
+    }
+}
+
+#[test]
 fn constant_weights_are_packed_ahead() {
     let plan = plan(&projections([150; 3]), Target::Cpu);
     let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();

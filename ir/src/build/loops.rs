@@ -14,7 +14,7 @@ impl Builder {
     /// ```
     /// # use kfuse_ir::{Builder, DType};
     /// let g = Builder::new();
-    /// let a = g.input("a", DType::F32, "n");
+    /// let a = g.input("a", DType::F32, ["n"]);
     /// let [root] = g.fori_loop(0, 20, |_, [x]| [(x + a / x) * 0.5], [a]);
     /// g.output("root", root);
     /// assert!(g.finish().is_ok());

@@ -62,6 +62,8 @@ pub(super) struct RegionBuilder {
     pub size: usize,
     /// The inputs that its stored values come from; see [`Weight`](super::cost::Weight).
     pub sources: u64,
+    /// How its products with a vector go through their matrices. One loop suits only one way.
+    pub along_depth: Option<bool>,
     /// The rank and a hash of the axes that the reductions under its stored values fold, if any do.
     pub rows: Option<(usize, u64)>,
     /// Whether it computes a large matrix product or its end, and so must stay flat.
@@ -96,6 +98,7 @@ impl RegionBuilder {
             passes: 0,
             size: 0,
             sources: 0,
+            along_depth: None,
             rows: None,
             product: false,
             copies: false,

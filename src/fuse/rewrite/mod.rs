@@ -33,6 +33,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use layout::Layout;
 pub(crate) use pack::Packs;
+pub(super) use product::moves_last;
 use ranks::SortedPart;
 pub(super) use split::{accumulator_bytes, first_column};
 

@@ -123,7 +123,7 @@ impl Rewriter<'_> {
 }
 
 /// Whether a transposition to this shape changes which axis lies side by side.
-pub(super) fn moves_last(axes: &[usize], shape: &[Dim]) -> bool {
+pub fn moves_last(axes: &[usize], shape: &[Dim]) -> bool {
     let real = || axes.iter().zip(shape).filter(|(_, length)| !length.is(1)).map(|(axis, _)| axis);
     real().next_back() != real().max()
 }

@@ -2,7 +2,7 @@
 
 use kfuse_ir::graph::{Node, NodeId};
 use kfuse_ir::math::{Exponent, Function};
-use kfuse_ir::op::{BLOCK, Gather, MapOp, Op, Reduce, Reducer};
+use kfuse_ir::op::{Gather, MapOp, Op, Reduce, Reducer};
 use kfuse_ir::scalar::Scalar;
 use kfuse_ir::{DType, Dim};
 
@@ -10,9 +10,7 @@ use super::Lowering;
 use super::trip::Frame;
 use crate::index::Index;
 use crate::kernel::lower::accumulator::Reduction;
-use crate::kernel::{
-    Accumulator, Algorithm, Count, Declaration, Expr, Site, Statement, Type, Variable,
-};
+use crate::kernel::{Accumulator, Count, Declaration, Expr, Site, Statement, Type, Variable};
 
 /// From this length on, a reduction takes a row in vectors.
 const LONG_ROW: f64 = 8.0;
@@ -67,7 +65,7 @@ impl Lowering<'_> {
                 }
             }
             Op::Reduce(reduce) => self.reduce(frame, id, reduce, at),
-            Op::Matmul => self.multiply(frame, id, at),
+            Op::Matmul => self.multiply(frame, id, &[at.to_vec()]).remove(0),
             Op::Input(_) | Op::Array(_) | Op::Concat(_) | Op::Scan(..) | Op::Scatter(..) => {
                 unreachable!("it is stored")
             }
@@ -124,7 +122,7 @@ impl Lowering<'_> {
         if at.iter().all(|i| (i.vars() & varying).is_empty()) { 1 } else { self.lanes }
     }
 
-    fn reduction(&self, reducer: Reducer, dtype: DType, count: &Dim) -> Reduction {
+    pub(super) fn reduction(&self, reducer: Reducer, dtype: DType, count: &Dim) -> Reduction {
         let most = self.space.bounds.most(count).max(1) as usize;
         Reduction { reducer, dtype, most, is_exact: count.as_constant().is_some() }
     }
@@ -160,33 +158,8 @@ impl Lowering<'_> {
         self.unless_empty(Expr::Finish(into, accumulator.result()), &count, nothing)
     }
 
-    fn multiply(&mut self, frame: &Frame, id: NodeId, at: &[Index]) -> Expr {
-        let Node { args, dtype, .. } = &frame.body.nodes[id];
-        let depth = frame.body.nodes[args[0]].shape.last().expect("it is a matrix");
-        let algorithm =
-            Algorithm::Chain { depth: self.reduction(Reducer::Sum, *dtype, depth).depth(BLOCK) };
-        let of = Type { dtype: *dtype, lanes: self.lanes_at(at) };
-        let into = self.begin(
-            &frame.name(id),
-            Accumulator { reducer: Reducer::Sum, algorithm, of, along: false },
-        );
-        self.nest(vec![Index::default()], &[(0, depth.clone())], (1, false), &mut |this, step| {
-            let factors = [0, 1].map(|side| {
-                let mut from = at.to_vec();
-                from[at.len() - 1 - side] = step[0].clone();
-                this.element(frame, args[side], &from).spread(of.lanes)
-            });
-            this.out.push(Statement::FeedFactors {
-                into,
-                factors: factors.into(),
-                position: step[0].clone(),
-            });
-        });
-        self.unless_empty(Expr::Finish(into, of), depth, Scalar::from_int(*dtype, 0))
-    }
-
     /// `nothing` in the trips where `count` is 0.
-    fn unless_empty(&mut self, total: Expr, count: &Dim, nothing: Scalar) -> Expr {
+    pub(super) fn unless_empty(&mut self, total: Expr, count: &Dim, nothing: Scalar) -> Expr {
         if self.space.bounds.least(count) > 0 {
             return total;
         }

@@ -11,6 +11,7 @@
 mod element;
 mod memory;
 mod order;
+mod product;
 mod trip;
 
 use std::collections::BTreeSet;

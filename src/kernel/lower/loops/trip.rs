@@ -234,6 +234,10 @@ impl Lowering<'_> {
             });
         }
         let (array, node) = (self.allocate(frame, id), &frame.body.nodes[id]);
+        if frame.storage[id].is_none() && self.has_long_product_rows(frame, id) {
+            self.store_product(frame, id, &array);
+            return Storage::Array(array);
+        }
         let lanes = if self.folds_long_rows(frame, id) { 1 } else { self.lanes_along(node.dtype) };
         self.for_each(frame, id, &node.shape, lanes, &mut |this, at| {
             let element = get(this, frame, id, at);
