@@ -13,7 +13,7 @@ SNAPSHOT_GIT = git --git-dir=$(PYTHON_SNAPSHOT) --work-tree=. -c user.name=test 
 # Where models are exported to.
 MODELS_DIR ?= $(BUILT)/tmp/models
 
-.PHONY: bench-pytorch race-models decoding python-with-models
+.PHONY: bench-loops bench-pytorch race-models decoding python-with-models
 .PHONY: test-python bench-python lint-python-crate lint-python-package python-package python-wheel
 
 # Without bytecode, each process would compile PyTorch's and Dask's source again.
@@ -32,6 +32,12 @@ bench-python:
 	$(PYTHON_ENV)/bin/python python/benches/tracing.py
 	$(PYTHON_ENV)/bin/python python/benches/patterns.py
 	$(PYTHON_ENV)/bin/python python/benches/training.py
+
+# Times conjugate gradient, a moving average and Mandelbrot beside JAX and Numba.
+bench-loops:
+	$(MAKE) python-package PYTHON_PROFILE=release PYTHON_FROM=./python
+	$(UV_INSTALL) jax numba scipy
+	$(PYTHON_ENV)/bin/python python/benches/loops.py $(ARGS)
 
 # Times ResNet-18 and SmolLM2 in eager mode, under Inductor and whole in kfuse. It downloads both.
 bench-pytorch: python-with-models
