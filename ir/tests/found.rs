@@ -105,7 +105,7 @@ fn a_phase_reads_what_is_dear_and_repeats_the_rest() {
                 [] => "nothing".to_owned(),
                 ports => Vec::from_iter(ports.iter().map(|port| port.name())).join(" "),
             };
-            Vec::from_iter(phases::split(&graph).iter().map(reads)).join(" | ")
+            Vec::from_iter(phases::split(&graph, &[]).iter().map(reads)).join(" | ")
         },
     );
 }

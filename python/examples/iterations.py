@@ -1,4 +1,4 @@
-"""Three loops that stay in the graph: one to a tolerance, one along a series, one for each pixel."""
+"""Three loops that stay in the graph: to a tolerance, along a series, and for each pixel."""
 
 from typing import Any
 

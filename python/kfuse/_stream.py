@@ -112,7 +112,8 @@ class Stream:
             relay = Relay()
             call = shared + batched, list(job.sizes.items()), self._rows
             return interruptibly(
-                functools.partial(job.stream.run, *call, functools.partial(relay, sink)), relay=relay
+                functools.partial(job.stream.run, *call, functools.partial(relay, sink)),
+                relay=relay,
             )
 
         # Strided arrays and bools are made dense a batch at a time.

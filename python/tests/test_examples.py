@@ -35,7 +35,9 @@ def test_conjugate_gradient_reaches_its_tolerance():
     for tolerance in (1e-3, 1e-10):
         x, steps = result = iterations.conjugate_gradient(a, b, tolerance)
         assert tolerance / 10 < np.linalg.norm(a @ x - b) / np.linalg.norm(b) < tolerance
-        assert_same_bits(result, interpreted(iterations.conjugate_gradient.__wrapped__)(a, b, tolerance))
+        assert_same_bits(
+            result, interpreted(iterations.conjugate_gradient.__wrapped__)(a, b, tolerance)
+        )
 
 
 def test_a_moving_average_of_a_million_steps_has_pythons_bits():

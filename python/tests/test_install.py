@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, python
 
-MANUAL = ["docs/python.md", "docs/pytorch.md"]
+MANUAL = ["docs/loops.md", "docs/python.md", "docs/pytorch.md"]
 
 
 def examples(page):

@@ -24,7 +24,9 @@ def plain_while_loop(test, body, state):
 
 
 def plain_scan(f, state, xs, length=None, reverse=False):
-    rows = [None] * length if xs is None else list(zip(*xs, strict=True) if type(xs) is tuple else xs)
+    rows = (
+        [None] * length if xs is None else list(zip(*xs, strict=True) if type(xs) is tuple else xs)
+    )
     ys = []
     for x in reversed(rows) if reverse else rows:
         state, y = f(state, x)
@@ -70,7 +72,9 @@ def one_trip(k, x, _):
 
 
 def traced_bounds(k, x, n):
-    return [k.fori_loop(n[a], n[b], lambda i, s: s + x[i], x[0]) for a, b in [(0, 1), (1, 0), (3, 0)]]
+    return [
+        k.fori_loop(n[a], n[b], lambda i, s: s + x[i], x[0]) for a, b in [(0, 1), (1, 0), (3, 0)]
+    ]
 
 
 def found_bound(k, x, _):
@@ -138,7 +142,9 @@ def containers(k, x, _):
 
 
 def scans_backwards(k, x, _):
-    return k.scan(lambda s, p: (s * p[0] + p[1], (s, p[1] > 0)), x[0, 0], (x[:, 0], x[:, 1]), None, True)
+    return k.scan(
+        lambda s, p: (s * p[0] + p[1], (s, p[1] > 0)), x[0, 0], (x[:, 0], x[:, 1]), None, True
+    )
 
 
 def scans_a_length(k, x, _):
@@ -150,7 +156,9 @@ def scans_a_table(k, x, _):
 
 
 def branches(k, x, n):
-    return [k.cond(n[i], lambda a, b: (a + b, 1), lambda a, b: (a * b, 2.5), x, 2)[0] for i in (0, 2)]
+    return [
+        k.cond(n[i], lambda a, b: (a + b, 1), lambda a, b: (a * b, 2.5), x, 2)[0] for i in (0, 2)
+    ]
 
 
 def guards_an_index(k, x, n):

@@ -105,7 +105,7 @@ mod tests {
     #[test]
     fn no_length_from_1_up_has_another_class() {
         let graph = Graph::parse("input x: f32[n]; output y = sort(x[x > 0])").unwrap();
-        let graph = phases::split(&graph).pop().unwrap().graph;
+        let graph = phases::split(&graph, &[]).pop().unwrap().graph;
         let classes = Classes::new(&graph, Target::Gpu);
         let class = |k| classes.of(&Sizes::new(&graph, vec![k, 1 << 30]).unwrap());
         assert!(class(1) == class(1 << 30) && class(1) != class(0));
@@ -132,7 +132,7 @@ mod tests {
                 "input x: f32[n]; size k = sum(x > 0); size j = sum(x < 0)
                  a = x[x > 0]; b = x[x < 0]; output y = {expression}"
             );
-            let graph = phases::split(&Graph::parse(&text).unwrap()).pop().unwrap().graph;
+            let graph = phases::split(&Graph::parse(&text).unwrap(), &[]).pop().unwrap().graph;
             let (classes, sizes) =
                 (Classes::new(&graph, Target::Cpu), |j, k| Sizes::unchecked(&graph, vec![j, k, 9]));
             let cases = classes.cases(&sizes(1, 1), 64).expect(expression);

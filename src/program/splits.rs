@@ -14,6 +14,9 @@ use super::phased::Phased;
 use crate::plan::hosted;
 use crate::runtime::{Source, lock};
 
+/// The loops whose trips the host makes.
+type Hosted = Vec<(NodeId, Stride)>;
+
 /// A program that has met more distinct calls than this forgets them. It keeps their phases.
 const REMEMBERED: usize = 256;
 
@@ -23,7 +26,7 @@ pub(super) type Split = (Arc<Phased>, Sizes);
 #[derive(Default)]
 pub(super) struct Splits {
     /// By the loops that the host runs, which the class of the sizes decides.
-    phases: Mutex<FxHashMap<Vec<(NodeId, Stride)>, Arc<Phased>>>,
+    phases: Mutex<FxHashMap<Hosted, Arc<Phased>>>,
     /// By the shapes and the sizes of a call, as checking the trips of its loops takes a while.
     calls: Mutex<FxHashMap<Vec<usize>, Option<Split>>>,
 }

@@ -88,7 +88,7 @@ impl<'g> Open<'g> {
         }
         let mut stack = None;
         if let (Some((index, count)), Some(&row)) = (self.trips(), loose.last())
-            && let shape = [&[count.clone()], &row.dims()[..]].concat()
+            && let shape = [std::slice::from_ref(&count), &row.dims()[..]].concat()
             && pool.fits(&shape)
             && !count.is(0)
             && pool.choices.chance(40)

@@ -20,8 +20,8 @@ from .refusals import refusal
 
 _IMPURE = (
     "the body of a loop does something else each time that Python calls it, and the graph can "
-    "repeat only one thing; keep counters in the state, and draw random numbers before the loop and "
-    "give them to kfuse.scan"
+    "repeat only one thing; keep counters in the state, and draw random numbers before the loop "
+    "and give them to kfuse.scan"
 )
 _UNKNOWN_NUMBER = (
     "a number that changes from trip to trip is not known while tracing, so a branch, range, a "
