@@ -37,7 +37,9 @@ KF_INLINE {{ T }} {{ name }}({{ T }} a{% if not unary %}, {{ T }} b{% endif %}) 
 #if defined(KF_CLANG_CPU) && defined(cl_khr_fp64)
     // Only floats divide as vectors. Their quotient is too near the true one to pass a whole number.
     {%- set F = ("float" if bits < 32 else "double") ~ lanes %}
-    const {{ T }} quotient = __builtin_constant_p(b.s0) ? a / divisor : convert_{{ T }}(convert_{{ F }}(a) / convert_{{ F }}(divisor));
+    const {{ T }} quotient = __builtin_constant_p(b.s0) ? a / divisor : convert_{{ T }}(
+        {%- if bits < 32 %}KF_DIVIDE({{ F }}, convert_{{ F }}(a), convert_{{ F }}(divisor))
+        {%- else %}convert_{{ F }}(a) / convert_{{ F }}(divisor){% endif %});
 #else
     const {{ T }} quotient = a / divisor;
 #endif

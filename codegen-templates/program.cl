@@ -9,6 +9,11 @@
 {%- endif %}
 
 #define KF_INLINE static inline __attribute__((always_inline))
+// Where a device rounds these wrongly, kfuse has defined them to correct that.
+#ifndef KF_DIVIDE
+#define KF_DIVIDE(T, a, b) ((a) / (b))
+#define KF_SQRT(T, a) sqrt(a)
+#endif
 
 // Where the target is a CPU and the compiler has them: unaligned vectors, hints and rounding.
 #if defined(__has_builtin) && (defined(__x86_64__) || defined(__aarch64__))

@@ -37,6 +37,10 @@ impl Helpers {
             MapOp::Max | MapOp::Min | MapOp::Fmod if float => {
                 format!("{}({list})", self.float(op.name(), from))
             }
+            MapOp::Div | MapOp::Sqrt if float && !to.is_wide() => {
+                let name = if op == MapOp::Div { "KF_DIVIDE" } else { "KF_SQRT" };
+                self.rounded(to, &format!("{name}({}, {list})", to.spelt()))
+            }
             MapOp::Add | MapOp::Sub | MapOp::Mul | MapOp::Div if float => {
                 self.rounded(to, &format!("({})", infix()))
             }

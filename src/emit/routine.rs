@@ -206,7 +206,13 @@ impl<'a> Printer<'a> {
         let prefix = |symbol| term(Form::Compound, format!("{symbol}{}", operand(0)));
         let infix =
             |symbol| term(Form::Compound, format!("{} {symbol} {}", operand(0), operand(1)));
+        let correctable = |name: &str| {
+            let operands = Vec::from_iter((0..step.operands.len()).map(operand)).join(", ");
+            term(Form::Atom, format!("{name}({}, {operands})", self.type_name(step.kind, self.lanes)))
+        };
         match step.op {
+            Op::Unary(Unary::Sqrt) if !self.double => correctable("KF_SQRT"),
+            Op::Arithmetic(Arithmetic::Div) if !self.double => correctable("KF_DIVIDE"),
             Op::Argument(i) => term(Form::Atom, self.parameters[i].to_owned()),
             Op::Real(value) => term(Form::Literal, real_literal(value, self.double)),
             Op::Word(value) => term(Form::Literal, word_literal(value, self.double)),

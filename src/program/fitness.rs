@@ -82,10 +82,10 @@ fn special_needs(op: MapOp) -> &'static [Flaw] {
     use MapOp::*;
     match op {
         Cast => &[Flaw::Conversions],
-        Div | Sqrt => &[Flaw::Division, Flaw::DivisionOption],
+        Div | Sqrt => &[Flaw::Division],
         Fma => &[Flaw::Fma],
         Math(_) | PowBy(_) | Fmod => {
-            &[Flaw::Division, Flaw::DivisionOption, Flaw::Fma, Flaw::Conversions]
+            &[Flaw::Division, Flaw::Fma, Flaw::Conversions]
         }
         Bitcast | RawBits | Neg | Not | Abs | Floor | Ceil | Trunc | Round | Add | Sub | Mul
         | IntDiv | IntRem | IntPow | Max | Min | And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le
@@ -122,7 +122,7 @@ mod tests {
         assert_eq!(of("f64", "exp(x) / 3"), (true, vec![Doubles]));
         assert_eq!(of("f32", "x + 1"), (false, vec![Arithmetic, Denormals]));
         assert_eq!(of("f32", "x @ x"), (false, vec![Arithmetic, Denormals, Fma]));
-        assert_eq!(of("f32", "x / 3").1, [Arithmetic, Denormals, Division, DivisionOption]);
+        assert_eq!(of("f32", "x / 3").1, [Arithmetic, Denormals, Division]);
         assert_eq!(of("f32", "f64(x)"), (true, vec![Arithmetic, Denormals, Conversions, Doubles]));
     }
 }

@@ -5,12 +5,10 @@ use std::ptr;
 
 use ocl::core::{self, Program, ProgramBuildInfo, ProgramInfo, ProgramInfoResult, ffi};
 
+use super::division::Division;
 use super::driver::{self, Fault, Handle, check};
 use super::queue::Queue;
 use super::{Device, DeviceInfo, disk, environment, isolate};
-
-/// What a build needs for exact results.
-pub(crate) const BUILD_OPTIONS: &str = "-cl-fp32-correctly-rounded-divide-sqrt";
 
 #[derive(Clone, Copy)]
 pub enum Code<'a> {
@@ -30,16 +28,14 @@ impl From<Fault> for Failure {
     }
 }
 
-pub fn options(device: &DeviceInfo, exact_division: bool) -> String {
+pub fn options(device: &DeviceInfo, division: Division) -> String {
     // Without `-w`, PoCL prints a count of its warnings.
     let mut options = "-w -cl-std=CL1.2".to_owned();
     if device.is_oclgrind() {
         // It runs optimised vector code wrongly.
         options += " -cl-opt-disable";
     }
-    if exact_division {
-        options += &format!(" {BUILD_OPTIONS}");
-    }
+    options += &format!(" {}", division.option());
     options += &super::claims::options(device);
     let variables = environment::fingerprint(&device.platform);
     if !variables.is_empty() {

@@ -10,9 +10,8 @@ pub(crate) enum Flaw {
     /// It reorders or contracts `f32` operations, or mistreats NaN, infinities or signed zeros.
     Arithmetic,
     Denormals,
+    /// Even with kfuse's correction.
     Division,
-    /// Its driver refuses the option that asks for exact division, so samples prove too little.
-    DivisionOption,
     Fma,
     Conversions,
     /// Any of these in `f64`.
@@ -27,7 +26,6 @@ impl Flaw {
             Flaw::Arithmetic => "IEEE 754 arithmetic",
             Flaw::Denormals => "denormal numbers",
             Flaw::Division => "correctly rounded division and square root",
-            Flaw::DivisionOption => "the build option for correctly rounded division",
             Flaw::Fma => "fused multiply-add",
             Flaw::Conversions => "conversions between types",
             Flaw::Doubles => "f64 arithmetic",

@@ -11,10 +11,11 @@ use ocl::core::{self, Kernel, Program, ffi};
 
 use super::claims::Claims;
 use super::compile::{self, Code, Failure};
+use super::division::Division;
 use super::driver::{self, Fault, Handle, check, lock};
 use super::isolate::{self, Waitable};
 use super::queue::Queue;
-use super::{Buffer, Cache, Device, DeviceInfo, Flaw, Key, disk, pocl_binary};
+use super::{Buffer, Cache, Device, DeviceInfo, Key, disk, pocl_binary};
 
 /// PoCL opens a kernel's file at its first launch below this many work-items, and at its first
 /// beyond. If it has the bitcode, it compiles the kernel then.
@@ -69,6 +70,7 @@ struct Slot {
 pub(crate) struct Compiler<'a> {
     device: &'a Device,
     cache: Option<&'a Cache>,
+    division: Division,
     pub(super) options: String,
 }
 
@@ -81,10 +83,10 @@ impl Compiler<'_> {
     /// Builds `source`, and stores its binary in the cache. Kernels are numbered as in
     /// `kernel_names`. The source is trusted: its kernels must stay within their buffers.
     pub fn build(&self, source: &str, kernel_names: &[String]) -> Result<Module> {
-        let Compiler { device, cache, ref options } = *self;
+        let Compiler { device, cache, division, ref options } = *self;
         let entry = cache.map(|cache| (cache, key(device.info(), options, source)));
         let name = &device.info().name;
-        match device.compile(source, options, kernel_names, entry) {
+        match device.compile(&division.program(source), options, kernel_names, entry) {
             Ok(module) => Ok(module),
             Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
             Err(Failure::Rejected(log)) => {
@@ -147,11 +149,9 @@ impl Device {
         Ok(Module { key, ..module })
     }
 
-    /// It lacks the option for exact division only where that is a known flaw of the device.
     pub(crate) fn compiler<'a>(&'a self, cache: Option<&'a Cache>) -> Result<Compiler<'a>> {
-        let takes_it =
-            self.info().has_exact_division || !self.flaws(cache)?.contains(&Flaw::DivisionOption);
-        Ok(Compiler { device: self, cache, options: compile::options(self.info(), takes_it) })
+        let division = self.verdict(cache)?.division;
+        Ok(Compiler { device: self, cache, division, options: compile::options(self.info(), division) })
     }
 }
 

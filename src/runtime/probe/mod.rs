@@ -7,14 +7,23 @@ mod trial;
 use std::sync::Mutex;
 
 use kfuse_ir::{DType, Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 
 use super::cache::Key;
 use super::compile::{self, Failure};
+use super::division::Division;
 use super::driver::{self, lock};
-use super::{Arg, Cache, Device, DeviceInfo, Flaw, discover};
+use super::{Arg, Cache, Device, DeviceInfo, Flaw, Module, discover};
 
 /// Locked while a probe runs, so that threads do not repeat it.
-static VERDICTS: Mutex<Vec<(Key, Vec<Flaw>)>> = Mutex::new(Vec::new());
+static VERDICTS: Mutex<Vec<(Key, Verdict)>> = Mutex::new(Vec::new());
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Verdict {
+    pub division: Division,
+    /// Those that are left when it divides so.
+    flaws: Vec<Flaw>,
+}
 
 impl DeviceInfo {
     /// The parts of exact arithmetic that the device gets wrong, each a phrase that completes
@@ -31,19 +40,23 @@ impl DeviceInfo {
             Device::open_index(index.ok_or_else(|| Error::new(ErrorKind::Device, "not listed"))?)
         };
         match verdict(self, Cache::user().as_ref(), open) {
-            Ok(flaws) => flaws.into_iter().map(Flaw::phrase).collect(),
+            Ok(Verdict { flaws, .. }) => flaws.into_iter().map(Flaw::phrase).collect(),
             Err(_) => vec!["building and running a kernel"],
         }
     }
 
     /// Its flaws, for a listed device, which is opened only if it has to be tried.
     pub(crate) fn flaws(&self, cache: Option<&Cache>) -> Result<Vec<Flaw>> {
-        verdict(self, cache, || Device::open_index(self.index))
+        Ok(verdict(self, cache, || Device::open_index(self.index))?.flaws)
     }
 }
 
 impl Device {
     pub(crate) fn flaws(&self, cache: Option<&Cache>) -> Result<Vec<Flaw>> {
+        Ok(self.verdict(cache)?.flaws)
+    }
+
+    pub(super) fn verdict(&self, cache: Option<&Cache>) -> Result<Verdict> {
         verdict(self.info(), cache, || Ok(self.clone()))
     }
 }
@@ -52,31 +65,31 @@ fn verdict(
     info: &DeviceInfo,
     cache: Option<&Cache>,
     open: impl FnOnce() -> Result<Device>,
-) -> Result<Vec<Flaw>> {
+) -> Result<Verdict> {
     driver::refuse_if_forked().map_err(|fault| fault.during(format_args!("use {}", info.name)))?;
-    let options = compile::options(info, true);
+    let options = [Division::Own, Division::Corrected].map(|way| compile::options(info, way)).join(" ");
     let key = Key::for_device(info, &[trial::VERSION, &options, &info.has_f64.to_string()]);
     let mut verdicts = lock(&VERDICTS);
-    if let Some((_, flaws)) = verdicts.iter().find(|(known, _)| *known == key) {
-        return Ok(flaws.clone());
+    if let Some((_, verdict)) = verdicts.iter().find(|(known, _)| *known == key) {
+        return Ok(verdict.clone());
     }
     let stored = cache.and_then(|cache| serde_json::from_slice(&cache.load(&key.verdict())?).ok());
-    let flaws = match stored {
-        Some(flaws) => flaws,
+    let verdict = match stored {
+        Some(verdict) => verdict,
         None => {
-            let flaws = run(&open()?)?;
-            if let Some((cache, text)) = cache.zip(serde_json::to_vec(&flaws).ok()) {
+            let verdict = run(&open()?)?;
+            if let Some((cache, text)) = cache.zip(serde_json::to_vec(&verdict).ok()) {
                 // A full or read-only disk costs the next process time, and nothing else.
                 let _ = cache.store(&key.verdict(), &text);
             }
-            flaws
+            verdict
         }
     };
-    verdicts.push((key, flaws.clone()));
-    Ok(flaws)
+    verdicts.push((key, verdict.clone()));
+    Ok(verdict)
 }
 
-fn run(device: &Device) -> Result<Vec<Flaw>> {
+fn run(device: &Device) -> Result<Verdict> {
     let info = device.info();
     let action = format!("test {}", info.name);
     // On a queue of its own, as a host's may be waiting for the host.
@@ -84,18 +97,29 @@ fn run(device: &Device) -> Result<Vec<Flaw>> {
     let device = Device::new(info.clone(), queue);
 
     let (source, names) = (trial::source(info.has_f64), [trial::KERNEL.to_owned()]);
-    let build = |exact_division| {
-        device.compile(&source, &compile::options(info, exact_division), &names, None)
+    let build = |division: Division| {
+        device.compile(&division.program(&source), &compile::options(info, division), &names, None)
     };
-    let (module, refusal) = match build(true) {
+    let judge = |division, module: Result<Module, Failure>| {
+        let module = module.map_err(|failure| unbuilt(info, &action, failure))?;
+        Result::Ok(Verdict { division, flaws: flaws(&device, &module)? })
+    };
+    let corrected = || judge(Division::Corrected, build(Division::Corrected));
+    let own = match build(Division::Own) {
         // Some drivers honour the option without advertising it; the others refuse it.
-        Err(Failure::Rejected(_)) if !info.has_exact_division => {
-            (build(false), Some(Flaw::DivisionOption))
-        }
-        module => (module, None),
+        Err(Failure::Rejected(_)) if !info.has_exact_division => return corrected(),
+        module => judge(Division::Own, module)?,
     };
-    let module = module.map_err(|failure| match failure {
-        Failure::Driver(fault) => fault.during(&action),
+    // A division that is wrong only near the ends of the range looks like flushing.
+    if !own.flaws.iter().any(|flaw| matches!(flaw, Flaw::Division | Flaw::Denormals)) {
+        return Ok(own);
+    }
+    Ok(corrected().ok().filter(|other| other.flaws.len() < own.flaws.len()).unwrap_or(own))
+}
+
+fn unbuilt(info: &DeviceInfo, action: &str, failure: Failure) -> Error {
+    match failure {
+        Failure::Driver(fault) => fault.during(action),
         Failure::Rejected(log) => {
             let blame = info.blame();
             let message = format!(
@@ -103,14 +127,14 @@ fn run(device: &Device) -> Result<Vec<Flaw>> {
             );
             Error::new(ErrorKind::Device, message)
         }
-    })?;
+    }
+}
 
+fn flaws(device: &Device, module: &Module) -> Result<Vec<Flaw>> {
     let operands = device.upload(&trial::operands()?)?;
     let results = device.tensor(DType::U64, &[trial::RESULTS])?;
     results.buffer().fill(0)?;
     let args = [Arg::Buffer(operands.buffer()), Arg::Buffer(results.buffer())];
     module.launch(0, args.into_iter().chain([Arg::Long(trial::ROUNDS)]), [trial::ITEMS, 1])?;
-    let mut flaws = trial::judge(results.to_host()?.as_slice()?, info.has_f64);
-    flaws.extend(refusal);
-    Ok(flaws)
+    Ok(trial::judge(results.to_host()?.as_slice()?, device.info().has_f64))
 }

@@ -12,7 +12,7 @@ use num_traits::Float;
 use crate::runtime::Flaw;
 
 /// Part of a verdict's key: change it with anything in this file.
-pub const VERSION: &str = "probe 2";
+pub const VERSION: &str = "probe 3";
 pub const KERNEL: &str = "kfuse_probe";
 pub const ITEMS: usize = 384;
 /// From this work-item on, operands or results may be denormal.
@@ -90,11 +90,11 @@ fn cases<T: Real>() -> [Case<T>; CASES] {
         (Arithmetic, "fabs(a) < INFINITY ? b : c", |a, b, c| if a.is_finite() { b } else { c }),
         (Arithmetic, "a < b ? a : b", |a, b, _| if a < b { a } else { b }),
         (Arithmetic, "floor(a)", |a, _, _| a.floor()),
-        (Division, "a / b", |a, b, _| a / b),
-        (Division, "b / c", |_, b, c| b / c),
-        (Division, "a / K(3.0)", |a, _, _| a / T::of(3.0)),
-        (Division, "sqrt(a)", |a, _, _| a.sqrt()),
-        (Division, "K(1.0) / sqrt(fabs(b))", |_, b, _| b.abs().sqrt().recip()),
+        (Division, "DIVIDE(a, b)", |a, b, _| a / b),
+        (Division, "DIVIDE(b, c)", |_, b, c| b / c),
+        (Division, "DIVIDE(a, K(3.0))", |a, _, _| a / T::of(3.0)),
+        (Division, "SQRT(a)", |a, _, _| a.sqrt()),
+        (Division, "DIVIDE(K(1.0), SQRT(fabs(b)))", |_, b, _| b.abs().sqrt().recip()),
         (Fma, "fma(a, b, c)", |a, b, c| a.mul_add(b, c)),
         (Fma, "fma(a, b, -(a * b))", |a, b, _| a.mul_add(b, -(a * b))),
         (Conversions, "(T)BITS(a)", |a, _, _| a.bits_converted()),
@@ -155,6 +155,14 @@ static float narrowed_float(float x) {{
     return vload_half(0, (private const half *)&bits);
 }}
 #define narrowed_double(x) (double)(float)(x)
+#ifndef KF_DIVIDE
+#define KF_DIVIDE(T, a, b) ((a) / (b))
+#define KF_SQRT(T, a) sqrt(a)
+#endif
+#define divide_float(a, b) KF_DIVIDE(float, a, b)
+#define sqrt_float(a) KF_SQRT(float, a)
+#define divide_double(a, b) ((a) / (b))
+#define sqrt_double(a) sqrt(a)
 
 // The operands are volatile, so that no case shares a step with another.
 kernel void {KERNEL}(global const volatile ulong *in, global ulong *out, const long rounds) {{
@@ -178,7 +186,7 @@ fn section<T: Real>(place: usize) -> String {
     let paste = if T::SUFFIX.is_empty() { String::new() } else { format!("##{}", T::SUFFIX) };
     let mut text = format!(
         "#define T {name}\n#define K(x) x{paste}\n#define BITS as_{word}\n\
-        #define NARROWED narrowed_{name}\n"
+        #define NARROWED narrowed_{name}\n#define DIVIDE divide_{name}\n#define SQRT sqrt_{name}\n"
     );
     let item = format!("(item + {})", place * ITEMS);
     let [a, b, c] = [0, 1, 2].map(|i| format!("as_{name}((u{word})in[{item} * 3 + {i}])"));
@@ -188,7 +196,7 @@ fn section<T: Real>(place: usize) -> String {
             out[{item} * {CASES} + {case}] = as_u{word}((T)({expression})); }}\n"
         );
     }
-    text + "#undef T\n#undef K\n#undef BITS\n#undef NARROWED\n"
+    text + "#undef T\n#undef K\n#undef BITS\n#undef NARROWED\n#undef DIVIDE\n#undef SQRT\n"
 }
 
 /// The flaws that the kernel's results show.
@@ -245,7 +253,7 @@ mod tests {
         let flushed = |_: &str, _, y: f32| if y.is_subnormal() { 0f32.copysign(y) } else { y };
         assert_eq!(verdict(flushed, ROUNDS), [Flaw::Denormals]);
         let by_reciprocal =
-            |text: &str, [a, b, _]: [f32; 3], y| if text == "a / b" { a * b.recip() } else { y };
+            |text: &str, [a, b, _]: [f32; 3], y| if text == "DIVIDE(a, b)" { a * b.recip() } else { y };
         assert_eq!(verdict(by_reciprocal, ROUNDS), [Flaw::Division]);
         let unfused =
             |text: &str, [a, b, c]: [f32; 3], y| if text == "fma(a, b, c)" { a * b + c } else { y };
