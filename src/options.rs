@@ -237,7 +237,8 @@ impl Options {
         let changes = Knobs::alternatives(target == Target::Gpu).filter(|_| dice.choose(false, 12));
         let knobs = changes.fold(self.knobs.unwrap_or_default(), Knobs::with);
         let [most_group, most_local, most_arguments] = self.limits;
-        let cores = self.cores.unwrap_or(fact(|device| device.compute_units.max(1), 8));
+        let usual_cores = if target == Target::Gpu { 128 } else { 8 };
+        let cores = self.cores.unwrap_or(fact(|device| device.compute_units.max(1), usual_cores));
         let cores = dice.pick(cores, &[1, 2, 3, 16]);
         let arguments =
             fact(|device| device.max_argument_bytes, 1024).min(most_arguments).min(1024) / 8;

@@ -61,6 +61,9 @@ struct Region {
     finds: Vec<String>,
     schedule: String,
     work_items: usize,
+    group_size: usize,
+    /// On a GPU, how much of the sectors that its accesses touch they use.
+    coalescing: Option<f64>,
     bytes: u64,
     unfused_bytes: u64,
     /// Without the intermediates that it reads or writes.

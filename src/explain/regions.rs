@@ -1,5 +1,6 @@
 //! Describes one launch: its operations, and the tensors that it reads and writes.
 
+use kfuse_ir::Dim;
 use kfuse_ir::op::Op;
 
 use super::{Region, Role, Statement, Subject, Tensor, total};
@@ -16,12 +17,18 @@ impl Subject<'_> {
         let writes: Vec<_> = launch.writes.iter().map(|&id| self.tensor(id)).collect();
         let given = reads.iter().filter(|tensor| tensor.role.is_given());
         let needed = given.chain(writes.iter().filter(|tensor| tensor.role == Role::Output));
+        let (sizes, work_items) = (&self.plan.sizes, code.work_items(launch, &self.plan.sizes));
+        // The index of a loop is that of its first trip.
+        let size = |dim: &Dim| dim.eval(&|name| sizes.known(name).unwrap_or(0));
+        let kernel = code.kernels.get(&launch.kernel);
         Region {
             name: code.source.kernels[launch.kernel].name.clone(),
             patterns: summary.patterns.clone(),
             operations: self.statements(&summary.members),
             schedule: summary.schedule.join(", "),
-            work_items: code.work_items(launch, &self.plan.sizes),
+            work_items,
+            group_size: launch.group_size(),
+            coalescing: kernel.and_then(|kernel| kernel.coalescing(work_items, &size)),
             bytes: total(reads.iter().chain(&writes).map(|tensor| tensor.bytes)),
             unfused_bytes: self.unfused_bytes(&summary.members),
             least_bytes: total(needed.map(|tensor| tensor.bytes)),

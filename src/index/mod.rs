@@ -9,7 +9,7 @@ mod text;
 mod view;
 
 use std::ops::{Add, Mul, Sub};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::Dim;
 
@@ -29,10 +29,10 @@ pub(crate) struct Index {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) enum Atom {
     Var(Var),
-    Div(Rc<Index>, Dim),
-    Mod(Rc<Index>, Dim),
-    Min(Rc<[Index; 2]>),
-    Max(Rc<[Index; 2]>),
+    Div(Arc<Index>, Dim),
+    Mod(Arc<Index>, Dim),
+    Min(Arc<[Index; 2]>),
+    Max(Arc<[Index; 2]>),
 }
 
 impl Atom {

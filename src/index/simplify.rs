@@ -1,6 +1,6 @@
 //! Makes the non-linear index expressions, dropping what the variables' ranges make needless.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::Dim;
 
@@ -80,7 +80,7 @@ impl Space {
         } else if self.is_natural(&(a.clone() - &b)) {
             if least { b } else { a }
         } else {
-            let pair = Rc::new([a, b]);
+            let pair = Arc::new([a, b]);
             Index::from(if least { Atom::Min(pair) } else { Atom::Max(pair) })
         }
     }
@@ -125,7 +125,7 @@ impl Space {
                 quotient
                     + self.div(&(Index::from(&**inner) + &rest.constant * first), &(first * by))
             }
-            _ => quotient + Atom::Div(Rc::new(rest), by.clone()),
+            _ => quotient + Atom::Div(Arc::new(rest), by.clone()),
         }
     }
 
@@ -134,7 +134,7 @@ impl Space {
         match self.lowest_digit(&rest, by) {
             _ if settled => rest,
             Some(digit) => self.rem(&(rest - digit), by) + digit,
-            None => Atom::Mod(Rc::new(rest), by.clone()).into(),
+            None => Atom::Mod(Arc::new(rest), by.clone()).into(),
         }
     }
 

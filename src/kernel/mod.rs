@@ -6,6 +6,7 @@
 #![warn(clippy::wildcard_enum_match_arm)]
 
 mod accumulator;
+mod coalescing;
 mod expr;
 mod lower;
 mod names;

@@ -17,7 +17,7 @@ use super::{Class, Classes, Code, Grid, Launch, Layout, Slots, Summary};
 use crate::emit::Emitter;
 use crate::flow::{Labels, LoopCall, Step, ValueId};
 use crate::fuse::{Fusion, fuse};
-use crate::kernel::{Kernel, Names, Parameter, Site, lower, lower_loop, lower_routine};
+use crate::kernel::{Kernel, Mapping, Names, Parameter, Site, lower, lower_loop, lower_routine};
 use crate::machine::Machine;
 use crate::region::Region;
 use crate::schedule::{Context, LoopPlan, RoutinePlan, passes, scatter_passes};
@@ -113,7 +113,9 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
     let (slots, layout) =
         (Slots::assign(&flow, &launches, bounds, backend.machine.work_items), layout.clone());
     let (work_items, sites) = (backend.machine.work_items, backend.sites);
-    Ok(Code { source, flow, sites, cuts, launches, slots, layout, in_place, work_items })
+    let in_groups = |own: &(Kernel, usize)| matches!(own.0.mapping, Mapping::WorkGroups { .. });
+    let kernels = twins.into_iter().filter(in_groups).map(|(kernel, number)| (number, kernel)).collect();
+    Ok(Code { source, flow, sites, cuts, launches, kernels, slots, layout, in_place, work_items })
 }
 
 /// How many of a kernel's arguments are left for buffers.

@@ -25,6 +25,7 @@ use std::sync::Arc;
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::phases::split;
 use kfuse_ir::{Dim, Error, ErrorKind, Graph, Result};
+use rustc_hash::FxHashMap;
 
 pub(crate) use classes::{Class, Classes};
 pub(crate) use generate::Request;
@@ -39,7 +40,7 @@ use crate::Options;
 use crate::emit::Source;
 use crate::flow::{Flow, ValueId};
 use crate::fuse::Cut;
-use crate::kernel::Site;
+use crate::kernel::{Kernel, Site};
 use crate::runtime::DeviceInfo;
 use crate::stage::Listing;
 
@@ -74,6 +75,8 @@ pub(crate) struct Code {
     pub sites: Vec<Site>,
     pub cuts: Vec<Cut>,
     pub launches: Vec<Launch>,
+    /// Those that run in work-groups, by their numbers, to explain their accesses.
+    pub kernels: FxHashMap<usize, Kernel>,
     pub slots: Slots,
     pub layout: Layout,
     /// Those pairs of the layout whose output is written over its input.

@@ -15,7 +15,7 @@ pub const PROFILE: &str = "device sizes macs flops bytes time_ms
 const DEVICES: &str = "devices: index name kind default platform driver compute_units vector_width
     memory_bytes has_f64 caveats";
 const EXPLAIN: &str = "sizes assumed_sizes bytes unfused_bytes least_bytes
-    kernels: name patterns schedule work_items bytes unfused_bytes least_bytes
+    kernels: name patterns schedule work_items group_size coalescing bytes unfused_bytes least_bytes
     kernels.operations: name functions
     kernels.reads: name role dtype shape bytes passes
     kernels.writes: name role dtype shape bytes

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::scope::STATE;
 use super::{Builder, State, Value};
 use crate::graph::Body;
 use crate::limits::MAX_SIZES;
@@ -172,7 +173,8 @@ impl State {
         let body = &self.body;
         let mut clash = body.sizes.iter().find(|name| body.found.contains_key(*name)).cloned();
         for (id, node) in body.nodes.iter().filter(|_| !body.found.is_empty()) {
-            let is_early = |&source| source >= id || matches!(node.op, Op::Input(_));
+            let is_given = matches!(node.op, Op::Input(position) if position < STATE);
+            let is_early = |&source| source >= id || is_given;
             for dim in node.dims() {
                 dim.for_each_size(&mut |name| {
                     if body.found.get(name).is_some_and(is_early) {
