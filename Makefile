@@ -114,10 +114,12 @@ test-oclgrind: binary $(PYOPENCL)/installed $(COUNT_LOADS)
 	$(PYOPENCL)/bin/python scripts/gpu/check_oclgrind.py $(KFUSE) $(OCLGRIND_RUNTIME) \
 		$(COUNT_LOADS) $(ARGS)
 
-# Compiles the workloads for AMD and NVIDIA GPUs, and reports registers, scratch and load widths.
-gpu-report: binary
-	@scripts/ensure-packages.sh clang-15 rocm-device-libs libclc-15
-	python3 scripts/gpu/report.py $(KFUSE) $(ARGS)
+# Audits the GPU kernels of the workloads, the everyday cases and six models, which it downloads.
+# Narrow it with ARGS="workloads".
+gpu-report: binary python-with-models
+	@scripts/ensure-packages.sh clang-15 rocm-device-libs libclc-15 intel-opencl-icd
+	$(PYTHON_ENV)/bin/python benches/peers/graphs.py $(BUILT)/tmp/graphs $(MODELS_DIR)
+	python3 scripts/gpu/report.py $(KFUSE) --more $(BUILT)/tmp/graphs/graphs.json $(ARGS)
 
 # Checks and times the workloads on your GPU, or on KFUSE_DEVICE.
 try-gpu:

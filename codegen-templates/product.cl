@@ -138,7 +138,11 @@ KF_INLINE void {{ name }}(
         #pragma unroll
         for (int part = 0; part < {{ rows }}; part++) {
             const {{ T }} a = ({{ T }})(left[k * left_step + part * {{ apart }} + row]);
+{%- if lanes > 1 %}
             vstore{{ lanes }}({{ name }}_step(a, b, vload{{ lanes }}(part, tile)), part, tile);
+{%- else %}
+            tile[part] = {{ name }}_step(a, b, tile[part]);
+{%- endif %}
         }
     }
     barrier(CLK_LOCAL_MEM_FENCE);

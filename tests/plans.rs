@@ -227,3 +227,21 @@ fn a_transposition_after_column_reductions_is_a_kernel_of_its_own() {
         assert!(last.contains("tiles"), "{report}");
     }
 }
+
+#[test]
+fn an_explanation_says_how_a_gpus_accesses_coalesce() {
+    let explained = |text: &str, target| {
+        let graph = Graph::parse(&format!("input x: f32[65536, 64]; output y = {text}")).unwrap();
+        Plan::new(&graph, &[], None, &Options::new().target(target)).unwrap().explain()
+    };
+    let share = |text, target| {
+        let report: Value = serde_json::from_str(&explained(text, target).to_json()).unwrap();
+        report["kernels"][0]["coalescing"].as_f64()
+    };
+    assert_eq!(share("x + 1", Target::Gpu), Some(1.0));
+    assert_eq!(share("x.T + 1", Target::Gpu), Some(1.0));
+    // Of a warp's 32 elements, each that it reads has a sector to itself, and those that it writes fill 4.
+    assert_eq!(share("x[:, 0] + 1", Target::Gpu), Some((4.0 + 4.0) / (32.0 + 4.0)));
+    assert!(explained("x[:, 0] + 1", Target::Gpu).to_string().contains("uses 22% of the memory"));
+    assert_eq!(share("x + 1", Target::Cpu), None);
+}

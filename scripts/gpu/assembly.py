@@ -1,4 +1,4 @@
-"""Reads what a kernel uses from the assembly that clang writes for AMD and NVIDIA GPUs."""
+"""Reads what a kernel uses from what clang writes for AMD and NVIDIA GPUs, and ocloc for Intel's."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ class Usage:
 def search(pattern: str, text: str) -> str:
     found = re.search(pattern, text, re.MULTILINE | re.DOTALL)
     if found is None:
-        raise Failure(f"clang's output has nothing that matches {pattern}")
+        raise Failure(f"the compiler's output has nothing that matches {pattern}")
     return found[1]
 
 
@@ -56,3 +56,12 @@ def ptx(assembly: str, kernel: str) -> Usage:
         declared_bytes("shared"),
         Counter(int(lanes or 1) * int(bits) // 8 for lanes, bits in loads),
     )
+
+
+def intel(binary: bytes, kernel: str) -> tuple[int, int]:
+    """The SIMD width, and the bytes of scratch for each work-item, from a zebin's YAML section."""
+    text = binary.decode(errors="replace")
+    facts = search(rf"^  - name: +{kernel}\n((?:    [^\n]*\n)+)", text)
+    width = int(search(r"simd_size: +(\d+)", facts))
+    sizes = re.findall(r"- type: +scratch\n(?: +\w+: .*\n)*? +size: +(\d+)", facts)
+    return width, sum(map(int, sizes)) // width

@@ -180,6 +180,19 @@ fn a_matrix_with_a_vector_on_each_side_keeps_every_core_busy() {
 }
 
 #[test]
+fn a_gpu_reads_a_matrix_beside_a_vector_along_its_rows() {
+    let text = "input a: f32[n, 2100]; input h: f16[70, n]; input i: i32[n, 40]
+        output y = relu(a @ a[0]); output z = h @ h[1]; output w = i[2] @ i.T";
+    let graph = Graph::parse(text).unwrap();
+    let report: Value = serde_json::from_str(&plan(&graph, Target::Gpu).explain().to_json()).unwrap();
+    for kernel in report["kernels"].as_array().unwrap() {
+        let is_product = kernel["patterns"].as_array().unwrap().contains(&"matrix product".into());
+        assert!(!is_product || kernel["coalescing"].as_f64().unwrap() > 0.7, "{kernel}");
+    }
+    [options(Target::Gpu), small_gpu(1)].iter().for_each(|options| check(&graph, 301, options));
+}
+
+#[test]
 fn constant_weights_are_packed_ahead() {
     let plan = plan(&projections([150; 3]), Target::Cpu);
     let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();

@@ -9,7 +9,7 @@ use crate::knobs::Knob;
 use crate::machine::Machine;
 use crate::schedule::{
     Assignment, Context, CooperativeLoop, Distribution, Free, LoopTree, Operation, Schedule,
-    Tiling, WorkGroupPlan,
+    Tile, Tiling, WorkGroupPlan,
 };
 
 /// With fewer tasks than this, thread groups are worth having even where their reads are strided.
@@ -50,13 +50,17 @@ pub(super) fn distribute(schedule: Schedule, cx: &Context) -> LoopTree {
     LoopTree::build(schedule, Distribution::WorkGroups(plan), cx.machine)
 }
 
+fn first_tile(schedule: &Schedule) -> Option<&Tile> {
+    schedule.insts.values().find_map(|inst| {
+        if let Operation::Extra(Tiling::Tile(tile)) = &inst.op { Some(&**tile) } else { None }
+    })
+}
+
 /// The elements in a member's vector.
 fn lanes(schedule: &Schedule, demands: &[Demand], cx: &Context) -> usize {
     let &Context { flow, machine, region, .. } = cx;
-    for inst in schedule.insts.values() {
-        if let Operation::Extra(Tiling::Tile(tile)) = &inst.op {
-            return tile.registers.lanes;
-        }
+    if let Some(tile) = first_tile(schedule) {
+        return tile.registers.lanes;
     }
     let values = region.loaded().into_iter().chain(region.stored());
     let widest = values.map(|value| flow[value].dtype.bytes()).max().unwrap_or(0);
@@ -216,7 +220,12 @@ fn cooperate(
     lanes: usize,
     machine: &Machine,
 ) -> Option<WorkGroupPlan> {
-    let (limit, vectors) = (machine.work_group, machine.knobs.get(Knob::Vectors));
+    // Each member holds a part of a product's tile.
+    let holders = |tile: &Tile| {
+        Some(tile.height / tile.registers.rows * tile.pitch.fixed()? / tile.registers.width())
+    };
+    let limit = first_tile(schedule).and_then(holders).unwrap_or(machine.work_group);
+    let vectors = machine.knobs.get(Knob::Vectors);
     let scans = demands.iter().any(|demand| schedule.scanned.contains(demand.vars[0]));
     let barriers = scans || schedule.is_tiled() || demands.iter().any(|demand| demand.reduces);
     // Barriers need all of a work-group to take the same steps, so then it is one thread group. With
