@@ -14,6 +14,13 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
             __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(own.words[word]) : "r"(mask));
         return own.value;
     }
+#elif defined(KF_EXCHANGE)
+    if (mask < KF_SUB_GROUP) {
+        union { {{ T }} value; uint words[{{ words }}]; } own = { x };
+#pragma unroll
+        for (int word = 0; word < {{ words }}; word++) own.words[word] = KF_EXCHANGE(own.words[word], mask);
+        return own.value;
+    }
 #endif
     volatile local {{ T }} *values = (volatile local {{ T }} *)swap;
     values[get_local_id(0)] = x;

@@ -21,6 +21,8 @@ from driver import Failure, Json, Kfuse
 
 SIZES = (2048, 1 << 20)
 SHORTFALLS = Path(__file__).with_name("shortfalls.txt")
+# What the runtime puts first for a device that passes its test.
+SUB_GROUPS = driver.ROOT / "src/runtime/sub_groups.cl"
 LEGEND = """\
 Scratch is bytes for each work-item, and local is bytes for each group. Loads are the instructions
 that load global memory, as bytes*count, without AMD's scalar loads. PTX registers are virtual, in
@@ -65,7 +67,8 @@ def nvidia_options() -> list[object]:
 
 def compiled(clang: str, folder: Path, part: Json, options: str) -> list[Compiled]:
     """The kernels that a plan launches, or one case of a phase."""
-    source = folder / "kernels.cl"
+    source = folder / "whole.cl"
+    source.write_text(SUB_GROUPS.read_text() + (folder / "kernels.cl").read_text())
     command: list[object] = [clang, "-x", "cl", "-cl-std=CL1.2", "-O3", "-S", "-o", "-"]
     command += [*options.split(), source]
     amd = driver.output(driver.run(*command, *amd_options()))
@@ -74,7 +77,7 @@ def compiled(clang: str, folder: Path, part: Json, options: str) -> list[Compile
     card = "pvc" if "cl_khr_fp64 : enable" in source.read_text() else "dg2"
     command = ["ocloc", "compile", "-device", card, "--format", "zebin", "-options", options]
     driver.output(driver.run(*command, "-file", source, "-out_dir", folder, "-output_no_suffix"))
-    binary = (folder / "kernels").read_bytes()
+    binary = (folder / source.stem).read_bytes()
     return [
         Compiled(name, assembly.amd(amd, name), assembly.ptx(ptx, name), *assembly.intel(binary, name))
         for name in dict.fromkeys(launch["kernel"] for launch in part["launches"])

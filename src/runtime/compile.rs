@@ -5,7 +5,7 @@ use std::ptr;
 
 use ocl::core::{self, Program, ProgramBuildInfo, ProgramInfo, ProgramInfoResult, ffi};
 
-use super::division::Division;
+use super::dialect::Dialect;
 use super::driver::{self, Fault, Handle, check};
 use super::queue::Queue;
 use super::{Device, DeviceInfo, disk, environment, isolate};
@@ -28,14 +28,14 @@ impl From<Fault> for Failure {
     }
 }
 
-pub fn options(device: &DeviceInfo, division: Division) -> String {
+pub fn options(device: &DeviceInfo, dialect: Dialect) -> String {
     // Without `-w`, PoCL prints a count of its warnings.
     let mut options = "-w -cl-std=CL1.2".to_owned();
     if device.is_oclgrind() {
         // It runs optimised vector code wrongly.
         options += " -cl-opt-disable";
     }
-    options += &format!(" {}", division.option());
+    options += &dialect.options();
     options += &super::claims::options(device);
     let variables = environment::fingerprint(&device.platform);
     if !variables.is_empty() {

@@ -11,7 +11,7 @@ use ocl::core::{self, Kernel, Program, ffi};
 
 use super::claims::Claims;
 use super::compile::{self, Code, Failure};
-use super::division::Division;
+use super::dialect::Dialect;
 use super::driver::{self, Fault, Handle, check, lock};
 use super::isolate::{self, Waitable};
 use super::queue::Queue;
@@ -70,7 +70,7 @@ struct Slot {
 pub(crate) struct Compiler<'a> {
     device: &'a Device,
     cache: Option<&'a Cache>,
-    division: Division,
+    dialect: Dialect,
     pub(super) options: String,
 }
 
@@ -83,10 +83,10 @@ impl Compiler<'_> {
     /// Builds `source`, and stores its binary in the cache. Kernels are numbered as in
     /// `kernel_names`. The source is trusted: its kernels must stay within their buffers.
     pub fn build(&self, source: &str, kernel_names: &[String]) -> Result<Module> {
-        let Compiler { device, cache, division, ref options } = *self;
+        let Compiler { device, cache, dialect, ref options } = *self;
         let entry = cache.map(|cache| (cache, key(device.info(), options, source)));
         let name = &device.info().name;
-        match device.compile(&division.program(source), options, kernel_names, entry) {
+        match device.compile(&dialect.program(source), options, kernel_names, entry) {
             Ok(module) => Ok(module),
             Err(Failure::Driver(fault)) => Err(fault.during(format_args!("build for {name}"))),
             Err(Failure::Rejected(log)) => {
@@ -150,8 +150,8 @@ impl Device {
     }
 
     pub(crate) fn compiler<'a>(&'a self, cache: Option<&'a Cache>) -> Result<Compiler<'a>> {
-        let division = self.verdict(cache)?.division;
-        Ok(Compiler { device: self, cache, division, options: compile::options(self.info(), division) })
+        let dialect = self.verdict(cache)?.dialect;
+        Ok(Compiler { device: self, cache, dialect, options: compile::options(self.info(), dialect) })
     }
 }
 

@@ -2,6 +2,7 @@
 //! errs both ways. A verdict holds for a device, its driver and that driver's variables, and is
 //! remembered in the process and in the cache.
 
+mod shuffles;
 mod trial;
 
 use std::sync::Mutex;
@@ -11,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::Key;
 use super::compile::{self, Failure};
-use super::division::Division;
+use super::dialect::Dialect;
 use super::driver::{self, lock};
 use super::{Arg, Cache, Device, DeviceInfo, Flaw, Module, discover};
 
@@ -20,8 +21,8 @@ static VERDICTS: Mutex<Vec<(Key, Verdict)>> = Mutex::new(Vec::new());
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Verdict {
-    pub division: Division,
-    /// Those that are left when it divides so.
+    pub dialect: Dialect,
+    /// Those that are left in that dialect.
     flaws: Vec<Flaw>,
 }
 
@@ -67,7 +68,7 @@ fn verdict(
     open: impl FnOnce() -> Result<Device>,
 ) -> Result<Verdict> {
     driver::refuse_if_forked().map_err(|fault| fault.during(format_args!("use {}", info.name)))?;
-    let options = [Division::Own, Division::Corrected].map(|way| compile::options(info, way)).join(" ");
+    let options = [Dialect::default(), Dialect::ALL].map(|own| compile::options(info, own)).join(" ");
     let key = Key::for_device(info, &[trial::VERSION, &options, &info.has_f64.to_string()]);
     let mut verdicts = lock(&VERDICTS);
     if let Some((_, verdict)) = verdicts.iter().find(|(known, _)| *known == key) {
@@ -96,25 +97,34 @@ fn run(device: &Device) -> Result<Verdict> {
     let queue = device.queue().sibling(0).map_err(|fault| fault.during(&action))?;
     let device = Device::new(info.clone(), queue);
 
+    let mut verdict = arithmetic(&device, &action)?;
+    verdict.dialect.shuffles = shuffles::work(&device, verdict.dialect);
+    Ok(verdict)
+}
+
+/// With the device's own division, unless the correction leaves fewer flaws.
+fn arithmetic(device: &Device, action: &str) -> Result<Verdict> {
+    let info = device.info();
     let (source, names) = (trial::source(info.has_f64), [trial::KERNEL.to_owned()]);
-    let build = |division: Division| {
-        device.compile(&division.program(&source), &compile::options(info, division), &names, None)
+    let build = |corrects| {
+        let dialect = Dialect { corrects, ..Dialect::default() };
+        let options = compile::options(info, dialect);
+        (dialect, device.compile(&dialect.program(&source), &options, &names, None))
     };
-    let judge = |division, module: Result<Module, Failure>| {
-        let module = module.map_err(|failure| unbuilt(info, &action, failure))?;
-        Result::Ok(Verdict { division, flaws: flaws(&device, &module)? })
+    let judge = |(dialect, module): (Dialect, Result<Module, Failure>)| {
+        let module = module.map_err(|failure| unbuilt(info, action, failure))?;
+        Result::Ok(Verdict { dialect, flaws: flaws(device, &module)? })
     };
-    let corrected = || judge(Division::Corrected, build(Division::Corrected));
-    let own = match build(Division::Own) {
+    let own = match build(false) {
         // Some drivers honour the option without advertising it; the others refuse it.
-        Err(Failure::Rejected(_)) if !info.has_exact_division => return corrected(),
-        module => judge(Division::Own, module)?,
+        (_, Err(Failure::Rejected(_))) if !info.has_exact_division => return judge(build(true)),
+        built => judge(built)?,
     };
     // A division that is wrong only near the ends of the range looks like flushing.
     if !own.flaws.iter().any(|flaw| matches!(flaw, Flaw::Division | Flaw::Denormals)) {
         return Ok(own);
     }
-    Ok(corrected().ok().filter(|other| other.flaws.len() < own.flaws.len()).unwrap_or(own))
+    Ok(judge(build(true)).ok().filter(|other| other.flaws.len() < own.flaws.len()).unwrap_or(own))
 }
 
 fn unbuilt(info: &DeviceInfo, action: &str, failure: Failure) -> Error {

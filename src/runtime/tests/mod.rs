@@ -71,6 +71,13 @@ fn a_device_is_opened_once() {
 }
 
 #[test]
+fn sub_groups_serve_on_the_drivers_that_have_them() {
+    let (device, vendors) = (device(), ["Intel", "AMD"]);
+    let has_them = vendors.iter().any(|vendor| device.info().platform.contains(vendor));
+    assert_eq!(device.verdict(None).unwrap().dialect.shuffles, has_them);
+}
+
+#[test]
 fn tensors_of_every_type_and_size_come_back() {
     for &dtype in DType::ALL {
         for shape in [&[][..], &[0], &[3, 0], &[5, 7], &[(1 << 20) + 1]] {

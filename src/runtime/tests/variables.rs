@@ -4,7 +4,6 @@ use kfuse_ir::generate::{Mix, tensor};
 use kfuse_ir::scalar::Scalar;
 
 use super::*;
-use crate::runtime::division::Division;
 use crate::{DType, Graph, Options, Program, Target, TensorView, interpret};
 
 #[test]
@@ -61,7 +60,7 @@ fn a_device_that_rounds_division_wrongly_gets_the_right_bits() {
         return;
     }
     let device = Device::open("pocl").unwrap();
-    assert_eq!(device.verdict(None).unwrap().division, Division::Corrected);
+    assert!(device.verdict(None).unwrap().dialect.corrects);
     assert_eq!(device.info().caveats(), [""; 0]);
     let made = |mix, seed| tensor(DType::F32, &[200_003], mix, seed);
     let (a, b, few) = (made(Mix::Wild, 1), made(Mix::Wild, 2), made(Mix::Between(-40, 40), 3));
