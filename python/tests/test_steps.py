@@ -79,7 +79,16 @@ def test_the_bar(capsys):
     assert "100%" in capsys.readouterr().err
 
 
+@pytest.fixture
+def _takes_ctrl_c():
+    """A shell starts a job in the background with that signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @both
+@pytest.mark.usefixtures("_takes_ctrl_c")
 def test_ctrl_c_ends_a_run_that_would_not_end(interpret):
     program = kfuse.parse(DECAY, interpret=interpret)
     kfuse.Steps(program, 1, carry={"u": "u_next"})(sample(7), 0.5, 0)
