@@ -91,10 +91,14 @@ race-gpu:
 	$(UV_INSTALL) torch "jax[cuda13]"
 	$(PYTHON_ENV)/bin/python benches/peers/gpu.py $(ARGS)
 
-# Runs the tests of generated code on the system's driver, on PoCL 7 and on Intel's CPU runtime.
+# Runs the tests of generated code on the system's driver, on PoCL 7 and on Intel's CPU runtime,
+# and checks that Mesa's rusticl is refused.
 test-drivers: device
+	@scripts/check-rusticl.sh "$(DRIVERS_DIR)" $(KFUSE)
+	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" $(CARGO) test --lib sub_groups
 	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" \
-		$(CARGO) test --test properties --test operations --test edge_cases --test products --test calls
+		$(CARGO) test --test properties --test operations --test edge_cases --test products --test calls \
+		--test loops --test irregular
 
 # Plants miscompiles one at a time, which the property tests must catch. Narrow it with ARGS="barrier".
 test-faults: device
