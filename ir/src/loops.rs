@@ -125,7 +125,7 @@ impl Loop {
         let ends = if self.is_linear_in(index) { 2.min(trips) } else { trips };
         (0..ends).chain(ends.max(trips - ends)..trips).find_map(|trip| {
             let problem = self.sizes(outer, trip).problem()?;
-            Some(format!("at {index} = {trip}, {problem}"))
+            Some(format!("in trip {trip} of the loop over `{index}`, counted from 0, {problem}"))
         })
     }
 

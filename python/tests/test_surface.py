@@ -25,7 +25,7 @@ KFUSE = {
     UnsupportedError
     erf erfc fma gelu layer_norm log_softmax logsumexp relu rms_norm rsqrt sigmoid silu softmax
     softplus random_bits random_normal random_uniform avg_pool conv conv_transpose max_pool
-    top_k
+    top_k cond fori_loop scan while_loop
     """.split(),
     "",
 )

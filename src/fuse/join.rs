@@ -12,15 +12,13 @@ use super::Fusion;
 use super::graft::grafted;
 use crate::flow::{Flow, Step, ValueId};
 use crate::index::{Var, VarSet};
-use crate::machine::{BAND_ROWS, JAMMED_COLUMNS, Machine};
+use crate::machine::{BAND_ROWS, HUGE_SIDE, JAMMED_COLUMNS, Machine};
 use crate::region::{Inst, Instance, Operation, Region, Store};
 
 /// A smaller value stays in a near cache between two kernels.
 const LARGE_BYTES: f64 = (512 << 10) as f64;
 /// With a longer shared axis, storing the product costs little beside computing it.
 const SHALLOW: f64 = 256.0;
-/// A matrix with more rows and more columns than this is worth computing again.
-const HUGE_SIDE: i64 = 8192;
 /// A band of rows up to this long stays in a core's cache.
 const CACHED_ROW: f64 = 16384.0;
 /// These keep a build short.

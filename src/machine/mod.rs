@@ -22,6 +22,8 @@ pub(crate) const NEAR_ROWS: i64 = 128;
 
 /// The rows in a band: whole groups for every shape of registers. More would only leave the cache sooner.
 pub(crate) const BAND_ROWS: usize = 24;
+/// On a GPU, a matrix with more rows and more columns than this is worth computing again.
+pub(crate) const HUGE_SIDE: i64 = 8192;
 /// The most columns of a product that one work-item of a GPU sums side by side.
 pub(crate) const JAMMED_COLUMNS: i64 = 128;
 

@@ -25,6 +25,7 @@ fn blocks_mean_what_they_do_in_python() {
         ("while y < 10: / y *= 2 / end", [16, 16, 12, 16]),
         ("if x[0] > 0: / y = -x / else: / y += x[i64(x[0]) + 9] / end", [-1, -2, -3, -4]),
         ("if x[0] > 5: / y = -x / end", [1, 2, 3, 4]),
+        ("for i in range(9): / if i < n: / y[i] += x[n - 1 - i] / end / end", [5, 5, 5, 5]),
         // The words of blocks are not reserved.
         ("for = x; while = for + 1; end = while * 2; y = end", [4, 6, 8, 10]),
     ];

@@ -25,7 +25,7 @@ KF_APART void k0_y_share(
             stream_global_float16(h_1, &out_h[i0 * 768 + i1], large);
         }
         const float d_sum_1 = sum_f32x16_along_slots4_finish(&d_sum_state_1);
-        const float d_divide_1 = d_sum_1 / 768.0f;
+        const float d_divide_1 = KF_DIVIDE(float, d_sum_1, 768.0f);
         sum_f32x16_along_slots4 y_sum_state_1;
         sum_f32x16_along_slots4_begin(&y_sum_state_1);
         float d_row_1[768] __attribute__((aligned(128)));
@@ -39,7 +39,7 @@ KF_APART void k0_y_share(
             sum_f32x16_along_slots4_feed(&y_sum_state_1, d_1 * d_1, i1);
         }
         const float y_sum_1 = sum_f32x16_along_slots4_finish(&y_sum_state_1);
-        const float y_divide_1 = 1.0f / sqrt((y_sum_1 / 768.0f) + 1e-5f);
+        const float y_divide_1 = KF_DIVIDE(float, 1.0f, KF_SQRT(float, KF_DIVIDE(float, y_sum_1, 768.0f) + 1e-5f));
         for (long i1 = 0; i1 + 16 <= 768; i1 += 16) {
             const float16 gamma_1 = read_global_float16(&in_gamma[i1]);
             const float16 beta_1 = read_global_float16(&in_beta[i1]);

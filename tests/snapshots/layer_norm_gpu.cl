@@ -29,7 +29,7 @@ kernel void k0_y(
         write_private_float2(h_1, &h_row_1[step_number * 2]);
     }
     const float d_sum_1 = sum_f32x2_group32_block32_finish(&d_sum_state_1, swap_f32);
-    const float d_divide_1 = d_sum_1 / 768.0f;
+    const float d_divide_1 = KF_DIVIDE(float, d_sum_1, 768.0f);
     sum_f32x2_group32_block32 y_sum_state_1;
     sum_f32x2_group32_block32_begin(&y_sum_state_1);
     #pragma unroll
@@ -41,7 +41,7 @@ kernel void k0_y(
         sum_f32x2_group32_block32_feed(&y_sum_state_1, d_1 * d_1, i1);
     }
     const float y_sum_1 = sum_f32x2_group32_block32_finish(&y_sum_state_1, swap_f32);
-    const float y_divide_1 = 1.0f / sqrt((y_sum_1 / 768.0f) + 1e-5f);
+    const float y_divide_1 = KF_DIVIDE(float, 1.0f, KF_SQRT(float, KF_DIVIDE(float, y_sum_1, 768.0f) + 1e-5f));
     #pragma unroll
     for (int step_number = 0; step_number < 12; step_number++) {
         const int at = member * 2 + step_number * 64;

@@ -68,7 +68,7 @@ impl<'g> Value<'g> {
     /// NumPy's `x[a, b, ...]`.
     pub fn at(self, subscripts: impl IntoIterator<Item = impl Into<Subscript<'g>>>) -> Value<'g> {
         self.attempt(|| {
-            let subscripts: Vec<Subscript> = subscripts.into_iter().map(Into::into).collect();
+            let subscripts = self.builder.guarded(subscripts);
             let skipped = self.skipped_by(&subscripts)?;
             let takes = subscripts.iter().filter(|s| matches!(s, Subscript::Take(_))).count();
             let runs = subscripts.split(|s| !is_advanced(s)).filter(|run| !run.is_empty());

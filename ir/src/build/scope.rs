@@ -9,7 +9,7 @@ use cranelift_entity::EntityRef;
 use rustc_hash::FxHashSet;
 
 use super::finish::extract;
-use super::{Builder, Operand, State, Value};
+use super::{Builder, Operand, State, Subscript, Value};
 use crate::graph::{Body, Graph, Node, NodeId, Port};
 use crate::limits::MAX_LOOP_DEPTH;
 use crate::loops::{Loop, Range};
@@ -257,6 +257,26 @@ impl Builder {
                 )));
             }
             Ok(if is_conditional && condition.rank() > 0 { condition.holding(old, new)? } else { new }.id)
+        });
+        each.collect()
+    }
+
+    /// Sizes are checked for all trips before the first. So an index that moves with a loop becomes a
+    /// tensor where a branch may skip some trips, and is checked only if it is met.
+    pub(super) fn guarded<'g>(
+        &'g self,
+        subscripts: impl IntoIterator<Item = impl Into<Subscript<'g>>>,
+    ) -> Vec<Subscript<'g>> {
+        let is_guarded = |index: &Dim| {
+            let scopes = &self.0.borrow().scopes;
+            let around = &scopes[..scopes.iter().rposition(Scope::is_branch).unwrap_or(0)];
+            around.iter().flat_map(|scope| &scope.range).any(|range| index.has_size(&range.index))
+        };
+        let each = subscripts.into_iter().map(|subscript| match subscript.into() {
+            Subscript::Index(index) if is_guarded(&index) => {
+                Subscript::Take(self.constant(index, DType::I64))
+            }
+            other => other,
         });
         each.collect()
     }

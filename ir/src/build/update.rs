@@ -31,7 +31,7 @@ impl<'g> Value<'g> {
         value: impl Into<Operand<'g>>,
     ) -> Value<'g> {
         self.attempt(|| {
-            let subscripts: Vec<Subscript> = subscripts.into_iter().map(Into::into).collect();
+            let subscripts = self.builder.guarded(subscripts);
             let is_mask = |index: &Value| index.dtype() == DType::Bool;
             let is_many = |index: &Value| index.rank() > 0 || is_mask(index);
             if subscripts.iter().any(|s| matches!(s, Subscript::Take(index) if is_many(index))) {

@@ -37,13 +37,14 @@ OnLine = Callable[[FrameType], None]
 class _Follower:
     """The trace function of one frame. It passes each event on to a debugger's."""
 
-    def __init__(self, listeners: list[OnLine], other: Any) -> None:
-        self._listeners, self._other = listeners, other
+    def __init__(self, on_event: OnLine | None, on_line: OnLine | None, other: Any) -> None:
+        self._on_event, self._on_line, self._other = on_event, on_line, other
 
     def __call__(self, frame: FrameType, event: str, arg: Any) -> "_Follower":
-        if event == "line":
-            for listener in self._listeners:
-                listener(frame)
+        if self._on_event:
+            self._on_event(frame)
+        if self._on_line and event == "line":
+            self._on_line(frame)
         if self._other:
             self._other = self._other(frame, event, arg) or self._other
         return self
@@ -66,11 +67,13 @@ def refusing_exact_types(
         if type(frame.f_trace) is _Follower:  # A generator goes on.
             return frame.f_trace
         has_test = "type" in frame.f_code.co_names and _sites(frame.f_code)
-        listeners = [x for x in (has_test and on_line, follow(frame)) if x]
-        other = previous and previous(frame, event, arg)
-        return _Follower(listeners, other) if listeners else other
+        on_line, other = follow(frame), previous and previous(frame, event, arg)
+        if not (has_test or on_line):
+            return other
+        return _Follower(check if has_test else None, on_line, other)
 
-    def on_line(frame: FrameType) -> None:
+    # Also as the frame ends or yields, for what its last line has named.
+    def check(frame: FrameType) -> None:
         for site in _sites(frame.f_code).get(frame.f_lineno, ()):
             if kind := _missed(site, frame):
                 failed.append((kind, frame.f_code.co_name, frame.f_lineno))

@@ -7,6 +7,7 @@ use kfuse_ir::op::{BLOCK, MapOp, Op, Reducer, View};
 
 use super::Rewriter;
 use crate::flow::{Step, ValueId};
+use crate::machine::HUGE_SIDE;
 
 /// Below this many multiplications, more launches cost more than sharing the work saves. Tiles get
 /// through far more of them than single chains do.
@@ -46,8 +47,26 @@ impl Rewriter<'_> {
         let long = if rows.min(columns) > 1.0 { LONG_IN_TILES } else { LONG };
         let pays = self.machine.idles_on_product(bounds.elements(batch), rows, columns)
             && bounds.elements(shape) * bounds.typical(depth) >= long
-            && self.windowed(left).is_none();
+            && self.windowed(left).is_none()
+            && !self.is_computed_again(left);
         is_possible && self.machine.dice.choose(pays, 3)
+    }
+
+    /// Whether a value follows from a product that a GPU had better not store, as attention's scores do.
+    /// The chains of a split would each read a part of it.
+    fn is_computed_again(&self, id: ValueId) -> bool {
+        let is_huge = |id: &ValueId| {
+            let Some((columns, rows)) = self.flow[*id].shape.split_last() else { return false };
+            self.bounds.least(columns).min(self.bounds.least(&Dim::product(rows))) > HUGE_SIDE
+        };
+        let mut stack = Vec::from_iter(Some(id).filter(is_huge));
+        let behind = std::iter::from_fn(|| {
+            let value = &self.flow[stack.pop()?];
+            stack.extend(value.args.iter().copied().filter(is_huge));
+            Some(value)
+        });
+        !self.machine.holds_whole_rows()
+            && behind.take(64).any(|value| matches!(value.step, Step::Product { .. }))
     }
 
     /// The product as a batch of products, one for each chain, and the fold of their results.
