@@ -13,10 +13,11 @@ from ._core import Dim
 from ._dtypes import BOOL, INTEGERS
 from ._errors import GraphError
 from ._functions import compiled
-from ._trace.control import Body, check_alike
+from ._trace.context import current
+from ._trace.control import Body, between_trips, check_alike
 from ._trace.number import Number, hint, is_found, of_kernels
 from ._trace.recording import Value
-from ._trace.state import Kind, Leaves
+from ._trace.state import Kind, Leaves, is_number
 from ._trace.tracer import Tracer, array, dtype_of, is_weak, op
 
 S = TypeVar("S")
@@ -45,6 +46,9 @@ def fori_loop(
             (start, init_val),
             condition=lambda state: array(state[0]) < upper,
         )[0][1]
+
+    # As `range` does, since NumPy's integers would wrap, and give `i` their type.
+    lower, upper = (x if type(hint(x)) is int else operator.index(x) for x in (lower, upper))
 
     def trip(body: Body, state: S) -> tuple[S, None]:
         index = Tracer(body.own(op("astype", body.index, "int64").value), is_scalar=True)
@@ -78,6 +82,14 @@ def scan(
     or None. With `reverse`, the last row comes first. `unroll` changes nothing.
     """
     rows = Leaves(xs, "xs")
+    if any(leaf is not None for leaf in rows.others.values()) or any(map(is_number, rows.items)):
+        raise GraphError(
+            "the `xs` of a scan must be arrays; convert a list or a range with np.array"
+        )
+    if length is not None and (type(length) is Tracer or dtype_of(length) not in INTEGERS):
+        raise GraphError(
+            "the length of a scan must be an int; write kfuse.fori_loop for a traced one"
+        )
     arrays = [array(x) for x in rows.items]
     lengths = [x.shape[0] if x.ndim else None for x in arrays] + (
         [] if length is None else [length]
@@ -160,10 +172,10 @@ def _widen(kinds: list[Kind], first: Leaves, later: Sequence[Any], here: str, th
     """Gives a number the kind of what takes its place. Returns whether that changed any."""
     before = list(kinds)
     for i, (name, leaf) in enumerate(zip(first.names, later, strict=True)):
-        kind, other = kinds[i], Kind.of(leaf)
+        kind, other, start = kinds[i], Kind.of(leaf), first.items[i]
         if kind.takes(leaf):
             continue
-        if not (is_weak(first.items[i]) and other.takes(first.items[i]) and _is_wider(other, kind)):
+        if not (is_number(start) and other.takes(start) and _is_wider(other, kind)):
             raise GraphError(
                 f"`{name}` is {kind} {here}, and {other} {there}; give both one type and shape, "
                 "with .astype or np.broadcast_to"
@@ -194,7 +206,8 @@ def _repeat(
         return state.tree(list(map(Kind.stand_in, kinds, values)))
 
     def test(values: Sequence[Value]) -> list[Value]:
-        return [] if condition is None else [array(condition(seen(values)), BOOL).value]
+        with between_trips(current()):
+            return [] if condition is None else [array(condition(seen(values)), BOOL).value]
 
     while True:
         first = _values(kinds, state.items)
@@ -212,12 +225,13 @@ def _repeat(
                 continue
             following, rows = _values(kinds, later), Leaves(outputs, "ys")
             stacked = [array(row).value for row in rows.items]
+            following = test(following) + following
             if body.is_outermost_loop:
                 result, outputs = trip(body, seen(parts))
                 again = _values(kinds, state.like(result, "the body", "its state is"))
+                again = test(again) + again
                 again += [array(row).value for row in rows.like(outputs, "the body", "before")]
                 check_alike(following + stacked, again)
-            following = test(following) + following
             for name, row in zip(rows.names, stacked, strict=True):
                 stack = body.carry(name, op("zeros", [count, *row.shape], row.dtype).value)
                 at = _position(body, count, reverse)

@@ -1,6 +1,7 @@
 """`fori_loop`, `while_loop`, `scan` and `cond`, against the Python that defines them."""
 
 import dataclasses
+import itertools
 import types
 
 import numpy as np
@@ -218,6 +219,48 @@ def table_that_the_host_changes(k, x, _):
     return k.fori_loop(0, 3, lambda i, s: s + table, x[0]), table * 2
 
 
+def bounds_of_small_types(k, x, _):
+    far = k.fori_loop(np.int8(-100), np.int8(100), lambda i, s: s + i, x.round())
+    return far, k.fori_loop(np.uint8(5), np.uint8(2), lambda i, s: s + 1, x)
+
+
+def keys_that_spell_alike(k, x, _):
+    def body(i, s):
+        return {"a_b": s["a"]["b"] + 1, "a": {"b": s["a_b"]}, 0: s["0"], "0": s[0] * 2}
+
+    last = k.fori_loop(0, 3, body, {"a": {"b": x}, "a_b": -x, 0: x * 2, "0": x * 3})
+    return last["a"]["b"], last["a_b"], last[0], last["0"]
+
+
+def bool_becomes_an_array(k, x, _):
+    return k.fori_loop(0, 6, lambda i, s: s | (x[i] > 2), False)
+
+
+def adds_bools(k, x, _):
+    return k.fori_loop(0, 5, lambda i, s: s + ((i > 1) + (i > 2)), x)
+
+
+def index_in_another_type(k, x, _):
+    return k.fori_loop(0, 5, lambda i, s: s + np.asarray(i, "f4", like=x), x)
+
+
+def selects_in_a_branch_and_after_it(k, x, n):
+    chosen = x[x > 0]
+    least = k.cond(n[0], lambda: np.sort(chosen)[0], lambda: np.sort(x[x < 0])[0])
+    return least, chosen, x[x < 0]
+
+
+def reads_a_changed_view_in_a_body_and_after_it(k, x, n):
+    y = x.copy()
+    row = y[n[0]]
+    y *= 2
+    return k.fori_loop(0, n[2], lambda i, s: s + row, x[0]), row + 1
+
+
+def scans_a_found_length(k, x, _):
+    return k.scan(lambda s, _: (s + 1, None), x, None, x[x > 0].size)[0]
+
+
 CASES = [
     value
     for value in list(globals().values())
@@ -325,6 +368,30 @@ def counts_in_python(x):
     return kfuse.fori_loop(0, 3, body, x)
 
 
+def changes_an_object(x):
+    def body(i, box):
+        box.value = box.value + 1
+        return box
+
+    return kfuse.fori_loop(0, 3, body, types.SimpleNamespace(value=x)).value
+
+
+def keeps_its_index(x):
+    seen = []
+    kfuse.fori_loop(0, 2, lambda i, s: seen.append(i) or s, x)
+    return kfuse.fori_loop(0, 2, lambda i, s: s + seen[-1], x)
+
+
+def takes_parts_in_turn(x):
+    turns = itertools.cycle([0, 1])
+    return kfuse.fori_loop(0, 3, lambda i, s: (s[next(turns)] + 1, s[1] * 2), (x, x))
+
+
+def counts_in_its_test(x):
+    limits = itertools.count()
+    return kfuse.while_loop(lambda s: s.sum() < next(limits), lambda s: s + 1, x)
+
+
 def draws_noise(shape):
     def walk(x):
         rng = np.random.default_rng(0)
@@ -339,6 +406,15 @@ def draws_noise(shape):
         (writes_outside, "writes to an array from outside it; pass that array in the state"),
         (writes_a_made_array_outside, "pass that array in the state"),
         (leaks, "used outside it; make it a part of the state"),
+        (changes_an_object, "used outside it; make it a part of the state"),
+        (keeps_its_index, "used outside it; make it a part of the state"),
+        (takes_parts_in_turn, "keep counters in the state"),
+        (counts_in_its_test, "keep counters in the state"),
+        (lambda x: kfuse.while_loop(lambda i: i < 3 and i < 4, lambda i: i + 1, 0), "& and"),
+        (lambda x: kfuse.scan(lambda s, v: (s + v, s), x, range(3), 3), "with np.array"),
+        (lambda x: kfuse.scan(lambda s, v: (s + v, s), x, [1, 2]), "with np.array"),
+        (lambda x: kfuse.scan(lambda s, v: (s, s), x, None, x.argmax()), "kfuse.fori_loop for"),
+        (lambda x: kfuse.scan(lambda s, v: (s, v[v > 0]), 0, x), "give it a fixed shape"),
         (counts_in_python, "keep counters in the state"),
         (draws_noise(5), "draw random numbers before the loop"),
         (draws_noise((100, 1, 5)), "draw random numbers before the loop"),
@@ -361,6 +437,16 @@ def draws_noise(shape):
 def test_a_mistake_is_named(function, message):
     with pytest.raises(kfuse.Error, match=message):
         print(leaves(interpreted(function)(X)))
+
+
+def test_a_body_that_takes_arguments_in_turn_is_refused():
+    def alternates(x, *terms):
+        turns = itertools.cycle(terms)
+        return kfuse.fori_loop(0, 2, lambda i, s: s + next(turns), x)
+
+    for terms in [(X + 1, X + 2), (1.5, 2.5)]:
+        with pytest.raises(kfuse.UnsupportedError, match="something else each time"):
+            interpreted(alternates)(X, *terms)
 
 
 # The signal comes when the kernel has been built, by a call that ends, and has had time to begin.

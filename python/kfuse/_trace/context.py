@@ -61,6 +61,8 @@ class Trace:
     # When each body of a loop or a branch that the function is in began.
     bodies: list[int] = field(default_factory=list)
     is_in_loop: bool = False
+    # What forgets the views that those bodies have read anew, whose values end with them.
+    forgetters: list[Callable[[], None]] = field(default_factory=list)
     # Whether Python's loops may be rolled up.
     rolls: bool = True
 
@@ -94,6 +96,8 @@ class Trace:
 
 
 ACTIVE: ContextVar[Trace | None] = ContextVar("kfuse trace", default=None)
+# Takes the place of the recording in the values of a body that has ended.
+ENDED = Recording()
 _FUNCTIONS: dict[Any, tuple[Callable[..., Any], inspect.Signature]] = {}
 _SHORTCUTS: dict[Any, Implementation] = {}
 
@@ -101,6 +105,11 @@ _SHORTCUTS: dict[Any, Implementation] = {}
 def current(owner: object = None) -> Trace:
     """The trace in progress, which must be the one whose recording or tape is `owner`."""
     trace = ACTIVE.get()
+    if owner is ENDED:
+        raise UnsupportedError(
+            "a value of the body of a loop or a branch is used outside it; make it a part of the "
+            "state or the result, and keep the body from changing Python's objects"
+        )
     if trace is None or owner not in (None, trace.recording, trace.tape):
         raise UnsupportedError(
             "a traced value was used outside the call that made it; return it from the function"

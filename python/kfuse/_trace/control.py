@@ -12,8 +12,9 @@ from typing import Any
 
 from .._core import Dim, Operand
 from .._dtypes import BOOL
+from .._errors import GraphError
 from . import storage
-from .context import current
+from .context import ENDED, Trace, current
 from .naming import assigned_name
 from .recording import Call, Recording, Value
 from .refusals import refusal
@@ -25,15 +26,17 @@ _IMPURE = (
 )
 _UNKNOWN_NUMBER = (
     "a number that changes from trip to trip is not known while tracing, so a branch, range, a "
-    "slice and the math module cannot have it; use np.where, NumPy's functions and an array of "
-    "indices such as x[i + np.arange(3)], and index a table as np.asarray(table, like=x)[i]"
+    "slice, float() and the math module cannot have it; use np.where, & and |, NumPy's functions, "
+    "np.asarray(i, dtype, like=x) and an array of indices such as x[i + np.arange(3)], and index a "
+    "table as np.asarray(table, like=x)[i]"
 )
 
 
-def _value(recording: Recording, label: str, function: str, *operands: Value) -> Value:
+def _value(label: str, function: str, *operands: Value) -> Value:
     """With the type and the shape of its last operand."""
     call = Call(function, tuple(map(Operand, range(len(operands)))), ())
-    return Value(recording, label, operands[-1].dtype, operands[-1].shape, call, operands)
+    last = operands[-1]
+    return Value(operands[0].recording, label, last.dtype, last.shape, call, operands)
 
 
 def beginning(recording: Recording, label: str, kind: str, *args: Any) -> Value:
@@ -43,7 +46,7 @@ def beginning(recording: Recording, label: str, kind: str, *args: Any) -> Value:
 
 def carried(begun: Value, label: str, first: Value) -> Value:
     """A part of the state, as each trip finds it."""
-    return _value(begun.recording, label, "carry", begun, first)
+    return _value(label, "carry", begun, first)
 
 
 def end(begun: Value, pairs: Sequence[tuple[Value, Value]]) -> Value:
@@ -54,13 +57,13 @@ def end(begun: Value, pairs: Sequence[tuple[Value, Value]]) -> Value:
 
 def after(ended: Value, label: str, part: Value) -> Value:
     """A part of the state after the last trip."""
-    return _value(ended.recording, label, "after", ended, part)
+    return _value(label, "after", ended, part)
 
 
 def remade(model: Value, call: Call, operands: Sequence[Value]) -> Value | None:
     """A value like `model` on other operands, if that is one of those above."""
     if call.function in ("carry", "after"):
-        return _value(model.recording, model.label, call.function, *operands)
+        return _value(model.label, call.function, *operands)
     if call.function in ("for", "while", "if", "end"):
         return dataclasses.replace(model, call=call, operands=tuple(operands))
     return None
@@ -92,21 +95,37 @@ def prune(results: Sequence[Value]) -> None:
 
 def check_alike(first: Sequence[Value], second: Sequence[Value]) -> None:
     """Refuses a body whose results differ when it is traced twice, as its trips would in Python."""
-    arrays, seen = current().arrays, set[tuple[Value, Value]]()
+    seen = set[tuple[Value, Value]]()
     pairs = list(zip(first, second, strict=True))
     while pairs:
         a, b = pair = pairs.pop()
         if a is b or pair in seen:
             continue
         seen.add(pair)
-        if _form(a) != _form(b) or a in arrays or b in arrays:
+        if a.call is None or _form(a) != _form(b) or _are_siblings(a, b):
             raise refusal(_IMPURE)
         pairs += zip(a.operands, b.operands, strict=True)
+
+
+def _are_siblings(a: Value, b: Value) -> bool:
+    """Whether they are two parts of one state, which may well begin alike."""
+    is_part = a.call is not None and a.call.function in ("carry", "after")
+    return is_part and a.operands[0] is b.operands[0]
 
 
 def _form(value: Value) -> Hashable:
     """Its call, without the names of found sizes, which each trace makes anew."""
     return re.sub(r"\bn\d*\b", "n", repr(value.call)), len(value.operands)
+
+
+@contextlib.contextmanager
+def between_trips(trace: Trace) -> Iterator[None]:
+    """For code whose numbers may be those of a loop."""
+    outer, trace.unknown_number = trace.unknown_number, _UNKNOWN_NUMBER
+    try:
+        yield
+    finally:
+        trace.unknown_number = outer
 
 
 class Body:
@@ -120,23 +139,40 @@ class Body:
         self.index: Dim | int = 0 if count == 1 else Dim(name)
         args = (name, count) if kind == "for" else ()
         self._begun = trace.recording.add(beginning(trace.recording, self._label, kind, *args))
+        self._begun.operands = tuple(
+            trace.recording.found[n] for n in trace.recording.found_in(args)
+        )
         self._state: list[Value] = []
+        self._last: list[Value] = []
+        self._found = set(trace.recording.found)
         self.is_outermost_loop = kind != "if" and not trace.is_in_loop
 
     @contextlib.contextmanager
     def entered(self) -> Iterator["Body"]:
-        trace, outer = self._trace, self._trace.unknown_number
+        trace, values = self._trace, self._trace.recording.values
+        first, forgetters, trace.forgetters = len(values), trace.forgetters, []
         trace.bodies.append(storage.birth())
-        trace.unknown_number = _UNKNOWN_NUMBER
         trace.is_in_loop |= self.is_outermost_loop
         try:
-            yield self
+            with between_trips(trace), trace.recording.finding_apart():
+                yield self
         finally:
             trace.bodies.pop()
-            trace.unknown_number = outer
             trace.is_in_loop &= not self.is_outermost_loop
+            for forget in trace.forgetters:
+                forget()
+            trace.forgetters = forgetters
+            for value in values[first : len(values) - len(self._last)]:
+                # What comes from constants alone is the same wherever it was made.
+                if any(x.operands or x.call is None or x is self._begun for x in value.operands):
+                    value.recording = ENDED
 
     def carry(self, label: str, first: Value) -> Value:
+        if not self._found.issuperset(self._trace.recording.found_in(first.shape)):
+            raise GraphError(
+                f"`{label}` has a length that the body of a loop or a branch finds from the data; "
+                "give it a fixed shape, as `np.where(mask, x, 0)` has"
+            )
         self._state.append(self._trace.recording.add(carried(self._begun, label, first)))
         return self._state[-1]
 
@@ -149,4 +185,5 @@ class Body:
         """The last state, given that after a trip."""
         add = self._trace.recording.add
         ended = add(end(self._begun, list(zip(self._state, following, strict=True))))
-        return [add(after(ended, self._label, part)) for part in self._state]
+        self._last = [add(after(ended, self._label, part)) for part in self._state]
+        return self._last

@@ -3,9 +3,10 @@
 The Rust builder gives each call's type and shape, so NumPy's rules for those are not here.
 """
 
+import contextlib
 import re
 from collections import Counter
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -81,12 +82,12 @@ class Recording:
         call = Call(function, _plain(args, operands), pairs)
         if self.found:
             # A call that names a found size needs what finds it.
-            operands += [self.found[name] for name in self._found_in([call.args, pairs])]
+            operands += [self.found[name] for name in self.found_in([call.args, pairs])]
         return self.add(self.infer(label, call, operands))
 
     def infer(self, label: str, call: Call, operands: Sequence[Value]) -> Value:
         """The result of a call, which is not recorded."""
-        found = self.found and self._found_in([call.args, call.named, [x.shape for x in operands]])
+        found = self.found and self.found_in([call.args, call.named, [x.shape for x in operands]])
         given = [(x.label, NAMES[x.dtype], x.shape) for x in operands]
         dtype, shape = _core.infer(call, given, found or [])
         return Value(self, label, BY_NAME[dtype], tuple(shape), call, tuple(operands))
@@ -109,23 +110,32 @@ class Recording:
             self.found.setdefault(name, value)
         return value
 
+    @contextlib.contextmanager
+    def finding_apart(self) -> Iterator[None]:
+        """The sizes that are first found in here get new names when they are found later."""
+        counted = self._counted.copy()
+        try:
+            yield
+        finally:
+            self._counted = counted
+
     def is_found(self, dim: int | Dim) -> bool:
-        return bool(self.found and self._found_in([dim]))
+        return bool(self.found and self.found_in([dim]))
 
     def are_alike(self, a: Value, b: Value) -> bool:
         """Whether the same calls make both of the same inputs."""
         return a is b or self._identity(a) == self._identity(b)
 
-    def _found_in(self, items: Any) -> list[str]:
+    def found_in(self, items: Any) -> list[str]:
         """The found sizes among some items, at any depth."""
         names: list[str] = []
         for item in items:
             if type(item) is Dim:
                 names += [name for name in item.sizes if name in self.found]
             elif type(item) is slice:
-                names += self._found_in([item.start, item.stop])
+                names += self.found_in([item.start, item.stop])
             elif type(item) in (list, tuple):
-                names += self._found_in(item)
+                names += self.found_in(item)
         return list(dict.fromkeys(names))
 
     def _identity(self, value: Value) -> int:

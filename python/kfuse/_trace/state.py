@@ -1,6 +1,6 @@
 """The state of a loop or the result of a branch: a tree whose leaves keep type and shape."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ class Kind(NamedTuple):
 
     def takes(self, leaf: Any) -> bool:
         """Whether the leaf can be of this kind, as it is or because it is weak."""
-        if is_weak(leaf):
+        if is_number(leaf):
             return result_type(np.empty(0, self.dtype), leaf) == self.dtype
         return Kind.of(leaf) == self
 
@@ -46,6 +46,21 @@ class Kind(NamedTuple):
         return f"{self.dtype.name}[{', '.join(map(str, self.shape))}]"
 
 
+def is_number(leaf: Any) -> bool:
+    """Whether it is one of Python's, a bool included."""
+    return type(leaf) is not Tracer and type(hint(leaf)) in (bool, int, float)
+
+
+def _paths(structure: _tree.Structure) -> Iterator[tuple[Hashable, ...]]:
+    """The keys that lead to each leaf. Unlike its name, they are its own."""
+    if structure is None:
+        yield ()
+        return
+    _, keys, children = structure
+    for key, child in zip(keys or range(len(children)), children, strict=True):
+        yield from ((key, *path) for path in _paths(child))
+
+
 def _is_numeric(leaf: Any) -> bool:
     return type(leaf) is Number or isinstance(
         hint(leaf), np.ndarray | np.number | np.bool | int | float
@@ -58,33 +73,30 @@ class Leaves:
     def __init__(self, tree: Any, stem: str) -> None:
         leaves: list[Any] = []
         self._structure = _tree.flatten(tree, leaves)
-        pairs = list(zip(_tree.names(self._structure, stem), leaves, strict=True))
-        self.names = [name for name, leaf in pairs if _is_numeric(leaf)]
-        self.items = [content(leaf) for _, leaf in pairs if _is_numeric(leaf)]
-        self._others = {name: leaf for name, leaf in pairs if not _is_numeric(leaf)}
+        pairs = list(zip(_paths(self._structure), leaves, strict=True))
+        self._names = dict(zip(dict(pairs), _tree.names(self._structure, stem), strict=True))
+        self._items = {path: content(leaf) for path, leaf in pairs if _is_numeric(leaf)}
+        self.others = {path: leaf for path, leaf in pairs if not _is_numeric(leaf)}
+        self.names = [self._names[path] for path in self._items]
+        self.items = list(self._items.values())
         self._stem = stem
 
     def tree(self, items: Sequence[Any]) -> Any:
         """The same tree around other arrays and numbers."""
-        leaves = self._others | dict(zip(self.names, items, strict=True))
-        return _tree.unflatten(
-            self._structure, map(leaves.get, _tree.names(self._structure, self._stem))
-        )
+        leaves = self.others | dict(zip(self._items, items, strict=True))
+        return _tree.unflatten(self._structure, map(leaves.get, self._names))
 
     def like(self, tree: Any, subject: str, wanted: str) -> list[Any]:
         """The arrays and numbers of another tree, which must have its form."""
         other = Leaves(tree, self._stem)
-        items = dict(zip(other.names, other.items, strict=True))
-        if items.keys() != set(self.names) or other._others != self._others:
+        if other._items.keys() != self._items.keys() or other.others != self.others:
             raise GraphError(
                 f"{subject} gives {other}, and must give {self}, as {wanted}; only arrays and "
                 "numbers can change, in tuples, lists, dicts and dataclasses of one form"
             )
-        return [items[name] for name in self.names]
+        return [other._items[path] for path in self._items]
 
     def __str__(self) -> str:
         names = [f"`{name}`" for name in self.names]
-        return (
-            ", ".join(names + [f"`{name}` = {leaf!r}" for name, leaf in self._others.items()])
-            or "nothing"
-        )
+        others = [f"`{self._names[path]}` = {leaf!r}" for path, leaf in self.others.items()]
+        return ", ".join(names + others) or "nothing"

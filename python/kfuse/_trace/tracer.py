@@ -1,7 +1,9 @@
 """The stand-in for an array, and the means to turn whatever meets it into values of the graph."""
 
+import operator
 import sys
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -64,8 +66,10 @@ class Tracer(ArrayMethods, metaclass=_Unlisted):  # type: ignore[metaclass]
         """What it holds now."""
         cell, trace = _cell(self), ACTIVE.get()
         if trace is None or trace.recording is not cell.value.recording:
-            current(cell.value.recording)
+            trace = current(cell.value.recording)
         if _source(self) is not cell.value:
+            if trace.bodies and cell.born < trace.bodies[-1]:
+                trace.forgetters.append(partial(_remember, self, self._value, self._source))
             self._value, self._source = storage.read(cell, self.view_op), cell.value
         return _last_value(self)
 
@@ -154,6 +158,10 @@ _attribute = object.__getattribute__
 _cell, _source, _last_value, _value = (
     vars(Tracer)[name].__get__ for name in ("cell", "_source", "_value", "value")
 )
+
+
+def _remember(x: Tracer, value: Value, source: Value | None) -> None:
+    x._value, x._source = value, source
 
 
 def _bitcast(x: Value, dtype: DType) -> Value:
@@ -298,7 +306,11 @@ def _scalar(number: Number, dtype: DType) -> Tracer:
         return dispatch(length, number.dim, dtype)
     if number.recipe:
         function, operands = number.recipe
-        return array(function(*(array(x) if is_found(x) else x for x in operands)), dtype)
+        # Python adds its bools as ints. `~` stays logical, as `not` cannot be traced.
+        counts = type(number.hint) in (int, float) and function is not operator.invert
+        kinds = (np.int64 if counts and type(hint(x)) is bool else None for x in operands)
+        pairs = zip(operands, kinds, strict=True)
+        return array(function(*(array(x, kind) if is_found(x) else x for x, kind in pairs)), dtype)
     converted = compute(np.asarray, number, dtype)
     # The graph must know that this is a length, to be run in batches along it. Beyond 2**53,
     # NumPy would round it twice on its way to a float.
