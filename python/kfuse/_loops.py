@@ -236,5 +236,11 @@ def _repeat(
                 stack = body.carry(name, op("zeros", [count, *row.shape], row.dtype).value)
                 at = _position(body, count, reverse)
                 following.append(op("[]=", stack, at, row).value if count != 0 else stack)
+            if state.others and not (kinds or stacked):
+                raise GraphError(
+                    "the state of the loop has no array or number, and what its body does to other "
+                    "objects is not repeated; pass the arrays that change as the state, in a "
+                    "tuple, dict or dataclass, and return their new values"
+                )
             last = body.close(following)[len(begins) :] if following else []
         return seen(last[: len(kinds)]), rows.tree(list(map(Tracer, last[len(kinds) :])))

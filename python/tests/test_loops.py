@@ -369,11 +369,17 @@ def counts_in_python(x):
 
 
 def changes_an_object(x):
-    def body(i, box):
-        box.value = box.value + 1
-        return box
+    def body(i, state):
+        state[0].value = state[0].value + 1
+        return state
 
-    return kfuse.fori_loop(0, 3, body, types.SimpleNamespace(value=x)).value
+    return kfuse.fori_loop(0, 3, body, (types.SimpleNamespace(value=x), 0))[0].value
+
+
+def has_only_side_effects(x):
+    host = np.zeros(5)
+    kfuse.fori_loop(0, 3, lambda i, _: host.fill(host[0] + 1), None)
+    return x + host
 
 
 def keeps_its_index(x):
@@ -407,6 +413,7 @@ def draws_noise(shape):
         (writes_a_made_array_outside, "pass that array in the state"),
         (leaks, "used outside it; make it a part of the state"),
         (changes_an_object, "used outside it; make it a part of the state"),
+        (has_only_side_effects, "pass the arrays that change as the state"),
         (keeps_its_index, "used outside it; make it a part of the state"),
         (takes_parts_in_turn, "keep counters in the state"),
         (counts_in_its_test, "keep counters in the state"),

@@ -132,7 +132,66 @@ def ends_early(x, trips):
     return y
 
 
+def history(x, trips):
+    y, rows = x[0], []
+    for t in range(trips):
+        y = y * 0.5 + x[t]
+        rows.append(y)
+    return rows
+
+
+def joins_rows(x, trips):
+    rows = history(x, trips)
+    return np.concatenate([x[0], *rows]), np.vstack(rows), np.column_stack(rows[::-2])
+
+
+def joins_blocks(x, trips):
+    blocks = [x[t : t + 2] * 2 + x[t] for t in range(trips)]
+    return np.hstack(blocks), np.concatenate(blocks[::-1]), np.stack(blocks[::3], axis=-1)
+
+
+def stacks_pairs(x, trips):
+    return np.array([(row[0], row[1] > 0) for row in history(x, trips)])
+
+
+def goes_back_over_its_rows(x, trips):
+    rows, y = history(x, trips), x[0]
+    for t in reversed(range(1, trips)):
+        y = y * 0.25 + rows[t] * rows[t - 1]
+    return y, sum(rows)
+
+
+def ring_buffer(x, trips):
+    ring, y = np.zeros((7, 5)), x.copy()
+    for t in range(trips):
+        ring[t % 7] = x[t]
+        y[t] = ring.max(0)
+    return y
+
+
+def shuffled(x, trips):
+    y = x.copy()
+    for t in np.random.default_rng(0).permutation(trips):
+        y[t, t % 3] += y[t * t % 11, 4] / 8
+    return y
+
+
+def minibatches(x, trips):
+    w = x[0]
+    for t in range(trips):
+        first = t % 9 * 4
+        w = w * 0.5 + x[first : first + 4].max(0)
+    return w
+
+
 CASES = [
+    joins_rows,
+    joins_blocks,
+    stacks_pairs,
+    goes_back_over_its_rows,
+    ring_buffer,
+    shuffled,
+    minibatches,
     moving_average,
     appends_rows,
     iterates_over_rows,
@@ -162,6 +221,7 @@ def fixed(case, trips):
 def test_the_graph_does_not_grow_with_the_trips(case):
     short, long = (interpreted(fixed(case, trips)).graph(X.copy()) for trips in (240, 480))
     assert len(long.splitlines()) <= len(short.splitlines()) + 2 < 150, long
+    assert len(long) < 1.1 * len(short), long
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -190,6 +250,66 @@ def test_a_short_loop_stays_unrolled_and_fuses():
         return y
 
     assert "for " not in interpreted(horner).graph(X)
+
+
+def test_uneven_offsets_stay_views_where_the_trips_do_not_roll_up():
+    def reads(*tables):
+        total = 0
+        for t in range(320):
+            total = total + tables[t * t % 7][t * t % 11]
+        return total
+
+    tables = [X[i : i + 11] for i in range(7)]
+    assert_same_bits(interpreted(reads)(*tables), reads(*tables))
+    assert "take" not in interpreted(reads).graph(*tables)
+
+
+def test_loops_and_branches_of_the_graph_roll_up_whole():
+    def nests(x, rate):
+        y = x[0, 0]
+        for t in range(120):
+            y = kfuse.fori_loop(0, 2, lambda i, z, y=y: z * 0.5 + y / 4, rate * t)
+            y = kfuse.cond(x[t * t % 11, 0] > 0, np.negative, np.abs, y)
+        return y
+
+    want = X[0, 0]
+    for t in range(120):
+        want = (0.5 * t * 0.5 + want / 4) * 0.5 + want / 4
+        want = -want if X[t * t % 11, 0] > 0 else abs(want)
+    assert_same_bits(interpreted(nests)(X, 0.5), want)
+    assert len(interpreted(nests).graph(X, 0.5).splitlines()) < 150
+
+
+def test_a_state_with_a_found_size():
+    def decays(x):
+        y = np.sort(x[x > 0])
+        for _ in range(400):
+            y = y * 0.5 + 1
+        return y
+
+    assert_same_bits(interpreted(decays)(X[0]), decays(X[0]))
+
+
+@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda y: y,
+        lambda y: np.roll(y, 1).view(f"u{y.itemsize}"),
+        lambda y: np.concatenate([y, y]).view(f"u{y.itemsize}"),
+        lambda y: np.tile(y, 2).view(f"u{y.itemsize}"),
+    ],
+)
+def test_a_nan_that_is_only_moved_keeps_its_pattern(size, read):
+    def moves(x):
+        y = x.copy()
+        for t in range(39):
+            y[t] = x[t * t % 13]
+        return read(y)
+
+    infinity = np.array(-np.inf, f"f{size}").view(f"u{size}")
+    x = (infinity + np.arange(1, 41, dtype=infinity.dtype)).view(f"f{size}")
+    assert interpreted(moves)(x).tobytes() == moves(x).tobytes()
 
 
 def test_sizes_and_floats_that_change_between_calls():

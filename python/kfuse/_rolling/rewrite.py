@@ -15,14 +15,20 @@ from .._trace import control
 from .._trace.context import Trace
 from .._trace.recording import Call, Value
 from .forms import is_literal, joined
-from .search import Search
+from .repeats import Offsets, beside_their_users, repeats
+from .search import Search, pays
 from .templates import GIVEN, Calls, Entry, Item, Record, Run, Template
 from .watch import WAY_OUT, Loop, TooLarge
 
 # A loop that leaves more operations than this unrolled would take minutes to build.
 _MOST_UNROLLED = 20_000
 # What only moves elements, and so keeps the pattern of a NaN unless it is in a loop.
-_MOVES = frozenset("[] []= broadcast_to concatenate reshape stack take transpose where".split())
+_MOVES = frozenset(
+    """[] []= at broadcast_to compress concat flip pad put_along_axis repeat reshape roll
+    sliding_window_view squeeze stack take take_along_axis tile transpose tril triu where""".split()
+)
+# Each loop may leave rows, or a shorter trip, for the next turn.
+_MOST_TURNS = 4
 
 
 class _Unfit(Exception):
@@ -37,8 +43,17 @@ def roll(trace: Trace, results: Sequence[Value], loops: Sequence[Loop]) -> None:
     recording = trace.recording
     long = [(x, recording.values[x.marks[0] : x.marks[-1]]) for x in loops if _is_long(x)]
     live = set(ancestry(results))
-    if not any(map(_reads_patterns, live)):
-        _rewrite(trace, results, loops, _comparable(trace, live))
+    if not _reads_patterns([value for value in recording.values if value in live]):
+        calls = _calls(trace, results, _comparable(trace, live))
+        before = [0, *itertools.accumulate(x in calls.positions for x in recording.values)]
+        loops = [
+            Loop(x.name, before[x.earliest], sorted({before[at] for at in x.marks})) for x in loops
+        ]
+        rows: set[Value] = set()
+        _rewrite(trace, results, calls, loops, rows, 0)
+        for turn in range(1, _MOST_TURNS + 1):
+            if not _roll_repeats(trace, results, rows, turn):
+                break
     live = set(ancestry(results)) if long else live
     for loop, own in long:
         if (count := len(live.intersection(own))) > _MOST_UNROLLED:
@@ -52,21 +67,48 @@ def _is_long(loop: Loop) -> bool:
     return loop.marks[-1] - loop.marks[0] > _MOST_UNROLLED
 
 
-def _rewrite(
-    trace: Trace, results: Sequence[Value], loops: Sequence[Loop], values: list[Value]
-) -> None:
+def _calls(trace: Trace, results: Sequence[Value], values: Sequence[Value]) -> Calls:
     calls = Calls(values, {*trace.arrays, *trace.scalars.values()})
     calls.last_uses.update(dict.fromkeys(results, len(values)))
-    before = [0, *itertools.accumulate(x in calls.positions for x in trace.recording.values)]
-    loops = [
-        Loop(x.code, x.line, before[x.earliest], sorted({before[at] for at in x.marks}))
-        for x in loops
-    ]
+    return calls
+
+
+def _roll_repeats(trace: Trace, results: Sequence[Value], rows: set[Value], turn: int) -> bool:
+    """Returns whether it has made the recording shorter."""
+    recording = trace.recording
+    if not pays(recording.values, rows):
+        return False
+    live = set(ancestry(results))
+    recording.values[:] = beside_their_users([x for x in recording.values if x in live], rows)
+    live = set(ancestry(results))
+    values = [value for value in recording.values if value.call and value in live]
+    calls, offsets = _calls(trace, results, values), Offsets(recording)
+    if not (loops := repeats(calls, rows)):
+        return False
+    if len(longer := offsets.apart(values, loops)) > len(values):
+        calls = _calls(trace, results, longer)
+        # A trip begins after the last call of the one before.
+        ends = [0, *(calls.positions[value] + 1 for value in values)]
+        loops = [Loop(x.name, ends[x.earliest], [ends[at] for at in x.marks]) for x in loops]
+    _rewrite(trace, results, calls, loops, rows, turn)
+    offsets.restore()
+    return not set(recording.values).issuperset(values)
+
+
+def _rewrite(
+    trace: Trace,
+    results: Sequence[Value],
+    calls: Calls,
+    loops: Sequence[Loop],
+    rows: set[Value],
+    turn: int,
+) -> None:
+    """The values that become rows of a stack join `rows`. Python's own loops have turn 0."""
     barred: set[str] = set()
     while True:
-        search, writer = Search(calls, loops, barred), _Writer(trace)
+        search, writer = Search(calls, loops, barred, rows), _Writer(trace, turn)
         try:
-            return writer.write(search.items(), results)
+            return rows.update(writer.write(search.items(), results))
         except _Unfit as unfit:
             barred.add(str(search.loops[unfit.template]))
 
@@ -83,18 +125,27 @@ def _comparable(trace: Trace, live: set[Value]) -> list[Value]:
     return values
 
 
-def _reads_patterns(value: Value) -> bool:
-    if value.call is None or value.call.function != "bitcast":
-        return False
-    source = value.operands[0]
-    return source.dtype in FLOATS and source.call is not None and source.call.function in _MOVES
+def _reads_patterns(values: Sequence[Value]) -> bool:
+    """Whether a bitcast reads floats that may only have been moved since they were given."""
+    kept: set[Value] = set()
+    for value in values:
+        function = value.call.function if value.call else None
+        if function == "bitcast" and (x := value.operands[0]) in kept and x.operands:
+            return True
+        is_moved = function in _MOVES and not kept.isdisjoint(value.operands)
+        is_given = function in (None, "bitcast", "constant") or (is_literal(value) and value.shape)
+        if value.dtype in FLOATS and (is_moved or is_given):
+            kept.add(value)
+    return False
 
 
 class _Writer:
     """Makes the recording's new values, and changes none of its old ones before it has them all."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, turn: int) -> None:
         self._trace, self._recording = trace, trace.recording
+        # The loops of one turn may lie in or around those of another.
+        self._stem = f"j{turn}0" if turn else "j"
         self._slots = {value: slot for slot, value in trace.scalars.items()}
         # The order of the new recording.
         self._values = dict.fromkeys(
@@ -108,7 +159,7 @@ class _Writer:
         self._records: dict[tuple[Entry, int | None], list[Record]] = {}
         self._indices: list[Dim] = []
 
-    def write(self, items: Sequence[Item], results: Sequence[Value]) -> None:
+    def write(self, items: Sequence[Item], results: Sequence[Value]) -> set[Value]:
         for item in items:
             if isinstance(item, Value):
                 self._keep(item)
@@ -119,6 +170,7 @@ class _Writer:
             old.call, old.operands = new.call, new.operands
             self._trace.literals.pop(old, None)
         self._recording.values[:] = self._values
+        return set(self._rows)
 
     def _keep_literals(self, values: Sequence[Value | None]) -> None:
         """Those that were made in a run serve outside it as they are."""
@@ -143,7 +195,7 @@ class _Writer:
         self._keep_literals(value.operands)
         if (
             value.call
-            and value.call.function == "stack"
+            and value.call.function in ("stack", "concat")
             and not self._rows.keys().isdisjoint(value.operands)
         ):
             self._replace(value, self._restacked(value, value.call))
@@ -151,20 +203,41 @@ class _Writer:
             self._add(value)
 
     def _restacked(self, value: Value, call: Call) -> Value:
-        """`np.stack` of a list that a loop has filled, from slices of the loop's own stacks."""
-        parts: list[list[Any]] = []
-        for row in value.operands[: len(call.args[0])]:
-            stack, trip = self._rows.get(row, (None, 0))
-            if stack and parts and parts[-1][0] is stack and parts[-1][2] == trip:
-                parts[-1][2] += 1
+        """The join of a list that a loop has filled, from slices of the loop's own stacks."""
+        label, axis, parts = value.label, call.args[1] if len(call.args) > 1 else 0, []
+        for x, trips in self._in_ranges(value.operands[: len(call.args[0])]):
+            if trips is None and call.function == "concat":
+                parts.append(x)
+                continue
+            if trips is None:
+                x = self._call(label, "[]", x, None)
             else:
-                parts.append([stack or self._call(value.label, "[]", row, None), trip, trip + 1])
-        slices = [self._call(value.label, "[]", x, slice(start, stop)) for x, start, stop in parts]
-        whole = Call("concatenate", (tuple(map(Operand, range(len(slices)))), 0), ())
-        joined = self._add(self._recording.infer(value.label, whole, slices))
-        axes = list(range(1, len(value.shape)))
-        axes.insert(call.args[1] if len(call.args) > 1 else 0, 0)
-        return self._call(value.label, "transpose", joined, tuple(axes))
+                stop = None if trips.stop < 0 else trips.stop
+                x = self._call(label, "[]", x, slice(trips.start, stop, trips.step))
+            (count, *shape), axes = x.shape, list(range(1, len(x.shape)))
+            x = self._call(label, "transpose", x, (*axes[:axis], 0, *axes[axis:]))
+            if call.function == "concat":
+                shape[axis] = Dim.combine("*", count, shape[axis]) or 0
+                x = self._call(label, "reshape", x, tuple(shape))
+            parts.append(x)
+        whole = Call("concat", (tuple(map(Operand, range(len(parts)))), axis), ())
+        return self._add(self._recording.infer(label, whole, parts))
+
+    def _in_ranges(self, values: Sequence[Value]) -> list[tuple[Value, range | None]]:
+        """With a stack and some of its trips in the place of rows that follow in even steps."""
+        parts: list[tuple[Value, range | None]] = []
+        for value in values:
+            stack, trip = self._rows.get(value, (value, None))
+            if trip is None:
+                parts.append((value, None))
+                continue
+            last = parts[-1][1] if parts and parts[-1][0] is stack else None
+            step = trip - last[-1] if last else 0
+            if last and step and (len(last) == 1 or step == last.step):
+                parts[-1] = stack, range(last.start, trip + (1 if step > 0 else -1), step)
+            else:
+                parts.append((stack, range(trip, trip + 1)))
+        return parts
 
     def _write_run(self, run: Run) -> None:
         self._records, stacked = run.records, sorted({slot for _, slot in run.rows.values()})
@@ -187,7 +260,7 @@ class _Writer:
     ) -> list[Value]:
         """The last state, and then a stack of each trip's value in each of the slots `stacked`."""
         (count, *first), carried = numbers, len(template.following)
-        self._indices.append(index := Dim(f"j{len(self._indices) + 1}"))
+        self._indices.append(index := Dim(f"{self._stem}{len(self._indices) + 1}"))
         moves = (slope and Dim.combine("*", index, slope) for slope in template.slopes)
         own = [Dim.combine("+", a, b) if b else a for a, b in zip(first, moves, strict=True)]
         begun = self._add(
@@ -197,8 +270,12 @@ class _Writer:
             firsts = enumerate(operands[:carried])
             state = {part: self._carry(begun, x) for part, x in firsts if x is not None}
             slots: list[Any] = [*map(state.get, range(carried)), *operands[carried:]]
+            # These come first, as an inner loop's state must not begin as a value of that loop.
+            given = {
+                entry: self._given(entry) for entry in template.entries if GIVEN in entry.slots
+            }
             for entry in template.entries:
-                slots += self._entry(entry, own[entry.span], slots)
+                slots += self._entry(entry, own[entry.span], slots, given.get(entry, {}))
             # A part that no trip reads joins the state now that its shape is known.
             for part in sorted(set(range(carried)) - state.keys()):
                 slot = part
@@ -210,6 +287,8 @@ class _Writer:
                 stack = self._empty(begun, row, (count,))
                 pairs[part] = stack, self._call(row.label, "[]=", stack, index, row)
             for a, b in pairs.values():
+                if self._recording.found_in(a.shape):
+                    raise GraphError("the state has a found size")
                 names = (name for n in a.shape if type(n) is Dim for name in n.sizes)
                 if (a.dtype, a.shape) != (b.dtype, b.shape) or str(index) in names:
                     raise GraphError("the state changes its shape")
@@ -226,19 +305,25 @@ class _Writer:
         shape = (*outer, *like.shape)
         return self._carry(begun, self._call(like.label, "zeros", shape, NAMES[like.dtype]))
 
-    def _entry(self, entry: Entry, numbers: Sequence[Any], slots: Sequence[Any]) -> list[Value]:
+    def _given(self, entry: Entry) -> dict[int, Value]:
+        """The inputs among the operands of a call, by their places."""
+        assert entry.model is not None, "a loop is given nothing itself"
+        return {
+            place: self._varying(x, self._records.get((entry, place), []))
+            for place, x in enumerate(entry.model.operands)
+            if entry.slots[place] == GIVEN
+        }
+
+    def _entry(
+        self, entry: Entry, numbers: Sequence[Any], slots: Sequence[Any], given: dict[int, Value]
+    ) -> list[Value]:
         if entry.inner is not None:
             return self._loop(entry.inner, numbers, [slots[slot] for slot in entry.slots])
         model = entry.model
         assert model is not None and model.call is not None, "an entry is a loop or a call"
         if is_literal(model):
             return [self._varying(model, self._records.get((entry, None), []))]
-        operands = [
-            self._varying(x, self._records.get((entry, place), []))
-            if slot == GIVEN
-            else slots[slot]
-            for place, (slot, x) in enumerate(zip(entry.slots, model.operands, strict=True))
-        ]
+        operands = [given.get(place) or slots[slot] for place, slot in enumerate(entry.slots)]
         call = joined(model.call, iter(numbers))
         value = control.remade(model, call, operands) or self._recording.infer(
             model.label, call, operands

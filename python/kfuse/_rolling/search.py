@@ -15,7 +15,7 @@ from .watch import Loop
 _FEWEST_TRIPS = 3
 # A shorter run is better off unrolled, where its trips fuse with each other and their neighbours.
 _FEWEST_CALLS = 600
-# But each update of a chain takes long to build.
+# But each update of a chain takes long to build, as does each row that another loop has left.
 _FEWEST_UPDATES = 16
 # A template is made from so many trips, and so may read what was made one fewer trips back.
 _WINDOW = 4
@@ -37,8 +37,10 @@ class _Range(NamedTuple):
 class Search:
     """The `loops` have positions among the `calls`. Those whose line is `barred` stay unrolled."""
 
-    def __init__(self, calls: Calls, loops: Sequence[Loop], barred: Collection[str]) -> None:
-        self._calls, self._barred = calls, barred
+    def __init__(
+        self, calls: Calls, loops: Sequence[Loop], barred: Collection[str], rows: Collection[Value]
+    ) -> None:
+        self._calls, self._barred, self._rows = calls, barred, rows
         self._inner: dict[Loop | None, list[Loop]] = defaultdict(list)
         # The loop of each template.
         self.loops: dict[object, Loop] = {}
@@ -97,10 +99,7 @@ class Search:
         return best if best and (part.is_eager or self._pays(best.start, best.stop)) else None
 
     def _pays(self, start: int, stop: int) -> bool:
-        if stop - start >= _FEWEST_CALLS:
-            return True
-        calls = (value.call for value in self._calls.values[start:stop])
-        return sum(bool(call and call.function == "[]=") for call in calls) >= _FEWEST_UPDATES
+        return stop - start >= _FEWEST_CALLS or pays(self._calls.values[start:stop], self._rows)
 
     def _runs(self, part: _Range, marks: list[int]) -> Iterator[Run]:
         for period in dict.fromkeys([1, _period(marks), 2]):
@@ -176,6 +175,12 @@ class Search:
                 ):
                     places[value] = trip, slot
         return places if len(places) == len(used) else None
+
+
+def pays(values: Sequence[Value], rows: Collection[Value]) -> bool:
+    """Whether these calls are better off in a loop."""
+    updates = sum(x in rows or bool(x.call and x.call.function == "[]=") for x in values)
+    return len(values) >= _FEWEST_CALLS or updates >= _FEWEST_UPDATES
 
 
 def _keeps_shapes(run: Run) -> bool:

@@ -26,26 +26,26 @@ class TooLarge(UnsupportedError):
 class Loop:
     """One run of a `for` or a `while`. Positions count the recording's values."""
 
-    code: CodeType
-    line: int
+    name: str
     # Its first trip may begin as early as this, as a `for` takes its item before its body's line.
     earliest: int
     # Where each trip begins.
     marks: list[int]
 
     def __str__(self) -> str:
-        return f"the loop at line {self.line} of {self.code.co_name}"
+        return self.name
 
 
 @functools.lru_cache(maxsize=256)
-def _spans(code: CodeType) -> dict[int, tuple[int, int]]:
-    """For the offset at which a loop's trips begin: that of its last jump back, and its line."""
-    spans: dict[int, tuple[int, int]] = {}
+def _spans(code: CodeType) -> dict[int, tuple[int, str]]:
+    """For the offset at which a loop's trips begin: that of its last jump back, and its name."""
+    spans: dict[int, tuple[int, str]] = {}
     lines: dict[int, int] = {}
     for step in dis.get_instructions(code):
         lines[step.offset] = (step.positions and step.positions.lineno) or code.co_firstlineno
         if "JUMP_BACKWARD" in step.opname and "NO_INTERRUPT" not in step.opname:
-            spans[step.argval] = step.offset, min(lines[step.argval], lines[step.offset])
+            line = min(lines[step.argval], lines[step.offset])
+            spans[step.argval] = step.offset, f"the loop at line {line} of {code.co_name}"
     return dict(sorted(spans.items()))
 
 
@@ -63,7 +63,7 @@ class Loops:
         """What to call at each line of a frame, if that has loops."""
         if not is_users(frame) or not (spans := _spans(frame.f_code)):
             return None
-        values, code = self._values, frame.f_code
+        values = self._values
         # Those that the frame is in, outermost first, each with its offsets.
         active: list[tuple[int, int, Loop]] = []
         last, earlier = -1, len(values)
@@ -77,9 +77,9 @@ class Loops:
                 active[-1][2].marks.append(position)
                 if position > MOST_VALUES:
                     raise self._too_large(position)
-            for start, (stop, line) in spans.items():
+            for start, (stop, name) in spans.items():
                 if start <= at <= stop and (not active or start > active[-1][0]):
-                    active.append((start, stop, Loop(code, line, earlier, [position])))
+                    active.append((start, stop, Loop(name, earlier, [position])))
                     self._all.append(active[-1][2])
             last, earlier = at, position
 
