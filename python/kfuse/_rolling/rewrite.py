@@ -58,8 +58,8 @@ def roll(trace: Trace, results: Sequence[Value], loops: Sequence[Loop]) -> None:
     for loop, own in long:
         if (count := len(live.intersection(own))) > _MOST_UNROLLED:
             raise TooLarge(
-                f"the trips of {loop} differ in more than offsets, lengths and numbers, so they "
-                f"cannot share kernels, and have {count:,} operations; {WAY_OUT}"
+                f"the trips of {loop} differ in more than offsets, numbers and lengths that change "
+                f"evenly, so they cannot share kernels, and have {count:,} operations; {WAY_OUT}"
             )
 
 
