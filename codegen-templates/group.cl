@@ -4,7 +4,7 @@
 
 {# The value of the member whose number differs from this one's by `mask`. Without `volatile`,
    PoCL 7.1 gives wrong values from a series of these. #}
-{% component exchange(name, T, S, words, ...rest) %}
+{% component exchange(name, lanes, T, S, words, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
 #ifdef KF_PTX
     if (mask < 32) {
@@ -16,10 +16,14 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
     }
 #elif defined(KF_EXCHANGE)
     if (mask < KF_SUB_GROUP) {
-        union { {{ T }} value; uint words[{{ words }}]; } own = { x };
-#pragma unroll
-        for (int word = 0; word < {{ words }}; word++) own.words[word] = KF_EXCHANGE(own.words[word], mask);
-        return own.value;
+{%- for lane in range(end=lanes) %}{% set own = "x.s" ~ "0123456789abcdef"[lane] if lanes > 1 else "x" %}
+{%- if words > lanes %}
+        {{ own }} = as_{{ S }}((uint2)(KF_EXCHANGE(as_uint2({{ own }}).s0, mask), KF_EXCHANGE(as_uint2({{ own }}).s1, mask)));
+{%- else %}
+        {{ own }} = as_{{ S }}(KF_EXCHANGE(as_uint({{ own }}), mask));
+{%- endif %}
+{%- endfor %}
+        return x;
     }
 #endif
     volatile local {{ T }} *values = (volatile local {{ T }} *)swap;

@@ -125,6 +125,27 @@ KF_INLINE void {{ name }}(
 }
 {% endcomponent %}
 
+{# The same for a member's `length` elements, which stay in registers only if all their positions are
+   constants. A stack of few levels does so too. #}
+{% component end_members_chain(name, S, identity, each, length, levels, ...rest) %}
+KF_INLINE void {{ name }}({{ S }} *tile, {{ S }} *stack, long block, long blocks) {
+    const bool last = block + 1 == blocks;
+    if (!last && (block + 1) % {{ each }} != 0) return;
+    const ulong chain = block / {{ each }}, taken = last ? chain : chain & ~(chain + 1);
+    #pragma unroll {{ levels if levels <= 3 else 1 }}
+    for (int level = 0; level < {{ levels }}; level++) {
+        #pragma unroll
+        for (int k = 0; k < {{ length }}; k++) {
+            const {{ S }} held = stack[level * {{ length }} + k];
+            stack[level * {{ length }} + k] = !last && taken + 1 == 1UL << level ? tile[k] : held;
+            tile[k] = taken >> level & 1 ? held + tile[k] : tile[k];
+        }
+    }
+    #pragma unroll
+    for (int k = 0; k < {{ length }}; k++) tile[k] = last ? tile[k] : {{ identity }};
+}
+{% endcomponent %}
+
 {# Each member of the work-group holds a vector of `rows` rows of the tile, which are `apart`. #}
 {% component group_multiply(name, lanes, T, S, step, rows, across, apart, ...rest) %}
 KF_INLINE {{ T }} {{ name }}_step({{ T }} a, {{ T }} b, {{ T }} c) { return {{ step }}; }

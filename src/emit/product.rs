@@ -7,7 +7,7 @@ use super::accumulator::with_depth;
 use super::helpers::Helpers;
 use super::statement::bare;
 use super::types::held;
-use crate::kernel::{Ahead, Block, FoldChains, GroupMultiply, Multiply, Type};
+use crate::kernel::{Declaration, Mapping, Ahead, Block, FoldChains, GroupMultiply, Multiply, Type};
 use crate::machine::Registers;
 
 impl Helpers {
@@ -93,7 +93,29 @@ impl Printer<'_> {
         format!("{name}({}, {depth}, {a}, {left_step}, {b}, {right_step});", &self.names[tile])
     }
 
+    fn fold_members_chains(&mut self, fold: &FoldChains) -> String {
+        let [length, stacked] = [fold.tile, fold.stack].map(|array| {
+            let Declaration::Array { length, .. } = self.kernel.variables[array] else {
+                unreachable!("a work-group has no scratch")
+            };
+            length
+        });
+        let (of, each, levels) = (Type { lanes: 1, ..fold.of }, fold.blocks_each, stacked / length);
+        let name = format!("end_chain_{}_{length}_{each}_levels{levels}", of.tag());
+        let name = self.helpers.define("end_members_chain", name, of, |_, context| {
+            context.insert("identity", &of.splat(Reducer::Sum.identity(of.dtype)));
+            context.insert("each", &each);
+            context.insert("length", &length);
+            context.insert("levels", &levels);
+        });
+        let (block, blocks) = (self.index(&fold.block), self.dim(&fold.blocks));
+        format!("{name}({}, {}, {block}, {blocks});", &self.names[fold.tile], &self.names[fold.stack])
+    }
+
     pub(super) fn fold_chains(&mut self, fold: &FoldChains) -> String {
+        if matches!(self.kernel.mapping, Mapping::WorkGroups { .. }) {
+            return self.fold_members_chains(fold);
+        }
         let FoldChains { tile, stack, of, blocks_each, .. } = *fold;
         let space = self.kernel.variables[tile].storage().1.name();
         let name = format!("end_chain_{}_{space}_{blocks_each}", of.tag());
