@@ -96,8 +96,8 @@ class Traced:
         self.executable: Executable | None = None
         inputs: dict[Value, str] = {}
         outputs: list[str] = []
-        if trace.rolls and (finished := loops.finished()):
-            roll(trace, values, finished)
+        if trace.rolls:
+            roll(trace, values, loops.finished())
         if values:
             prune(values)
             self.executable, inputs, outputs = programs.find(trace, values)

@@ -205,6 +205,12 @@ def window(k, x, _):
     return k.fori_loop(0, 4, lambda i, s: s + x[i + np.arange(3)] * 0.5**i, x[:3])
 
 
+def state_of_a_found_size(k, x, n):
+    chosen = x[x > 0]
+    grown = k.fori_loop(0, 3, lambda i, s: s * 0.5 + chosen, chosen)
+    return k.scan(lambda s, v: (s + v, s), x[0, 0], k.cond(n[0] > 0, np.sqrt, np.negative, grown))
+
+
 def finds_a_size(k, x, _):
     def body(i, s):
         return s + np.median(np.unique(s.round()))

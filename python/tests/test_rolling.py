@@ -113,6 +113,17 @@ def in_a_generator(x, trips):
     return sum(x[t] * x[t + 1] for t in range(trips))
 
 
+def in_a_builtin(x, trips):
+    return sum(map(np.square, x[:trips]))
+
+
+def on_chosen_elements(x, trips):
+    y = np.sort(x[x > 1])
+    for t in range(trips):
+        y = y * 0.5 + x[t, 0]
+    return y
+
+
 def in_a_comprehension(x, trips):
     return np.stack([x[t : t + 3].max(0) * x[t] for t in range(trips)])
 
@@ -206,6 +217,8 @@ CASES = [
     triangle,
     calls_a_helper,
     in_a_generator,
+    in_a_builtin,
+    on_chosen_elements,
     in_a_comprehension,
     writes_its_argument,
     ends_early,

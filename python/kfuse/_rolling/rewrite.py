@@ -41,6 +41,8 @@ class _Unfit(Exception):
 def roll(trace: Trace, results: Sequence[Value], loops: Sequence[Loop]) -> None:
     """Changes the recording in place. Each of the results stays the same object."""
     recording = trace.recording
+    if not loops and not pays(recording.values, ()):
+        return
     long = [(x, recording.values[x.marks[0] : x.marks[-1]]) for x in loops if _is_long(x)]
     live = set(ancestry(results))
     if not _reads_patterns([value for value in recording.values if value in live]):
@@ -287,8 +289,6 @@ class _Writer:
                 stack = self._empty(begun, row, (count,))
                 pairs[part] = stack, self._call(row.label, "[]=", stack, index, row)
             for a, b in pairs.values():
-                if self._recording.found_in(a.shape):
-                    raise GraphError("the state has a found size")
                 names = (name for n in a.shape if type(n) is Dim for name in n.sizes)
                 if (a.dtype, a.shape) != (b.dtype, b.shape) or str(index) in names:
                     raise GraphError("the state changes its shape")
