@@ -79,7 +79,9 @@ def compiled(clang: str, folder: Path, part: Json, options: str) -> list[Compile
     driver.output(driver.run(*command, "-file", source, "-out_dir", folder, "-output_no_suffix"))
     binary = (folder / source.stem).read_bytes()
     return [
-        Compiled(name, assembly.amd(amd, name), assembly.ptx(ptx, name), *assembly.intel(binary, name))
+        Compiled(
+            name, assembly.amd(amd, name), assembly.ptx(ptx, name), *assembly.intel(binary, name)
+        )
         for name in dict.fromkeys(launch["kernel"] for launch in part["launches"])
     ]
 

@@ -7,7 +7,9 @@ use super::accumulator::with_depth;
 use super::helpers::Helpers;
 use super::statement::bare;
 use super::types::held;
-use crate::kernel::{Declaration, Mapping, Ahead, Block, FoldChains, GroupMultiply, Multiply, Type};
+use crate::kernel::{
+    Ahead, Block, Declaration, FoldChains, GroupMultiply, Mapping, Multiply, Type,
+};
 use crate::machine::Registers;
 
 impl Helpers {
@@ -109,7 +111,10 @@ impl Printer<'_> {
             context.insert("levels", &levels);
         });
         let (block, blocks) = (self.index(&fold.block), self.dim(&fold.blocks));
-        format!("{name}({}, {}, {block}, {blocks});", &self.names[fold.tile], &self.names[fold.stack])
+        format!(
+            "{name}({}, {}, {block}, {blocks});",
+            &self.names[fold.tile], &self.names[fold.stack]
+        )
     }
 
     pub(super) fn fold_chains(&mut self, fold: &FoldChains) -> String {

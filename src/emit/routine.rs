@@ -208,7 +208,10 @@ impl<'a> Printer<'a> {
             |symbol| term(Form::Compound, format!("{} {symbol} {}", operand(0), operand(1)));
         let correctable = |name: &str| {
             let operands = Vec::from_iter((0..step.operands.len()).map(operand)).join(", ");
-            term(Form::Atom, format!("{name}({}, {operands})", self.type_name(step.kind, self.lanes)))
+            term(
+                Form::Atom,
+                format!("{name}({}, {operands})", self.type_name(step.kind, self.lanes)),
+            )
         };
         match step.op {
             Op::Unary(Unary::Sqrt) if !self.double => correctable("KF_SQRT"),

@@ -65,7 +65,8 @@ impl fmt::Display for Explanation {
                 |size: &String| format!("size {}, which the host waits for", printable(size));
             rows(f, "finds", region.finds.iter().map(found))?;
             rows(f, "schedule", [&region.schedule])?;
-            let strided = |share| format!("a warp uses {:.0}% of the memory that it touches", 100.0 * share);
+            let strided =
+                |share| format!("a warp uses {:.0}% of the memory that it touches", 100.0 * share);
             rows(f, "strides", region.coalescing.filter(|&share| share < 0.5).map(strided))?;
             rows(f, "moves", [traffic(region.bytes, region.unfused_bytes, region.least_bytes)])?;
         }

@@ -78,7 +78,8 @@ impl Warp<'_> {
             });
             let (mut items, mut times) = (items.to_vec(), times);
             let mut enter = |this: &mut Self, var: Var, [start, end]: [&Index; 2], step: usize| {
-                let trips = this.eval(&(end.clone() - start)).map_or(1, |trips| trips[items[0] * LANES]);
+                let trips =
+                    this.eval(&(end.clone() - start)).map_or(1, |trips| trips[items[0] * LANES]);
                 times *= (trips as f64 / step as f64).max(1.0);
                 items = this.below(&items, start, end);
                 this.define(var, this.eval(start));

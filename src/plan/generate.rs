@@ -114,7 +114,8 @@ fn generate(request: Request, mut machine: Machine, listing: &mut Listing) -> Re
         (Slots::assign(&flow, &launches, bounds, backend.machine.work_items), layout.clone());
     let (work_items, sites) = (backend.machine.work_items, backend.sites);
     let in_groups = |own: &(Kernel, usize)| matches!(own.0.mapping, Mapping::WorkGroups { .. });
-    let kernels = twins.into_iter().filter(in_groups).map(|(kernel, number)| (number, kernel)).collect();
+    let kernels =
+        twins.into_iter().filter(in_groups).map(|(kernel, number)| (number, kernel)).collect();
     Ok(Code { source, flow, sites, cuts, launches, kernels, slots, layout, in_place, work_items })
 }
 

@@ -84,9 +84,7 @@ fn special_needs(op: MapOp) -> &'static [Flaw] {
         Cast => &[Flaw::Conversions],
         Div | Sqrt => &[Flaw::Division],
         Fma => &[Flaw::Fma],
-        Math(_) | PowBy(_) | Fmod => {
-            &[Flaw::Division, Flaw::Fma, Flaw::Conversions]
-        }
+        Math(_) | PowBy(_) | Fmod => &[Flaw::Division, Flaw::Fma, Flaw::Conversions],
         Bitcast | RawBits | Neg | Not | Abs | Floor | Ceil | Trunc | Round | Add | Sub | Mul
         | IntDiv | IntRem | IntPow | Max | Min | And | Or | Xor | Shl | Shr | Eq | Ne | Lt | Le
         | Gt | Ge | Where => &[],

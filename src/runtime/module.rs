@@ -151,7 +151,12 @@ impl Device {
 
     pub(crate) fn compiler<'a>(&'a self, cache: Option<&'a Cache>) -> Result<Compiler<'a>> {
         let dialect = self.verdict(cache)?.dialect;
-        Ok(Compiler { device: self, cache, dialect, options: compile::options(self.info(), dialect) })
+        Ok(Compiler {
+            device: self,
+            cache,
+            dialect,
+            options: compile::options(self.info(), dialect),
+        })
     }
 }
 

@@ -184,7 +184,8 @@ fn a_gpu_reads_a_matrix_beside_a_vector_along_its_rows() {
     let text = "input a: f32[n, 2100]; input h: f16[70, n]; input i: i32[n, 40]
         output y = relu(a @ a[0]); output z = h @ h[1]; output w = i[2] @ i.T";
     let graph = Graph::parse(text).unwrap();
-    let report: Value = serde_json::from_str(&plan(&graph, Target::Gpu).explain().to_json()).unwrap();
+    let report: Value =
+        serde_json::from_str(&plan(&graph, Target::Gpu).explain().to_json()).unwrap();
     for kernel in report["kernels"].as_array().unwrap() {
         let is_product = kernel["patterns"].as_array().unwrap().contains(&"matrix product".into());
         assert!(!is_product || kernel["coalescing"].as_f64().unwrap() > 0.7, "{kernel}");

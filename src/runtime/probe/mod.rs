@@ -68,7 +68,8 @@ fn verdict(
     open: impl FnOnce() -> Result<Device>,
 ) -> Result<Verdict> {
     driver::refuse_if_forked().map_err(|fault| fault.during(format_args!("use {}", info.name)))?;
-    let options = [Dialect::default(), Dialect::ALL].map(|own| compile::options(info, own)).join(" ");
+    let options =
+        [Dialect::default(), Dialect::ALL].map(|own| compile::options(info, own)).join(" ");
     let key = Key::for_device(info, &[trial::VERSION, &options, &info.has_f64.to_string()]);
     let mut verdicts = lock(&VERDICTS);
     if let Some((_, verdict)) = verdicts.iter().find(|(known, _)| *known == key) {

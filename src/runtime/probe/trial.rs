@@ -252,8 +252,9 @@ mod tests {
         assert_eq!(verdict(|_, _, y| y, 65_535), [Flaw::Loops]);
         let flushed = |_: &str, _, y: f32| if y.is_subnormal() { 0f32.copysign(y) } else { y };
         assert_eq!(verdict(flushed, ROUNDS), [Flaw::Denormals]);
-        let by_reciprocal =
-            |text: &str, [a, b, _]: [f32; 3], y| if text == "DIVIDE(a, b)" { a * b.recip() } else { y };
+        let by_reciprocal = |text: &str, [a, b, _]: [f32; 3], y| {
+            if text == "DIVIDE(a, b)" { a * b.recip() } else { y }
+        };
         assert_eq!(verdict(by_reciprocal, ROUNDS), [Flaw::Division]);
         let unfused =
             |text: &str, [a, b, c]: [f32; 3], y| if text == "fma(a, b, c)" { a * b + c } else { y };

@@ -70,7 +70,8 @@ fn a_device_that_rounds_division_wrongly_gets_the_right_bits() {
         let program = Program::new(&graph, &device, &Options::new().target(target)).unwrap();
         for (name, got) in program.run(inputs).unwrap().iter() {
             let same = |&i: &usize| {
-                let [got, right] = [got, &expected[name]].map(|x| Scalar::read(x.dtype(), x.as_bytes(), i));
+                let [got, right] =
+                    [got, &expected[name]].map(|x| Scalar::read(x.dtype(), x.as_bytes(), i));
                 got.same(right)
             };
             assert_eq!((0..got.len()).find(|i| !same(i)), None, "{name} on {target:?}");

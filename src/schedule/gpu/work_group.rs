@@ -8,8 +8,8 @@ use crate::index::{Index, Var, VarSet};
 use crate::knobs::Knob;
 use crate::machine::Machine;
 use crate::schedule::{
-    Assignment, Context, CooperativeLoop, Distribution, Free, LoopTree, Operation, Schedule,
-    Tile, Tiling, WorkGroupPlan,
+    Assignment, Context, CooperativeLoop, Distribution, Free, LoopTree, Operation, Schedule, Tile,
+    Tiling, WorkGroupPlan,
 };
 
 /// With fewer tasks than this, thread groups are worth having even where their reads are strided.
