@@ -1,4 +1,4 @@
-"""Reads what a kernel uses from what clang writes for AMD and NVIDIA GPUs, and ocloc for Intel's."""
+"""Reads what a kernel uses from the output of clang for AMD and NVIDIA, and of ocloc for Intel."""
 
 import re
 from collections import Counter
