@@ -1,5 +1,6 @@
 //! Explains a plan under the user's names: its regions, their traffic, and each cut.
 
+mod chunks;
 mod cuts;
 mod dot;
 mod phased;
@@ -156,8 +157,11 @@ impl Plan {
 impl SizedCode {
     fn facts(&self) -> Facts {
         let subject = Subject::new(self);
-        let kernels: Vec<_> =
-            self.code.launches.iter().map(|launch| subject.region(launch)).collect();
+        let launches = &self.code.launches;
+        let parts = chunks::on_all_cores(launches.len(), |own| {
+            Vec::from_iter(launches[own].iter().map(|launch| subject.region(launch)))
+        });
+        let kernels = Vec::from_iter(parts.into_iter().flatten());
         Facts {
             sizes: self.sizes.named().map(|(name, value)| (name.to_owned(), value)).collect(),
             assumed_sizes: Vec::new(),

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use super::chunks::on_all_cores;
 use super::words::{bytes, count, printable};
-use super::{Explanation, Statement, Tensor};
+use super::{Cut, Explanation, Region, Statement, Tensor};
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -42,6 +43,51 @@ fn traffic(moved: u64, unfused: u64, least: u64) -> String {
     format!("{} (unfused {}, least possible {})", bytes(moved), bytes(unfused), bytes(least))
 }
 
+/// Writes each item, given its number.
+fn list<T: Sync>(
+    f: &mut fmt::Formatter<'_>,
+    items: &[T],
+    write: fn(&mut fmt::Formatter<'_>, usize, &T) -> fmt::Result,
+) -> fmt::Result {
+    let parts = on_all_cores(items.len(), |own| {
+        fmt::from_fn(|f| own.clone().try_for_each(|i| write(f, i, &items[i]))).to_string()
+    });
+    parts.iter().try_for_each(|part| f.write_str(part))
+}
+
+fn kernel(f: &mut fmt::Formatter<'_>, number: usize, region: &Region) -> fmt::Result {
+    writeln!(f, "\nkernel {number}, {}: {}", region.name, region.patterns.join(", "))?;
+    let read = |tensor: &Tensor| match tensor.passes {
+        Some(passes @ 2..) => format!("{tensor}, {passes} times"),
+        _ => tensor.to_string(),
+    };
+    rows(f, "reads", region.reads.iter().map(read))?;
+    rows(f, "computes", &region.operations)?;
+    rows(f, "writes", &region.writes)?;
+    let found = |size: &String| format!("size {}, which the host waits for", printable(size));
+    rows(f, "finds", region.finds.iter().map(found))?;
+    rows(f, "schedule", [&region.schedule])?;
+    let strided =
+        |share| format!("a warp uses {:.0}% of the memory that it touches", 100.0 * share);
+    rows(f, "strides", region.coalescing.filter(|&share| share < 0.5).map(strided))?;
+    rows(f, "moves", [traffic(region.bytes, region.unfused_bytes, region.least_bytes)])?;
+    Ok(())
+}
+
+fn cut(f: &mut fmt::Formatter<'_>, cut: &Cut) -> fmt::Result {
+    let to: Vec<String> = cut.to.iter().map(usize::to_string).collect();
+    writeln!(
+        f,
+        "\ncut at {}, from kernel {} to {}",
+        printable(&cut.value),
+        cut.from,
+        to.join(", ")
+    )?;
+    rows(f, "why", [&cut.detail])?;
+    rows(f, "price", [format!("{} of traffic", bytes(cut.bytes))])?;
+    Ok(())
+}
+
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let facts = &self.0;
@@ -52,36 +98,8 @@ impl fmt::Display for Explanation {
             write!(f, "{} {name} = {value}{assumed}", if i == 0 { " for" } else { "," })?;
         }
         writeln!(f, ", moving {}", traffic(facts.bytes, facts.unfused_bytes, facts.least_bytes))?;
-        for (number, region) in facts.kernels.iter().enumerate() {
-            writeln!(f, "\nkernel {number}, {}: {}", region.name, region.patterns.join(", "))?;
-            let read = |tensor: &Tensor| match tensor.passes {
-                Some(passes @ 2..) => format!("{tensor}, {passes} times"),
-                _ => tensor.to_string(),
-            };
-            rows(f, "reads", region.reads.iter().map(read))?;
-            rows(f, "computes", &region.operations)?;
-            rows(f, "writes", &region.writes)?;
-            let found =
-                |size: &String| format!("size {}, which the host waits for", printable(size));
-            rows(f, "finds", region.finds.iter().map(found))?;
-            rows(f, "schedule", [&region.schedule])?;
-            let strided =
-                |share| format!("a warp uses {:.0}% of the memory that it touches", 100.0 * share);
-            rows(f, "strides", region.coalescing.filter(|&share| share < 0.5).map(strided))?;
-            rows(f, "moves", [traffic(region.bytes, region.unfused_bytes, region.least_bytes)])?;
-        }
-        for cut in &facts.cuts {
-            let to: Vec<String> = cut.to.iter().map(usize::to_string).collect();
-            writeln!(
-                f,
-                "\ncut at {}, from kernel {} to {}",
-                printable(&cut.value),
-                cut.from,
-                to.join(", ")
-            )?;
-            rows(f, "why", [&cut.detail])?;
-            rows(f, "price", [format!("{} of traffic", bytes(cut.bytes))])?;
-        }
+        list(f, &facts.kernels, kernel)?;
+        list(f, &facts.cuts, |f, _, own| cut(f, own))?;
         for own in &facts.loops {
             let (name, before) = (printable(&own.name), count(own.after, "kernel", "kernels"));
             write!(f, "\nafter {before}, the host repeats {name} as ")?;
