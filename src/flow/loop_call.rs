@@ -22,4 +22,6 @@ pub(crate) enum LoopOperand {
     Constant(Scalar),
     /// It is broadcast from the operand with this position, taken in this shape.
     Stored(usize, Arc<[Dim]>),
+    /// It is a matrix, whose columns are the rows of the operand with this position.
+    Transposed(usize),
 }

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use kfuse_ir::DType;
-use kfuse_ir::graph::Body;
+use kfuse_ir::graph::{Body, Node, NodeId};
 use kfuse_ir::loops::Loop;
 use kfuse_ir::op::{Op, View};
 use kfuse_ir::scalar::Scalar;
 
 use super::Rewriter;
 use crate::flow::{LoopCall, LoopOperand, Routine, Step, Value, ValueId};
+
+/// So many repay a copy of a matrix.
+const MANY_TRIPS: f64 = 8.0;
 
 impl Rewriter<'_> {
     /// The value of each part of the last state. An operand or a part without elements has none.
@@ -19,7 +22,7 @@ impl Rewriter<'_> {
         given: &[Option<ValueId>],
     ) -> Vec<Option<ValueId>> {
         let (ports, mut args) = (inner.body.inputs(), Vec::new());
-        let operand = |(&value, port): (&Option<ValueId>, &kfuse_ir::Port)| {
+        let operand = |(position, (&value, port)): (usize, (&Option<ValueId>, &kfuse_ir::Port))| {
             let Some(mut value) = value else {
                 return LoopOperand::Constant(Scalar::from_int(port.dtype(), 0));
             };
@@ -29,10 +32,16 @@ impl Rewriter<'_> {
             if let Step::Op(Op::Constant(constant)) = self.flow[value].step {
                 return LoopOperand::Constant(constant);
             }
+            let is_whole = *self.flow[value].shape == *port.shape();
+            if is_whole && self.is_read_by_columns(inner, position) {
+                let columns = self.transpose(value, &[1, 0]);
+                args.push(self.stored(columns));
+                return LoopOperand::Transposed(args.len() - 1);
+            }
             args.push(self.stored(value));
             LoopOperand::Stored(args.len() - 1, self.flow[value].shape.clone())
         };
-        let operands = given.iter().zip(ports).map(operand).collect();
+        let operands = given.iter().zip(ports).enumerate().map(operand).collect();
         let results = Vec::from_iter((0..inner.carried()).filter(|&part| given[part].is_some()));
         let call = LoopCall { inner: inner.clone(), operands, results: results.clone() };
         let step = Step::Routine(Routine::Loop(call.into()));
@@ -49,5 +58,23 @@ impl Rewriter<'_> {
             values[part] = Some(if number == 0 { first } else { self.push(value) });
         }
         values
+    }
+
+    /// Whether an operand is a matrix that many trips read down its columns, and only so. In a product
+    /// with a vector each lane has a row.
+    fn is_read_by_columns(&self, inner: &Loop, position: usize) -> bool {
+        let (body, input) = (Body::of(&inner.body), NodeId::from_u32(position as u32));
+        let by_columns = |node: &Node| match node.op {
+            Op::Matmul => node.args[1] != input && node.shape[node.shape.len() - 1].is(1),
+            _ => matches!(node.op, Op::View(View::Transpose(_))),
+        };
+        let shape = &body.nodes[input].shape;
+        let trips = inner.range.as_ref().map_or(MANY_TRIPS, |own| self.bounds.typical(&own.count));
+        let pays =
+            trips >= MANY_TRIPS && self.bounds.elements(shape.first()) >= self.machine.lanes as f64;
+        position >= inner.carried()
+            && shape.len() == 2
+            && body.nodes.values().filter(|node| node.args.contains(&input)).all(by_columns)
+            && self.machine.dice.choose(pays && self.machine.needs_long_runs(), 3)
     }
 }

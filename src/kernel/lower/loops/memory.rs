@@ -50,6 +50,17 @@ impl Array {
         Array { variable, strides, has_lanes: false, is_writable }
     }
 
+    /// A matrix of this shape, whose columns lie one after another in a buffer.
+    pub fn by_columns(variable: Variable, shape: &[Dim]) -> Array {
+        let mut array = Array::dense(variable, &[shape[1].clone(), shape[0].clone()], 2, false);
+        array.strides.reverse();
+        array
+    }
+
+    pub fn runs_along(&self, axis: usize) -> bool {
+        self.strides.get(axis).is_some_and(|stride| stride.is(1))
+    }
+
     pub fn read_only(self) -> Array {
         Array { is_writable: false, ..self }
     }

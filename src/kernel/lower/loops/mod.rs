@@ -196,6 +196,10 @@ impl Lowering<'_> {
             for (input, operand) in inputs().zip(&call.operands) {
                 let given = match operand {
                     LoopOperand::Constant(value) => Storage::Register(Expr::Constant(*value)),
+                    LoopOperand::Transposed(arg) => {
+                        let buffer = self.variables.buffer(labels.flow[id].args[*arg]).0;
+                        Storage::Array(Array::by_columns(buffer, &frame.body.nodes[input].shape))
+                    }
                     LoopOperand::Stored(arg, shape) => {
                         let buffer = self.variables.buffer(labels.flow[id].args[*arg]).0;
                         Storage::Array(Array::dense(

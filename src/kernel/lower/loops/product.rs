@@ -6,7 +6,7 @@ use kfuse_ir::op::{BLOCK, Op, Reducer};
 use kfuse_ir::scalar::Scalar;
 
 use super::Lowering;
-use super::memory::Array;
+use super::memory::{Array, Storage};
 use super::trip::Frame;
 use crate::index::Index;
 use crate::kernel::{Accumulator, Algorithm, Expr, Statement, Type, Vectors};
@@ -48,22 +48,27 @@ impl Lowering<'_> {
             .collect()
     }
 
-    pub(super) fn has_long_product_rows(&self, frame: &Frame, id: NodeId) -> bool {
-        let Node { op, dtype, .. } = &frame.body.nodes[id];
-        let is_long = |columns| self.space.bounds.most(columns) >= (JAMMED * LANES) as i64;
-        *op == Op::Matmul
-            && self.lanes_along(*dtype) > 1
-            && frame.lengths(id).last().is_some_and(is_long)
+    /// The axis of a product along which groups of vectors suit it: its last, or with a vector on the
+    /// right the one before, if the matrix lies that way.
+    pub(super) fn long_side(&self, frame: &Frame, id: NodeId) -> Option<usize> {
+        let Node { op: Op::Matmul, dtype, args, shape } = &frame.body.nodes[id] else {
+            return None;
+        };
+        let (last, lengths) = (shape.len() - 1, frame.lengths(id));
+        let by_columns = matches!(&frame.storage[args[0]], Some(Storage::Array(left)) if left.runs_along(last - 1));
+        let axis = last - usize::from(shape[last].is(1) && by_columns);
+        let is_long = self.space.bounds.most(&lengths[axis]) >= (JAMMED * LANES) as i64;
+        (is_long && self.lanes_along(*dtype) > 1).then_some(axis)
     }
 
-    pub(super) fn store_product(&mut self, frame: &Frame, id: NodeId, array: &Array) {
+    pub(super) fn store_product(&mut self, frame: &Frame, id: NodeId, axis: usize, array: &Array) {
         let (mut rows, width) = (frame.body.nodes[id].shape.to_vec(), (JAMMED * LANES) as i64);
-        let columns = std::mem::replace(rows.last_mut().expect("it is a matrix"), 1.into());
+        let columns = std::mem::replace(&mut rows[axis], 1.into());
         let groups = columns.floor_div(width);
         self.for_each(frame, id, &rows, 1, &mut |this, row| {
             let vectors = |this: &mut Self, start: Index, count: usize| {
                 let first = |vector| start.clone() + (vector * LANES) as i64 + this.lane;
-                let at = |vector| [&row[..row.len() - 1], &[first(vector)]].concat();
+                let at = |vector| [&row[..axis], &[first(vector)], &row[axis + 1..]].concat();
                 let positions = Vec::from_iter((0..count).map(at));
                 this.block(|this| {
                     for (at, element) in positions.iter().zip(this.multiply(frame, id, &positions))

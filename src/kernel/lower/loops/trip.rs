@@ -234,8 +234,8 @@ impl Lowering<'_> {
             });
         }
         let (array, node) = (self.allocate(frame, id), &frame.body.nodes[id]);
-        if frame.storage[id].is_none() && self.has_long_product_rows(frame, id) {
-            self.store_product(frame, id, &array);
+        if let Some(axis) = self.long_side(frame, id).filter(|_| frame.storage[id].is_none()) {
+            self.store_product(frame, id, axis, &array);
             return Storage::Array(array);
         }
         let lanes = if self.folds_long_rows(frame, id) { 1 } else { self.lanes_along(node.dtype) };
