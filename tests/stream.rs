@@ -11,6 +11,7 @@ use std::cell::Cell;
 
 use common::{TARGETS, device, options};
 use data::Data;
+use kfuse::stream::split::{Partial, Stretch};
 use kfuse::stream::{Part, Stream};
 use kfuse::{DType, Error, ErrorKind, Graph, Inputs, Outputs, Result, Target, Tensor, TensorView};
 use kfuse_ir::generate::{Case, Mix, Profile};
@@ -295,6 +296,45 @@ fn bad_batches_are_errors() {
     };
     fails(stream("output v = var(x)").run_passes(none(), growing, |_| Ok(())), "n = 6, not 3");
     fails(stream(sum).run([("x", &x()[0].1)], 0, |_| Ok(())), "at least one row");
+}
+
+#[test]
+fn the_steps_of_a_split_run_must_fit_together() {
+    let text = r#"input x: f32[n]; output y = x - sum(x)
+        output s = scatter(zeros([1]), i32(x), x, combine="add")"#;
+    let stream = Stream::interpreted(&text.parse().unwrap(), "n").unwrap();
+    let [sums, chain] = stream.groups()[..] else { panic!("{:?}", stream.groups()) };
+    assert_eq!([sums, chain].map(|group| stream.unit(group, &[])), [1024, 1]);
+    let x = Tensor::zeros(DType::F32, &[1024]).unwrap();
+    let rows = |first: usize| Stretch {
+        rows: first..first + 1024,
+        inputs: vec![("x", x.view())],
+        batch_rows: 1024,
+    };
+    let split = |ended: &[Partial]| stream.split(Inputs::new().size("n", 3072), ended);
+    let fold = |group, earlier: &[Partial], next| split(&[])?.fold(group, earlier, next);
+    let head = [fold(sums, &[], Some(rows(0))).unwrap()];
+    let mut wide = head.clone();
+    wide[0].states[0][0].1 = x.clone();
+    for (result, cause) in [
+        (fold(sums, &[], Some(rows(5))).map(drop), "multiple of 1024"),
+        (fold(sums, &head, Some(rows(2048))).map(drop), "no stretch"),
+        (fold(sums, &[], Some(rows(3072))).map(drop), "no stretch"),
+        (fold(sums, &[], None).map(drop), "no stretch"),
+        (fold(sums, &[], Some(Stretch { rows: 0..7, ..rows(0) })).map(drop), "has shape [1024]"),
+        (fold(sums, &wide, None).map(drop), "not of this graph"),
+        (fold(chain, &head, None).map(drop), "other folds"),
+        (fold(chain, &[], Some(rows(1024))).map(drop), "all earlier rows"),
+        (split(&head).map(drop), "all the rows of each group"),
+        (split(&[]).unwrap().map(rows(0), |_| Ok(())), "has not ended"),
+        (split(&[]).unwrap().finish().map(drop), "has not ended"),
+    ] {
+        let error = result.expect_err(cause);
+        assert!(
+            error.kind() == ErrorKind::InvalidInput && error.message().contains(cause),
+            "{error}"
+        );
+    }
 }
 
 #[test]

@@ -1,5 +1,6 @@
 """Devices, the arrays that stay on them, and the form in which arrays go to the Rust library."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,10 +102,15 @@ def selector(device: str | int | None) -> str | None:
 def host(array: Any) -> NDArray[Any]:
     """The same elements as a NumPy array that kernels can read, which is seldom a copy."""
     if type(array) is not np.ndarray:
-        array = plain(array)
+        array = plain(array.compute() if _is_dask(array) else array)
     if array.dtype not in _NATIVE or not array.flags.aligned:
         array = array.astype(supported(array.dtype))
     return array
+
+
+def _is_dask(array: Any) -> bool:
+    """Its operations are those of its blocks, so it is as plain as what it computes."""
+    return isinstance(array, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 def dense(array: NDArray[Any]) -> NDArray[Any]:

@@ -14,6 +14,10 @@ _Length: TypeAlias = int | Dim
 _Call = tuple[str, tuple[Any, ...], tuple[tuple[str, Any], ...]]
 _Input = tuple[str, str, Sequence[_Length]]
 _Sink = Callable[[int, int, _Arrays], None]
+_Group = tuple[int, bool]
+_Partial = tuple[_Group, int, int, list[list[tuple[int, _Array]]]]
+_Known = tuple[tuple[_Arrays, _Sizes], list[_Partial]]
+_Block = tuple[int, int, _Arrays, int]
 
 __version__: str
 
@@ -163,3 +167,17 @@ class Stream:
         sink: _Sink,
         ticket: Ticket,
     ) -> _Arrays: ...
+    @property
+    def output_pass(self) -> int: ...
+    def output_shapes(self, sizes: _Sizes) -> list[list[int | None]]: ...
+    def groups(self, sizes: _Sizes) -> list[tuple[_Group, int]]: ...
+    def fold(
+        self,
+        known: _Known,
+        group: _Group,
+        earlier: list[_Partial],
+        block: _Block | None,
+        ticket: Ticket,
+    ) -> _Partial: ...
+    def map(self, known: _Known, block: _Block, sink: _Sink, ticket: Ticket) -> None: ...
+    def finish(self, known: _Known, ticket: Ticket) -> _Arrays: ...

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from . import _core
 from ._arguments import Arguments
+from ._batched import Batched
 from ._capture.live_run import LiveRun
 from ._capture.runs import surveyed
 from ._dtypes import BY_NAME, DType
@@ -34,11 +35,9 @@ _NEEDS_ROWS = (
 
 @dataclass
 class Job:
-    """One run in batches along `size`."""
+    """One run in batches."""
 
-    graph: _core.Graph
-    stream: _core.Stream
-    size: str
+    batched: Batched
     # Whole arrays, or the first batch.
     inputs: dict[str, Any]
     sizes: dict[str, int]
@@ -49,12 +48,21 @@ class Job:
     assemble: Callable[[dict[str, Any], int | None], Any]
 
     def __post_init__(self) -> None:
+        self.graph, self.size = self.batched.graph, self.batched.size
         self.inputs = {name: np.asarray(x) for name, x in self.inputs.items()}
+
+    @property
+    def stream(self) -> _core.Stream:
+        return self.batched.stream
+
+    def all_sizes(self) -> dict[str, int]:
+        """The value of each of the graph's sizes, for `inputs`."""
+        sizes = self.graph.solve_sizes(list(self.inputs.items()), list(self.sizes.items()))
+        return dict(zip(self.graph.sizes, sizes, strict=True))
 
     def rows(self) -> int:
         """How many rows `inputs` have."""
-        sizes = self.graph.solve_sizes(list(self.inputs.items()), list(self.sizes.items()))
-        return sizes[self.graph.sizes.index(self.size)]
+        return self.all_sizes()[self.size]
 
     def placed(self) -> dict[str, tuple[DType, tuple[int, ...]]]:
         """The type and shape, for `inputs`, of each output that is batched or has a place."""
@@ -68,12 +76,15 @@ class Job:
 
 
 class ProgramJobs:
-    """Makes jobs for a program, from whole arrays or from the first batch."""
+    """Makes jobs for a program, from whole arrays or from the first batch.
 
-    def __init__(self, program: Program, size: str) -> None:
-        self._program, self._size = program, size
-        self._stream = program._general.stream(size)
-        self.batched = [x for x in program.inputs if self._stream.input_axis(x) is not None]
+    A model that `is_variant` of another has that one's pickle.
+    """
+
+    def __init__(self, program: Program, size: str, is_variant: bool = False) -> None:
+        self._program = program
+        self._graph = Batched(program._general, size, None if is_variant else program)
+        self.batched = [x for x in program.inputs if self._graph.roles.input_axis(x) is not None]
 
     def whole(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
         program, graph = self._program, self._program._general.graph
@@ -87,7 +98,7 @@ class ProgramJobs:
             return {name: outputs[name] for name, _, _ in graph.outputs if name in outputs}
 
         inputs = program._bind(args, kwargs)
-        return Job(graph, self._stream, self._size, inputs, sizes, outs, batch, assemble)
+        return Job(self._graph, inputs, sizes, outs, batch, assemble)
 
     def open(self, first: dict[str, Any], shared: dict[str, Any]) -> Job:
         _check_shared(first, shared, "out" in self._program.inputs)
@@ -102,7 +113,7 @@ class FunctionJobs:
 
     def __init__(self, function: Function[Any], batched: Sequence[str], axis: int) -> None:
         self._function, self.batched, self._axis = function, list(batched), axis
-        self._streams = weakref.WeakKeyDictionary[Executable, _core.Stream]()
+        self._graphs = weakref.WeakKeyDictionary[Executable, Batched]()
 
     def whole(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job:
         out = None if self._function._has_own_out else kwargs.pop("out", None)
@@ -117,7 +128,7 @@ class FunctionJobs:
         places = self._places(call)
         trace = functools.partial(self._trace, places=places, is_first_batch=shared is not None)
         try:
-            traced, stream = _core.in_default_mode(trace, call)
+            traced, graph = _core.in_default_mode(trace, call)
         except Error as error:
             locate(error, self._function._function)
             raise
@@ -150,8 +161,7 @@ class FunctionJobs:
             return traced.assemble(call, final, outputs, outs)
 
         outs = {} if out is None else traced.places_for(out)
-        inputs, graph = traced.inputs(call, slots), traced.executable.graph
-        return Job(graph, stream, _ROWS, inputs, {}, outs, batch, assemble)
+        return Job(graph, traced.inputs(call, slots), {}, outs, batch, assemble)
 
     def _places(self, call: Arguments) -> list[int]:
         """Where the lengths of the batched axes are among the call's numbers."""
@@ -167,7 +177,7 @@ class FunctionJobs:
 
     def _trace(
         self, call: Arguments, places: list[int], is_first_batch: bool
-    ) -> tuple[Traced, _core.Stream]:
+    ) -> tuple[Traced, Batched]:
         function, pinned = self._function._function, set[int]()
         ties = dict.fromkeys(places, Tie(places[0]))
         with surveyed(function, call) as (survey, names):
@@ -191,9 +201,9 @@ class FunctionJobs:
                     )
                 if is_first_batch:
                     _check_first_batch_will_do(traced, call, places)
-                if executable not in self._streams:
-                    self._streams[executable] = executable.stream(_ROWS)
-        return traced, self._streams[executable]
+                if executable not in self._graphs:
+                    self._graphs[executable] = Batched(executable, _ROWS)
+        return traced, self._graphs[executable]
 
 
 def is_same(a: Any, b: Any) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ._arrays import dense
+from ._batched import rows_of
 from ._dtypes import BOOL
 from ._errors import InputError
 from ._faults import translating
@@ -77,7 +78,7 @@ class Stream:
             def fill(start: int, stop: int, parts: Arrays) -> None:
                 for name, part in parts:
                     axis = job.stream.output_axis(name) or 0
-                    places[name][_rows(places[name], axis, start, stop, total)] = part
+                    places[name][rows_of(places[name], axis, start, stop, total)] = part
                 count(stop - start)
 
             results = dict(self._run_whole(job, total, fill))
@@ -98,7 +99,7 @@ class Stream:
             return self._jobs
         program, last = model._overriding(names)._deciding_by(given), self._overridden
         if last is None or last[0] is not program:
-            last = self._overridden = program, ProgramJobs(program, size)
+            last = self._overridden = program, ProgramJobs(program, size, is_variant=True)
         for name in names.intersection(batched).difference(last[1].batched):
             raise InputError(f"input `{name}` lacks size `{size}`, and is in a batch")
         return last[1]
@@ -120,7 +121,7 @@ class Stream:
         def batches() -> Iterator[Arrays]:
             for start in range(0, total, self._rows):
                 stop = min(start + self._rows, total)
-                yield [(n, dense(x[_rows(x, cut[n], start, stop, total)])) for n, x in batched]
+                yield [(n, dense(x[rows_of(x, cut[n], start, stop, total)])) for n, x in batched]
 
         sizes = list((job.sizes | {job.size: total}).items())
         return _run_batches(job, shared, sizes, batches, False, sink)
@@ -178,6 +179,16 @@ class Stream:
                 results[name] = np.concatenate(pieces, axis)
         return job.assemble(results, total)
 
+    def run_dask(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Takes Dask arrays among the function's arguments, and gives its results as Dask arrays.
+
+        Nothing runs until they are computed. Dask's workers then take the blocks in parallel,
+        `rows` rows at a time, and each result has the bits of one whole run, whatever the chunks.
+        """
+        from . import _dask  # Dask is optional.
+
+        return _dask.run(self._jobs_for(kwargs, ()), args, kwargs, self._rows)
+
 
 def _run_batches(
     job: Job,
@@ -198,12 +209,6 @@ def _run_batches(
 
     call = (shared, sizes), batches, once, functools.partial(relay, sink)
     return interruptibly(functools.partial(job.stream.run_batches, *call), relay=relay)
-
-
-def _rows(array: Any, axis: int, start: int, stop: int, total: int) -> tuple[slice, ...]:
-    """The subscript for some rows, each of which may be several steps along the axis."""
-    steps = array.shape[axis] // max(total, 1)
-    return (slice(None),) * axis + (slice(start * steps, stop * steps),)
 
 
 def _named(batch: Any, names: Sequence[str]) -> dict[str, Any]:

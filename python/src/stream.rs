@@ -1,15 +1,18 @@
-//! Runs in batches. The GIL is taken only to fetch a batch and to deliver its results.
+//! Runs in batches, whole or as the steps of a split run. The GIL is taken only to fetch a batch
+//! and to deliver its results.
 
 use std::sync::OnceLock;
 
+use kfuse::TensorView;
+use kfuse::stream::split::{Group, Partial, Split, Stretch};
 use kfuse::stream::{self, Part};
-use kfuse::{Outputs, TensorView};
+use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
-use crate::array::{Array, Results, results, views};
+use crate::array::{Array, Results, results, to_numpy, views};
 use crate::device::{open_to_run, options};
 use crate::error::{invalid, raise, released};
 use crate::graph::Graph;
@@ -18,6 +21,7 @@ use crate::ticket::Ticket;
 #[pyclass(frozen, module = "kfuse._core")]
 pub struct Stream {
     stream: stream::Stream,
+    graph: kfuse::Graph,
     /// Whether a run may meet an index out of range.
     #[pyo3(get)]
     indexes: bool,
@@ -34,6 +38,41 @@ impl stream::Batch for Batch {
     }
 }
 
+/// A partial result as plain data: its group, its first row and its end, and the folds' states.
+type Plain<T> = ((usize, bool), usize, usize, Vec<Vec<(usize, T)>>);
+
+/// What a step of a split run starts from, with the partial results of the passes that have ended.
+type Known = (Shared, Vec<Plain<Array>>);
+
+/// The first row and the end of a stretch, its inputs, and the rows in a batch of it.
+type Block = (usize, usize, Vec<(String, Array)>, usize);
+
+fn split<'a>(stream: &'a stream::Stream, (shared, ended): &'a Known) -> kfuse::Result<Split<'a>> {
+    stream.split(views(&shared.0, &shared.1)?, &partials(ended)?)
+}
+
+fn partials(all: &[Plain<Array>]) -> kfuse::Result<Vec<Partial>> {
+    let saved = |(weight, array): &(usize, Array)| Ok((*weight, array.view()?.to_tensor()?));
+    let partial = |&((pass, is_chained), start, stop, ref states): &Plain<Array>| {
+        let states = states.iter().map(|state| state.iter().map(saved).collect());
+        let states = states.collect::<kfuse::Result<_>>()?;
+        Ok(Partial { group: Group { pass, is_chained }, rows: start..stop, states })
+    };
+    all.iter().map(partial).collect()
+}
+
+fn plain(py: Python<'_>, Partial { group, rows, states }: Partial) -> PyResult<Plain<Py<PyAny>>> {
+    let saved = |(weight, tensor)| Ok((weight, to_numpy(py, tensor)?));
+    let states = states.into_iter().map(|state| state.into_iter().map(saved).collect());
+    Ok(((group.pass, group.is_chained), rows.start, rows.end, states.collect::<PyResult<_>>()?))
+}
+
+fn stretch((start, stop, arrays, batch_rows): &Block) -> kfuse::Result<Stretch<'_>> {
+    let inputs = arrays.iter().map(|(name, array)| Ok((name.as_str(), array.view()?)));
+    let inputs = inputs.collect::<kfuse::Result<_>>()?;
+    Ok(Stretch { rows: *start..*stop, inputs, batch_rows: *batch_rows })
+}
+
 /// Calls back into Python from a run, and carries an exception, such as Ctrl-C's, out of it.
 struct Callbacks {
     sink: Py<PyAny>,
@@ -41,16 +80,14 @@ struct Callbacks {
 }
 
 impl Callbacks {
-    fn around(
+    fn around<T: Send>(
         py: Python<'_>,
         sink: Py<PyAny>,
-        run: impl FnOnce(&Callbacks) -> kfuse::Result<Outputs> + Send,
-    ) -> PyResult<Results> {
+        run: impl FnOnce(&Callbacks) -> kfuse::Result<T> + Send,
+    ) -> PyResult<T> {
         let callbacks = Callbacks { sink, raised: OnceLock::new() };
-        match py.detach(|| run(&callbacks)) {
-            Ok(outputs) => results(py, outputs),
-            Err(error) => Err(callbacks.raised.into_inner().unwrap_or_else(|| raise(error))),
-        }
+        let outcome = py.detach(|| run(&callbacks));
+        outcome.map_err(|error| callbacks.raised.into_inner().unwrap_or_else(|| raise(error)))
     }
 
     fn call<T>(&self, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> kfuse::Result<T> {
@@ -102,7 +139,7 @@ impl Stream {
             None => stream::Stream::interpreted(&graph.0, size),
             Some(device) => stream::Stream::new(&graph.0, size, device, &options(target)),
         })
-        .map(|stream| Stream { stream, indexes })
+        .map(|stream| Stream { stream, graph: graph.0.clone(), indexes })
     }
 
     fn input_axis(&self, name: &str) -> Option<usize> {
@@ -129,9 +166,10 @@ impl Stream {
         ticket: &Ticket,
     ) -> PyResult<Results> {
         let stream = self.stream.with_interrupt(&ticket.1);
-        Callbacks::around(py, sink, |python| {
+        let outputs = Callbacks::around(py, sink, |python| {
             stream.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
-        })
+        });
+        results(py, outputs?)
     }
 
     /// Runs on the batches that `start` returns. With `once`, it can be called only once.
@@ -145,12 +183,72 @@ impl Stream {
         ticket: &Ticket,
     ) -> PyResult<Results> {
         let stream = self.stream.with_interrupt(&ticket.1);
-        Callbacks::around(py, sink, |python| {
+        let outputs = Callbacks::around(py, sink, |python| {
             let (shared, sink) = (views(&shared.0, &shared.1)?, |part| python.deliver(part));
             match once {
                 true => stream.run_batches(shared, python.batches(&start)?, sink),
                 false => stream.run_passes(shared, || python.batches(&start), sink),
             }
+        });
+        results(py, outputs?)
+    }
+
+    #[getter]
+    fn output_pass(&self) -> usize {
+        self.stream.output_pass()
+    }
+
+    /// The shape of each output, with `None` for a length that the data gives.
+    fn output_shapes(&self, sizes: Vec<(String, usize)>) -> PyResult<Vec<Vec<Option<i64>>>> {
+        let sizes = Sizes::solve(&self.graph, &sizes, &[], None).map_err(raise)?;
+        let shape = |port: &kfuse::Port| port.shape().iter().map(|x| sizes.try_eval(x)).collect();
+        Ok(self.graph.outputs().iter().map(shape).collect())
+    }
+
+    /// Each group of a split run, as its pass and whether it is chained, with its unit.
+    fn groups(&self, sizes: Vec<(String, usize)>) -> Vec<((usize, bool), usize)> {
+        let facts = |x: Group| ((x.pass, x.is_chained), self.stream.unit(x, &sizes));
+        self.stream.groups().into_iter().map(facts).collect()
+    }
+
+    /// A group's partial result for the rows of the `earlier` ones, and then those of the block.
+    fn fold(
+        &self,
+        py: Python<'_>,
+        known: Known,
+        group: (usize, bool),
+        earlier: Vec<Plain<Array>>,
+        block: Option<Block>,
+        ticket: &Ticket,
+    ) -> PyResult<Plain<Py<PyAny>>> {
+        let stream = self.stream.with_interrupt(&ticket.1);
+        let partial = released(py, || {
+            let next = block.as_ref().map(stretch).transpose()?;
+            let group = Group { pass: group.0, is_chained: group.1 };
+            split(&stream, &known)?.fold(group, &partials(&earlier)?, next)
+        });
+        plain(py, partial?)
+    }
+
+    /// Gives `sink` the block's rows of the batched outputs.
+    fn map(
+        &self,
+        py: Python<'_>,
+        known: Known,
+        block: Block,
+        sink: Py<PyAny>,
+        ticket: &Ticket,
+    ) -> PyResult<()> {
+        let stream = self.stream.with_interrupt(&ticket.1);
+        Callbacks::around(py, sink, |python| {
+            split(&stream, &known)?.map(stretch(&block)?, |part| python.deliver(part))
         })
+    }
+
+    /// The outputs of a split run that are not batched.
+    fn finish(&self, py: Python<'_>, known: Known, ticket: &Ticket) -> PyResult<Results> {
+        let stream = self.stream.with_interrupt(&ticket.1);
+        let finish = || split(&stream, &known)?.finish();
+        results(py, released(py, finish)?)
     }
 }

@@ -83,9 +83,13 @@ def test_a_pickle_names_nothing_private_but_its_reader():
 def test_the_dask_example_shares_one_cache(tmp_path):
     environment = os.environ | {"KFUSE_CACHE_DIR": str(tmp_path)}
     output = python(ROOT / "python/examples/dask_blocks.py", env=environment)
-    assert output == "same bits as one call: True; traces on each worker: [1, 1]\n"
-    # One program for the blocks, whichever worker built it, and one for the whole array.
-    assert len(list(tmp_path.rglob("*.kfbin"))) == 2
+    assert output.splitlines() == [
+        "same bits as one call: True; traces on each worker: [1, 1]",
+        "same means for any chunks: True",
+    ]
+    # One program for the blocks, whichever worker built it, and one for the whole array. The means
+    # have one for their sums and one that divides.
+    assert len(list(tmp_path.rglob("*.kfbin"))) == 4
 
 
 FORK = """

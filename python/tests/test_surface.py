@@ -17,7 +17,7 @@ KFUSE = {
     "Program": "build builds explain graph inputs outputs source",
     "Stepped": "done outputs records",
     "Steps": "",
-    "Stream": "run_batches",
+    "Stream": "run_batches run_dask",
 } | dict.fromkeys(
     """
     __version__ devices empty_cache jit load parse synchronize to_device
@@ -25,7 +25,7 @@ KFUSE = {
     UnsupportedError
     erf erfc fma gelu layer_norm log_softmax logsumexp relu rms_norm rsqrt sigmoid silu softmax
     softplus random_bits random_normal random_uniform avg_pool conv conv_transpose max_pool
-    top_k
+    top_k cond fori_loop scan while_loop
     """.split(),
     "",
 )

@@ -1,12 +1,14 @@
 //! Reductions and scatters over the batched axis: what each batch computes for one, what is kept
-//! from batch to batch, and how that becomes the bits of one whole run.
+//! from batch to batch, how what was kept for neighbouring rows merges, and how that becomes the
+//! bits of one whole run.
 
 use kfuse_ir::graph::{Body, NodeId};
 use kfuse_ir::op::{BLOCK, Op, Reduce, Reducer};
 use kfuse_ir::scalar::Scalar;
-use kfuse_ir::{Builder, DType, Dim, PadMode, Result, Tensor, Value, interpret, keepdims};
+use kfuse_ir::{Builder, DType, Dim, Inputs, PadMode, Result, Tensor, Value, interpret, keepdims};
 
 use super::pairs::Pairs;
+use super::signature::invalid;
 use super::stage::{Feed, SizedGraph, StageBuilder};
 
 pub struct Fold {
@@ -37,35 +39,33 @@ enum State {
     Target([Tensor; 1]),
 }
 
+/// One tensor of a fold's state, and if it is a total that lacks a partner, its weight.
+pub type Saved = (usize, Tensor);
+
 impl Fold {
-    /// Node `id`, which takes in an operand's batched `axis`, before any row. `compute` gives the
-    /// value of a node that is not batched.
+    /// Node `id`, which takes in an operand's batched `axis` from row `first` on. `target` gives
+    /// the value of a scatter's target, or nothing if another fold has started from that.
     pub fn new(
         sized: SizedGraph,
         id: NodeId,
         axis: usize,
-        compute: impl FnOnce(NodeId) -> Result<Tensor>,
+        first: usize,
+        target: impl FnOnce(NodeId) -> Result<Option<Tensor>>,
     ) -> Result<Fold> {
-        let nodes = &sized.body().nodes;
-        // A matrix product is a sum along the batched axis. A scatter makes no use of this.
-        let sum = Reduce {
-            reducer: Reducer::Sum,
-            axes: vec![axis],
-            keepdims: false,
-            needs_elements: false,
-        };
-        let reduce = if let Op::Reduce(reduce) = &nodes[id].op { reduce } else { &sum };
+        let (nodes, reduce) = (&sized.body().nodes, reduction(sized.body(), id, axis));
         let operand = nodes[id].args[0];
         let (dtype, reducer) = (nodes[operand].dtype, reduce.reducer);
         let (row_shape, shape) = (sized.row_shape(operand), sized.row_shape(id));
         let inner = reduce.axes.iter().filter(|&&other| other >= axis);
         let per_row = inner.clone().fold(1usize, |n, &other| n.saturating_mul(row_shape[other]));
         let state = if let Op::Scatter(..) = nodes[id].op {
-            State::Target([compute(operand)?])
+            let neutral = || filled(&shape, reducer.identity(dtype));
+            State::Target([target(operand)?.map_or_else(neutral, Ok)?])
         } else if reducer.is_ordered(dtype) {
+            let blocks_before = first.saturating_mul(per_row) / BLOCK;
             match per_row.is_power_of_two() {
-                true => State::Subtrees(Pairs::new(reducer, &shape)),
-                false => State::Blocks(Pairs::new(reducer, &shape)),
+                true => State::Subtrees(Pairs::new(reducer, &shape, first)),
+                false => State::Blocks(Pairs::new(reducer, &shape, blocks_before)),
             }
         } else if reducer.is_arg() {
             let mut shape = row_shape;
@@ -75,15 +75,13 @@ impl Fold {
         } else {
             State::Running([filled(&shape, reducer.identity(dtype))?])
         };
-        Ok(Fold { id, reduce: reduce.clone(), dtype, axis, per_row, shape, state })
+        Ok(Fold { id, reduce, dtype, axis, per_row, shape, state })
     }
 
     /// The rows of every batch but the last must be a multiple of this power of two.
     pub fn unit(&self) -> usize {
         match self.state {
-            State::Subtrees(_) | State::Blocks(_) => {
-                BLOCK >> self.per_row.trailing_zeros().min(BLOCK.ilog2())
-            }
+            State::Subtrees(_) | State::Blocks(_) => rows_for_blocks(self.per_row.trailing_zeros()),
             State::Running(_) | State::Best(_) | State::Target(_) => 1,
         }
     }
@@ -122,18 +120,23 @@ impl Fold {
         match self.state {
             State::Subtrees(_) => vec![stage.replay(self.id, args)],
             State::Blocks(_) => vec![self.blocks(args[0])],
-            State::Running(_) => vec![self.combine(old[0], stage.replay(self.id, args))],
+            State::Running(_) => self.merged(&old, &[stage.replay(self.id, args)]),
             State::Target(_) => vec![stage.replay(self.id, &[&old, args].concat())],
             State::Best(_) => {
                 let axes = self.axes(|axis| axis >= self.axis);
                 let (best, position) = self.best(args[0], &axes);
                 let position = position + stage.first_row() * Dim::from(self.per_row);
-                let better =
-                    if self.seeks_greatest() { best.greater(old[0]) } else { best.less(old[0]) };
-                let wins = (better | best.not_equal(best)) & old[0].equal(old[0]);
-                vec![wins.select(best, old[0]), wins.select(position, old[1])]
+                self.merged(&old, &[best, position])
             }
         }
+    }
+
+    /// The state after the rows of an `old` one and then those of a `new` one, in no order.
+    fn merged<'g>(&self, old: &[Value<'g>], new: &[Value<'g>]) -> Vec<Value<'g>> {
+        let &[best, position] = new else { return vec![self.combine(old[0], new[0])] };
+        let better = if self.seeks_greatest() { best.greater(old[0]) } else { best.less(old[0]) };
+        let wins = (better | best.not_equal(best)) & old[0].equal(old[0]);
+        vec![wins.select(best, old[0]), wins.select(position, old[1])]
     }
 
     /// Takes from `outputs` what [`Fold::take_in`] made a stage compute for so many `rows`.
@@ -150,6 +153,42 @@ impl Fold {
             State::Best(tensors) => tensors.fill_with(next),
         }
         Ok(())
+    }
+
+    /// Its state, for another fold of the same node to [absorb](Fold::absorb).
+    pub fn save(self) -> Result<Vec<Saved>> {
+        match self.state {
+            State::Subtrees(pairs) | State::Blocks(pairs) => pairs.unpaired(),
+            State::Running([result]) | State::Target([result]) => Ok(vec![(0, result)]),
+            State::Best([best, positions]) => Ok(vec![(0, best), (0, positions)]),
+        }
+    }
+
+    /// Takes in the state that the next rows left in another fold. A [chained](is_chained) fold
+    /// can take only the first.
+    pub fn absorb(&mut self, saved: &[Saved], is_first: bool) -> Result<()> {
+        let misfit = || invalid("a partial result is not of this graph and these sizes".into());
+        if let State::Subtrees(pairs) | State::Blocks(pairs) = &mut self.state {
+            return saved.iter().try_for_each(|(weight, total)| {
+                let fits = (total.dtype(), total.shape()) == (self.dtype, &self.shape[..]);
+                if fits { pairs.extend(total, *weight) } else { Err(misfit()) }
+            });
+        }
+        let (old, new) = (self.state().iter(), saved.iter().map(|(_, tensor)| tensor));
+        let form = |tensor: &Tensor| (tensor.dtype(), tensor.shape().to_vec());
+        if !old.clone().map(form).eq(new.clone().map(form)) {
+            return Err(misfit());
+        }
+        if is_first {
+            return self.update(0, &mut saved.iter().map(|(_, tensor)| tensor.clone()));
+        }
+        let g = Builder::new();
+        let named: Vec<_> = old.chain(new).zip(["a", "b", "c", "d"]).map(|(x, n)| (n, x)).collect();
+        let inputs: Vec<_> = named.iter().map(|(n, x)| g.input(n, x.dtype(), x.shape())).collect();
+        let (old, new) = inputs.split_at(saved.len());
+        self.merged(old, new).into_iter().zip(["e", "f"]).for_each(|(x, n)| _ = g.output(n, x));
+        let merged = interpret(&g.finish()?, named.into_iter().collect::<Inputs<_>>())?;
+        self.update(0, &mut merged.into_iter().map(|(_, tensor)| tensor))
     }
 
     /// The result for all `rows`.
@@ -246,6 +285,39 @@ impl Fold {
         let outputs = interpret(&g.finish()?, [("best", best), ("positions", positions)])?;
         Ok(outputs.into_iter().next().expect("the graph has one output").1)
     }
+}
+
+/// A matrix product is a sum along the batched axis, and a scatter reduces as it combines.
+fn reduction(body: &Body, id: NodeId, axis: usize) -> Reduce {
+    let reducer = match &body.nodes[id].op {
+        Op::Reduce(reduce) => return reduce.clone(),
+        Op::Scatter(combine, _) => combine.reducer().unwrap_or(Reducer::Sum),
+        _ => Reducer::Sum,
+    };
+    Reduce { reducer, axes: vec![axis], keepdims: false, needs_elements: false }
+}
+
+/// Whether a fold's rows can be taken in only once all earlier ones have been.
+pub fn is_chained(body: &Body, id: NodeId) -> bool {
+    let node = &body.nodes[id];
+    let Op::Scatter(combine, _) = node.op else { return false };
+    combine.reducer().is_none_or(|reducer| reducer.is_ordered(node.dtype))
+}
+
+/// A multiple of what [`Fold::unit`] will be, whatever the found sizes turn out to be.
+pub fn unit_ahead(sized: SizedGraph, id: NodeId, axis: usize) -> usize {
+    let (body, node) = (sized.body(), &sized.body().nodes[id]);
+    let Op::Reduce(reduce) = &node.op else { return 1 };
+    let (operand, row_shape) = (&body.nodes[node.args[0]], sized.row_shape(node.args[0]));
+    let is_known = |&&other: &&usize| body.size_sources([&operand.shape[other]]).is_empty();
+    let inner = reduce.axes.iter().filter(|&&other| other >= axis).filter(is_known);
+    let twos = inner.map(|&other| row_shape[other].trailing_zeros()).sum();
+    if reduce.reducer.is_ordered(operand.dtype) { rows_for_blocks(twos) } else { 1 }
+}
+
+/// The fewest rows that fill whole blocks, if 2 divides the elements of a row so many times.
+fn rows_for_blocks(twos: u32) -> usize {
+    BLOCK >> twos.min(BLOCK.ilog2())
 }
 
 fn filled(shape: &[usize], value: Scalar) -> Result<Tensor> {

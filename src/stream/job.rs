@@ -1,6 +1,7 @@
 //! One run of a stream: its passes over the rows, and then the outputs that are not batched.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::{Body, NodeId};
@@ -37,21 +38,23 @@ pub struct Pass<'a> {
     /// Every batch but the last has a multiple of this many rows.
     unit: usize,
     regrouper: Regrouper,
+    /// The number of the next row to compute.
     rows_done: usize,
 }
 
 /// What a pass leaves.
 pub struct Ended {
-    number: usize,
+    pub number: usize,
     pub rows: usize,
-    folds: Vec<Fold>,
+    pub folds: Vec<Fold>,
 }
 
 impl<'a> Job<'a> {
     /// `shared` has the inputs that are not batched, each with its position.
     pub fn new(
         engine: &'a Engine,
-        SizedGraph { roles, sizes }: SizedGraph<'a>,
+        roles: &'a Roles,
+        sizes: &[(String, usize)],
         shared: impl Iterator<Item = (usize, TensorView<'a>)>,
         total: Option<usize>,
     ) -> Result<Job<'a>> {
@@ -74,12 +77,33 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// All of a pass, from the first row.
     pub fn begin(&self, number: usize) -> Result<Pass<'_>> {
-        let (sized, roles) = (self.sized(), self.roles);
-        let target = |id| Ok(self.compute(&[id])?.remove(0));
-        let folds = roles.folds(number).map(|(id, axis)| Fold::new(sized, id, axis, target));
-        let folds = folds.collect::<Result<Vec<_>>>()?;
-        let (names, results) = self.outputs(|batched| batched && number == roles.output_pass);
+        let folds = self.folds(self.roles.folds(number), 0, true)?;
+        self.begin_at(number, 0, folds, number == self.roles.output_pass)
+    }
+
+    /// Folds whose next row is `first`. Scatters start from their targets only `from_targets`.
+    pub fn folds(
+        &self,
+        nodes: impl Iterator<Item = (NodeId, usize)>,
+        first: usize,
+        from_targets: bool,
+    ) -> Result<Vec<Fold>> {
+        let target = |id| from_targets.then(|| Ok(self.compute(&[id])?.remove(0))).transpose();
+        nodes.map(|(id, axis)| Fold::new(self.sized(), id, axis, first, target)).collect()
+    }
+
+    /// Some of a pass's `folds` and perhaps its batched outputs, from row `first`.
+    pub fn begin_at(
+        &self,
+        number: usize,
+        first: usize,
+        folds: Vec<Fold>,
+        has_outputs: bool,
+    ) -> Result<Pass<'_>> {
+        let sized = self.sized();
+        let (names, results) = self.outputs(|batched| batched && has_outputs);
         let unit = folds.iter().map(Fold::unit).max().unwrap_or(1);
         let by_blocks = folds.iter().filter(|fold| !fold.takes_subtrees());
         let mut units = vec![by_blocks.map(Fold::unit).max().unwrap_or(1), 1];
@@ -89,7 +113,7 @@ impl<'a> Job<'a> {
             stages.extend(sized.stage(&results, &folds, unit)?.map(|new| (new, OnceCell::new())));
         }
         let regrouper = Regrouper::new(unit);
-        Ok(Pass { job: self, number, names, folds, stages, unit, regrouper, rows_done: 0 })
+        Ok(Pass { job: self, number, names, folds, stages, unit, regrouper, rows_done: first })
     }
 
     /// Keeps the results of a pass's folds for the stages that follow.
@@ -129,9 +153,23 @@ impl<'a> Job<'a> {
 
 impl Pass<'_> {
     /// The most rows up to `limit`, or else the fewest, whose batches are computed as they are.
-    pub fn batch_rows(&self, limit: usize) -> usize {
+    fn batch_rows(&self, limit: usize) -> usize {
         let rows = (limit / self.unit).max(1) * self.unit;
         if self.folds.iter().any(Fold::takes_subtrees) { 1 << rows.ilog2() } else { rows }
+    }
+
+    /// Cuts its next `count` rows into batches of about `limit`, counted from the first of those.
+    pub fn batches(
+        &self,
+        count: usize,
+        limit: usize,
+    ) -> impl Iterator<Item = Range<usize>> + use<> {
+        let step = self.batch_rows(limit);
+        // A subtree starts at a multiple of its length.
+        let past =
+            if self.folds.iter().any(Fold::takes_subtrees) { self.rows_done % step } else { 0 };
+        let starts = (0..if count == 0 { 0 } else { past + count }).step_by(step);
+        starts.map(move |at| at.saturating_sub(past)..count.min(at.saturating_add(step) - past))
     }
 
     /// Whether it reads rows of each of the graph's inputs.

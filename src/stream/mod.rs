@@ -25,6 +25,8 @@ mod pairs;
 mod roles;
 mod rows;
 mod signature;
+#[doc(hidden)]
+pub mod split;
 mod stage;
 
 use std::fmt;
@@ -43,7 +45,6 @@ use overlap::overlap;
 use roles::Roles;
 use rows::Rows;
 use signature::{Signature, invalid, select};
-use stage::SizedGraph;
 
 /// A graph that is ready to run in batches along one of its named sizes. Threads may share it.
 ///
@@ -158,10 +159,7 @@ impl Stream {
         for number in 0..roles.passes {
             let pass = job.begin(number)?;
             let all = whole.only(&pass.reads());
-            let step = pass.batch_rows(rows);
-            let batches = (0..total).step_by(step).map(|first| {
-                all.cut(first..total.min(first.saturating_add(step))).inspect(Rows::load)
-            });
+            let batches = pass.batches(total, rows).map(|rows| all.cut(rows).inspect(Rows::load));
             let feed = |pass: &mut Pass, batch: &Rows| checksums.around(batch, || pass.feed(batch));
             let ended = complete(pass, batches, feed, &mut sink)?;
             checksums.end_pass(number)?;
@@ -243,12 +241,12 @@ impl Stream {
     fn job<'a>(
         &'a self,
         tensors: &[Option<TensorView<'a>>],
-        sizes: &'a [(String, usize)],
+        sizes: &[(String, usize)],
         total: Option<usize>,
     ) -> Result<Job<'a>> {
         let shared = (0..tensors.len()).filter(|&at| self.roles.input_axis(at).is_none());
         let shared = shared.filter_map(|at| Some((at, tensors[at].clone()?)));
-        Job::new(&self.engine, SizedGraph { roles: &self.roles, sizes }, shared, total)
+        Job::new(&self.engine, &self.roles, sizes, shared, total)
     }
 }
 

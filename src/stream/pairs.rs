@@ -1,5 +1,6 @@
 //! Folds the totals of blocks as adjacent pairs, as the language's order for sums and products
-//! says, while they arrive. It holds one partial result for each bit of their count.
+//! says, while they arrive. It holds one partial result for each bit of their count, or two if it
+//! starts after the first block.
 
 use std::ops::{Add, Mul};
 
@@ -10,34 +11,45 @@ use kfuse_ir::{DType, Element, Result, Tensor};
 pub struct Pairs {
     reducer: Reducer,
     shape: Vec<usize>,
+    /// The weight of all that lies before the next total, whether or not it was taken in here.
+    end: usize,
     // Only the stack of the totals' type is used.
     singles: Stack<f32>,
     doubles: Stack<f64>,
 }
 
-/// Totals that still lack a partner, each with its weight. The heaviest is at the bottom.
+/// Totals that still lack a partner, each with its weight. The earliest is at the bottom.
 type Stack<T> = Vec<(usize, Vec<T>)>;
 
 impl Pairs {
-    /// For totals of this shape.
-    pub fn new(reducer: Reducer, shape: &[usize]) -> Pairs {
-        Pairs { reducer, shape: shape.to_vec(), singles: Vec::new(), doubles: Vec::new() }
+    /// For totals of this shape, which come after others of the weight `before`.
+    pub fn new(reducer: Reducer, shape: &[usize], before: usize) -> Pairs {
+        let (singles, doubles) = Default::default();
+        Pairs { reducer, shape: shape.to_vec(), end: before, singles, doubles }
     }
 
     /// Takes in the next totals, which lie end to end. Each is that of a whole subtree, or of the
     /// last blocks of all, and `weight` is in proportion to the elements in it.
     pub fn extend(&mut self, totals: &Tensor, weight: usize) -> Result<()> {
         let (reducer, width) = (self.reducer, self.shape.iter().product::<usize>().max(1));
+        let end = &mut self.end;
         match totals.dtype() {
             DType::F32 => {
-                push(&mut self.singles, reducer, totals.as_slice()?.chunks(width), weight)
+                push(&mut self.singles, end, reducer, totals.as_slice()?.chunks(width), weight)
             }
-            _ => push(&mut self.doubles, reducer, totals.as_slice()?.chunks(width), weight),
+            _ => push(&mut self.doubles, end, reducer, totals.as_slice()?.chunks(width), weight),
         }
         Ok(())
     }
 
-    /// The total of everything, if there was anything.
+    /// The totals that still lack a partner, in order, each with its weight.
+    pub fn unpaired(&self) -> Result<Vec<(usize, Tensor)>> {
+        let singles = self.singles.iter().map(|(n, all)| Ok((*n, Tensor::new(&self.shape, all)?)));
+        let doubles = self.doubles.iter().map(|(n, all)| Ok((*n, Tensor::new(&self.shape, all)?)));
+        singles.chain(doubles).collect()
+    }
+
+    /// The total of everything, if there was anything. It must have started at the first block.
     pub fn finish(self) -> Result<Option<Tensor>> {
         let singles = total(self.singles, self.reducer).map(|all| Tensor::new(&self.shape, &all));
         let doubles = total(self.doubles, self.reducer).map(|all| Tensor::new(&self.shape, &all));
@@ -51,13 +63,16 @@ impl Float for f64 {}
 
 fn push<'a, T: Float>(
     stack: &mut Stack<T>,
+    end: &mut usize,
     reducer: Reducer,
     totals: impl Iterator<Item = &'a [T]>,
     weight: usize,
 ) {
     for total in totals {
         stack.push((weight, total.to_vec()));
-        while matches!(&stack[..], [.., earlier, later] if earlier.0 == later.0) {
+        *end += weight;
+        // Of two neighbours, the earlier may be the partner of one that lies before the stack.
+        while matches!(&stack[..], [.., (a, _), (b, _)] if a == b && end.is_multiple_of(a + b)) {
             merge_top(stack, reducer);
         }
     }

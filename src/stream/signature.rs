@@ -82,6 +82,20 @@ impl<'a> Signature<'a> {
         Ok(select(self.roles, count as usize, &tensors))
     }
 
+    /// Checks a batch that must have `count` rows. It is empty if no input is batched.
+    pub fn counted<'b>(
+        &self,
+        batch: Vec<(&str, TensorView<'b>)>,
+        count: usize,
+    ) -> Result<Rows<'b>> {
+        let tensors = match batch.is_empty() && self.shared.iter().all(Option::is_some) {
+            true => vec![None; self.shared.len()],
+            false => self.arrange(batch)?,
+        };
+        self.solve(&tensors, Some(count))?;
+        Ok(select(self.roles, count, &tensors))
+    }
+
     fn arrange<'b>(
         &self,
         batch: Vec<(&str, TensorView<'b>)>,

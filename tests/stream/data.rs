@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use kfuse::stream::split::{Partial, Stretch};
 use kfuse::stream::{Part, Stream};
 use kfuse::{Graph, Inputs, Outputs, Result, Tensor, TensorView, interpret};
 use kfuse_ir::bind::Sizes;
@@ -81,11 +82,71 @@ impl Data {
         batches
     }
 
-    /// Compares whole arrays in batches of `rows`, and batches of the given `lengths`, with one run.
+    /// Stretches that start at multiples of `unit`, and whose lengths go round `lengths`.
+    fn stretches(&self, lengths: &[usize], unit: usize) -> Vec<Range<usize>> {
+        let mut lengths = lengths.iter().cycle().filter(|&&length| length > 0);
+        let next = |last: &Range<usize>| {
+            let end = last.end + lengths.next()?.next_multiple_of(unit);
+            (last.end < self.rows()).then(|| last.end..end.min(self.rows()))
+        };
+        let all = std::iter::successors(Some(0..0), next);
+        all.skip(usize::from(self.rows() > 0)).collect()
+    }
+
+    /// A split run, each of whose steps starts afresh, as on a worker of its own.
+    fn run_split(
+        &self,
+        stream: &Stream,
+        (batch_rows, lengths): (usize, &[usize]),
+        sink: &mut dyn FnMut(Part) -> Result<()>,
+    ) -> Result<Outputs> {
+        let sizes: Vec<_> = self.sizes.iter().map(|&(name, n)| (name.to_owned(), n)).collect();
+        let split = |ended: &[Partial]| {
+            stream.split(self.shared(stream).size(self.size, self.rows()), ended)
+        };
+        fn stretch<'a>(
+            rows: Range<usize>,
+            batch: &'a [(&str, Tensor)],
+            batch_rows: usize,
+        ) -> Stretch<'a> {
+            let inputs = batch.iter().map(|(name, tensor)| (*name, tensor.view())).collect();
+            Stretch { rows, inputs, batch_rows }
+        }
+        let mut ended: Vec<Partial> = Vec::new();
+        let before = |ended: &[Partial], pass| ended.partition_point(|x| x.group.pass < pass);
+        for group in stream.groups() {
+            let known = &ended[..before(&ended, group.pass)];
+            let mut partials = Vec::new();
+            for rows in self.stretches(lengths, stream.unit(group, &sizes)) {
+                let earlier = if group.is_chained { partials.pop() } else { None };
+                let batch = self.batch(stream, rows.clone());
+                let next = Some(stretch(rows, &batch, batch_rows));
+                partials.push(split(known)?.fold(group, earlier.as_slice(), next)?);
+            }
+            // From the back, so that most merges are of rows that do not start at the first.
+            while partials.len() > 1 {
+                let last = partials.split_off(partials.len().saturating_sub(3));
+                partials.push(split(known)?.fold(group, &last, None)?);
+            }
+            ended.extend(partials);
+        }
+        for rows in self.stretches(lengths, 1) {
+            let batch = self.batch(stream, rows.clone());
+            split(&ended[..before(&ended, stream.output_pass())])?
+                .map(stretch(rows, &batch, batch_rows), &mut *sink)?;
+        }
+        split(&ended)?.finish()
+    }
+
+    /// Compares with one run: whole arrays in batches of `rows`, and a split run and batches of the
+    /// given `lengths`.
     pub fn check(&self, stream: &Stream, rows: usize, lengths: &[usize]) -> Result<(), String> {
         let expected = interpret(&self.graph, self.inputs());
         let got = self.gather(stream, &expected, |sink| stream.run(self.inputs(), rows, sink));
         agree(&got, &expected).map_err(|why| format!("{rows} rows of {}: {why}", self.size))?;
+        let cuts = (rows, lengths);
+        let got = self.gather(stream, &expected, |sink| self.run_split(stream, cuts, sink));
+        agree(&got, &expected).map_err(|why| format!("split {cuts:?} of {}: {why}", self.size))?;
         // With no rows, or none in any input, a batch does not show the other sizes or its own.
         if self.batch(stream, 0..self.rows()).iter().all(|(_, tensor)| tensor.is_empty()) {
             return Ok(());
