@@ -13,6 +13,7 @@ mod loops;
 mod model;
 mod program;
 mod replacement;
+mod split;
 mod steps;
 mod stream;
 mod ticket;

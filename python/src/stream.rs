@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use kfuse::TensorView;
-use kfuse::stream::split::{Group, Partial, Split, Stretch};
+use kfuse::stream::split::Group;
 use kfuse::stream::{self, Part};
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
@@ -12,10 +12,11 @@ use kfuse_ir::op::Op;
 use pyo3::prelude::*;
 use pyo3::types::PyIterator;
 
-use crate::array::{Array, Results, results, to_numpy, views};
+use crate::array::{Array, Results, results, views};
 use crate::device::{open_to_run, options};
 use crate::error::{invalid, raise, released};
 use crate::graph::Graph;
+use crate::split::{Block, Known, Plain, Shared, partials, plain, split, stretch};
 use crate::ticket::Ticket;
 
 #[pyclass(frozen, module = "kfuse._core")]
@@ -27,50 +28,12 @@ pub struct Stream {
     indexes: bool,
 }
 
-/// The inputs that are not batched, and the sizes.
-type Shared = (Vec<(String, Array)>, Vec<(String, usize)>);
-
 struct Batch(Vec<(String, Array)>);
 
 impl stream::Batch for Batch {
     fn tensors(&self) -> kfuse::Result<Vec<(&str, TensorView<'_>)>> {
         self.0.iter().map(|(name, array)| Ok((name.as_str(), array.view()?))).collect()
     }
-}
-
-/// A partial result as plain data: its group, its first row and its end, and the folds' states.
-type Plain<T> = ((usize, bool), usize, usize, Vec<Vec<(usize, T)>>);
-
-/// What a step of a split run starts from, with the partial results of the passes that have ended.
-type Known = (Shared, Vec<Plain<Array>>);
-
-/// The first row and the end of a stretch, its inputs, and the rows in a batch of it.
-type Block = (usize, usize, Vec<(String, Array)>, usize);
-
-fn split<'a>(stream: &'a stream::Stream, (shared, ended): &'a Known) -> kfuse::Result<Split<'a>> {
-    stream.split(views(&shared.0, &shared.1)?, &partials(ended)?)
-}
-
-fn partials(all: &[Plain<Array>]) -> kfuse::Result<Vec<Partial>> {
-    let saved = |(weight, array): &(usize, Array)| Ok((*weight, array.view()?.to_tensor()?));
-    let partial = |&((pass, is_chained), start, stop, ref states): &Plain<Array>| {
-        let states = states.iter().map(|state| state.iter().map(saved).collect());
-        let states = states.collect::<kfuse::Result<_>>()?;
-        Ok(Partial { group: Group { pass, is_chained }, rows: start..stop, states })
-    };
-    all.iter().map(partial).collect()
-}
-
-fn plain(py: Python<'_>, Partial { group, rows, states }: Partial) -> PyResult<Plain<Py<PyAny>>> {
-    let saved = |(weight, tensor)| Ok((weight, to_numpy(py, tensor)?));
-    let states = states.into_iter().map(|state| state.into_iter().map(saved).collect());
-    Ok(((group.pass, group.is_chained), rows.start, rows.end, states.collect::<PyResult<_>>()?))
-}
-
-fn stretch((start, stop, arrays, batch_rows): &Block) -> kfuse::Result<Stretch<'_>> {
-    let inputs = arrays.iter().map(|(name, array)| Ok((name.as_str(), array.view()?)));
-    let inputs = inputs.collect::<kfuse::Result<_>>()?;
-    Ok(Stretch { rows: *start..*stop, inputs, batch_rows: *batch_rows })
 }
 
 /// Calls back into Python from a run, and carries an exception, such as Ctrl-C's, out of it.
