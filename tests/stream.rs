@@ -177,6 +177,34 @@ fn group_sums_stream_on_a_device() {
 }
 
 #[test]
+fn batches_overlap_their_copies_with_a_gpus_schedules() {
+    let text = r#"input x: f32[n, 4]; input key: i32[n]
+        output y = x * 2 + f32(arange(n))[:, None]
+        output x2 = x
+        output best = argmax(x, axis=0)
+        output sums = scatter(zeros([7, 4]), key % 7, x, combine="add")"#;
+    let data = Data::new(text, &[("n", 3000)], Mix::Ordinary);
+    // Batches of more than 480 rows are too large to share the device, and go alone.
+    let small = options(Target::Gpu).allocation_bytes(50_000);
+    let stream = Stream::new(&data.graph, "n", device(), &small).unwrap();
+    data.check(&stream, 300, &[400, 300, 0, 300, 500]).unwrap();
+
+    // A part comes once the two batches after it are on their way and a third is fetched.
+    let graph = "input i: i32[n]; output y = arange(3)[i]".parse().unwrap();
+    let stream = Stream::new(&graph, "n", device(), &options(Target::Gpu)).unwrap();
+    let (fetched, mut lags) = (Cell::new(0), Vec::new());
+    let batch = |i: i32| Ok(vec![("i", Tensor::new(&[1], &[i / 2])?)]);
+    let batches = (0..).map(batch).inspect(|_| fetched.update(|n| n + 1));
+    let result = stream.run_batches(Inputs::new(), batches, |part| {
+        assert_eq!(part.outputs["y"].as_slice::<i64>()?, [part.rows.start as i64 / 2]);
+        lags.push(fetched.get() - part.rows.end);
+        Ok(())
+    });
+    fails(result, "index 3 is out of range");
+    assert_eq!(lags, [3; 5]);
+}
+
+#[test]
 fn convolutions_stream_over_their_batch() {
     let text = "input x: f32[n, 4, 6, d]; input a: f32[6, 2, 3, 3]; input b: f32[6, 1, 2, 2]
         h = max_pool(relu(conv(x, a, padding=1, groups=2)), 2, ceil_mode=true)

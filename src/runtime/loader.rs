@@ -84,6 +84,8 @@ forward! {
     clGetEventInfo(event: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
     clGetEventProfilingInfo(event: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
     clSetEventCallback(event: Ptr, status: i32, notify: Ptr, data: Ptr) -> i32;
+    clCreateUserEvent(context: Ptr; status) -> Ptr;
+    clSetUserEventStatus(event: Ptr, status: i32) -> i32;
     clRetainEvent(event: Ptr) -> i32;
     clReleaseEvent(event: Ptr) -> i32;
 
@@ -136,7 +138,7 @@ mod unused {
     refuse! {
         clCompileProgram clCreateContextFromType clCreateFromGLBuffer clCreateFromGLRenderbuffer
         clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D clCreateImage
-        clCreateKernelsInProgram clCreateSampler clCreateSubBuffer clCreateUserEvent
+        clCreateKernelsInProgram clCreateSampler clCreateSubBuffer
         clEnqueueAcquireGLObjects clEnqueueCopyBufferRect clEnqueueCopyBufferToImage
         clEnqueueCopyImage clEnqueueCopyImageToBuffer clEnqueueFillImage clEnqueueMapBuffer
         clEnqueueMapImage clEnqueueMigrateMemObjects clEnqueueReadBufferRect clEnqueueReadImage
@@ -144,6 +146,6 @@ mod unused {
         clEnqueueWriteImage clGetExtensionFunctionAddressForPlatform clGetImageInfo
         clGetKernelArgInfo clGetKernelInfo clGetSamplerInfo clGetSupportedImageFormats clLinkProgram
         clReleaseDevice clReleaseSampler clRetainDevice clRetainKernel clRetainProgram
-        clRetainSampler clSetUserEventStatus clWaitForEvents
+        clRetainSampler clWaitForEvents
     }
 }

@@ -6,6 +6,7 @@
 //! All work on a device goes through one in-order queue. That is what lets a buffer be reused, or
 //! a module dropped, while launches that use it are still waiting to run. Borrowed host memory is
 //! another matter: it reaches the driver only through a `Staging`, which waits before it ends.
+//! Only a `Copier` has other queues, for buffers that are at rest, and it waits too.
 
 #[cfg(target_os = "linux")]
 mod affinity;
@@ -16,6 +17,7 @@ mod cache;
 mod claims;
 mod compile;
 mod constants;
+mod copier;
 mod destination;
 mod device;
 mod discover;
@@ -55,6 +57,7 @@ pub(crate) use byte_range::ByteRange;
 pub(crate) use cache::Key;
 pub use cache::{Cache, CacheUsage};
 pub(crate) use compile::BUILD_OPTIONS;
+pub(crate) use copier::Copier;
 pub use destination::Destination;
 pub use device::Device;
 pub(crate) use driver::lock;

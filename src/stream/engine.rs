@@ -4,7 +4,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use kfuse_ir::{Graph, Inputs, Result, Tensor, TensorView, interpret};
 
-use crate::{Device, DeviceTensor, Interrupt, Options, Program, Source};
+use super::conveyor::Conveyor;
+use crate::runtime::Copier;
+use crate::{Call, Device, DeviceTensor, Interrupt, Options, Program, Source, Target};
 
 /// Each value of the other sizes has programs of its own. The ones used longest ago give way.
 const MAX_PROGRAMS: usize = 64;
@@ -54,6 +56,20 @@ impl Engine {
         }
     }
 
+    /// There is none where kernels work on the host's memory, so that nothing is copied.
+    pub fn conveyor(&self) -> Result<Option<Conveyor>> {
+        match self {
+            Engine::Device { device, options, .. }
+                if options.family(Some(device.info())) != Target::Cpu =>
+            {
+                // One buffer may usually take a quarter of the device's memory.
+                let most_bytes = options.machine(Some(device.info())).allocation_bytes / 2;
+                Ok(Some(Conveyor::new(Copier::new(device)?, most_bytes)))
+            }
+            Engine::Device { .. } | Engine::Interpreter => Ok(None),
+        }
+    }
+
     pub fn runner(&self, graph: &Graph) -> Result<Runner> {
         let Engine::Device { device, options, programs, interrupt } = self else {
             return Ok(Runner::Interpreter(graph.clone()));
@@ -86,15 +102,34 @@ impl Runner {
                 });
                 interpret(graph, named(graph, views, sizes))?
             }
-            Runner::Device(graph, program, interrupt) => {
-                let sources = arguments.map(|argument| match argument {
-                    Argument::Host(view) => Source::from(view),
-                    Argument::Device(tensor) => Source::from(tensor),
-                });
-                program.call().inputs(named(graph, sources, sizes)).interrupt(interrupt).run()?
-            }
+            Runner::Device(..) => self.call(arguments, sizes).run()?,
         };
         Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
+    }
+
+    /// The same for an engine with a [conveyor](Engine::conveyor), but they stay on the device.
+    pub fn run_on_device<'a>(
+        &'a self,
+        arguments: impl Iterator<Item = Argument<'a>>,
+        sizes: &[(&str, usize)],
+    ) -> Result<Vec<DeviceTensor>> {
+        let outputs = self.call(arguments, sizes).run_on_device()?;
+        Ok(outputs.into_iter().map(|(_, tensor)| tensor).collect())
+    }
+
+    fn call<'a>(
+        &'a self,
+        arguments: impl Iterator<Item = Argument<'a>>,
+        sizes: &[(&str, usize)],
+    ) -> Call<'a> {
+        let Runner::Device(graph, program, interrupt) = self else {
+            unreachable!("the interpreter has no device")
+        };
+        let sources = arguments.map(|argument| match argument {
+            Argument::Host(view) => Source::from(view),
+            Argument::Device(tensor) => Source::from(tensor),
+        });
+        program.call().inputs(named(graph, sources, sizes)).interrupt(interrupt)
     }
 }
 

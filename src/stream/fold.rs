@@ -186,7 +186,7 @@ impl Fold {
         let named: Vec<_> = old.chain(new).zip(["a", "b", "c", "d"]).map(|(x, n)| (n, x)).collect();
         let inputs: Vec<_> = named.iter().map(|(n, x)| g.input(n, x.dtype(), x.shape())).collect();
         let (old, new) = inputs.split_at(saved.len());
-        self.merged(old, new).into_iter().zip(["e", "f"]).for_each(|(x, n)| _ = g.output(n, x));
+        self.merged(old, new).into_iter().zip(["e", "f"]).for_each(|(x, n)| g.output(n, x));
         let merged = interpret(&g.finish()?, named.into_iter().collect::<Inputs<_>>())?;
         self.update(0, &mut merged.into_iter().map(|(_, tensor)| tensor))
     }

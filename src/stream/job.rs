@@ -2,18 +2,21 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::vec::IntoIter;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::{Body, NodeId};
-use kfuse_ir::{Outputs, Result, Tensor, TensorView};
+use kfuse_ir::{Dim, Outputs, Result, Tensor, TensorView};
 use rustc_hash::FxHashMap;
 
 use super::Part;
+use super::conveyor::{Conveyor, Load};
 use super::engine::{Argument, Engine, Placed, Runner};
 use super::fold::Fold;
 use super::roles::Roles;
 use super::rows::{Regrouper, Rows};
 use super::stage::{Feed, SizedGraph, Stage, TOTAL, UNITS};
+use crate::DeviceTensor;
 
 pub struct Job<'a> {
     engine: &'a Engine,
@@ -38,6 +41,7 @@ pub struct Pass<'a> {
     /// Every batch but the last has a multiple of this many rows.
     unit: usize,
     regrouper: Regrouper,
+    conveyor: Option<Conveyor>,
     /// The number of the next row to compute.
     rows_done: usize,
 }
@@ -112,8 +116,18 @@ impl<'a> Job<'a> {
         for unit in units {
             stages.extend(sized.stage(&results, &folds, unit)?.map(|new| (new, OnceCell::new())));
         }
-        let regrouper = Regrouper::new(unit);
-        Ok(Pass { job: self, number, names, folds, stages, unit, regrouper, rows_done: first })
+        let (regrouper, conveyor) = (Regrouper::new(unit), self.engine.conveyor()?);
+        Ok(Pass {
+            job: self,
+            number,
+            names,
+            folds,
+            stages,
+            unit,
+            regrouper,
+            conveyor,
+            rows_done: first,
+        })
     }
 
     /// Keeps the results of a pass's folds for the stages that follow.
@@ -192,45 +206,117 @@ impl Pass<'_> {
             if self.rows_done > 0 && self.folds.iter().any(Fold::takes_subtrees) {
                 count = count.min(1 << self.rows_done.trailing_zeros());
             }
-            parts.push(self.compute(&ready.cut(first..first + count)?)?);
+            self.compute(&ready.cut(first..first + count)?, &mut parts)?;
             first += count;
         }
         Ok(parts)
     }
 
     /// Computes the rows that are left.
-    pub fn end(mut self) -> Result<(Option<Part>, Ended)> {
-        let last = self.regrouper.rest()?.map(|rest| self.compute(&rest)).transpose()?;
-        Ok((last, Ended { number: self.number, rows: self.rows_done, folds: self.folds }))
+    pub fn end(mut self) -> Result<(Vec<Part>, Ended)> {
+        let mut parts = Vec::new();
+        if let Some(rest) = self.regrouper.rest()? {
+            self.compute(&rest, &mut parts)?;
+        }
+        self.drain(&mut parts)?;
+        Ok((parts, Ended { number: self.number, rows: self.rows_done, folds: self.folds }))
     }
 
-    fn compute(&mut self, rows: &Rows) -> Result<Part> {
-        let stage = self.stages.iter().find(|(stage, _)| rows.count.is_multiple_of(stage.unit));
-        let mut outputs = match stage {
-            Some((stage, runner)) => self.run(stage, runner, rows)?.into_iter(),
-            None => Vec::new().into_iter(),
+    /// Sets a batch on its way, and adds to `parts` those that are complete by then.
+    fn compute(&mut self, batch: &Rows, parts: &mut Vec<Part>) -> Result<()> {
+        let rows = self.rows_done..self.rows_done + batch.count;
+        self.rows_done = rows.end;
+        let Some((stage, _)) = self.stage(&rows) else {
+            parts.push(self.part((rows, Vec::new())));
+            return Ok(());
         };
-        let batched = named(&self.names, outputs.by_ref().take(self.names.len()));
-        self.folds.iter_mut().try_for_each(|fold| fold.update(rows.count, &mut outputs))?;
-        let first = self.rows_done;
-        self.rows_done += rows.count;
-        Ok(Part { pass: self.number, rows: first..self.rows_done, outputs: batched })
+        let views = stage.feeds.iter().filter_map(|feed| match *feed {
+            Feed::Rows(position) => Some(batch.tensor(position).0),
+            _ => None,
+        });
+        let views: Vec<_> = views.collect();
+        let fits = |conveyor: &Conveyor| self.bytes(stage, &rows, &views) <= conveyor.most_bytes;
+        if self.conveyor.as_ref().is_some_and(fits) {
+            return self.advance(Some((rows, views)), parts);
+        }
+        self.drain(parts)?;
+        let inputs = views.into_iter().map(Argument::Host);
+        let mut outputs = self.run(&rows, inputs, |runner, all, sizes| runner.run(all, sizes))?;
+        self.update(&rows, outputs.split_off(self.names.len()))?;
+        parts.push(self.part((rows, outputs)));
+        Ok(())
     }
 
-    fn run(&self, stage: &Stage, runner: &OnceCell<Runner>, rows: &Rows) -> Result<Vec<Tensor>> {
+    /// Moves each batch on the conveyor one step on.
+    fn advance(&mut self, next: Option<Load<TensorView>>, parts: &mut Vec<Part>) -> Result<()> {
+        let mut conveyor = self.conveyor.take().expect("the pass has a conveyor");
+        let done = conveyor.advance(next, |rows, inputs| {
+            let inputs = inputs.iter().map(Argument::Device);
+            let mut outputs =
+                self.run(rows, inputs, |runner, all, sizes| runner.run_on_device(all, sizes))?;
+            // The next batch goes on from these, so they cannot wait for the conveyor.
+            let states = outputs.split_off(self.names.len()).into_iter();
+            self.update(rows, states.map(DeviceTensor::into_host).collect::<Result<_>>()?)?;
+            Ok(outputs)
+        });
+        self.conveyor = Some(conveyor);
+        parts.extend(done?.map(|load| self.part(load)));
+        Ok(())
+    }
+
+    fn drain(&mut self, parts: &mut Vec<Part>) -> Result<()> {
+        while self.conveyor.as_ref().is_some_and(|conveyor| !conveyor.is_empty()) {
+            self.advance(None, parts)?;
+        }
+        Ok(())
+    }
+
+    fn stage(&self, rows: &Range<usize>) -> Option<&(Stage, OnceCell<Runner>)> {
+        self.stages.iter().find(|(stage, _)| rows.len().is_multiple_of(stage.unit))
+    }
+
+    /// The size of a batch's inputs and batched outputs.
+    fn bytes(&self, stage: &Stage, rows: &Range<usize>, inputs: &[TensorView]) -> usize {
+        // Their shapes name no other size.
+        let length = |dim: &Dim| dim.eval(&|_| (rows.len() / stage.unit) as i64) as usize;
+        let outputs = stage.graph.outputs()[..self.names.len()].iter().map(|port| {
+            port.shape().iter().map(length).fold(port.dtype().bytes(), usize::saturating_mul)
+        });
+        outputs.chain(inputs.iter().map(|x| x.as_bytes().len())).fold(0, usize::saturating_add)
+    }
+
+    /// Has `call` run the stage for these rows. `inputs` has one for each of its [`Feed::Rows`].
+    fn run<'r, T>(
+        &self,
+        rows: &Range<usize>,
+        mut inputs: impl Iterator<Item = Argument<'r>>,
+        call: impl for<'c> FnOnce(&'c Runner, IntoIter<Argument<'c>>, &[(&str, usize)]) -> Result<T>,
+    ) -> Result<T> {
         let Job { engine, whole, total, .. } = self.job;
+        let (stage, runner) = self.stage(rows).expect("the pass computes something");
         let runner = match runner.get() {
             Some(runner) => runner,
             None => engine.runner(&stage.graph).map(|new| runner.get_or_init(|| new))?,
         };
-        let first_row = Tensor::new(&[], &[self.rows_done as i64])?;
+        let first_row = Tensor::new(&[], &[rows.start as i64])?;
         let arguments = stage.feeds.iter().map(|&feed| match feed {
             Feed::Whole(id) => whole[&id].argument(),
-            Feed::Rows(position) => Argument::Host(rows.tensor(position).0),
+            Feed::Rows(_) => inputs.next().expect("a batch has what its stage reads"),
             Feed::State { fold, slot } => Argument::Host(self.folds[fold].state()[slot].view()),
             Feed::FirstRow => Argument::Host(first_row.view()),
         });
-        runner.run(arguments, &[(UNITS, rows.count / stage.unit), (TOTAL, total.unwrap_or(0))])
+        let sizes = [(UNITS, rows.len() / stage.unit), (TOTAL, total.unwrap_or(0))];
+        call(runner, arguments.collect::<Vec<_>>().into_iter(), &sizes)
+    }
+
+    /// Gives the folds what a stage has computed for them.
+    fn update(&mut self, rows: &Range<usize>, outputs: Vec<Tensor>) -> Result<()> {
+        let mut outputs = outputs.into_iter();
+        self.folds.iter_mut().try_for_each(|fold| fold.update(rows.len(), &mut outputs))
+    }
+
+    fn part(&self, (rows, outputs): Load<Tensor>) -> Part {
+        Part { pass: self.number, rows, outputs: named(&self.names, outputs) }
     }
 }
 

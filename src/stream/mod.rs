@@ -16,6 +16,7 @@
 //! ```
 
 mod checksums;
+mod conveyor;
 mod engine;
 mod fold;
 mod job;
@@ -52,6 +53,7 @@ use signature::{Signature, invalid, select};
 /// size is *batched*. Each way to run gives the batched outputs to a `sink`, in the order of the
 /// rows, and returns the others. While a second thread computes one batch, the calling thread
 /// delivers the last and fetches the next. An error from the batches or the sink ends the run.
+/// On a GPU, copies overlap the kernels too, and a batch's parts come two batches later.
 ///
 /// Data that changes between two passes is an error at the end of the later one, by when the sink
 /// may have had parts.
@@ -260,7 +262,7 @@ fn complete<T: Send>(
     let deliver = |parts: Vec<Part>| parts.into_iter().try_for_each(&mut *sink);
     overlap(batches, |batch| feed(&mut pass, batch), deliver)?;
     let (last, ended) = pass.end()?;
-    last.map_or(Ok(()), sink)?;
+    last.into_iter().try_for_each(sink)?;
     Ok(ended)
 }
 
