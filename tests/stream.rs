@@ -11,6 +11,7 @@ use std::cell::Cell;
 
 use common::{TARGETS, device, options};
 use data::Data;
+use kfuse::stream::split::{Partial, Stretch};
 use kfuse::stream::{Part, Stream};
 use kfuse::{DType, Error, ErrorKind, Graph, Inputs, Outputs, Result, Target, Tensor, TensorView};
 use kfuse_ir::generate::{Case, Mix, Profile};
@@ -176,6 +177,34 @@ fn group_sums_stream_on_a_device() {
 }
 
 #[test]
+fn batches_overlap_their_copies_with_a_gpus_schedules() {
+    let text = r#"input x: f32[n, 4]; input key: i32[n]
+        output y = x * 2 + f32(arange(n))[:, None]
+        output x2 = x
+        output best = argmax(x, axis=0)
+        output sums = scatter(zeros([7, 4]), key % 7, x, combine="add")"#;
+    let data = Data::new(text, &[("n", 3000)], Mix::Ordinary);
+    // Batches of more than 480 rows are too large to share the device, and go alone.
+    let small = options(Target::Gpu).allocation_bytes(50_000);
+    let stream = Stream::new(&data.graph, "n", device(), &small).unwrap();
+    data.check(&stream, 300, &[400, 300, 0, 300, 500]).unwrap();
+
+    // A part comes once the two batches after it are on their way and a third is fetched.
+    let graph = "input i: i32[n]; output y = arange(3)[i]".parse().unwrap();
+    let stream = Stream::new(&graph, "n", device(), &options(Target::Gpu)).unwrap();
+    let (fetched, mut lags) = (Cell::new(0), Vec::new());
+    let batch = |i: i32| Ok(vec![("i", Tensor::new(&[1], &[i / 2])?)]);
+    let batches = (0..).map(batch).inspect(|_| fetched.update(|n| n + 1));
+    let result = stream.run_batches(Inputs::new(), batches, |part| {
+        assert_eq!(part.outputs["y"].as_slice::<i64>()?, [part.rows.start as i64 / 2]);
+        lags.push(fetched.get() - part.rows.end);
+        Ok(())
+    });
+    fails(result, "index 3 is out of range");
+    assert_eq!(lags, [3; 5]);
+}
+
+#[test]
 fn convolutions_stream_over_their_batch() {
     let text = "input x: f32[n, 4, 6, d]; input a: f32[6, 2, 3, 3]; input b: f32[6, 1, 2, 2]
         h = max_pool(relu(conv(x, a, padding=1, groups=2)), 2, ceil_mode=true)
@@ -295,6 +324,45 @@ fn bad_batches_are_errors() {
     };
     fails(stream("output v = var(x)").run_passes(none(), growing, |_| Ok(())), "n = 6, not 3");
     fails(stream(sum).run([("x", &x()[0].1)], 0, |_| Ok(())), "at least one row");
+}
+
+#[test]
+fn the_steps_of_a_split_run_must_fit_together() {
+    let text = r#"input x: f32[n]; output y = x - sum(x)
+        output s = scatter(zeros([1]), i32(x), x, combine="add")"#;
+    let stream = Stream::interpreted(&text.parse().unwrap(), "n").unwrap();
+    let [sums, chain] = stream.groups()[..] else { panic!("{:?}", stream.groups()) };
+    assert_eq!([sums, chain].map(|group| stream.unit(group, &[])), [1024, 1]);
+    let x = Tensor::zeros(DType::F32, &[1024]).unwrap();
+    let rows = |first: usize| Stretch {
+        rows: first..first + 1024,
+        inputs: vec![("x", x.view())],
+        batch_rows: 1024,
+    };
+    let split = |ended: &[Partial]| stream.split(Inputs::new().size("n", 3072), ended);
+    let fold = |group, earlier: &[Partial], next| split(&[])?.fold(group, earlier, next);
+    let head = [fold(sums, &[], Some(rows(0))).unwrap()];
+    let mut wide = head.clone();
+    wide[0].states[0][0].1 = x.clone();
+    for (result, cause) in [
+        (fold(sums, &[], Some(rows(5))).map(drop), "multiple of 1024"),
+        (fold(sums, &head, Some(rows(2048))).map(drop), "no stretch"),
+        (fold(sums, &[], Some(rows(3072))).map(drop), "no stretch"),
+        (fold(sums, &[], None).map(drop), "no stretch"),
+        (fold(sums, &[], Some(Stretch { rows: 0..7, ..rows(0) })).map(drop), "has shape [1024]"),
+        (fold(sums, &wide, None).map(drop), "not of this graph"),
+        (fold(chain, &head, None).map(drop), "other folds"),
+        (fold(chain, &[], Some(rows(1024))).map(drop), "all earlier rows"),
+        (split(&head).map(drop), "all the rows of each group"),
+        (split(&[]).unwrap().map(rows(0), |_| Ok(())), "has not ended"),
+        (split(&[]).unwrap().finish().map(drop), "has not ended"),
+    ] {
+        let error = result.expect_err(cause);
+        assert!(
+            error.kind() == ErrorKind::InvalidInput && error.message().contains(cause),
+            "{error}"
+        );
+    }
 }
 
 #[test]

@@ -1,9 +1,12 @@
-//! Runs in batches. The GIL is taken only to fetch a batch and to deliver its results.
+//! Runs in batches, whole or as the steps of a split run. The GIL is taken only to fetch a batch
+//! and to deliver its results.
 
 use std::sync::OnceLock;
 
+use kfuse::TensorView;
+use kfuse::stream::split::Group;
 use kfuse::stream::{self, Part};
-use kfuse::{Outputs, TensorView};
+use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
 use kfuse_ir::op::Op;
 use pyo3::prelude::*;
@@ -13,18 +16,17 @@ use crate::array::{Array, Results, results, views};
 use crate::device::{open_to_run, options};
 use crate::error::{invalid, raise, released};
 use crate::graph::Graph;
+use crate::split::{Block, Known, Plain, Shared, partials, plain, split, stretch};
 use crate::ticket::Ticket;
 
 #[pyclass(frozen, module = "kfuse._core")]
 pub struct Stream {
     stream: stream::Stream,
+    graph: kfuse::Graph,
     /// Whether a run may meet an index out of range.
     #[pyo3(get)]
     indexes: bool,
 }
-
-/// The inputs that are not batched, and the sizes.
-type Shared = (Vec<(String, Array)>, Vec<(String, usize)>);
 
 struct Batch(Vec<(String, Array)>);
 
@@ -41,16 +43,14 @@ struct Callbacks {
 }
 
 impl Callbacks {
-    fn around(
+    fn around<T: Send>(
         py: Python<'_>,
         sink: Py<PyAny>,
-        run: impl FnOnce(&Callbacks) -> kfuse::Result<Outputs> + Send,
-    ) -> PyResult<Results> {
+        run: impl FnOnce(&Callbacks) -> kfuse::Result<T> + Send,
+    ) -> PyResult<T> {
         let callbacks = Callbacks { sink, raised: OnceLock::new() };
-        match py.detach(|| run(&callbacks)) {
-            Ok(outputs) => results(py, outputs),
-            Err(error) => Err(callbacks.raised.into_inner().unwrap_or_else(|| raise(error))),
-        }
+        let outcome = py.detach(|| run(&callbacks));
+        outcome.map_err(|error| callbacks.raised.into_inner().unwrap_or_else(|| raise(error)))
     }
 
     fn call<T>(&self, work: impl FnOnce(Python<'_>) -> PyResult<T>) -> kfuse::Result<T> {
@@ -102,7 +102,7 @@ impl Stream {
             None => stream::Stream::interpreted(&graph.0, size),
             Some(device) => stream::Stream::new(&graph.0, size, device, &options(target)),
         })
-        .map(|stream| Stream { stream, indexes })
+        .map(|stream| Stream { stream, graph: graph.0.clone(), indexes })
     }
 
     fn input_axis(&self, name: &str) -> Option<usize> {
@@ -129,9 +129,10 @@ impl Stream {
         ticket: &Ticket,
     ) -> PyResult<Results> {
         let stream = self.stream.with_interrupt(&ticket.1);
-        Callbacks::around(py, sink, |python| {
+        let outputs = Callbacks::around(py, sink, |python| {
             stream.run(views(&inputs, &sizes)?, rows, |part| python.deliver(part))
-        })
+        });
+        results(py, outputs?)
     }
 
     /// Runs on the batches that `start` returns. With `once`, it can be called only once.
@@ -145,12 +146,72 @@ impl Stream {
         ticket: &Ticket,
     ) -> PyResult<Results> {
         let stream = self.stream.with_interrupt(&ticket.1);
-        Callbacks::around(py, sink, |python| {
+        let outputs = Callbacks::around(py, sink, |python| {
             let (shared, sink) = (views(&shared.0, &shared.1)?, |part| python.deliver(part));
             match once {
                 true => stream.run_batches(shared, python.batches(&start)?, sink),
                 false => stream.run_passes(shared, || python.batches(&start), sink),
             }
+        });
+        results(py, outputs?)
+    }
+
+    #[getter]
+    fn output_pass(&self) -> usize {
+        self.stream.output_pass()
+    }
+
+    /// The shape of each output, with `None` for a length that the data gives.
+    fn output_shapes(&self, sizes: Vec<(String, usize)>) -> PyResult<Vec<Vec<Option<i64>>>> {
+        let sizes = Sizes::solve(&self.graph, &sizes, &[], None).map_err(raise)?;
+        let shape = |port: &kfuse::Port| port.shape().iter().map(|x| sizes.try_eval(x)).collect();
+        Ok(self.graph.outputs().iter().map(shape).collect())
+    }
+
+    /// Each group of a split run, as its pass and whether it is chained, with its unit.
+    fn groups(&self, sizes: Vec<(String, usize)>) -> Vec<((usize, bool), usize)> {
+        let facts = |x: Group| ((x.pass, x.is_chained), self.stream.unit(x, &sizes));
+        self.stream.groups().into_iter().map(facts).collect()
+    }
+
+    /// A group's partial result for the rows of the `earlier` ones, and then those of the block.
+    fn fold(
+        &self,
+        py: Python<'_>,
+        known: Known,
+        group: (usize, bool),
+        earlier: Vec<Plain<Array>>,
+        block: Option<Block>,
+        ticket: &Ticket,
+    ) -> PyResult<Plain<Py<PyAny>>> {
+        let stream = self.stream.with_interrupt(&ticket.1);
+        let partial = released(py, || {
+            let next = block.as_ref().map(stretch).transpose()?;
+            let group = Group { pass: group.0, is_chained: group.1 };
+            split(&stream, &known)?.fold(group, &partials(&earlier)?, next)
+        });
+        plain(py, partial?)
+    }
+
+    /// Gives `sink` the block's rows of the batched outputs.
+    fn map(
+        &self,
+        py: Python<'_>,
+        known: Known,
+        block: Block,
+        sink: Py<PyAny>,
+        ticket: &Ticket,
+    ) -> PyResult<()> {
+        let stream = self.stream.with_interrupt(&ticket.1);
+        Callbacks::around(py, sink, |python| {
+            split(&stream, &known)?.map(stretch(&block)?, |part| python.deliver(part))
         })
+    }
+
+    /// The outputs of a split run that are not batched.
+    fn finish(&self, py: Python<'_>, known: Known, ticket: &Ticket) -> PyResult<Results> {
+        let stream = self.stream.with_interrupt(&ticket.1);
+        let finish = || split(&stream, &known)?.finish();
+        results(py, released(py, finish)?)
     }
 }

@@ -17,7 +17,7 @@ KFUSE = {
     "Program": "build builds explain graph inputs outputs source",
     "Stepped": "done outputs records",
     "Steps": "",
-    "Stream": "run_batches",
+    "Stream": "run_batches run_dask",
 } | dict.fromkeys(
     """
     __version__ devices empty_cache jit load parse synchronize to_device

@@ -16,6 +16,7 @@
 //! ```
 
 mod checksums;
+mod conveyor;
 mod engine;
 mod fold;
 mod job;
@@ -25,6 +26,8 @@ mod pairs;
 mod roles;
 mod rows;
 mod signature;
+#[doc(hidden)]
+pub mod split;
 mod stage;
 
 use std::fmt;
@@ -43,7 +46,6 @@ use overlap::overlap;
 use roles::Roles;
 use rows::Rows;
 use signature::{Signature, invalid, select};
-use stage::SizedGraph;
 
 /// A graph that is ready to run in batches along one of its named sizes. Threads may share it.
 ///
@@ -51,6 +53,7 @@ use stage::SizedGraph;
 /// size is *batched*. Each way to run gives the batched outputs to a `sink`, in the order of the
 /// rows, and returns the others. While a second thread computes one batch, the calling thread
 /// delivers the last and fetches the next. An error from the batches or the sink ends the run.
+/// On a GPU, copies overlap the kernels too, and a batch's parts come two batches later.
 ///
 /// Data that changes between two passes is an error at the end of the later one, by when the sink
 /// may have had parts.
@@ -158,10 +161,7 @@ impl Stream {
         for number in 0..roles.passes {
             let pass = job.begin(number)?;
             let all = whole.only(&pass.reads());
-            let step = pass.batch_rows(rows);
-            let batches = (0..total).step_by(step).map(|first| {
-                all.cut(first..total.min(first.saturating_add(step))).inspect(Rows::load)
-            });
+            let batches = pass.batches(total, rows).map(|rows| all.cut(rows).inspect(Rows::load));
             let feed = |pass: &mut Pass, batch: &Rows| checksums.around(batch, || pass.feed(batch));
             let ended = complete(pass, batches, feed, &mut sink)?;
             checksums.end_pass(number)?;
@@ -243,12 +243,12 @@ impl Stream {
     fn job<'a>(
         &'a self,
         tensors: &[Option<TensorView<'a>>],
-        sizes: &'a [(String, usize)],
+        sizes: &[(String, usize)],
         total: Option<usize>,
     ) -> Result<Job<'a>> {
         let shared = (0..tensors.len()).filter(|&at| self.roles.input_axis(at).is_none());
         let shared = shared.filter_map(|at| Some((at, tensors[at].clone()?)));
-        Job::new(&self.engine, SizedGraph { roles: &self.roles, sizes }, shared, total)
+        Job::new(&self.engine, &self.roles, sizes, shared, total)
     }
 }
 
@@ -262,7 +262,7 @@ fn complete<T: Send>(
     let deliver = |parts: Vec<Part>| parts.into_iter().try_for_each(&mut *sink);
     overlap(batches, |batch| feed(&mut pass, batch), deliver)?;
     let (last, ended) = pass.end()?;
-    last.map_or(Ok(()), sink)?;
+    last.into_iter().try_for_each(sink)?;
     Ok(ended)
 }
 
