@@ -77,6 +77,9 @@ pub use program::timing;
 pub use program::Wait;
 #[doc(hidden)]
 pub use replacement::Replacement;
+#[cfg(feature = "loader")]
+#[doc(hidden)]
+pub use runtime::set_fallback_driver;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -11,6 +11,7 @@ Fusion never changes the answer: results equal those of the unfused interpreter 
 For PyTorch, there is `torch.compile(model, backend="kfuse")`; see `kfuse.torch`.
 """
 
+from . import _cpu_driver
 from ._arrays import DeviceArray, DeviceInfo, devices, empty_cache, synchronize, to_device
 from ._convolution import avg_pool, conv, conv_transpose, max_pool
 from ._core import __version__
@@ -103,6 +104,8 @@ __all__ = [
     "top_k",
     "while_loop",
 ]
+
+_cpu_driver.offer()
 
 # Pickles and tracebacks then name the public place, and the private modules are free to move.
 for _name in __all__:

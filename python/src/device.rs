@@ -1,6 +1,7 @@
 //! Devices, the options for them, and the tensors that stay on them.
 
 use std::ffi::CString;
+use std::path::PathBuf;
 
 use kfuse::{BuildProgress, Device, DeviceInfo, Graph, Options, Target};
 use pyo3::exceptions::PyRuntimeWarning;
@@ -58,6 +59,11 @@ pub fn devices(py: Python<'_>) -> PyResult<Vec<Facts>> {
         (info.index, info.name, info.platform, info.kind.to_string(), caveats)
     };
     released(py, || Ok(Device::list()?.into_iter().map(facts).collect()))
+}
+
+#[pyfunction]
+pub fn set_fallback_driver(driver: PathBuf, dependencies: Vec<PathBuf>) {
+    kfuse::set_fallback_driver(driver, dependencies);
 }
 
 #[pyfunction]

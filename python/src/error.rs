@@ -14,6 +14,10 @@ import_exception!(kfuse._errors, OutOfMemoryError);
 import_exception!(kfuse._errors, OutOfRangeError);
 import_exception!(kfuse._errors, UnsupportedError);
 
+/// The platforms are those of the extra's markers in `pyproject.toml`.
+const HAS_CPU_EXTRA: bool =
+    cfg!(all(target_arch = "x86_64", any(windows, all(target_os = "linux", target_env = "gnu"))));
+
 pub fn raise(error: kfuse::Error) -> PyErr {
     let message = error.to_string();
     match error.kind() {
@@ -22,6 +26,10 @@ pub fn raise(error: kfuse::Error) -> PyErr {
         ErrorKind::IndexOutOfRange if Fault::is_in(&message) => InputError::new_err(message),
         ErrorKind::IndexOutOfRange => OutOfRangeError::new_err(message),
         ErrorKind::Unsupported => UnsupportedError::new_err(message),
+        ErrorKind::NoDevice if HAS_CPU_EXTRA => DeviceError::new_err(format!(
+            "{message}. Or `pip install \"kfuse[cpu]\"`, which brings a driver for the CPU and \
+            needs no root, and start Python again"
+        )),
         ErrorKind::NoDevice | ErrorKind::Device => DeviceError::new_err(message),
         ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
         ErrorKind::File => FileError::new_err(message),

@@ -26,7 +26,7 @@ mod _core {
         array::overlaps,
         builder::{Operand, build, clip_slice, einsum_destinations, infer},
         constant::Constant,
-        device::{DeviceTensor, devices, empty_cache, synchronize, upload},
+        device::{DeviceTensor, devices, empty_cache, set_fallback_driver, synchronize, upload},
         dim::Dim,
         float_mode::in_default_mode,
         graph::{Graph, Plan},

@@ -21,7 +21,7 @@ pub struct Found {
     pub info: DeviceInfo,
 }
 
-/// Every usable device, in the drivers' order.
+/// Every usable device, in the drivers' order. The fallback driver's come last.
 pub fn devices() -> Result<&'static [Found]> {
     // Besides saving time, this keeps threads from racing through a driver's initialisation.
     static FOUND: OnceLock<Result<Vec<Found>>> = OnceLock::new();
@@ -57,26 +57,45 @@ fn search() -> Result<Vec<Found>, Fault> {
     // SAFETY: `handles` passes room for `capacity` handles, and a place for the count.
     let platforms = handles("clGetPlatformIDs", |capacity, list, count| unsafe {
         ffi::clGetPlatformIDs(capacity, list, count)
-    })?;
+    });
     drop(permit);
-    let (mut found, mut fault) = (Vec::new(), None);
-    for platform in platforms {
-        // SAFETY: it comes from the driver, and stays valid for the life of the process.
-        let platform = unsafe { PlatformId::from_raw(platform) };
-        // This is where PoCL starts its threads and installs its handlers.
-        let devices = isolate::on_own_thread(|| devices_of(platform)).flatten();
-        let _permit = driver::enter()?;
-        for id in devices.map_err(|cause| fault = Some(cause)).unwrap_or_default() {
-            match describe(found.len(), platform, id) {
-                Ok(Some(info)) => found.push(Found { platform, id, info }),
-                Ok(None) => {}
-                Err(cause) => fault = Some(cause),
+    let mut search = Search::default();
+    search.add(platforms)?;
+    #[cfg(feature = "loader")]
+    if !search.found.iter().any(|found| found.info.kind == DeviceKind::Cpu) {
+        search.add(super::fallback::platform().map(Vec::from_iter))?;
+    }
+    match search.fault {
+        Some(fault) if search.found.is_empty() => Err(fault),
+        _ => Ok(search.found),
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    found: Vec<Found>,
+    /// The latest.
+    fault: Option<Fault>,
+}
+
+impl Search {
+    /// Adds the devices of the platforms that a driver has listed.
+    fn add(&mut self, platforms: Result<Vec<*mut c_void>, Fault>) -> Result<(), Fault> {
+        for platform in platforms.map_err(|cause| self.fault = Some(cause)).unwrap_or_default() {
+            // SAFETY: it comes from the driver, and stays valid for the life of the process.
+            let platform = unsafe { PlatformId::from_raw(platform) };
+            // This is where PoCL starts its threads and installs its handlers.
+            let devices = isolate::on_own_thread(|| devices_of(platform)).flatten();
+            let _permit = driver::enter()?;
+            for id in devices.map_err(|cause| self.fault = Some(cause)).unwrap_or_default() {
+                match describe(self.found.len(), platform, id) {
+                    Ok(Some(info)) => self.found.push(Found { platform, id, info }),
+                    Ok(None) => {}
+                    Err(cause) => self.fault = Some(cause),
+                }
             }
         }
-    }
-    match fault {
-        Some(fault) if found.is_empty() => Err(fault),
-        _ => Ok(found),
+        Ok(())
     }
 }
 
@@ -84,7 +103,7 @@ fn devices_of(platform: PlatformId) -> Result<Vec<DeviceId>, Fault> {
     let _permit = driver::enter()?;
     #[cfg(target_os = "linux")]
     let earlier = super::affinity::namesakes();
-    // SAFETY: `handles` passes room for `capacity` handles, and the loader has listed the platform.
+    // SAFETY: `handles` passes room for `capacity` handles, and its driver has listed the platform.
     let ids = handles("clGetDeviceIDs", |capacity, list, count| unsafe {
         ffi::clGetDeviceIDs(platform.as_ptr(), ffi::CL_DEVICE_TYPE_ALL, capacity, list, count)
     })?;

@@ -1,16 +1,18 @@
 //! Opens the OpenCL loader at run time, so that a program starts on a machine without one.
 //!
 //! `ocl` expects the linker to supply the `cl*` functions. They are defined here, and each
-//! forwards to the loader's function of the same name. A function that the runtime starts to use
-//! shows up as a link error until it is added to the list.
+//! forwards to the function of the same name in the loader, or in the fallback driver for an object
+//! of that driver. A function that the runtime starts to use shows up as a link error until it is
+//! added to the list.
 
 use std::ffi::{c_char, c_void};
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use libloading::Library;
 
 use super::driver::NO_PLATFORM;
+use super::fallback;
 
 const LIBRARY_NAMES: &[&str] = if cfg!(windows) {
     &["OpenCL.dll"]
@@ -42,18 +44,36 @@ macro_rules! missing {
     }};
 }
 
+/// The object whose driver a call is for: the one that is stated, or else the first argument.
+macro_rules! object {
+    ($first:ident $($rest:ident)*) => {
+        $first
+    };
+    ($($arg:ident)*, $stated:expr) => {
+        $stated
+    };
+}
+
 macro_rules! forward {
-    ($($name:ident($($arg:ident: $type:ty),* $(; $status:ident)?) -> $result:ty;)*) => {$(
+    ($(
+        $name:ident($($arg:ident: $type:ty),* $(; $status:ident)?) -> $result:ty $(, for $object:expr)?;
+    )*) => {$(
         // SAFETY: `build.rs` keeps the real library out of the link, so the name is not taken.
         #[unsafe(no_mangle)]
         unsafe extern "system" fn $name($($arg: $type,)* $($status: *mut i32)?) -> $result {
-            static REAL: LazyLock<
-                Option<unsafe extern "system" fn($($arg: $type,)* $($status: *mut i32)?) -> $result>,
-            > = LazyLock::new(|| {
+            type Real = unsafe extern "system" fn($($arg: $type,)* $($status: *mut i32)?) -> $result;
+            static SYSTEM: OnceLock<Option<Real>> = OnceLock::new();
+            static FALLBACK: OnceLock<Option<Real>> = OnceLock::new();
+            let find = |library: Option<&Library>| {
                 // SAFETY: the signature is the one in the OpenCL 1.2 headers.
-                unsafe { LIBRARY.as_ref()?.get(stringify!($name)) }.ok().map(|symbol| *symbol)
-            });
-            match *REAL {
+                unsafe { library?.get(stringify!($name)) }.ok().map(|symbol| *symbol)
+            };
+            // SAFETY: OpenCL's contract is that the objects are alive, and their lists readable.
+            let real = match unsafe { fallback::owner_of(|| object!($($arg)* $(, $object)?)) } {
+                Some(library) => FALLBACK.get_or_init(|| find(Some(library))),
+                None => SYSTEM.get_or_init(|| find(LIBRARY.as_ref())),
+            };
+            match *real {
                 // SAFETY: the caller upholds the contract of the function that it named.
                 Some(real) => unsafe { real($($arg,)* $($status)?) },
                 None => missing!($($status)?),
@@ -63,12 +83,13 @@ macro_rules! forward {
 }
 
 forward! {
-    clGetPlatformIDs(capacity: u32, platforms: Ptr, count: Ptr) -> i32;
+    clGetPlatformIDs(capacity: u32, platforms: Ptr, count: Ptr) -> i32, for ptr::null_mut();
     clGetPlatformInfo(platform: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
     clGetDeviceIDs(platform: Ptr, kinds: u64, capacity: u32, devices: Ptr, count: Ptr) -> i32;
     clGetDeviceInfo(device: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
 
-    clCreateContext(properties: Ptr, count: u32, devices: Ptr, notify: Ptr, data: Ptr; status) -> Ptr;
+    clCreateContext(properties: Ptr, count: u32, devices: Ptr, notify: Ptr, data: Ptr; status) -> Ptr,
+        for devices.cast::<Ptr>().as_ref().filter(|_| count > 0).map_or(ptr::null_mut(), |&first| first);
     clGetContextInfo(context: Ptr, name: u32, capacity: usize, value: Ptr, size: Ptr) -> i32;
     clRetainContext(context: Ptr) -> i32;
     clReleaseContext(context: Ptr) -> i32;

@@ -23,6 +23,8 @@ mod disk;
 mod driver;
 mod environment;
 mod event;
+#[cfg(feature = "loader")]
+mod fallback;
 mod fault_buffer;
 mod flaw;
 mod host_memory;
@@ -59,6 +61,8 @@ pub use destination::Destination;
 pub use device::Device;
 pub(crate) use driver::lock;
 pub use event::Event;
+#[cfg(feature = "loader")]
+pub use fallback::set_fallback_driver;
 pub(crate) use fault_buffer::{FaultBuffer, FaultDecoder, Report};
 pub(crate) use flaw::Flaw;
 pub use info::{DeviceInfo, DeviceKind};
