@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 
@@ -45,7 +46,8 @@ class Places:
         for name in self._files:
             self.arrays[name].flush()
         for name, (path, replacement) in self._files.items():
-            draft = os.fstat(replacement.fileno())
+            with _opened(replacement) as file:
+                draft = os.fstat(file.fileno())
             replacement.commit()
             # The draft may have been copied, and the result should be the file itself.
             is_copy = os.path.isfile(path) and not os.path.samestat(draft, os.stat(path))
@@ -81,14 +83,23 @@ class Places:
             raise InputError(f"{path} is the place of two results")
         replacement = self._stack.enter_context(contextlib.closing(_core.Replacement(path)))
         self._files[name] = real, replacement
-        with open(replacement.fileno(), "r+b", closefd=False) as file:
+        with _opened(replacement) as file:
             descr = np.lib.format.dtype_to_descr(dtype)
             header = {"descr": descr, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
             return _mapped(file, dtype, shape)
 
 
-def _mapped(file: BinaryIO, dtype: DType, shape: tuple[int, ...]) -> Any:
+def _opened(replacement: _core.Replacement) -> IO[bytes]:
+    descriptor = replacement.duplicate()
+    if sys.platform == "win32":
+        import msvcrt
+
+        descriptor = msvcrt.open_osfhandle(descriptor, os.O_RDWR | os.O_NOINHERIT)
+    return open(descriptor, "r+b")
+
+
+def _mapped(file: IO[bytes], dtype: DType, shape: tuple[int, ...]) -> Any:
     """An array that follows what the file holds."""
     array = np.memmap(file, dtype, "r+", file.tell(), shape)
     if hasattr(os, "posix_fallocate") and array.nbytes:

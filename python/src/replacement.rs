@@ -2,9 +2,9 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
-use pyo3::exceptions::PyOSError;
+use pyo3::exceptions::{PyOSError, PyValueError};
 use pyo3::prelude::*;
 
 #[pyclass(frozen, module = "kfuse._core")]
@@ -22,11 +22,15 @@ impl Replacement {
         Ok(Replacement { open: Mutex::new(Some(begun.map_err(|e| os_error(e, &path))?)), path })
     }
 
-    /// The descriptor of the temporary file, which stays this object's.
-    #[cfg(unix)]
-    fn fileno(&self) -> Option<i32> {
-        let mut open = self.open.lock().ok()?;
-        Some(std::os::fd::AsRawFd::as_raw_fd(open.as_mut()?.file()))
+    /// A new descriptor of the temporary file, or on Windows a handle, for the caller to close.
+    fn duplicate(&self) -> PyResult<isize> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = open.as_mut().ok_or_else(|| PyValueError::new_err("the file is closed"))?;
+        let file = open.file().try_clone().map_err(|error| os_error(error, &self.path))?;
+        Ok(cfg_select! {
+            windows => std::os::windows::io::IntoRawHandle::into_raw_handle(file) as isize,
+            _ => std::os::fd::IntoRawFd::into_raw_fd(file) as isize,
+        })
     }
 
     fn commit(&self, py: Python<'_>) -> PyResult<()> {
@@ -48,5 +52,11 @@ impl Replacement {
 
 /// What Python's own `open` raises, whose class follows from the error's number.
 fn os_error(error: io::Error, path: &Path) -> PyErr {
-    PyOSError::new_err((error.raw_os_error(), error.to_string(), path.as_os_str().to_owned()))
+    let (number, text, path) =
+        (error.raw_os_error(), error.to_string(), path.as_os_str().to_owned());
+    match cfg!(windows) {
+        // Its numbers are not those of `errno`, and Python translates them.
+        true => PyOSError::new_err((number, text, path, number)),
+        false => PyOSError::new_err((number, text, path)),
+    }
 }

@@ -1,7 +1,8 @@
 //! Progress on stderr, which shows only on a terminal and is cleared at the end.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 
+use console::Term;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use kfuse::BuildProgress;
 
@@ -11,8 +12,10 @@ use crate::console::notice;
 pub fn show_build(progress: BuildProgress) {
     if io::stderr().is_terminal() {
         let line = if progress.finished { String::new() } else { format!("kfuse: {progress}") };
+        // Not every console of Windows takes escape codes.
+        let terminal = Term::stderr();
         // With stderr gone there is nowhere left to say so.
-        let _ = write!(io::stderr(), "\r\x1b[2K{line}");
+        let _ = terminal.clear_line().and_then(|()| terminal.write_str(&line));
     } else if progress.finished {
         notice(progress);
     }

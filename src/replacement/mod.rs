@@ -75,8 +75,9 @@ impl Replacement {
             Way::Apart(mut draft) => overwrite(&self.path, &mut draft),
             Way::Beside(mut draft) => {
                 let old = open_existing(&self.path)?;
-                let can_stand_in = |old: &File| identity::hand_over(old, draft.file()).is_ok();
-                if !old.as_ref().is_none_or(can_stand_in) {
+                // This also closes it, since Windows replaces no file that is open.
+                let can_stand_in = |old: File| identity::hand_over(&old, draft.file()).is_ok();
+                if !old.is_none_or(can_stand_in) {
                     return overwrite(&self.path, draft.file());
                 }
                 draft.file().sync_all()?;

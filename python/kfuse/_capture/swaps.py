@@ -52,9 +52,10 @@ class _Swap:
 # Threads that trace with one holder share its guises.
 _SWAPS: dict[tuple[int, Any, int], _Swap] = {}
 _LOCK = threading.RLock()
-os.register_at_fork(
-    before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
-)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 
 @contextlib.contextmanager

@@ -159,7 +159,12 @@ impl Cache {
         file.read_exact(&mut checksum).ok()?;
         file.read_to_end(&mut payload).ok()?;
         // Marks it as used, for eviction. A read-only cache still serves.
-        let _ = file.set_modified(SystemTime::now());
+        let _ = cfg_select! {
+            // There it takes the right to write.
+            windows => File::options().write(true).open(self.path(key)),
+            _ => io::Result::Ok(file),
+        }
+        .and_then(|file| file.set_modified(SystemTime::now()));
         (key.checksum(&payload) == checksum).then_some(payload)
     }
 
