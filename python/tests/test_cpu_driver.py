@@ -35,7 +35,8 @@ def install(prefix, package, *libraries):
 
 
 def listing(packages, **variables):
-    return python("-c", LISTING, env=os.environ | {"PYTHONPATH": str(packages)} | variables)
+    code = f"import sys; sys.path.insert(0, {str(packages)!r}){LISTING}"
+    return python("-c", code, env=os.environ | variables)
 
 
 def test_each_package_is_found_under_its_own_prefix(tmp_path, monkeypatch):
