@@ -26,10 +26,14 @@ maturin sdist --manifest-path python/Cargo.toml --out "$work/dist"
 
 # The wheel is built from the source distribution, away from the checkout, so that one is whole.
 tar -xzf "$work/dist/kfuse-$version.tar.gz" -C "$work"
-portable=
-[ "$(uname)" != Linux ] || portable="--zig --compatibility manylinux_2_28"
-# shellcheck disable=SC2086 # Several words.
-(cd "$work/kfuse-$version" && maturin build --locked --profile "$profile" $portable --out "$work/dist")
+set -- --locked --profile "$profile" --out "$work/dist"
+if [ "$(uname)" = Linux ]; then
+    # Zig takes no archive for a shared library, so an empty linker script stands in for that of build.rs.
+    mkdir "$work/stub"
+    echo '/* Empty. */' >"$work/stub/libOpenCL.so"
+    set -- "$@" --zig --compatibility manylinux_2_28 -- -L "$work/stub"
+fi
+(cd "$work/kfuse-$version" && maturin build "$@")
 twine check --strict "$work"/dist/*
 
 # The interpreter needs no device.
