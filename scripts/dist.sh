@@ -43,11 +43,11 @@ python3 -m venv "$work/env"
 import kfuse, numpy
 assert kfuse.jit(numpy.sum, interpret=True)(numpy.arange(4)) == 6'
 
-# Cargo builds each crate from its package, which takes no optimising.
-CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false cargo package --workspace --locked
-for name in kfuse-ir kfuse-onnx kfuse; do
-    cp "$CARGO_TARGET_DIR/package/$name-$version.crate" "$work/dist"
-done
+# Cargo builds each crate from its package, which takes no optimising. In a folder that it has used
+# before, it would build them against the earlier packages of this version.
+CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false \
+    cargo package --workspace --locked --target-dir "$work/target"
+cp "$work"/target/package/*.crate "$work/dist"
 
 for package in "$work"/dist/*; do
     case $package in
