@@ -17,7 +17,8 @@ use() {
     test -s "$1/y.npy"
 }
 
-(cd "$root" && cargo package --workspace)
+# They are built below. Cargo would verify them against those of an earlier run.
+(cd "$root" && cargo package --workspace --no-verify)
 cd "$work"
 block text "$root/README.md" >softmax.kf
 
