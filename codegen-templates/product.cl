@@ -146,14 +146,15 @@ KF_INLINE void {{ name }}({{ S }} *tile, {{ S }} *stack, long block, long blocks
 }
 {% endcomponent %}
 
-{# Each member of the work-group holds a vector of `rows` rows of the tile, which are `apart`. #}
+{# Each member of the work-group holds a vector of `rows` rows of the tile, which are `apart`. Intel's
+   CPU runtime gets a kernel wrong that divides the local number by the size of the group. #}
 {% component group_multiply(name, lanes, T, S, step, rows, across, apart, ...rest) %}
 KF_INLINE {{ T }} {{ name }}_step({{ T }} a, {{ T }} b, {{ T }} c) { return {{ step }}; }
 
 KF_INLINE void {{ name }}(
     {{ S }} *tile, int depth, local const {{ S }} *left, int left_step, local const {{ S }} *right, int right_step)
 {
-    const int row = get_local_id(0) / {{ across }}, column = get_local_id(0) % {{ across }} * {{ lanes }};
+    const int row = {{ "get_local_id(0) / " ~ across if apart > 1 else 0 }}, column = get_local_id(0) % {{ across }} * {{ lanes }};
     for (int k = 0; k < depth; k++) {
         const {{ T }} b = *(local const {{ T }} *)(right + k * right_step + column);
         #pragma unroll
