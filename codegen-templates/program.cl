@@ -99,16 +99,13 @@ KF_APART long claim(volatile global long *marks, long launch, long item, long sh
 {% endcomponent %}
 
 {# PoCL saves what lives across a barrier, and LLVM before 18 can read a saved vector of conditions
-   as bytes where it wrote bits (see docs/gpu.md). No source rules such vectors out. Later versions of
-   PoCL can lose a work-item's own conditions after a loop. #}
+   as bytes where it wrote bits (see docs/gpu.md). No source rules such vectors out. #}
 {% component kernel(name, parameters, code, group, barriers) %}
 {%- if barriers %}
-#if defined(KF_CLANG_CPU) && (__clang_major__ < 18 || defined(POCL_DEVICE_ADDRESS_BITS))
-{%- else %}
-#if defined(KF_CLANG_CPU) && __clang_major__ >= 18 && defined(POCL_DEVICE_ADDRESS_BITS)
-{%- endif %}
+#if defined(KF_CLANG_CPU) && __clang_major__ < 18
 __attribute__((optnone))
 #endif
+{%- endif %}
 __attribute__((reqd_work_group_size({{ group }}, 1, 1)))
 kernel void {{ name }}(
     {{ parameters | join(sep=",\n    ") }})
