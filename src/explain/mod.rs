@@ -1,6 +1,5 @@
 //! Explains a plan under the user's names: its regions, their traffic, and each cut.
 
-mod chunks;
 mod cuts;
 mod dot;
 mod phased;
@@ -20,6 +19,7 @@ pub(crate) use profile::Timed;
 
 use crate::flow::{Flow, Step, ValueId};
 use crate::plan::{Plan, SizedCode};
+use crate::stage::on_all_cores;
 
 /// What a [`Plan`] fuses, and why not more. It displays as text.
 ///
@@ -158,7 +158,7 @@ impl SizedCode {
     fn facts(&self) -> Facts {
         let subject = Subject::new(self);
         let launches = &self.code.launches;
-        let parts = chunks::on_all_cores(launches.len(), |own| {
+        let parts = on_all_cores(launches.len(), |own| {
             Vec::from_iter(launches[own].iter().map(|launch| subject.region(launch)))
         });
         let kernels = Vec::from_iter(parts.into_iter().flatten());

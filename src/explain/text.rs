@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::chunks::on_all_cores;
 use super::words::{bytes, count, printable};
 use super::{Cut, Explanation, Region, Statement, Tensor};
+use crate::stage::on_all_cores;
 
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

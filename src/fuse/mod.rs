@@ -13,7 +13,7 @@ mod planner;
 mod rewrite;
 mod verify;
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::{Graph, Result};
 
@@ -71,7 +71,7 @@ pub(crate) enum Reason {
 /// `replaced` has the positions of the inputs that an output may be written over.
 pub(crate) fn fuse(
     graph: &Graph,
-    bounds: &Rc<Bounds>,
+    bounds: &Arc<Bounds>,
     machine: &Machine,
     packs: &Packs,
     replaced: &[usize],

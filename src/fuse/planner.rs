@@ -1,7 +1,7 @@
 //! Decides for each value, from the outputs back, whether its users compute it or load it. Each
 //! decision looks at a bounded amount, so planning is linear in the graph.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::op::{MapOp, Op};
@@ -27,7 +27,7 @@ pub(super) type RegionId = NodeIndex;
 
 pub(super) struct Planner<'a> {
     pub flow: &'a Flow,
-    pub bounds: &'a Rc<Bounds>,
+    pub bounds: &'a Arc<Bounds>,
     pub machine: &'a Machine,
     pub weights: SecondaryMap<ValueId, Weight>,
     /// An edge leads from a region to each one that reads from it.
@@ -44,7 +44,7 @@ pub(super) struct Planner<'a> {
 /// The regions in an order that they can run in, and the cuts between them.
 pub(super) fn plan(
     flow: &Flow,
-    bounds: &Rc<Bounds>,
+    bounds: &Arc<Bounds>,
     machine: &Machine,
 ) -> Result<(Vec<Region>, Vec<Cut>)> {
     let weights = weigh(flow, bounds, machine);

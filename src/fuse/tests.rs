@@ -1,6 +1,6 @@
 //! What the tests of each stage's verifier begin with.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::Graph;
 use kfuse_ir::graph::Body;
@@ -23,7 +23,7 @@ impl Fused {
     pub fn new(text: &str, target: Target) -> Fused {
         let (graph, machine) =
             (Graph::parse(text).unwrap(), Options::new().target(target).machine(None));
-        let bounds = Rc::new(Bounds::new(&[], &SizeClass::of(&[]), &[]));
+        let bounds = Arc::new(Bounds::new(&[], &SizeClass::of(&[]), &[]));
         let fusion = fuse(&graph, &bounds, &machine, &Default::default(), &[]).unwrap();
         Fused { graph, machine, fusion }
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::Fusion;
 use crate::machine::Machine;
-use crate::stage::{Verdict, require};
+use crate::stage::{Verdict, on_all_cores, require};
 
 impl Fusion {
     pub(super) fn verify(&self, machine: &Machine) -> Verdict {
@@ -25,8 +25,14 @@ impl Fusion {
             require(loaded.len() + region.stored().count() <= machine.arguments, || {
                 format!("region {number} takes too many buffers")
             })?;
-            region.verify(flow).map_err(|fault| format!("in region {number}, {fault}"))?;
         }
+        let each = |number: usize| {
+            self.regions[number]
+                .verify(flow)
+                .map_err(|fault| format!("in region {number}, {fault}"))
+        };
+        let verdicts = on_all_cores(self.regions.len(), |mut own| own.try_for_each(each));
+        verdicts.into_iter().collect::<Verdict>()?;
         flow.required().try_for_each(|value| {
             require(in_memory.contains(&value), || format!("{value} is never stored"))
         })

@@ -1,7 +1,7 @@
 //! The variables of one kernel, and their ranges.
 
 use std::ops::{BitAnd, BitOr, Sub};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, PrimaryMap, entity_impl};
 use kfuse_ir::Dim;
@@ -84,7 +84,7 @@ impl<T: Into<VarSet>> Sub<T> for VarSet {
 /// Variables with the half-open range of each. No range is empty.
 #[derive(Clone, Debug)]
 pub(crate) struct Space {
-    pub bounds: Rc<Bounds>,
+    pub bounds: Arc<Bounds>,
     ranges: PrimaryMap<Var, (Dim, Dim)>,
 }
 
@@ -92,7 +92,7 @@ impl Space {
     /// Planning stops adding variables here, which leaves the schedule room for its own.
     pub const CROWDED: usize = 72;
 
-    pub fn new(bounds: Rc<Bounds>) -> Space {
+    pub fn new(bounds: Arc<Bounds>) -> Space {
         Space { bounds, ranges: PrimaryMap::new() }
     }
 

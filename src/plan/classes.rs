@@ -1,7 +1,7 @@
 //! Sorts the calls of one graph into the classes that each have a program.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::bind::Sizes;
 use kfuse_ir::graph::Body;
@@ -179,10 +179,10 @@ impl Classes {
         Sizes::position(&self.graph, name).expect("a size of this graph")
     }
 
-    pub fn bounds(&self, class: &Class) -> Rc<Bounds> {
+    pub fn bounds(&self, class: &Class) -> Arc<Bounds> {
         let mut bounds = Bounds::new(self.graph.sizes(), &class.sizes, &self.lengths);
         (bounds.has_short_scatters, bounds.has_short_sorts) =
             (class.short_scatters, class.short_sorts);
-        Rc::new(bounds)
+        Arc::new(bounds)
     }
 }

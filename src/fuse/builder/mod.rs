@@ -8,6 +8,7 @@ mod order;
 mod scatter;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use cranelift_entity::PrimaryMap;
 use kfuse_ir::Dim;
@@ -82,7 +83,7 @@ pub(super) struct RegionBuilder {
 
 impl RegionBuilder {
     /// A region whose domain has one loop for each length but 1. Returns those loops too.
-    pub fn new(bounds: Rc<Bounds>, lengths: &[Dim]) -> (RegionBuilder, Vec<Vec<Var>>) {
+    pub fn new(bounds: Arc<Bounds>, lengths: &[Dim]) -> (RegionBuilder, Vec<Vec<Var>>) {
         let mut space = Space::new(bounds);
         let loops = order::fresh_loops(&mut space, lengths);
         let domain = loops.concat();

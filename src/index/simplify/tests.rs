@@ -1,12 +1,10 @@
-use std::rc::Rc;
-
 use proptest::prelude::*;
 
 use super::*;
 use crate::index::{Bounds, SizeClass};
 
 fn space(n: i64) -> Space {
-    Space::new(Rc::new(Bounds::new(&["n".into()], &SizeClass::of(&[n]), &[])))
+    Space::new(Arc::new(Bounds::new(&["n".into()], &SizeClass::of(&[n]), &[])))
 }
 
 fn value(index: &Index, n: i64, vars: &[i64]) -> i64 {

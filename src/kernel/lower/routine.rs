@@ -1,7 +1,7 @@
 //! Makes the kernel of a routine: one call for each task.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::{DType, MAX_ELEMENTS};
 
@@ -16,7 +16,7 @@ use crate::schedule::RoutinePlan;
 pub(crate) fn lower_routine(
     plan: &RoutinePlan,
     id: ValueId,
-    (labels, bounds): (Labels, &Rc<Bounds>),
+    (labels, bounds): (Labels, &Arc<Bounds>),
     parameters: &[Parameter],
     index: DType,
 ) -> (Kernel, Names) {

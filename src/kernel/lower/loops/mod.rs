@@ -15,7 +15,7 @@ mod product;
 mod trip;
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use kfuse_ir::graph::{Body, NodeId};
 use kfuse_ir::loops::Loop;
@@ -67,7 +67,7 @@ struct Lowering<'a> {
 pub(crate) fn lower_loop<'a>(
     plan: &'a LoopPlan,
     (id, call): (ValueId, &LoopCall),
-    (labels, bounds): (Labels<'a>, &Rc<Bounds>),
+    (labels, bounds): (Labels<'a>, &Arc<Bounds>),
     parameters: &'a [Parameter],
     sites: &'a mut Vec<Site>,
 ) -> (Kernel, Names) {

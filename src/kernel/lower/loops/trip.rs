@@ -1,6 +1,6 @@
 //! Lowers the trips of a loop: stores what must be stored, and changes arrays in place.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 use kfuse_ir::graph::{Body, Node, NodeId};
@@ -122,7 +122,7 @@ impl Lowering<'_> {
                 .extend((!self.indices.contains(&range.index)).then(|| range.index.clone()));
             (range.index.clone(), range.count.clone())
         });
-        self.space.bounds = Rc::new(outer.within(inner));
+        self.space.bounds = Arc::new(outer.within(inner));
         let body = self.block(|this| {
             for Task { position, storage } in tasks {
                 this.position = position.clone();

@@ -1,6 +1,10 @@
-//! What all stages of the compiler share: how a verifier reports, and how a text form is asked for.
+//! What all stages of the compiler share: how a verifier reports, how a text form is asked for, and threads.
+
+mod chunks;
 
 use kfuse_ir::{Error, ErrorKind};
+
+pub(crate) use chunks::on_all_cores;
 
 /// Test builds verify after every pass. Others verify the regions and the finished loops.
 pub(crate) const VERIFIES_EVERY_PASS: bool =

@@ -1,4 +1,4 @@
-//! Shares the launches of a very large plan among the cores.
+//! Shares the regions or the launches of a very large plan among the cores.
 
 use std::ops::Range;
 use std::thread;
@@ -7,7 +7,7 @@ use std::thread;
 const LEAST: usize = 4096;
 
 /// What `work` gives for each of some ranges that cover `0..count`, in order.
-pub(super) fn on_all_cores<T: Send>(
+pub(crate) fn on_all_cores<T: Send>(
     count: usize,
     work: impl Fn(Range<usize>) -> T + Sync,
 ) -> Vec<T> {
