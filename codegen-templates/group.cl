@@ -1,8 +1,8 @@
-{# What the members of a thread group, a power of two of neighbouring work-items, do together.
+{# What the members of a thread group, a power of two of work-items, do together.
    `swap` is local memory with room for one T from each work-item of the work-group, all of which
    must make these calls together. #}
 
-{# The value of the member whose number differs from this one's by `mask`. Without `volatile`,
+{# The value of the work-item whose number differs from this one's by `mask`. Without `volatile`,
    PoCL 7.1 gives wrong values from a series of these. #}
 {% component exchange(name, lanes, T, S, words, ...rest) %}
 KF_INLINE {{ T }} {{ name }}({{ T }} x, local {{ S }} *swap, int mask) {
@@ -106,6 +106,40 @@ KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state, local {{ S }} *swap) {
 }
 {% endcomponent %}
 
+{# A sum whose terms come as the vectors of a whole work-group. `inner` has one member for each lane,
+   who takes that lane's terms in turn from `swap`, which has room for all. #}
+{% component group_staged(name, lanes, T, S, I, identity, numbers, inner, members, steps, block, width, ...rest) %}
+typedef struct {
+    {{ T }} terms[{{ steps }}];
+} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) {
+#pragma unroll
+    for (int step = 0; step < {{ steps }}; step++) state->terms[step] = {{ identity }};
+}
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} x, int step) {
+    state->terms[step] = x;
+}
+
+{{ <feed_some name={name} lanes={lanes} T={T} I={I} identity={identity} numbers={numbers} /> }}
+
+KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state, local {{ S }} *swap) {
+    const int member = get_local_id(0), first = member / {{ width }} * {{ block }} + member % {{ width }};
+#pragma unroll
+    for (int step = 0; step < {{ steps }}; step++)
+        ((volatile local {{ T }} *)swap)[step * {{ members }} + member] = state->terms[step];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    {{ inner }} sum;
+    {{ inner }}_begin(&sum);
+#pragma unroll
+    for (int at = 0; at < {{ block }}; at += {{ width }})
+        if (first + at < {{ steps * members * lanes }}) {{ inner }}_feed(&sum, ((volatile local {{ S }} *)swap)[first + at], 0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    return {{ inner }}_finish(&sum, swap);
+}
+{% endcomponent %}
+
 {# The position of the first NaN, or else of the first extreme. Each member meets its own in order. #}
 {% component group_position(name, lanes, T, S, X, spacing, identity_one, greatest, exchange_one, exchange_at, outer, ...rest) %}
 typedef struct {
@@ -147,18 +181,22 @@ KF_INLINE long {{ name }}_finish({{ name }} *state, local {{ S }} *swap, local {
 }
 {% endcomponent %}
 
-{# One step of a scan: 16 members with 4 elements each, which are 4 of the order's groups. #}
-{% component group_scan(name, T, S, combine, combine_one, identity_one, steps, ...rest) %}
+{# One step of a scan: 16 members, `stride` apart, with 4 elements each, which are 4 of the order's groups. #}
+{% component group_scan(name, T, S, combine, combine_one, identity_one, steps, stride, ...rest) %}
 typedef struct {
     {{ S }} blocks, groups;
 } {{ name }};
 
 KF_INLINE void {{ name }}_meet(void) {
+{%- if stride == 1 %}
 #ifdef KF_PTX
     __asm__ volatile("bar.warp.sync -1;" ::: "memory");
 #else
     barrier(CLK_LOCAL_MEM_FENCE);
 #endif
+{%- else %}
+    barrier(CLK_LOCAL_MEM_FENCE);
+{%- endif %}
 }
 
 KF_INLINE {{ T }} {{ name }}_combine({{ T }} a, {{ T }} b) { return {{ combine }}; }
@@ -169,18 +207,18 @@ KF_INLINE void {{ name }}_begin({{ name }} *state) {
 }
 
 KF_INLINE {{ T }} {{ name }}_feed({{ name }} *state, {{ T }} x, int step, local {{ S }} *swap) {
-    const int member = get_local_id(0) % 16;
-    volatile local {{ S }} *totals = swap + get_local_id(0) - member;
+    const int member = get_local_id(0) / {{ stride }} % 16;
+    volatile local {{ S }} *totals = swap + get_local_id(0) - member * {{ stride }};
     x.s1 = {{ name }}_combine_one(x.s0, x.s1);
     x.s3 = {{ name }}_combine_one(x.s1, {{ name }}_combine_one(x.s2, x.s3));
     x.s2 = {{ name }}_combine_one(x.s1, x.s2);
-    totals[member] = x.s3;
+    totals[member * {{ stride }}] = x.s3;
     {{ name }}_meet();
-    const {{ S }} neighbour = totals[member & ~1];
+    const {{ S }} neighbour = totals[(member & ~1) * {{ stride }}];
     {{ S }} lower = {{ identity_one }}, earlier = state->groups;
 #pragma unroll
     for (int group = 0; group < 4; group++) {
-        const {{ T }} t = ({{ T }})(totals[4 * group], totals[4 * group + 1], totals[4 * group + 2], totals[4 * group + 3]);
+        const {{ T }} t = ({{ T }})({% for i in range(end=4) %}{{ ", " if i else "" }}totals[{{ 4 * stride }} * group + {{ i * stride }}]{% endfor %});
         const {{ S }} half_total = {{ name }}_combine_one(t.s0, t.s1);
         lower = group == member / 4 ? half_total : lower;
         earlier = group == member / 4 ? state->groups : earlier;

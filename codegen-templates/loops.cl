@@ -9,13 +9,13 @@ for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
 }
 {% endcomponent %}
 
-{% component vectors(i, start, end, trips, lanes, unroll, grouped, whole, tail, ...rest) %}
+{% component vectors(i, start, end, trips, lanes, unroll, grouped, whole, tail, X, ...rest) %}
 {%- if unroll %}
 #pragma unroll
 {%- elif grouped > 1 %}
 #pragma unroll {{ grouped }}
 {%- endif %}
-for (long {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
+for ({{ X }} {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
     {{ whole }}
 }
 {%- if tail %}

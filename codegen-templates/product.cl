@@ -43,6 +43,20 @@ KF_INLINE {{ T }} {{ name }}_finish({{ name }} *state) {
 }
 {% endcomponent %}
 
+{% component chain_of_vectors(name, lanes, T, S, X, inner, ...rest) %}
+typedef {{ inner }} {{ name }};
+
+KF_INLINE void {{ name }}_begin({{ name }} *state) { {{ inner }}_begin(state); }
+
+KF_INLINE void {{ name }}_feed({{ name }} *state, {{ T }} a, {{ T }} b, u{{ X }} at) {
+{%- for lane in range(end=lanes) %}
+    {{ inner }}_feed(state, a.s{{ lane }}, b.s{{ lane }}, at + {{ lane }});
+{%- endfor %}
+}
+
+KF_INLINE {{ S }} {{ name }}_finish({{ name }} *state) { return {{ inner }}_finish(state); }
+{% endcomponent %}
+
 {# The same folding for a tile of `height` rows of `pitch` elements, where `each` blocks are a chain.
    The last block leaves the whole sum in the tile. #}
 {% component end_chain(name, lanes, T, S, space, identity, each, ...rest) %}

@@ -163,8 +163,8 @@ global {{ array[1] }} *const {{ array[0] }} = (global {{ array[1] }} *)(scratch 
 {{ code }}
 {% endcomponent %}
 
-{# Each task has a thread group of neighbouring work-items. #}
-{% component work_groups(X, group, members, locals, sizes, arrays, code) %}
+{# Each task has a thread group of neighbouring work-items, or neighbours have neighbouring tasks. #}
+{% component work_groups(X, group, members, interleaved, locals, sizes, arrays, code) %}
 {%- for local in locals %}
 local {{ local[1][0] }} {{ local[0] }}[{{ local[1][1] }}] __attribute__((aligned(64)));
 {%- endfor %}
@@ -175,6 +175,8 @@ const {{ X }} {{ size }} = {{ size }}_wide;
 const {{ X }} task = get_global_id(0);
 {%- elif members == group %}
 const {{ X }} task = get_group_id(0), member = get_local_id(0);
+{%- elif interleaved %}
+const {{ X }} task = get_group_id(0) * {{ group // members }} + get_local_id(0) % {{ group // members }}, member = get_local_id(0) / {{ group // members }};
 {%- else %}
 const {{ X }} task = get_group_id(0) * {{ group // members }} + get_local_id(0) / {{ members }}, member = get_local_id(0) % {{ members }};
 {%- endif %}

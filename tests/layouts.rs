@@ -128,7 +128,7 @@ fn large_gpu() -> Options {
 }
 
 /// Graphs with their `n`, and a stage whose text shows the schedule that each is meant to reach.
-const FOR_A_GPU: [(&str, usize, &str, &str); 14] = [
+const FOR_A_GPU: [(&str, usize, &str, &str); 26] = [
     ("input x: f32[n]\noutput y = sum(x)", 3 << 20 | 5, "flow", ", pairs"),
     ("input x: f32[n]\noutput y = argmax(x)", 2 << 20 | 5, "flow", "argmax_blocks(@1"),
     ("input x: f32[n]\noutput y = cumsum(x)", 70_001, "flow", "_running"),
@@ -163,6 +163,44 @@ const FOR_A_GPU: [(&str, usize, &str, &str); 14] = [
     ),
     ("input x: f16[n, 64]\noutput y = x * x", 301, "source", "as_ushort8("),
     ("input x: i64[n]\noutput y = sum(x[::200000])", 400_003, "source", "(int)floor_div_i64"),
+    // Members branch after a loop that a whole work-group shares, which PoCL 7.1 can get wrong.
+    ("input x: f32[n, 510]\noutput y = sum(x, axis=0)", 300, "loops", "128, work-groups of 128"),
+    (
+        "input x: f32[2, n, 510]\noutput y = sum(concat([x, x * x]), axis=1)",
+        300,
+        "loops",
+        "128, work-groups of 128",
+    ),
+    ("input x: f32[n, 21]\noutput y = cumsum(x, axis=0)", 1203, "loops", "interleaved"),
+    ("input x: u8[n, 70]\noutput y = argmax(x, axis=0)", 3001, "loops", "interleaved"),
+    ("input x: f64[n, 9]\noutput y = sum(x, axis=0)", 400_001, "source", "_every2_pairs1"),
+    (
+        "input x: f32[n, 300]\ninput z: f32[300, n]\noutput y = softmax(x) + z.T",
+        301,
+        "loops",
+        "interleaved",
+    ),
+    (
+        "input x: f32[n, 700]\noutput y = x / sum(x, axis=1, keepdims=true)\noutput z = sum(x, axis=0)",
+        1100,
+        "source",
+        "_staged3x4",
+    ),
+    (
+        "input x: f16[n, 2500]\noutput y = sum(x * x, axis=1)\noutput z = max(x, axis=0)",
+        300,
+        "source",
+        "group256_block64_staged3x4",
+    ),
+    (
+        "input x: f64[n, 130]\noutput y = sum(x, axis=1)\noutput z = sum(x, axis=0)",
+        1100,
+        "source",
+        "_staged2x2",
+    ),
+    ("input a: f32[n]\ninput b: f32[n]\noutput y = a @ b", 100_003, "source", "_along8"),
+    ("input a: f64[n, 1, 2052]\noutput y = a @ swapaxes(a, 1, 2)", 5, "source", "_along4"),
+    ("input a: i32[n, 6, 6]\ninput b: i32[n, 6, 1]\noutput y = a @ b", 999, "source", "_along2"),
 ];
 
 #[test]

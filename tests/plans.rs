@@ -245,3 +245,23 @@ fn an_explanation_says_how_a_gpus_accesses_coalesce() {
     assert!(explained("x[:, 0] + 1", Target::Gpu).to_string().contains("uses 22% of the memory"));
     assert_eq!(share("x + 1", Target::Cpu), None);
 }
+
+#[test]
+fn a_gpu_uses_its_sectors_down_columns_and_along_chains() {
+    let inputs = "input x: f32[65536, 1024]; input z: f32[1024, 65536]";
+    for result in [
+        "sum(x, axis=0)",
+        "argmax(x, axis=0)",
+        "cumsum(x[:4096], axis=0)",
+        "softmax(x) + z.T",
+        "x[:, None] @ x[:, :, None]",
+        "reshape(x, [-1]) @ reshape(z, [-1])",
+    ] {
+        let graph = Graph::parse(&format!("{inputs}; output y = {result}")).unwrap();
+        let plan = Plan::new(&graph, &[], None, &options(Target::Gpu)).unwrap();
+        let report: Value = serde_json::from_str(&plan.explain().to_json()).unwrap();
+        for kernel in report["kernels"].as_array().unwrap() {
+            assert!(kernel["coalescing"].as_f64().unwrap() > 0.9, "{result}: {kernel}");
+        }
+    }
+}

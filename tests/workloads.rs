@@ -110,12 +110,16 @@ fn each_launches_no_more_kernels_than_it_says() {
                 .join("examples/workloads")
                 .join(&name)
                 .exists();
-            for target in [Target::Cpu].into_iter().chain(example.then_some(Target::Gpu)) {
-                let launches =
-                    Plan::new(&graph, &[("n", n)], None, &options(target)).unwrap().launches();
+            let gpu = |cores| (format!("GPU of {cores}"), options(Target::Gpu).cores(cores));
+            let mut devices = vec![("CPU".to_owned(), options(Target::Cpu))];
+            devices.extend(example.then(|| gpu(8)));
+            // With more rows, a large card is worth folding long reductions in more steps.
+            devices.extend((example && n <= 100).then(|| gpu(128)));
+            for (device, options) in devices {
+                let launches = Plan::new(&graph, &[("n", n)], None, &options).unwrap().launches();
                 if launches > kernels {
                     faults.push(format!(
-                        "{name}, n = {n}, {target:?}: {launches} kernels, not {kernels}"
+                        "{name}, n = {n}, {device}: {launches} kernels, not {kernels}"
                     ));
                 }
             }

@@ -7,7 +7,7 @@ use tera::{Context, context};
 
 use super::helpers::Helpers;
 use super::types::{held, literal, stored};
-use crate::kernel::{Accumulator, Algorithm, Memory, Type};
+use crate::kernel::{Accumulator, Algorithm, LaneOrder, Members, Memory, Type};
 
 /// The swizzle that puts lane `source(i)` in each lane `i`.
 fn swizzle(lanes: usize, source: impl Fn(usize) -> usize) -> String {
@@ -121,26 +121,37 @@ impl Helpers {
                 self.alone("scan", "_scan", accumulator, scan_levels(accumulator.step()))
             }
             Algorithm::Running => self.alone("running", "_running", accumulator, Context::new()),
+            Algorithm::Chain { depth } if accumulator.along => self.chain_of_vectors(of, depth),
             Algorithm::Chain { depth } => self.chain_state(of, depth),
-            Algorithm::GroupFold { members, block, striped, depth } => {
-                let kind = if striped { "striped" } else { "block" };
-                let detail = format!("{members}_{kind}{block}{}", with_depth(depth));
-                let falling = doublings(1, block).into_iter().rev();
-                let (inner, mut outer): (Vec<_>, Vec<_>) = falling.partition(|_| !striped);
-                outer.extend(doublings(block, members));
-                let own = context! { depth => &depth };
-                self.together("group_fold", &detail, (reducer, of), [inner, outer], own)
+            Algorithm::GroupFold { members, block, lanes, depth } => {
+                let mut own = context! { depth => &depth };
+                let falling = doublings(1, block).into_iter().rev().collect();
+                let (kind, inner, mut outer) = match lanes {
+                    LaneOrder::Adjacent => ("block", falling, Vec::new()),
+                    LaneOrder::Striped => ("striped", Vec::new(), falling),
+                    LaneOrder::Pairs => {
+                        own.insert("halves", &halves(of.lanes));
+                        ("pairs", Vec::new(), Vec::new())
+                    }
+                };
+                outer.extend(doublings(block, members.count));
+                let detail = format!("_{kind}{block}{}", with_depth(depth));
+                self.together("group_fold", &detail, accumulator, members, [inner, outer], own)
+            }
+            Algorithm::GroupStaged { members, steps } => {
+                self.group_staged(accumulator, members, steps)
             }
             Algorithm::GroupPosition { members, spacing } => self.together(
                 "group_position",
-                &format!("{members}_apart{spacing}"),
-                (reducer, of),
-                [Vec::new(), doublings(1, members)],
+                &format!("_apart{spacing}"),
+                accumulator,
+                members,
+                [Vec::new(), doublings(1, members.count)],
                 context! { spacing => &spacing },
             ),
-            Algorithm::GroupScan => {
-                let own = context! { steps => &(BLOCK / LANES) };
-                self.together("group_scan", "_scan", (reducer, of), Default::default(), own)
+            Algorithm::GroupScan { members } => {
+                let own = context! { steps => &(BLOCK / LANES), stride => &members.stride };
+                self.together("group_scan", "_scan", accumulator, members, Default::default(), own)
             }
         }
     }
@@ -183,17 +194,36 @@ impl Helpers {
         })
     }
 
-    /// An accumulator of a thread group. Its members exchange vectors with the `inner` masks, and
-    /// then single values with the `outer` ones.
+    fn group_staged(&mut self, accumulator: Accumulator, count: usize, steps: usize) -> String {
+        let Accumulator { reducer, of, .. } = accumulator;
+        let (members, lanes) = (Members { count, stride: 1 }, LaneOrder::Adjacent);
+        let algorithm = Algorithm::GroupFold { members, block: LANES, lanes, depth: 0 };
+        let one = Type { lanes: 1, ..of };
+        let inner = self.accumulator(Accumulator { reducer, algorithm, of: one, along: false });
+        let name = format!("{inner}_staged{steps}x{}", of.lanes);
+        self.define("group_staged", name, of, |_, context| {
+            describe_lanes(of.lanes, of.lanes, context);
+            context.insert("inner", &inner);
+            context.insert("identity", &of.splat(reducer.identity(of.dtype)));
+            context.extend(context! { members => &count, steps => &steps });
+            context.extend(context! { block => &BLOCK, width => &LANES });
+        })
+    }
+
+    /// An accumulator of a thread group. Its members exchange vectors with those whose numbers differ
+    /// by the first `masks`, and then single values by the second.
     fn together(
         &mut self,
         component: &str,
         detail: &str,
-        (reducer, of): (Reducer, Type),
-        [inner, outer]: [Vec<usize>; 2],
+        Accumulator { reducer, of, .. }: Accumulator,
+        Members { count, stride }: Members,
+        masks: [Vec<usize>; 2],
         own: Context,
     ) -> String {
-        let name = format!("{}_{}_group{detail}", reducer.name(), of.tag());
+        let [inner, outer] = masks.map(|masks| Vec::from_iter(masks.iter().map(|m| m * stride)));
+        let every = if stride > 1 { format!("_every{stride}") } else { String::new() };
+        let name = format!("{}_{}_group{count}{every}{detail}", reducer.name(), of.tag());
         self.define(component, name, of, |helpers, context| {
             let one = Type { lanes: 1, ..of };
             for (suffix, of, masks) in [("", of, &inner), ("_one", one, &outer)] {

@@ -139,7 +139,7 @@ impl Printer<'_> {
                 context.insert("grain", grain);
                 templates::render("share", &context)
             }
-            Mapping::WorkGroups { work_group, thread_group, .. } => {
+            Mapping::WorkGroups { work_group, thread_group, interleaved, .. } => {
                 let mut locals = Vec::new();
                 for (variable, declaration) in kernel.variables.iter() {
                     if let Declaration::Array { dtype, length, memory: Memory::Local, .. } =
@@ -155,6 +155,7 @@ impl Printer<'_> {
                 context.insert("sizes", &narrowed.collect::<Vec<_>>());
                 context.insert("group", work_group);
                 context.insert("members", thread_group);
+                context.insert("interleaved", interleaved);
                 templates::render("work_groups", &context)
             }
         }

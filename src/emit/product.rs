@@ -33,6 +33,13 @@ impl Helpers {
             context.insert("depth", &depth);
         })
     }
+
+    /// The same, fed consecutive terms as vectors.
+    pub fn chain_of_vectors(&mut self, of: Type, depth: u32) -> String {
+        let inner = self.chain_state(Type { lanes: 1, ..of }, depth);
+        let name = format!("{inner}_along{}", of.lanes);
+        self.define("chain_of_vectors", name, of, |_, context| context.insert("inner", &inner))
+    }
 }
 
 impl Printer<'_> {

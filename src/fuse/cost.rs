@@ -15,8 +15,6 @@ use crate::machine::{Machine, op_cost};
 
 /// Moving one byte to or from memory.
 pub(super) const BYTE: f64 = 3.0;
-/// One more kernel launch.
-pub(super) const LAUNCH: f64 = 500_000.0;
 /// Operations per element that hide behind a kernel's memory traffic.
 const HIDDEN: f64 = 4.0;
 /// What a region spends on each point of its domain, at a guess.

@@ -5,7 +5,7 @@ use kfuse_ir::op::Op;
 
 use super::Reason;
 use super::builder::RegionBuilder;
-use super::cost::{BEARABLE, BYTE, LAUNCH, Placement, recomputation};
+use super::cost::{BEARABLE, BYTE, Placement, recomputation};
 use super::planner::{Planner, RegionId};
 use crate::flow::{Step, ValueId};
 use crate::index::{Index, Space, VarSet};
@@ -211,7 +211,8 @@ impl Planner<'_> {
             (users.len() - 1) as f64 * elements * (weight.bytes - own_bytes).max(0.0)
         };
         let extra = recomputation(weight, evaluations - alone, pass) + penalty + reread * BYTE;
-        let saving = LAUNCH + elements * own_bytes * BYTE * if stored { 1.0 } else { 2.0 };
+        let saving = self.machine.launch_cost()
+            + elements * own_bytes * BYTE * if stored { 1.0 } else { 2.0 };
         let too_large = elements * own_bytes > self.machine.allocation_bytes as f64;
         let affordable = extra <= saving || (too_large && !stored && extra < 64.0 * saving);
         let reason = blame.unwrap_or(Reason::Recomputation(evaluations / elements));

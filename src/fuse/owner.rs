@@ -5,7 +5,6 @@ use petgraph::Direction::Incoming;
 
 use super::builder::RegionBuilder;
 use super::builder::span;
-use super::cost::LAUNCH;
 use super::planner::{Planner, RegionId};
 use super::rewrite::{accumulator_bytes, first_column};
 use crate::flow::{Step, ValueId};
@@ -106,7 +105,7 @@ impl Planner<'_> {
     /// Whether the region can take a store that is inside just these loops.
     fn can_narrow(&self, builder: &RegionBuilder, vars: VarSet) -> bool {
         let cheap = builder.region.blocking.is_none()
-            && builder.narrowing(builder.shared & vars, self.machine) < LAUNCH;
+            && builder.narrowing(builder.shared & vars, self.machine) < self.machine.launch_cost();
         builder.order.can_lead(vars)
             && (vars.covers(builder.shared) || cheap)
             && builder.buffers + 2 < self.machine.arguments
@@ -175,7 +174,8 @@ impl Planner<'_> {
         let slowdown = builder.slowdown(builder.shared & vars, self.machine)
             - (self.machine.cores as f64 / self.bounds.elements(value.shape.iter())).max(1.0);
         let keeps_cores =
-            slowdown * self.bounds.elements(value.shape.iter()) * self.weights[id].work < LAUNCH;
+            slowdown * self.bounds.elements(value.shape.iter()) * self.weights[id].work
+                < self.machine.launch_cost();
         // A scan must be free to make its axis the innermost loop.
         let scans = value.scanned_axis().is_some_and(|axis| {
             !(same_shape

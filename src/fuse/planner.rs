@@ -10,7 +10,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
 use super::builder::RegionBuilder;
-use super::cost::{BYTE, LAUNCH, Weight, recomputation, weigh};
+use super::cost::{BYTE, Weight, recomputation, weigh};
 use super::cut::MOST_PASSES;
 use super::owner::SIBLINGS;
 use super::{Cut, Reason};
@@ -182,7 +182,7 @@ impl Planner<'_> {
             let once = elements * builder.slowdown(builder.shared, self.machine);
             let extra =
                 recomputation(weight, placement.evaluations - once, true) + placement.penalty;
-            (extra <= LAUNCH + elements * value.dtype.bytes() as f64 * BYTE)
+            (extra <= self.machine.launch_cost() + elements * value.dtype.bytes() as f64 * BYTE)
                 .then_some((axis, placement))
         });
         let Some((axis, placement)) = found else { return false };

@@ -59,18 +59,43 @@ pub(crate) enum Algorithm {
     Running,
     /// A reduction by a thread group, of whose members `block` hold the lanes of one block.
     GroupFold {
-        members: usize,
+        members: Members,
         block: usize,
-        /// Whether a member's lanes lie `block` apart.
-        striped: bool,
+        lanes: LaneOrder,
         depth: u32,
     },
-    GroupPosition {
+    /// A sum by a whole work-group, whose members keep the vectors of so many steps. Those then pass
+    /// through local memory, to one member for each lane of a block.
+    GroupStaged {
         members: usize,
+        steps: usize,
+    },
+    GroupPosition {
+        members: Members,
         /// The distance between a member's lanes.
         spacing: usize,
     },
-    GroupScan,
+    GroupScan {
+        members: Members,
+    },
+}
+
+/// The work-items of a thread group: so many, so far apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Members {
+    pub count: usize,
+    pub stride: usize,
+}
+
+/// What the lanes of a member's vector are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum LaneOrder {
+    /// Neighbouring lanes of a block.
+    Adjacent,
+    /// Lanes of a block that lie as far apart as it has members.
+    Striped,
+    /// Totals that fold as adjacent pairs.
+    Pairs,
 }
 
 impl Accumulator {
@@ -93,8 +118,9 @@ impl Accumulator {
             Ordered { .. } | Staged { .. } | Pairs { .. } | AnyOrder { .. } => Vec::new(),
             Short { .. } | Extreme | Position { .. } | Chain { .. } | Scan | Running => Vec::new(),
             GroupPosition { .. } => vec![one, Type { dtype: index, lanes: 1 }],
-            GroupFold { block: 2.., striped: false, .. } => vec![self.of],
-            GroupFold { .. } | GroupScan => vec![one],
+            GroupFold { block: 2.., lanes: LaneOrder::Adjacent, .. } => vec![self.of],
+            GroupStaged { steps, .. } => vec![Type { lanes: steps * self.of.lanes, ..one }],
+            GroupFold { .. } | GroupScan { .. } => vec![one],
         }
     }
 
@@ -108,10 +134,11 @@ impl Accumulator {
             Staged { slots, depth, room } => (slots + depth as usize) * lanes + room,
             Pairs { depth } | Chain { depth } => (1 + depth as usize) * lanes,
             GroupFold { depth, .. } => lanes + depth as usize,
+            GroupStaged { steps, .. } => steps * lanes,
             Running => lanes,
             Scan => (2 + SCAN_GROUP.ilog2() as usize) * lanes,
             AnyOrder { chains, .. } => chains * lanes,
-            Extreme | Position { .. } | GroupPosition { .. } | GroupScan => 3 * lanes,
+            Extreme | Position { .. } | GroupPosition { .. } | GroupScan { .. } => 3 * lanes,
         };
         elements * held_bytes(self.of.dtype)
     }

@@ -7,11 +7,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::uses::Use;
 use super::{Access, Kernel, Mapping, Memory, Pattern, Statement};
 use crate::index::{Index, Var};
+use crate::machine::SECTOR;
 
 const WARP: usize = 32;
 const LANES: usize = 16;
-/// The bytes that a GPU's cache moves at once.
-const SECTOR: i64 = 32;
 
 /// A number for each lane of each work-item.
 type Values = Vec<i64>;
@@ -28,7 +27,8 @@ struct Warp<'a> {
 impl Kernel {
     /// The share of the sectors touched that the bytes would fill, in a launch of so many work-items.
     pub fn coalescing(&self, work_items: usize, size: &dyn Fn(&Dim) -> i64) -> Option<f64> {
-        let Mapping::WorkGroups { work_group, thread_group, counters } = self.mapping else {
+        let Mapping::WorkGroups { work_group, thread_group, interleaved, counters } = self.mapping
+        else {
             return None;
         };
         // The first and the last group may be at an edge.
@@ -36,9 +36,10 @@ impl Kernel {
         let each = |value: &dyn Fn(usize, usize) -> usize| {
             (0..WARP * LANES).map(|i| value(first + i / LANES, i % LANES) as i64).collect()
         };
+        let apart = if interleaved { work_group / thread_group } else { 1 };
         let known = FxHashMap::from_iter([
-            (counters.task, each(&|item, _| item / thread_group)),
-            (counters.member, each(&|item, _| item % thread_group)),
+            (counters.task, each(&|item, _| item / (apart * thread_group) * apart + item % apart)),
+            (counters.member, each(&|item, _| item / apart % thread_group)),
             (self.lane, each(&|_, lane| lane)),
         ]);
         let mut warp = Warp { kernel: self, size, known, least: 0.0, touched: 0.0 };
@@ -121,8 +122,9 @@ impl Warp<'_> {
         };
         let lanes = |&item: &usize| (0..of.lanes).map(move |lane| element(item, lane));
         let (elements, bytes) = (FxHashSet::from_iter(items.iter().flat_map(lanes)), dtype.bytes());
-        let sectors = FxHashSet::from_iter(elements.iter().map(|at| at * bytes as i64 / SECTOR));
-        self.least += times * (elements.len() * bytes).div_ceil(SECTOR as usize) as f64;
+        let sectors =
+            FxHashSet::from_iter(elements.iter().map(|at| at * bytes as i64 / SECTOR as i64));
+        self.least += times * (elements.len() * bytes).div_ceil(SECTOR) as f64;
         self.touched += times * sectors.len() as f64;
     }
 }

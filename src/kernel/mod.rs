@@ -21,7 +21,7 @@ use std::collections::BTreeSet;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use kfuse_ir::{DType, Dim};
 
-pub(crate) use accumulator::{Accumulator, Algorithm};
+pub(crate) use accumulator::{Accumulator, Algorithm, LaneOrder, Members};
 pub(crate) use expr::{Access, Expr, Lanes, Pattern, Type};
 pub(crate) use lower::{Parameter, lower, lower_loop, lower_routine};
 pub(crate) use names::{Names, identifier, size_name};
@@ -149,16 +149,12 @@ pub(crate) enum Memory {
 pub(crate) enum Mapping {
     /// It takes `first..last` of the `points`, from a multiple of `grain`. Streamed stores pass the
     /// cache when `streams` is at least 0.
-    Ranges {
-        first: Var,
-        last: Var,
-        points: Dim,
-        grain: usize,
-        streams: Option<Dim>,
-    },
+    Ranges { first: Var, last: Var, points: Dim, grain: usize, streams: Option<Dim> },
     WorkGroups {
         work_group: usize,
         thread_group: usize,
+        /// Whether neighbouring work-items have neighbouring tasks.
+        interleaved: bool,
         counters: Counters,
     },
 }

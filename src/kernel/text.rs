@@ -16,9 +16,10 @@ impl Kernel {
             Mapping::Ranges { first, last, points, grain, .. } => {
                 format!("share {first}..{last} of {points}, from a multiple of {grain}")
             }
-            Mapping::WorkGroups { work_group, thread_group, counters } => {
+            Mapping::WorkGroups { work_group, thread_group, interleaved, counters } => {
+                let order = if *interleaved { ", interleaved" } else { "" };
                 format!(
-                    "task {}, member {} of {thread_group}, work-groups of {work_group}",
+                    "task {}, member {} of {thread_group}, work-groups of {work_group}{order}",
                     counters.task, counters.member
                 )
             }

@@ -14,6 +14,8 @@ use crate::knobs::Knobs;
 
 /// The bytes in a line of the cache.
 pub(crate) const LINE: usize = 64;
+/// The bytes that a GPU's cache moves at once.
+pub(crate) const SECTOR: usize = 32;
 /// A CPU loads lanes up to this far apart as whole vectors, and shuffles them together.
 pub(crate) const SHUFFLED_STRIDE: i64 = 8;
 
@@ -114,6 +116,15 @@ impl Machine {
         match self.family {
             Family::Cpu => 0.5,
             Family::Gpu => 2.0,
+        }
+    }
+
+    /// What one more launch costs, in simple operations on one element with all cores and lanes busy.
+    pub fn launch_cost(&self) -> f64 {
+        match self.family {
+            Family::Cpu => 500_000.0,
+            // A launch takes as long on a large card, which could do far more meanwhile.
+            Family::Gpu => 250_000.0 * self.cores.max(2) as f64,
         }
     }
 

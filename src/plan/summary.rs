@@ -187,6 +187,7 @@ fn describe_work_groups(tree: &LoopTree, plan: &WorkGroupPlan) -> Vec<String> {
         members => format!("a thread group of {members} for each of {grid:?}"),
     };
     let mut clauses = vec![tasks, format!("groups of {}", plan.work_group)];
+    clauses.extend(plan.interleaved.then(|| "interleaved".to_owned()));
     clauses.extend((lanes > 1).then(|| format!("vectors of {lanes}")));
     clauses.extend((arrays > 0).then(|| match tree.schedule.is_tiled() {
         true => "tiles in local memory".into(),

@@ -64,9 +64,9 @@ impl Rewriter<'_> {
     /// with a vector each lane has a row.
     fn is_read_by_columns(&self, inner: &Loop, position: usize) -> bool {
         let (body, input) = (Body::of(&inner.body), NodeId::from_u32(position as u32));
-        let by_columns = |node: &Node| match node.op {
-            Op::Matmul => node.args[1] != input && node.shape[node.shape.len() - 1].is(1),
-            _ => matches!(node.op, Op::View(View::Transpose(_))),
+        let by_columns = |node: &Node| match matches!(node.op, Op::Matmul) {
+            true => node.args[1] != input && node.shape[node.shape.len() - 1].is(1),
+            false => matches!(node.op, Op::View(View::Transpose(_))),
         };
         let shape = &body.nodes[input].shape;
         let trips = inner.range.as_ref().map_or(MANY_TRIPS, |own| self.bounds.typical(&own.count));

@@ -5,7 +5,9 @@ use kfuse_ir::{DType, Dim};
 
 use super::Lowering;
 use crate::index::{Index, Var};
-use crate::kernel::{Accumulator, Algorithm, Count, Declaration, Expr, Statement, Type};
+use crate::kernel::{
+    Accumulator, Algorithm, Count, Declaration, Expr, LaneOrder, Members, Statement, Type,
+};
 use crate::region::Inst;
 use crate::schedule::{Assignment, Item, Operation, walk};
 
@@ -78,13 +80,13 @@ impl Lowering<'_> {
                 let own = vars.iter().filter(|&&var| schedule.points_of(var).is_none());
                 let count = Dim::product(own.map(|&var| schedule.space.extent(var)));
                 let depth = wanted(Reducer::Sum, &count).depth(BLOCK);
-                (Reducer::Sum, Algorithm::Chain { depth }, 1)
+                (Reducer::Sum, Algorithm::Chain { depth }, feeding(id, after).0)
             }
             Operation::Scan(reducer, _) if self.variables.labels.flow[inst.value].is_running() => {
                 (*reducer, Algorithm::Running, 1)
             }
             Operation::Scan(reducer, _) if let Some(coop) = coop => {
-                (*reducer, Algorithm::GroupScan, coop.lanes)
+                (*reducer, Algorithm::GroupScan { members: self.members() }, coop.lanes)
             }
             Operation::Scan(reducer, _) => {
                 // A scan may be computed again in a later pass, with other lanes.
@@ -131,26 +133,47 @@ impl Lowering<'_> {
         pairs: bool,
         after: &[Item],
     ) -> (Algorithm, usize) {
-        let Some((coop, plan)) = self.cooperative_loop_of(id).zip(self.tree.work_groups()) else {
+        let Some(coop) = self.cooperative_loop_of(id) else {
             let (step, chains) = feeding(id, after);
             return match pairs {
                 true => (Algorithm::Pairs { depth: wanted.depth(1) }, step),
                 false => (wanted.alone(step, chains, self.is_misaligned(id, step, after)), step),
             };
         };
-        let members = plan.thread_group;
-        let block = match coop.assignment {
-            Assignment::Blocks(block) if wanted.is_ordered() => block,
-            Assignment::Blocks(_) | Assignment::Plain | Assignment::Pairs => 1,
-        };
-        let algorithm = if wanted.reducer.is_arg() {
-            Algorithm::GroupPosition { members, spacing: coop.spacing }
-        } else {
+        let members = self.members();
+        let fold = |block: usize, lanes: LaneOrder| {
             let stacks = wanted.is_ordered() && !coop.rounds.is(1);
             let depth = if stacks { wanted.depth(coop.round).max(2) } else { 0 };
-            Algorithm::GroupFold { members, block, striped: block > 1 && coop.spacing > 1, depth }
+            Algorithm::GroupFold { members, block, lanes, depth }
+        };
+        let algorithm = match coop.assignment {
+            _ if wanted.reducer.is_arg() => {
+                Algorithm::GroupPosition { members, spacing: coop.spacing }
+            }
+            _ if !wanted.is_ordered() => fold(1, LaneOrder::Adjacent),
+            Assignment::Blocks(block) if coop.spacing > 1 => fold(block, LaneOrder::Striped),
+            Assignment::Blocks(block) => fold(block, LaneOrder::Adjacent),
+            Assignment::Staged => {
+                Algorithm::GroupStaged { members: members.count, steps: coop.steps }
+            }
+            Assignment::Pairs => fold(1, LaneOrder::Pairs),
+            Assignment::Plain => unreachable!("a sum asks for its order"),
         };
         (algorithm, coop.lanes)
+    }
+
+    fn members(&self) -> Members {
+        let plan = self.tree.work_groups().expect("a work-group kernel");
+        Members { count: plan.thread_group, stride: plan.member_stride() }
+    }
+
+    /// What an accumulator is told of an element's place. Some need only the step.
+    fn place(&self, accumulator: Accumulator, position: Index) -> Index {
+        let by_steps = matches!(
+            accumulator.algorithm,
+            Algorithm::GroupScan { .. } | Algorithm::GroupStaged { .. }
+        );
+        self.counters.filter(|_| by_steps).map_or(position, |counters| counters.step.into())
     }
 
     /// Whether some loop feeds a reduction other than by vectors that begin at multiples of `lanes`.
@@ -173,8 +196,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn accumulate(&self, id: Inst, element: Inst, position: &Index) -> Statement {
-        let (into, accumulator, position) =
-            (self.accumulators[&id], self.accumulator(id), position.clone());
+        let (into, accumulator) = (self.accumulators[&id], self.accumulator(id));
+        let position = self.place(accumulator, position.clone());
         let value = |inst: Inst| self.value(inst).spread(accumulator.of.lanes);
         if let Algorithm::Chain { .. } = accumulator.algorithm {
             let factors = [0, 1].map(|side| value(self.tree.schedule.insts[element].args[side]));
@@ -196,12 +219,10 @@ impl Lowering<'_> {
     /// The running result of a scan along `var`.
     pub(super) fn scan(&self, id: Inst, element: Expr, var: Var) -> Expr {
         let accumulator = self.accumulator(id);
-        let by_steps = self.counters.filter(|_| accumulator.algorithm == Algorithm::GroupScan);
-        let position = by_steps.map_or(var, |counters| counters.step);
         Expr::Scan(
             self.accumulators[&id],
             Box::new(element.spread(accumulator.of.lanes)),
-            position.into(),
+            self.place(accumulator, var.into()),
         )
     }
 }

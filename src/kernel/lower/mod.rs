@@ -37,6 +37,7 @@ use crate::index::{Atom, Index, Space, Var, VarSet};
 use crate::region::Inst;
 use crate::schedule::{
     CooperativeLoop, Distribution, Item, Loop, LoopTree, Operation, StoreMode, Tiling,
+    WorkGroupPlan,
 };
 
 struct Lowering<'a> {
@@ -105,8 +106,11 @@ pub(crate) fn lower(
         }
         Distribution::WorkGroups(plan) => {
             let counters = work_group::counters(&mut space, plan);
-            let (work_group, thread_group) = (plan.work_group, plan.thread_group);
-            (Mapping::WorkGroups { work_group, thread_group, counters }, Some(counters))
+            let &WorkGroupPlan { work_group, thread_group, interleaved, .. } = plan;
+            (
+                Mapping::WorkGroups { work_group, thread_group, interleaved, counters },
+                Some(counters),
+            )
         }
     };
     let [strip_number, counter, own_start, own_end] = [(); 4].map(|()| space.var(MAX_ELEMENTS));

@@ -42,7 +42,7 @@ pub(crate) fn lower_routine(
             let has_task =
                 (thread_group < work_group).then(|| (task.into(), Index::from(&plan.tasks)));
             let each = Statement::When(has_task.into_iter().collect(), body);
-            (Mapping::WorkGroups { work_group, thread_group, counters }, each)
+            (Mapping::WorkGroups { work_group, thread_group, interleaved: false, counters }, each)
         }
     };
     let Variables { declarations: variables, names, scratch, .. } = variables;

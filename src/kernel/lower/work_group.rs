@@ -69,10 +69,10 @@ impl<'a> Lowering<'a> {
             } else {
                 task.clone()
             };
-            return when(
-                Vec::from_iter((!plan.barriers).then_some((task, tasks))),
-                self.task(clamped),
-            );
+            // No test where none can fail: PoCL 7.1 loses the members' own branches behind one
+            // that all of a work-group take alike.
+            let tests = !plan.barriers && !tasks.is_multiple(plan.tasks_per_work_group());
+            return when(Vec::from_iter(tests.then_some((task, tasks))), self.task(clamped));
         }
         let size = Dim::from(plan.work_group);
         let first = self.space.div(&task, &size) * plan.tasks_per_work_group();
@@ -259,7 +259,7 @@ impl<'a> Lowering<'a> {
         let (plan, Counters { member, round, step, .. }) = self.plan();
         let member = if plan.thread_group > 1 { member.into() } else { Index::default() };
         let (start, place) = match coop.assignment {
-            Assignment::Plain | Assignment::Pairs => {
+            Assignment::Plain | Assignment::Staged | Assignment::Pairs => {
                 (Index::from(step) * (plan.thread_group * coop.lanes), member)
             }
             Assignment::Blocks(block) => (

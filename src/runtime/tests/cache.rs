@@ -98,6 +98,13 @@ mod in_processes {
         files.map(|file| file.unwrap().file_name().into_string().unwrap()).collect()
     }
 
+    fn kinds(cache: &Cache) -> Vec<String> {
+        let kind = |name: &String| name.rsplit('.').next().unwrap().to_owned();
+        let mut kinds: Vec<String> = names(cache).iter().map(kind).collect();
+        kinds.sort();
+        kinds
+    }
+
     /// Does `work` while no file can grow beyond 100 bytes, and a write that tries meets `action`.
     fn with_full_disk<T>(action: libc::sighandler_t, work: impl FnOnce() -> T) -> T {
         // SAFETY: the action is to ignore the signal or the default one, and neither runs code.
@@ -125,12 +132,13 @@ mod in_processes {
 
         // Its half of a file counts for nothing, and goes at a later write.
         let half = names(&cache).into_iter().find(|name| name.ends_with(".kfpart")).unwrap();
-        assert_eq!((names(&cache).len(), cache.usage().unwrap().entries), (2, 1));
+        assert_eq!(kinds(&cache), ["kfbin", "kfpart", "kfprobe"]);
+        assert_eq!(cache.usage().unwrap().entries, 1);
         let half = fs::File::open(cache.dir().join(half)).unwrap();
         assert_eq!(half.metadata().unwrap().len(), 100);
         half.set_modified(SystemTime::UNIX_EPOCH).unwrap();
         cache.store(&key_of(expression), b"").unwrap();
-        assert_eq!(names(&cache).len(), 1);
+        assert_eq!(kinds(&cache), ["kfbin", "kfprobe"]);
     }
 
     #[test]
@@ -140,7 +148,8 @@ mod in_processes {
         }
         let dir = tempfile::tempdir().unwrap();
         let cache = Cache::at(dir.path());
-        let store = || cache.store(&key_of("p * q - p"), &[0; 1000]);
+        let key = key_of("p * q - p");
+        let store = || cache.store(&key, &[0; 1000]);
         assert!(with_full_disk(libc::SIG_IGN, store).is_err() && names(&cache).is_empty());
         assert_eq!(evaluate("p * q - p", &cache), (7, false));
     }

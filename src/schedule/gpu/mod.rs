@@ -1,5 +1,9 @@
 //! The GPU family: a thread group for each task, whose members read neighbouring addresses.
 
+mod access;
+mod chains;
+mod cooperate;
+mod demand;
 mod product;
 mod recompute;
 mod transpose;
@@ -18,7 +22,11 @@ pub(super) const PASSES: Passes = Passes {
         ("transposes", transpose::tile_transposes),
     ],
     to_loops: ("distribute", work_group::distribute),
-    on_loops: &[("in-place", in_place::write_in_place), ("unroll", unroll_loops)],
+    on_loops: &[
+        ("factors", chains::vectorize_chains),
+        ("in-place", in_place::write_in_place),
+        ("unroll", unroll_loops),
+    ],
 };
 
 pub(super) const SCATTER_PASSES: Passes = Passes {

@@ -19,12 +19,14 @@ pub(crate) struct Share {
     pub grain: usize,
 }
 
-/// A thread group of neighbouring work-items, its members, takes one task. A work-group holds as
-/// many thread groups as fit.
+/// A thread group of work-items, its members, takes one task. A work-group holds as many thread
+/// groups as fit.
 pub(crate) struct WorkGroupPlan {
     /// The work-items in each. Both are powers of two.
     pub work_group: usize,
     pub thread_group: usize,
+    /// Whether neighbouring work-items have neighbouring tasks, and not the same one.
+    pub interleaved: bool,
     /// With no cooperative loops, the points of the innermost parallel loop that make one task.
     pub lanes: usize,
     /// Whether those lie as far apart as that loop has tasks, and not side by side.
@@ -67,7 +69,9 @@ pub(crate) enum Assignment {
     Plain,
     /// As a sum's order wants: this many members hold the 64 lanes of one block.
     Blocks(usize),
-    /// One element for each member in each round, to be folded as pairs.
+    /// As `Plain`, in one round. A sum's terms then pass through local memory, to one member for each lane.
+    Staged,
+    /// One vector for each member in each round, to be folded as pairs.
     Pairs,
 }
 
@@ -114,6 +118,11 @@ impl WorkGroupPlan {
             *last = last.ceil_div(self.lanes as i64);
         }
         lengths
+    }
+
+    /// The distance between the members of a thread group, in work-items.
+    pub fn member_stride(&self) -> usize {
+        if self.interleaved { self.work_group / self.thread_group } else { 1 }
     }
 
     pub fn tasks_per_work_group(&self) -> usize {

@@ -16,6 +16,7 @@ impl LoopTree {
                 let grid = list(plan.grid(&self.schedule));
                 let mut tasks =
                     format!("tasks [{grid}], thread groups of {members}, work-groups of {size}");
+                tasks.extend(plan.interleaved.then_some(", interleaved"));
                 tasks.extend((plan.repeats > 1).then(|| format!(", {} tasks each", plan.repeats)));
                 [tasks].into_iter().chain(plan.cooperative.iter().map(cooperation)).collect()
             }
@@ -86,6 +87,7 @@ fn cooperation(coop: &CooperativeLoop) -> String {
     let assignment = match coop.assignment {
         Assignment::Plain => String::new(),
         Assignment::Blocks(members) => format!(", {members} members to a block"),
+        Assignment::Staged => ", staged".to_owned(),
         Assignment::Pairs => ", in pairs".to_owned(),
     };
     let apart = if coop.spacing > 1 { format!(" {} apart", coop.spacing) } else { String::new() };

@@ -115,7 +115,10 @@ pub(crate) fn lower_loop<'a>(
         Some(work_group) => {
             let counters = Counters { task, member, round, step, at };
             let each = Statement::When(vec![(task.into(), points.into())], body);
-            (Mapping::WorkGroups { work_group, thread_group: 1, counters }, each)
+            (
+                Mapping::WorkGroups { work_group, thread_group: 1, interleaved: false, counters },
+                each,
+            )
         }
     };
     let Lowering {
