@@ -1,21 +1,22 @@
-{# Loops. In `tail`, the first `count` lanes of each vector are real. #}
+{# Loops. In `tail`, the first `count` lanes of each vector are real.
+   A loop is a work-item's `own` if it has no barrier, in a kernel of work-groups. #}
 
-{% component scalars(i, start, end, unroll, code, X) %}
+{% component scalars(i, start, end, unroll, code, X, own) %}
 {%- if unroll %}
 #pragma unroll
 {%- endif %}
-for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}; {{ i }}++) {
+for ({{ X }} {{ i }} = {{ start }}; {{ i }} < {{ end }}{{ " KF_OWN" if own else "" }}; {{ i }}++) {
     {{ code }}
 }
 {% endcomponent %}
 
-{% component vectors(i, start, end, trips, lanes, unroll, grouped, whole, tail, X, ...rest) %}
+{% component vectors(i, start, end, trips, lanes, unroll, grouped, whole, tail, X, own, ...rest) %}
 {%- if unroll %}
 #pragma unroll
 {%- elif grouped > 1 %}
 #pragma unroll {{ grouped }}
 {%- endif %}
-for ({{ X }} {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}; {{ i }} += {{ lanes }}) {
+for ({{ X }} {{ i }} = {{ start }}; {{ i }} + {{ lanes }} <= {{ end }}{{ " KF_OWN" if own else "" }}; {{ i }} += {{ lanes }}) {
     {{ whole }}
 }
 {%- if tail %}

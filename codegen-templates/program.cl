@@ -46,6 +46,13 @@
 #else
 #define KF_ALONE
 #endif
+// PoCL 7.1 adds barriers to a loop that all of a work-group take alike, and can then get it wrong.
+// This test always holds, and hides that they do.
+#if defined(KF_CLANG_CPU) && __clang_major__ >= 18
+#define KF_OWN && get_local_id(0) < get_local_size(0)
+#else
+#define KF_OWN
+#endif
 #ifndef KF_OPAQUE
 #define KF_OPAQUE(x)
 #endif

@@ -7,7 +7,9 @@ use tera::context;
 use super::types::{held, literal};
 use super::{Printer, templates};
 use crate::index::{Index, Var};
-use crate::kernel::{Count, Declaration, Expr, Lanes, Repeat, Statement, Variable, Vectors};
+use crate::kernel::{
+    Count, Declaration, Expr, Lanes, Mapping, Repeat, Statement, Variable, Vectors,
+};
 
 /// The text without the brackets that enclose all of it.
 pub(super) fn bare(mut text: &str) -> &str {
@@ -142,7 +144,7 @@ impl Printer<'_> {
             Statement::GroupMultiply(multiply) => self.group_multiply(multiply),
             Statement::FoldChains(fold) => self.fold_chains(fold),
             Statement::Loop { var, start, end, unrolled, body } => {
-                let mut context = self.header(*var, start, end);
+                let mut context = self.header(*var, start, end, body);
                 context.insert("unroll", unrolled);
                 context.insert("code", &self.block(body, 1)?);
                 templates::render("scalars", &context)?
@@ -197,12 +199,23 @@ impl Printer<'_> {
         templates::render("trips", &context)
     }
 
-    fn header(&mut self, var: Var, start: &Index, end: &Index) -> tera::Context {
-        context! { i => &self.var(var), start => &self.index(start), end => &self.index(end), X => held(self.kernel.index) }
+    fn header(
+        &mut self,
+        var: Var,
+        start: &Index,
+        end: &Index,
+        body: &[Statement],
+    ) -> tera::Context {
+        let in_groups = matches!(self.kernel.mapping, Mapping::WorkGroups { .. });
+        let mut context =
+            context! { i => &self.var(var), start => &self.index(start), end => &self.index(end) };
+        context.insert("X", held(self.kernel.index));
+        context.insert("own", &(in_groups && !self.kernel.has_barrier(body)));
+        context
     }
 
     fn vectors(&mut self, vectors: &Vectors) -> Result<String> {
-        let mut context = self.header(vectors.var, &vectors.start, &vectors.end);
+        let mut context = self.header(vectors.var, &vectors.start, &vectors.end, &vectors.whole);
         context.insert("lanes", &vectors.lanes);
         context.insert("unroll", &vectors.unrolled);
         if let Some(overlap) = &vectors.overlap {

@@ -1,6 +1,6 @@
 //! Visits what a statement is made of.
 
-use super::{Access, Block, Expr, Pattern, Rows, Statement, Variable};
+use super::{Access, Block, Expr, Kernel, Pattern, Rows, Statement, Variable};
 use crate::index::Index;
 
 #[derive(Clone, Copy)]
@@ -115,6 +115,26 @@ impl Statement {
             | FoldChains(_)
             | Barrier => [&[], &[]],
         }
+    }
+}
+
+impl Kernel {
+    /// Whether work-items wait for one another anywhere in the statements.
+    pub fn has_barrier(&self, statements: &[Statement]) -> bool {
+        let exchanges = |variable: &Variable| {
+            self.variables[*variable].as_accumulator().is_some_and(|(_, swaps)| !swaps.is_empty())
+        };
+        let mut found = false;
+        walk(statements, &mut |statement| {
+            use Statement::{Barrier, EndRound, GroupMultiply};
+            found |= matches!(statement, Barrier | EndRound(_) | GroupMultiply(_));
+            statement.visit(&mut |part| {
+                if let Use::Expr(Expr::Finish(variable, _) | Expr::Scan(variable, ..)) = part {
+                    found |= exchanges(variable);
+                }
+            });
+        });
+        found
     }
 }
 

@@ -69,8 +69,6 @@ impl<'a> Lowering<'a> {
             } else {
                 task.clone()
             };
-            // No test where none can fail: PoCL 7.1 loses the members' own branches behind one
-            // that all of a work-group take alike.
             let tests = !plan.barriers && !tasks.is_multiple(plan.tasks_per_work_group());
             return when(Vec::from_iter(tests.then_some((task, tasks))), self.task(clamped));
         }
