@@ -128,7 +128,7 @@ fn large_gpu() -> Options {
 }
 
 /// Graphs with their `n`, and a stage whose text shows the schedule that each is meant to reach.
-const FOR_A_GPU: [(&str, usize, &str, &str); 26] = [
+const FOR_A_GPU: [(&str, usize, &str, &str); 24] = [
     ("input x: f32[n]\noutput y = sum(x)", 3 << 20 | 5, "flow", ", pairs"),
     ("input x: f32[n]\noutput y = argmax(x)", 2 << 20 | 5, "flow", "argmax_blocks(@1"),
     ("input x: f32[n]\noutput y = cumsum(x)", 70_001, "flow", "_running"),
@@ -163,14 +163,6 @@ const FOR_A_GPU: [(&str, usize, &str, &str); 26] = [
     ),
     ("input x: f16[n, 64]\noutput y = x * x", 301, "source", "as_ushort8("),
     ("input x: i64[n]\noutput y = sum(x[::200000])", 400_003, "source", "(int)floor_div_i64"),
-    // Members branch after a loop that a whole work-group shares, which PoCL 7.1 can get wrong.
-    ("input x: f32[n, 510]\noutput y = sum(x, axis=0)", 300, "loops", "128, work-groups of 128"),
-    (
-        "input x: f32[2, n, 510]\noutput y = sum(concat([x, x * x]), axis=1)",
-        300,
-        "loops",
-        "128, work-groups of 128",
-    ),
     ("input x: f32[n, 21]\noutput y = cumsum(x, axis=0)", 1203, "loops", "interleaved"),
     ("input x: u8[n, 70]\noutput y = argmax(x, axis=0)", 3001, "loops", "interleaved"),
     ("input x: f64[n, 9]\noutput y = sum(x, axis=0)", 400_001, "source", "_every2_pairs1"),
@@ -211,6 +203,17 @@ fn each_schedule_for_a_large_gpu() {
         assert!(shown.contains(mark), "no `{mark}` in\n{shown}");
         fault(&case, &large_gpu())
     }));
+}
+
+/// PoCL 7.1 gets this wrong if it can see that all of a work-group take the loops alike.
+#[test]
+fn loops_that_a_whole_work_group_takes_alike() {
+    let text = "input x: f32[256, n]
+        t = x - f32(min(x < 3.7, axis=1, keepdims=true))
+        output y = t * t
+        output z = sum(t.T, axis=1)";
+    let case = Case { graph: Graph::parse(text).unwrap(), n: 64, seed: 0 };
+    assert_eq!(fault(&case, &options(Target::Gpu).limits(1, 1024, 256, 1)), None);
 }
 
 /// What the drawn graphs seldom reach.
