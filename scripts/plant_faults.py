@@ -49,8 +49,8 @@ FAULTS = [
     Fault(
         "wrong identity",
         "src/emit/accumulator.rs",
-        "of.splat(reducer.identity(of.dtype))",
-        "of.splat(reducer.of_nothing(of.dtype))",
+        'context.insert(format!("identity{suffix}"), &of.splat(reducer.identity(of.dtype)))',
+        'context.insert(format!("identity{suffix}"), &of.splat(reducer.of_nothing(of.dtype)))',
     ),
     template(
         "missing barrier in a fold",
@@ -117,7 +117,7 @@ FAULTS = [
     ),
     Fault(
         "reflection off by one",
-        "src/fuse/builder/compute.rs",
+        "src/index/view.rs",
         "Index::from(period) - phase",
         "Index::from(period - 1) - phase",
     ),
