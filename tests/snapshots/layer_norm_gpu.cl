@@ -16,7 +16,7 @@ kernel void k0_y(
     sum_f32x2_group32_block32_begin(&d_sum_state_1);
     float h_row_1[24] __attribute__((aligned(128)));
     #pragma unroll
-    for (int step_number = 0; step_number < 12; step_number++) {
+    for (int step_number = 0; step_number < 12 KF_OWN; step_number++) {
         const int at = member * 2 + step_number * 64;
         const int i1 = at;
         const float2 x_1 = *(global const float2 *)&in_x[i0 * 768 + i1];
@@ -33,7 +33,7 @@ kernel void k0_y(
     sum_f32x2_group32_block32 y_sum_state_1;
     sum_f32x2_group32_block32_begin(&y_sum_state_1);
     #pragma unroll
-    for (int step_number = 0; step_number < 12; step_number++) {
+    for (int step_number = 0; step_number < 12 KF_OWN; step_number++) {
         const int at = member * 2 + step_number * 64;
         const int i1 = at;
         const float2 h_2 = read_private_float2(&h_row_1[step_number * 2]);
@@ -43,7 +43,7 @@ kernel void k0_y(
     const float y_sum_1 = sum_f32x2_group32_block32_finish(&y_sum_state_1, swap_f32);
     const float y_divide_1 = KF_DIVIDE(float, 1.0f, KF_SQRT(float, KF_DIVIDE(float, y_sum_1, 768.0f) + 1e-5f));
     #pragma unroll
-    for (int step_number = 0; step_number < 12; step_number++) {
+    for (int step_number = 0; step_number < 12 KF_OWN; step_number++) {
         const int at = member * 2 + step_number * 64;
         const int i1 = at;
         const float2 gamma_1 = *(global const float2 *)&in_gamma[i1];
