@@ -11,7 +11,7 @@ use super::builder::RegionBuilder;
 use super::rewrite::{first_column, moves_last};
 use crate::flow::{Flow, Step, Value, ValueId};
 use crate::index::{Bounds, VarSet};
-use crate::machine::{Machine, op_cost};
+use crate::machine::{LAUNCH, Machine, op_cost};
 
 /// Moving one byte to or from memory.
 pub(super) const BYTE: f64 = 3.0;
@@ -290,4 +290,10 @@ impl RegionBuilder {
 /// The elements of a `pass` of its own have no other work to hide behind.
 pub(super) fn recomputation(weight: &Weight, surplus: f64, pass: bool) -> f64 {
     surplus.max(0.0) * (weight.work - if pass { 0.0 } else { HIDDEN }).max(0.0)
+}
+
+/// Whether `repeated` work and a placement's `penalty` cost less than a launch and its `traffic`. A kernel
+/// that is as short as a launch does not fill a large card, which so repeats work no faster than a small one.
+pub(super) fn is_affordable(machine: &Machine, repeated: f64, penalty: f64, traffic: f64) -> bool {
+    repeated <= LAUNCH + traffic && repeated + penalty <= machine.launch_cost() + traffic
 }

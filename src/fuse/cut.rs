@@ -5,7 +5,7 @@ use kfuse_ir::op::Op;
 
 use super::Reason;
 use super::builder::RegionBuilder;
-use super::cost::{BEARABLE, BYTE, Placement, recomputation};
+use super::cost::{BEARABLE, BYTE, Placement, is_affordable, recomputation};
 use super::planner::{Planner, RegionId};
 use crate::flow::{Step, ValueId};
 use crate::index::{Index, Space, VarSet};
@@ -210,11 +210,12 @@ impl Planner<'_> {
         } else {
             (users.len() - 1) as f64 * elements * (weight.bytes - own_bytes).max(0.0)
         };
-        let extra = recomputation(weight, evaluations - alone, pass) + penalty + reread * BYTE;
-        let saving = self.machine.launch_cost()
-            + elements * own_bytes * BYTE * if stored { 1.0 } else { 2.0 };
+        let repeated = recomputation(weight, evaluations - alone, pass) + reread * BYTE;
+        let traffic = elements * own_bytes * BYTE * if stored { 1.0 } else { 2.0 };
+        let (extra, saving) = (repeated + penalty, self.machine.launch_cost() + traffic);
         let too_large = elements * own_bytes > self.machine.allocation_bytes as f64;
-        let affordable = extra <= saving || (too_large && !stored && extra < 64.0 * saving);
+        let affordable = is_affordable(self.machine, repeated, penalty, traffic)
+            || (too_large && !stored && extra < 64.0 * saving);
         let reason = blame.unwrap_or(Reason::Recomputation(evaluations / elements));
         match self.machine.dice.roll(5) {
             Some(0) if !too_large => Some(Reason::Asked),

@@ -10,7 +10,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
 use super::builder::RegionBuilder;
-use super::cost::{BYTE, Weight, recomputation, weigh};
+use super::cost::{BYTE, Weight, is_affordable, recomputation, weigh};
 use super::cut::MOST_PASSES;
 use super::owner::SIBLINGS;
 use super::{Cut, Reason};
@@ -180,9 +180,9 @@ impl Planner<'_> {
         let found = axes.find_map(|axis| {
             let placement = self.place_rows(id, builder, inst, axis);
             let once = elements * builder.slowdown(builder.shared, self.machine);
-            let extra =
-                recomputation(weight, placement.evaluations - once, true) + placement.penalty;
-            (extra <= self.machine.launch_cost() + elements * value.dtype.bytes() as f64 * BYTE)
+            let repeated = recomputation(weight, placement.evaluations - once, true);
+            let traffic = elements * value.dtype.bytes() as f64 * BYTE;
+            is_affordable(self.machine, repeated, placement.penalty, traffic)
                 .then_some((axis, placement))
         });
         let Some((axis, placement)) = found else { return false };

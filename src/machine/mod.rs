@@ -14,6 +14,8 @@ use crate::knobs::Knobs;
 
 /// The bytes in a line of the cache.
 pub(crate) const LINE: usize = 64;
+/// The simple operations that two cores do in the time of a launch.
+pub(crate) const LAUNCH: f64 = 500_000.0;
 /// The bytes that a GPU's cache moves at once.
 pub(crate) const SECTOR: usize = 32;
 /// A CPU loads lanes up to this far apart as whole vectors, and shuffles them together.
@@ -122,9 +124,9 @@ impl Machine {
     /// What one more launch costs, in simple operations on one element with all cores and lanes busy.
     pub fn launch_cost(&self) -> f64 {
         match self.family {
-            Family::Cpu => 500_000.0,
+            Family::Cpu => LAUNCH,
             // A launch takes as long on a large card, which could do far more meanwhile.
-            Family::Gpu => 250_000.0 * self.cores.max(2) as f64,
+            Family::Gpu => LAUNCH * (self.cores as f64 / 2.0).max(1.0),
         }
     }
 
