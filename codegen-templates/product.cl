@@ -99,6 +99,9 @@ KF_INLINE void {{ name }}(
     for (long column = 0; column < columns; column += {{ vectors * lanes }}, right += panel_stride) {
 {%- if ahead == "panel" %}
         long next = column + {{ vectors * lanes }} < columns ? panel_stride : depth * right_step - column / {{ vectors * lanes }} * panel_stride;
+{%- elif ahead == "tile" %}
+        const uint panel = column / {{ vectors * lanes }}, later = panel + 4, panels = (columns - 1) / {{ vectors * lanes }} + 1;
+        const long next = later / panels * depth * right_step + ((long)(later % panels) - panel) * panel_stride;
 {%- endif %}
         for (long row = 0; row < rows; row += {{ rows }}) {
             {{ space }} {{ T }} *totals = ({{ space }} {{ T }} *)(tile + row * pitch + column);
@@ -119,7 +122,7 @@ KF_INLINE void {{ name }}(
                 const {{ T }} b{{ v }} = {{ read }}(right + k * right_step + {{ v * lanes }});
 {%- endfor %}
 {%- for v in range(end=hints) %}
-                KF_PREFETCH(right, {% if ahead == "panel" %}next{% else %}k * right_step + 4 * panel_stride{% endif %} + {{ v * lanes }});
+                KF_PREFETCH(right, {% if ahead == "panel" %}next{% else %}k * right_step + {% if ahead == "tile" %}next{% else %}4 * panel_stride{% endif %}{% endif %} + {{ v * lanes }});
 {%- endfor %}
 {%- if ahead == "panel" %}
                 next += pace;

@@ -61,6 +61,7 @@ impl Printer<'_> {
             Ahead::Nothing => ("", 0),
             Ahead::Panel(hints) => ("panel", hints),
             Ahead::Row => ("row", vectors),
+            Ahead::Tile => ("tile", vectors),
         };
         let spaces = [space, left, right].map(|space| space.name()).join("_");
         let name = format!("multiply_{}_{spaces}_{rows}x{vectors}_{ahead}{hints}", of.tag());

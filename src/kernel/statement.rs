@@ -214,8 +214,10 @@ pub(crate) enum Ahead {
     Nothing,
     /// So many vectors of the panel or the block that it takes next.
     Panel(usize),
-    /// The same row of a later panel.
+    /// What follows in memory, where rows lie close together.
     Row,
+    /// The same row of a later panel. After the tile's last panel come those of its next block.
+    Tile,
 }
 
 /// A work-group adds the product of two blocks in local memory to a tile that its members hold.

@@ -4,8 +4,8 @@ mod cost;
 mod dice;
 mod irregular;
 
-use kfuse_ir::DType;
 use kfuse_ir::op::{LANES, Reducer};
+use kfuse_ir::{DType, Dim};
 
 pub(crate) use cost::op_cost;
 pub(crate) use dice::Dice;
@@ -23,6 +23,11 @@ pub(crate) const SHUFFLED_STRIDE: i64 = 8;
 
 /// Rows of a matrix up to this many elements apart are as good as packed.
 pub(crate) const NEAR_ROWS: i64 = 128;
+
+/// Whether rows at this distance are as good as packed.
+pub(crate) fn is_near(stride: &Dim) -> bool {
+    stride.as_constant().is_some_and(|stride| stride.abs() <= NEAR_ROWS)
+}
 
 /// The rows in a band: whole groups for every shape of registers. More would only leave the cache sooner.
 pub(crate) const BAND_ROWS: usize = 24;

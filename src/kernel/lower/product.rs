@@ -6,7 +6,7 @@ use super::Lowering;
 use super::array::Array;
 use crate::index::Index;
 use crate::kernel::{Ahead, Block, FoldChains, GroupMultiply, Multiply, Statement, Type};
-use crate::machine::Registers;
+use crate::machine::{Registers, is_near};
 use crate::region::{Capacity, Inst};
 use crate::schedule::{Operation, Tile, Tiling};
 
@@ -47,8 +47,13 @@ impl Lowering<'_> {
         } else if tile.right_strides[1].is(tile.registers.width() as i64) {
             // Each group of rows asks for its part.
             Ahead::Panel(if tile.height > rows * vectors { 1 } else { vectors })
-        } else {
+        } else if is_near(&tile.right_strides[1]) {
             Ahead::Row
+        } else if tile.height > 1 {
+            Ahead::Tile
+        } else {
+            // One row has no arithmetic to hide fetches behind, and the hardware follows its runs.
+            Ahead::Nothing
         }
     }
 

@@ -5,7 +5,7 @@ use kfuse_ir::op::BLOCK;
 
 use crate::flow::Flow;
 use crate::index::{Index, Var, VarSet};
-use crate::machine::{Machine, NEAR_ROWS, Registers};
+use crate::machine::{Machine, Registers, is_near};
 use crate::region::Inst;
 use crate::schedule::{Context, Free, Instance, Operation, Schedule};
 
@@ -126,10 +126,6 @@ impl Factor {
     pub fn is_spread(&self) -> bool {
         self.place.as_ref().is_some_and(|[_, step]| !is_near(step))
     }
-}
-
-fn is_near(stride: &Dim) -> bool {
-    stride.as_constant().is_some_and(|stride| stride.abs() <= NEAR_ROWS)
 }
 
 struct Finder<'a> {
