@@ -4,7 +4,7 @@
 use kfuse_ir::Dim;
 use kfuse_ir::op::{BLOCK, LANES};
 
-use super::access::{offsets, suits_stripes};
+use super::access::{columns_in_a_sector, offsets, suits_stripes};
 use super::cooperate::{cooperate, first_tile, usual_work_group};
 use super::demand::{Demand, demands};
 use crate::index::{Index, VarSet};
@@ -38,7 +38,12 @@ fn lanes(schedule: &Schedule, demands: &[Demand], cx: &Context) -> usize {
     let values = region.loaded().into_iter().chain(region.stored());
     let widest = values.map(|value| flow[value].dtype.bytes()).max().unwrap_or(0);
     let length = |demand: &Demand| schedule.space.bounds.most(&schedule.space.volume(&demand.vars));
+    let shared: VarSet = demands.iter().map(|demand| &demand.vars).collect();
+    let is_nested = schedule.insts.values().any(|inst| !shared.covers(inst.op.loops().into()));
+    let is_column = |demand: &Demand| columns_in_a_sector(schedule, demand.innermost()).is_some();
     let usual = match demands {
+        // Down a column a vector is several loads, and the inner loops of several elements would spill.
+        _ if is_nested && demands.iter().any(is_column) => 1,
         // The totals of blocks are few, and a member should have many loads in flight.
         [totals] if totals.pairs && length(totals) > LANES as i64 => 32 / widest.max(4),
         // A member holds 16 vectors of a row that is summed and used again. Wider ones take so many
