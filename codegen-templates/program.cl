@@ -43,6 +43,10 @@
 // Intel's CPU runtime would give a lone work-item the arrays of 16, and overflow its thread's stack.
 #ifdef cl_intel_vec_len_hint
 #define KF_ALONE __attribute__((intel_vec_len_hint(1)))
+// It also takes some addresses with `id % 8` in them to be evenly spaced, unless the number is hidden.
+KF_INLINE size_t kf_hidden(size_t id) { volatile size_t own = id; return own; }
+#define get_local_id(axis) kf_hidden(get_local_id(axis))
+#define get_global_id(axis) kf_hidden(get_global_id(axis))
 #else
 #define KF_ALONE
 #endif
