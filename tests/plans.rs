@@ -146,6 +146,16 @@ fn no_pass_is_repeated_for_each_row_of_another() {
 }
 
 #[test]
+fn a_select_that_a_piece_of_its_loop_decides_is_not_emitted() {
+    let text = "input x: f64[n]\ninput a: f64[130]\n\
+        inside = concat([broadcast_to(bool(false), [40]), broadcast_to(bool(true), [90])])\n\
+        output y = where(inside, a * 0.5, a)";
+    let plan = plan(text, 1, &options(Target::Cpu));
+    assert!(!kernels(&plan).contains("(-1)) ?"), "{}", kernels(&plan));
+    assert!(!kernels(&plan).contains("(0)) ?"), "{}", kernels(&plan));
+}
+
+#[test]
 fn a_device_without_doubles_refuses_them_by_name() {
     let mut info = device().info().clone();
     info.has_f64 = false;

@@ -42,6 +42,9 @@ x.dtype = 'i8' then x | x = x.view(dtype) | x = x.view('i8') then x
 float(k[0]) | x.astype(float) | k[0].astype(float)
 math.exp(y[0]) | NumPy's functions for those of math | np.exp(y[0])
 int(y[0]) | x.astype(int) | y[0].astype(int)
+np.roll(y, k[0]) | x[(np.arange(len(x)) - k) % len(x)] | y[(np.arange(len(y)) - k[0]) % len(y)]
+np.quantile(y, 0.4, weights=k + 1, method='inverted_cdf') | np.searchsorted(c / c[-1], q) | \
+    i = np.argsort(y) then c = np.cumsum((k + 1)[i]) then y[i][np.searchsorted(c / c[-1], 0.4)]
 round(y[0]) | np.round(x).astype(int) | np.round(y[0]).astype(int)
 y[0].item() * 2 | leave out `.item()` | y[0] * 2
 y.tolist() | list(x) | list(y)
@@ -164,6 +167,27 @@ def test_what_has_no_rewrite_works_outside(call, cause):
     assert re.search(f"{cause}.*outside the jit function\n.*line 3", refusal(whole, *arguments()))
     operand = interpreted(function_of("x + 1"))(*arguments())
     assert np.array_equal(function_of(f"v = x then {call}")(operand, Y, K), whole(*arguments()))
+
+
+def test_a_length_from_the_data_is_passed_in():
+    assert "outside the jit function and pass it in" in refusal(lambda k: np.eye(k.max() + 1)[k], K)
+    one_hot = interpreted(lambda k, classes: np.eye(classes)[k])
+    assert np.array_equal(one_hot(K, int(K.max()) + 1), np.eye(3)[K])
+
+
+@pytest.mark.parametrize("use", [np.gradient, lambda u: np.convolve(u, [0.5, 0.5], "valid")])
+def test_a_selection_is_passed_to_another_function(use):
+    assert "pass it to another jit function" in refusal(lambda x: use(x[x > 0]), X)
+    assert_close(interpreted(use)(interpreted(lambda x: x[x > 0])(X)), use(X[X > 0]))
+
+
+def test_a_loop_rolls_by_its_index():
+    def looped(roll):
+        return lambda y: kfuse.fori_loop(0, 3, lambda i, a: roll(a, i), y)
+
+    assert "% len(x)]" in refusal(looped(np.roll), Y)
+    rewritten = looped(lambda x, k: x[(np.arange(len(x)) - k) % len(x)])
+    assert np.array_equal(interpreted(rewritten)(Y), np.roll(Y, 3))
 
 
 def test_the_message_quotes_the_innermost_line_of_the_users():

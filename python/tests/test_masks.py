@@ -86,7 +86,8 @@ GATHERED = """
     y[k] = x[~~k] then y; u = x[k] then u.sort() then u[u > 0]; t[1, :, m[0] > 0]; t[:, p]
     x[k].sum(where=y[k] > 0); np.zeros_like(x[k], shape=3) + x[k][:, None]; m[k][:, [0, 1]]
     u, j = m[k], i[k] then u[j > 1, j[j > 1]]; u = m[k] then v = u[u > 0] then v[v < 2], v.size
-    u = x[k] then u[u > 0] = np.sort(u[u > 0]) then u
+    u = x[k] then u[u > 0] = np.sort(u[u > 0]) then u; m[k, i[k]] = 3 then m
+    m[k, i[k]] += y[k] then m; np.add.at(m, (k, i[k]), y[k]) then m; t[1, k, i[k]] = y[k] then t
     y[:7] = x[k] * 2 then y; x[k] + y[:7]; np.where(x[k] > 0, y[:7], 0); np.stack([y[:7], x[k]])
 """
 

@@ -87,6 +87,19 @@ def test_upsampling_embeddings_and_their_gradients():
     assert_matches(function, draw(2, 2, 4, 5), torch.tensor([[0, 1, 3], [3, 3, 1]]))
 
 
+def test_padding_windows_and_their_gradients():
+    def function(x):
+        return [
+            F.pad(x[0], (2, 1), mode="reflect"),
+            F.pad(x, (1, 2, 3, 0), mode="reflect"),
+            F.pad(x, (1, 1, 0, 2, 1, 1), mode="reflect"),
+            x.unfold(3, 3, 2),
+            F.fold(F.unfold(x, 2, padding=1), (4, 5), 2, padding=1),
+        ]
+
+    assert_matches(function, draw(2, 3, 4, 5))
+
+
 def test_attention_and_its_gradients():
     def function(q, k, v, mask):
         attend, (k2, v2) = F.scaled_dot_product_attention, (k[:, :2], v[:, :2])

@@ -188,6 +188,12 @@ impl Expr {
     pub(super) fn map(op: MapOp, dtype: DType, args: Vec<Expr>) -> Expr {
         let lanes = args.iter().map(|arg| arg.of().lanes).max().unwrap_or(1);
         let mut args: Vec<Expr> = args.into_iter().map(|arg| arg.spread(lanes)).collect();
+        // A piece of a loop decides many selects. LLVM takes exponential time over a chain of those.
+        if op == MapOp::Where
+            && let Some(condition) = args[0].constant()
+        {
+            return args.swap_remove(if condition == true.into() { 1 } else { 2 });
+        }
         if matches!(op, MapOp::Max | MapOp::Min)
             && let Some(bound) =
                 args[1].constant().filter(|bound| dtype.is_float() && !bound.is_nan())

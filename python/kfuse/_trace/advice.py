@@ -15,9 +15,15 @@ SLICE = (
     "`x[(i >= start) & (i < stop)]` with `i = np.arange(len(x))`"
 )
 NUMBER = "write `x.astype(float)` for `float(x)`, and NumPy's functions for those of math"
+ROLL = "`x[(np.arange(len(x)) - k) % len(x)]` for `np.roll(x, k)`"
 WHOLE_NUMBER = (
-    "write `x.astype(int)` for `int(x)` and `kfuse.fori_loop` for a loop over `range(x)`, and pass "
-    "a length or an axis as a Python int"
+    "write `x.astype(int)` for `int(x)` in arithmetic, `kfuse.fori_loop` for a loop over "
+    f"`range(x)`, and {ROLL}; a length or an axis must be a Python int, so compute it outside the "
+    "jit function and pass it in"
+)
+WEIGHTED_QUANTILE = (
+    "write `i = np.argsort(x)`, `c = np.cumsum(weights[i])` and "
+    "`x[i][np.searchsorted(c / c[-1], q)]`"
 )
 CONVERSION = (
     "write `x.astype(dtype)` for a conversion and `np.stack` for an array of traced values, and "

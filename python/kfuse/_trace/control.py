@@ -13,7 +13,7 @@ from typing import Any
 from .._core import Dim, Operand
 from .._dtypes import BOOL
 from .._errors import GraphError
-from . import storage
+from . import advice, storage
 from .context import ENDED, Trace, current
 from .naming import assigned_name
 from .recording import Call, Recording, Value
@@ -26,9 +26,9 @@ _IMPURE = (
 )
 _UNKNOWN_NUMBER = (
     "a number that changes from trip to trip is not known while tracing, so a branch, range, a "
-    "slice, float() and the math module cannot have it; use np.where, & and |, NumPy's functions, "
-    "np.asarray(i, dtype, like=x) and an array of indices such as x[i + np.arange(3)], and index a "
-    "table as np.asarray(table, like=x)[i]"
+    "slice, a shift, float() and the math module cannot have it; use np.where, & and |, NumPy's "
+    "functions of elements, np.asarray(i, dtype, like=x) and an array of indices such as "
+    f"x[i + np.arange(3)], index a table as np.asarray(table, like=x)[i], and write {advice.ROLL}"
 )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._dtypes import BOOL, FLOATS, DType
 from .._errors import UnsupportedError
+from . import advice
 from .assignment import deliver
 from .context import implements
 from .number import is_found
@@ -135,7 +136,11 @@ def _quantile(name: str) -> None:
         overwrite_input: Any = False,
         method: Any = "linear",
         keepdims: Any = False,
+        *,
+        weights: Any = None,
     ) -> Tracer:
+        if weights is not None:
+            raise UnsupportedError(f"kfuse has no weighted {name}; {advice.WEIGHTED_QUANTILE}")
         x, kind = array(a), dtype_of(q)
         dtype = _floats(x.dtype) if is_weak(q) else np.result_type(x.dtype, _floats(kind))
         if kind not in FLOATS and method == "linear" and name.endswith("quantile"):

@@ -163,11 +163,15 @@ def _entries(key: Any) -> list[Any]:
             entries += map(_Chosen, map(array, np.nonzero(entry)), np.shape(entry))
         else:
             entries.append(array(entry) if dtype_of(entry) == BOOL else positions(entry))
-    if sum(map(_is_mask, entries)) > 1:
-        # A call of the language can find only one size.
+    if any(map(_is_mask, entries)) and sum(map(_has_found_length, entries)) > 1:
+        # A call of the language can find only one size, which is none that is found already.
         each = [nonzero(e) if _is_mask(e) and e.ndim else [e] for e in entries]
         entries = [entry for some in each for entry in some]
     return entries
+
+
+def _has_found_length(entry: Any) -> bool:
+    return _is_mask(entry) or (type(entry) is Tracer and any(map(is_found, entry.shape)))
 
 
 def positions(entry: Any) -> Tracer:

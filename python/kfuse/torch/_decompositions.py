@@ -39,7 +39,10 @@ _CENTRED: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.native_group_norm.default: _group_norm.forward,
     torch.ops.aten.native_group_norm_backward.default: _group_norm.backward,
 }
-_WHOLE_NAMES = ["pixel_shuffle", "pixel_unshuffle", "channel_shuffle"]
+_WHOLE_NAMES = """
+    pixel_shuffle pixel_unshuffle channel_shuffle im2col col2im unfold_backward _unsafe_masked_index
+    reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward
+""".split()
 _WHOLE: dict[Any, Callable[..., Any]] = {
     torch.ops.aten._native_multi_head_attention.default: _encoder.attention,
     torch.ops.aten._transformer_encoder_layer_fwd.default: _encoder.layer,
