@@ -97,7 +97,7 @@ test-drivers: device
 	@scripts/check-rusticl.sh "$(DRIVERS_DIR)" $(KFUSE)
 	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" $(CARGO) test --lib sub_groups
 	@scripts/on-each-driver.sh "$(DRIVERS_DIR)" \
-		$(CARGO) test --test properties --test operations --test edge_cases --test products --test calls \
+		$(CARGO) test --no-fail-fast --test properties --test operations --test edge_cases --test products --test calls \
 		--test loops --test irregular --test layouts
 
 # Plants miscompiles one at a time, which the property tests must catch. Narrow it with ARGS="barrier".
