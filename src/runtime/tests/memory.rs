@@ -101,7 +101,9 @@ fn a_hundred_thousand_calls_leak_nothing() {
     /// The smallest block of 32 bytes, lost in one call of twenty, comes to five times this.
     const SLACK: i32 = 32 << 10;
     if !is_child() {
-        return expect_pass(spawn_self(&[]));
+        // Freed blocks that wait in a thread's cache would count as in use.
+        let tunables = "glibc.malloc.tcache_count=0".as_ref();
+        return expect_pass(spawn_self(&[("GLIBC_TUNABLES", tunables)]));
     }
     let device = device();
     let program = program("input x: f32[4]\ninput i: i32[]\noutput y = x[i]", &device);
