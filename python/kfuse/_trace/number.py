@@ -70,9 +70,10 @@ class Number:
             raise refusal(
                 "a length that depends on the data is not known while tracing, so len, range, int "
                 "and a branch cannot have it; x.shape[0] and x.size work in arithmetic, in "
-                "np.where and kfuse.cond, in slices and in shapes, as in np.arange(x.size, like=x). "
-                "If a function of NumPy's needs the length, as np.convolve and np.gradient do, "
-                "return the array and pass it to another jit function"
+                "np.where and kfuse.cond, in slices and in shapes, as in "
+                "np.arange(x.size, like=x). If a function of NumPy's needs the length, as "
+                "np.convolve and np.gradient do, return the array and pass it to another jit "
+                "function"
             )
 
     def __bool__(self) -> bool:
