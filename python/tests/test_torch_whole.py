@@ -224,9 +224,9 @@ def test_a_fallback_names_the_operator_and_the_line():
     ):
         compiled(function, INTERPRET)(draw(3))
 
-    y = compiled(lambda x: F.pad(x[None], (1, 1), "reflect"), INTERPRET)(draw(3).requires_grad_())
+    y = compiled(lambda x: F.pad(x[None], (1, 1), "replicate"), INTERPRET)(draw(3).requires_grad_())
     with pytest.raises(
-        kfuse.UnsupportedError, match=rf"backward graph:\s+reflection_pad1d_backward at {__file__}"
+        kfuse.UnsupportedError, match=rf"backward graph:\s+replication_pad1d_backward at {__file__}"
     ):
         y.sum().backward()
 
