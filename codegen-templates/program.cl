@@ -111,10 +111,10 @@ KF_APART long claim(volatile global long *marks, long launch, long item, long sh
 
 {# PoCL saves what lives across a barrier, and LLVM before 18 can read a saved vector of conditions
    as bytes where it wrote bits (see docs/gpu.md). No source rules such vectors out.
-   Intel's CPU runtime uses freed memory in its pass ReduceCrossBarrierValues, which this skips. #}
+   PoCL 7 and Intel's CPU runtime must keep their optimisers, or they get last places wrong. #}
 {% component kernel(name, parameters, code, group, barriers) %}
 {%- if barriers %}
-#if (defined(KF_CLANG_CPU) && __clang_major__ < 18) || defined(cl_intel_vec_len_hint)
+#if defined(KF_CLANG_CPU) && __clang_major__ < 18
 __attribute__((optnone))
 #endif
 {%- endif %}
