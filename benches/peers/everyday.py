@@ -43,7 +43,7 @@ def prepare(who: str, case: Case, arrays: list[Array]) -> Callable[[], Any]:
     if who == "kfuse":
         import kfuse
 
-        return partial(kfuse.jit(lambda *args: case.numpy(np, *args)), *arrays)
+        return partial(kfuse.jit(partial(case.numpy, np)), *arrays)
     if who == "xla":
         import jax
 
