@@ -1,8 +1,8 @@
 {# Scatters, searches and masks: accesses at positions that the data gives. #}
 
 {# The lanes go to their places one after another. If all have one place, its element stays in a register,
-   where the next lane need not wait for a store. Volatile has the places loaded, which costs less than
-   taking them out of their vector. #}
+   where the next lane need not wait for a store. Volatile has the places loaded, which with AVX-512
+   costs less than taking them out of their vector. #}
 {% component scatter_in_order(name, lanes, T, S, X, E, A, unpack, pack, combine, ...rest) %}
 KF_INLINE void {{ name }}(global {{ E }} *to, {{ X }}{{ lanes }} at, {{ T }} x, {{ X }} count) {
     {{ E }} raw;
@@ -16,7 +16,10 @@ KF_INLINE void {{ name }}(global {{ E }} *to, {{ X }}{{ lanes }} at, {{ T }} x, 
         to[at.s0] = {{ pack }};
         return;
     }
-    volatile union { {{ X }}{{ lanes }} all; {{ X }} each[{{ lanes }}]; } places;
+#ifdef KF_AVX512
+    volatile
+#endif
+    union { {{ X }}{{ lanes }} all; {{ X }} each[{{ lanes }}]; } places;
     places.all = at;
 {%- for lane in range(end=lanes) %}
     if (count > {{ lane }}) {

@@ -143,10 +143,16 @@ KF_INLINE {{ T }} {{ name }}({{ T }} x, {{ X }} by) {
 }
 {% endcomponent %}
 
-{# The first bad index is reported as its site and its value. Position 0 is read in its place. #}
+{# The first bad index is reported as its site and its value. Position 0 is read in its place.
+   Most vectors have no bad index and no negative one, and their accesses then wait for no arithmetic. #}
 {% component check(name, lanes, N, T, S, X, signed, ...rest) %}
 KF_INLINE {{ X }}{{ N }} {{ name }}({{ T }} index, long length, long count, global long *fault, int site) {
     long{{ N }} at = convert_long{{ N }}(index);
+{%- if lanes > 1 %}
+#ifdef KF_CLANG_CPU
+    if (!KF_RARELY(KF_ANY(as_ulong{{ N }}(at) >= (ulong{{ N }})(length)))) return convert_{{ X }}{{ N }}(at);
+#endif
+{%- endif %}
 {%- if signed %}
     at += at < 0 ? (long{{ N }})(length) : (long{{ N }})(0);
 {%- endif %}

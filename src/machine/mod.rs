@@ -278,6 +278,14 @@ impl Machine {
             Family::Gpu => Registers { rows: 4, vectors: 1, lanes: 4 },
         }
     }
+
+    /// For a vector times a matrix that is read where it lies. The registers of other rows are free
+    /// for more columns, which gives more chains to overlap and longer runs of memory.
+    pub fn registers_of_one_row(&self, dtype: DType) -> Option<Registers> {
+        let lanes = self.registers(dtype, 1).lanes;
+        let vectors = (4 * LINE / (lanes * held_bytes(dtype))).min(8);
+        self.panel_width(dtype, 1).map(|_| Registers { rows: 1, vectors, lanes })
+    }
 }
 
 /// The type that holds an element in a register, or in a private or local array.

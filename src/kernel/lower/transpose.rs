@@ -10,6 +10,7 @@ use crate::index::Index;
 use crate::kernel::{
     Access, Declaration, Memory, Rows, Statement, Transpose, Transposition, Type, Variable,
 };
+use crate::machine::{LINE, held_bytes};
 use crate::schedule::{Item, Role, Span, Spans};
 
 /// The room for these arrays in one kernel, beyond what the schedule has given to its own.
@@ -109,8 +110,10 @@ impl<'a> Lowering<'a> {
                 matches!(schedule.roles.get(&var), Some(Role::Tiles | Role::Steps(_)))
                     && span.start.stride(var).is_some_and(|by| by.is(span.most as i64))
             });
+            // Only registers of a whole line have quick shuffles across all their lanes.
+            let is_line = lanes * held_bytes(dtype) >= LINE;
             let method = match gapless {
-                _ if goes_on && span.most >= lanes => Transposition::Blocks(lanes),
+                _ if goes_on && span.most >= lanes && is_line => Transposition::Blocks(lanes),
                 Some(length @ ..=INTERLEAVED) if written => {
                     Transposition::Interleaved(length as usize)
                 }

@@ -2,9 +2,10 @@
 //! takes its terms one by one, so vectors run across the rows, and each block of a row is a span.
 
 use crate::index::{Var, VarSet};
+use crate::machine::LINE;
 use crate::schedule::{Context, Operation, Schedule};
 
-/// The run that a block takes of each row.
+/// The longest run that a block takes of each row.
 const RUN_BYTES: usize = 128;
 /// Rows up to this long are one span as they are.
 const SHORT: i64 = 128;
@@ -18,12 +19,17 @@ pub(super) fn block_chains(schedule: &mut Schedule, cx: &Context) {
         insts().filter(|inst| !is_chain(&inst.op)).map(|inst| inst.op.loops()).collect();
     let stored: VarSet = schedule.stores.iter().map(|store| &store.vars).collect();
     for var in (innermost - others - stored - schedule.scanned).iter() {
-        let Some(bytes) = narrowest_along(schedule, var) else { continue };
+        let loads = loads_along(schedule, var);
+        let Some(bytes) = loads.iter().min() else { continue };
         let is_long = schedule.space.bounds.most(schedule.space.extent(var)) > SHORT;
         if schedule.space.count() > 100 || !cx.machine.dice.choose(is_long, 3) {
             continue;
         }
-        let side = cx.machine.dice.pick(RUN_BYTES / bytes, &[4, 16, 64]);
+        // A core overlaps a short block's chain with the next one's shuffles. But two operands push
+        // each other's half-read lines out of the cache.
+        let two_vectors = (8 * cx.machine.lanes).clamp(LINE, RUN_BYTES);
+        let run = if loads.len() == 1 { two_vectors } else { RUN_BYTES };
+        let side = cx.machine.dice.pick(run / bytes, &[4, 16, 64]);
         let blocks = schedule.tile_loop(var, side);
         schedule.tile_side(var, blocks, side);
         for inst in schedule.insts.values_mut() {
@@ -36,8 +42,8 @@ pub(super) fn block_chains(schedule: &mut Schedule, cx: &Context) {
     }
 }
 
-/// The fewest bytes in an element that is loaded along the loop, and along none of the parallel ones.
-fn narrowest_along(schedule: &Schedule, var: Var) -> Option<usize> {
+/// The bytes in an element of each load that runs along the loop, and along none of the parallel ones.
+fn loads_along(schedule: &Schedule, var: Var) -> Vec<usize> {
     let loads = schedule.insts.values().filter_map(|inst| {
         let Operation::Load(_, offset) = &inst.op else { return None };
         let runs_along = |var| offset.stride(var).is_some_and(|stride| stride.is(1));
@@ -45,5 +51,5 @@ fn narrowest_along(schedule: &Schedule, var: Var) -> Option<usize> {
         (runs_along(var) && has_rows && !schedule.parallel.iter().copied().any(runs_along))
             .then(|| inst.dtype.bytes())
     });
-    loads.min()
+    loads.collect()
 }

@@ -1,6 +1,6 @@
 //! Chooses the size of a matrix product's tiles, for the caches and for the cores to share.
 
-use crate::index::{Var, VarSet};
+use crate::index::{Index, Var, VarSet};
 use crate::knobs::Knob;
 use crate::machine::{Machine, held_bytes};
 use crate::schedule::passes::factors::{FEW_ROWS, Factor, Product};
@@ -38,6 +38,12 @@ fn suits_tiles(schedule: &Schedule, machine: &Machine, found: &Products) -> bool
     !is_tiny && (found.row.is_some() || first.right.place.is_some() || first.right.along_side)
 }
 
+/// Whether the right operand's rows fall into the same sets of the first cache, which hold only 8 lines.
+fn shares_sets(schedule: &Schedule, product: &Product) -> bool {
+    let apart = 2048 / held_bytes(schedule.insts[product.chain].dtype);
+    product.right.place.as_ref().is_some_and(|[_, step]| Index::from(step).is_multiple(apart))
+}
+
 fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Option<TileShape> {
     let Products { row, widest: column, each: ref products } = *found;
     let (space, bounds) = (&schedule.space, &schedule.space.bounds);
@@ -51,7 +57,11 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
     let is_few = typical(row) <= FEW_ROWS;
     // What is copied should serve many elements of the other operand.
     let (rows, columns, depth) = match (copies(|p| &p.left), copies(|p| &p.right)) {
-        _ if spread => (24, 1024, 16),
+        _ if spread => {
+            let columns = ((8192.0 / typical(row)) as usize).clamp(1024, 4096);
+            let is_crowded = row.is_none() || products.iter().any(|p| shares_sets(schedule, p));
+            (24, columns, if is_crowded && typical(row) <= 8.0 { 8 } else { 16 })
+        }
         // Short blocks let the reading of one overlap the arithmetic of another.
         (false, true) if is_few && products[0].right.along_depth => (24, width, 2 * width),
         (_, true) if is_few => (24, 512, 16),

@@ -71,9 +71,16 @@ impl Product {
         let (depth, width) = (inst.op.loops(), space.bounds.most(space.extent(column)));
         let is_few = row.is_none_or(|row| space.typical(row.into()) <= FEW_ROWS);
         let mut registers = machine.registers(inst.dtype, width);
-        let is_ragged = !Index::from(space.extent(column)).is_multiple(registers.width());
+        let is_ragged = |unit: usize| !Index::from(space.extent(column)).is_multiple(unit);
         let may_shift =
-            is_alone && space.bounds.least(space.extent(column)) >= 2 * registers.width() as i64;
+            |unit: usize| is_alone && space.bounds.least(space.extent(column)) >= 2 * unit as i64;
+        let lies_along = matches!(&schedule.insts[right].op, Operation::Load(_, offset)
+            if offset.stride(column).is_some_and(|stride| stride.is(1)));
+        if row.is_none() && is_alone && lies_along {
+            let fits = |wide: &Registers| !is_ragged(wide.width()) || may_shift(wide.width());
+            registers = machine.registers_of_one_row(inst.dtype).filter(fits).unwrap_or(registers);
+        }
+        let (is_ragged, may_shift) = (is_ragged(registers.width()), may_shift(registers.width()));
         let (finder, mut shifts) = (Finder { schedule, flow, machine, depth, width }, false);
         let mut run = None;
         let left = finder.factor(left, row, |offset| {
@@ -85,7 +92,8 @@ impl Product {
             Some([down, step])
         });
         let right = finder.factor(right, Some(column), |offset| {
-            let (strides, is_padded) = finder.right_place(right, offset, column)?;
+            let (strides, is_padded) =
+                finder.right_place(right, offset, column, registers.width())?;
             let overhangs = is_ragged && !is_padded;
             let suits = (is_few || is_near(&strides[1]))
                 && (!overhangs || is_few && may_shift && offset.stride(column).is_some());
@@ -189,10 +197,15 @@ impl Finder<'_> {
         suits.then_some(length as usize)
     }
 
-    /// With whether the last panel is whole in the buffer even if it has fewer columns.
-    fn right_place(&self, inst: Inst, offset: &Index, column: Var) -> Option<([Dim; 2], bool)> {
+    /// With whether the last panel of `width` is whole in the buffer even if it has fewer columns.
+    fn right_place(
+        &self,
+        inst: Inst,
+        offset: &Index,
+        column: Var,
+        width: usize,
+    ) -> Option<([Dim; 2], bool)> {
         let inst = &self.schedule.insts[inst];
-        let width = self.machine.panel_width(inst.dtype, self.width)?;
         let (distance, first) = self.schedule.space.panels(offset, column, width)?;
         let step = self.step(&first)?;
         let parts = [self.flow[inst.value].count().into(), distance.clone().into(), first];
