@@ -14,6 +14,9 @@ use crate::knobs::Knobs;
 
 /// The bytes in a line of the cache.
 pub(crate) const LINE: usize = 64;
+/// The lines in a set of a CPU's first cache, and how far apart rows must be to crowd into a few sets.
+pub(crate) const WAYS: usize = 8;
+pub(crate) const CROWDED_BYTES: usize = 2048;
 /// The simple operations that two cores do in the time of a launch.
 pub(crate) const LAUNCH: f64 = 500_000.0;
 /// The bytes that a GPU's cache moves at once.
@@ -92,6 +95,11 @@ impl Machine {
             Family::Cpu => true,
             Family::Gpu => false,
         }
+    }
+
+    /// Whether a register holds a whole line of the cache, as with AVX-512.
+    pub fn has_line_registers(&self) -> bool {
+        4 * self.lanes >= LINE
     }
 
     /// Whether a work-item runs many tasks, so that it computes once what they have in common.

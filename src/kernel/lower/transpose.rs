@@ -10,7 +10,6 @@ use crate::index::Index;
 use crate::kernel::{
     Access, Declaration, Memory, Rows, Statement, Transpose, Transposition, Type, Variable,
 };
-use crate::machine::{LINE, held_bytes};
 use crate::schedule::{Item, Role, Span, Spans};
 
 /// The room for these arrays in one kernel, beyond what the schedule has given to its own.
@@ -103,17 +102,17 @@ impl<'a> Lowering<'a> {
                 .as_ref()
                 .and_then(Dim::as_constant)
                 .filter(|&stride| length == stride.into());
-            let columns = (SHUFFLE_BYTES / dtype.bytes()).max(4).min(lanes);
+            let across = self.tree.shuffles_across;
+            let columns =
+                (SHUFFLE_BYTES / dtype.bytes()).max(if across { 4 } else { 2 }).min(lanes);
             // In the block of a chain, each lane's run goes on in the next block.
             let schedule = &self.tree.schedule;
             let goes_on = (span.start.vars() - &schedule.parallel).iter().any(|var| {
                 matches!(schedule.roles.get(&var), Some(Role::Tiles | Role::Steps(_)))
                     && span.start.stride(var).is_some_and(|by| by.is(span.most as i64))
             });
-            // Only registers of a whole line have quick shuffles across all their lanes.
-            let is_line = lanes * held_bytes(dtype) >= LINE;
             let method = match gapless {
-                _ if goes_on && span.most >= lanes && is_line => Transposition::Blocks(lanes),
+                _ if goes_on && span.most >= lanes && across => Transposition::Blocks(lanes),
                 Some(length @ ..=INTERLEAVED) if written => {
                     Transposition::Interleaved(length as usize)
                 }

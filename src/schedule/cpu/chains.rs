@@ -2,7 +2,7 @@
 //! takes its terms one by one, so vectors run across the rows, and each block of a row is a span.
 
 use crate::index::{Var, VarSet};
-use crate::machine::LINE;
+use crate::machine::{LINE, WAYS};
 use crate::schedule::{Context, Operation, Schedule};
 
 /// The longest run that a block takes of each row.
@@ -25,10 +25,10 @@ pub(super) fn block_chains(schedule: &mut Schedule, cx: &Context) {
         if schedule.space.count() > 100 || !cx.machine.dice.choose(is_long, 3) {
             continue;
         }
-        // A core overlaps a short block's chain with the next one's shuffles. But two operands push
+        // A core overlaps a short block's chain with the next one's shuffles. But many runs push
         // each other's half-read lines out of the cache.
-        let two_vectors = (8 * cx.machine.lanes).clamp(LINE, RUN_BYTES);
-        let run = if loads.len() == 1 { two_vectors } else { RUN_BYTES };
+        let runs = loads.len() * cx.machine.lanes * 4 / bytes.max(&4);
+        let run = if runs <= WAYS && !cx.machine.has_line_registers() { LINE } else { RUN_BYTES };
         let side = cx.machine.dice.pick(run / bytes, &[4, 16, 64]);
         let blocks = schedule.tile_loop(var, side);
         schedule.tile_side(var, blocks, side);

@@ -2,7 +2,7 @@
 
 use crate::index::{Index, Var, VarSet};
 use crate::knobs::Knob;
-use crate::machine::{Machine, held_bytes};
+use crate::machine::{CROWDED_BYTES, Machine, WAYS, held_bytes};
 use crate::schedule::passes::factors::{FEW_ROWS, Factor, Product};
 use crate::schedule::passes::flat::{Products, find_products};
 use crate::schedule::passes::product::{TileShape, tile};
@@ -38,9 +38,9 @@ fn suits_tiles(schedule: &Schedule, machine: &Machine, found: &Products) -> bool
     !is_tiny && (found.row.is_some() || first.right.place.is_some() || first.right.along_side)
 }
 
-/// Whether the right operand's rows fall into the same sets of the first cache, which hold only 8 lines.
+/// Whether the right operand's rows crowd into a few sets of the first cache.
 fn shares_sets(schedule: &Schedule, product: &Product) -> bool {
-    let apart = 2048 / held_bytes(schedule.insts[product.chain].dtype);
+    let apart = CROWDED_BYTES / held_bytes(schedule.insts[product.chain].dtype);
     product.right.place.as_ref().is_some_and(|[_, step]| Index::from(step).is_multiple(apart))
 }
 
@@ -60,7 +60,7 @@ fn choose_shape(schedule: &Schedule, machine: &Machine, found: &Products) -> Opt
         _ if spread => {
             let columns = ((8192.0 / typical(row)) as usize).clamp(1024, 4096);
             let is_crowded = row.is_none() || products.iter().any(|p| shares_sets(schedule, p));
-            (24, columns, if is_crowded && typical(row) <= 8.0 { 8 } else { 16 })
+            (24, columns, if is_crowded && typical(row) <= 8.0 { WAYS } else { 16 })
         }
         // Short blocks let the reading of one overlap the arithmetic of another.
         (false, true) if is_few && products[0].right.along_depth => (24, width, 2 * width),

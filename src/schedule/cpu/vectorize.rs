@@ -4,7 +4,7 @@
 use super::estimate::{Estimate, Vector};
 use crate::index::{Index, VarSet};
 use crate::knobs::Knob;
-use crate::machine::{Machine, held_bytes};
+use crate::machine::{CROWDED_BYTES, Machine, WAYS, held_bytes};
 use crate::schedule::tree::{each_loop, loops_mut, may_overlap};
 use crate::schedule::{
     Context, Distribution, Item, Loop, LoopTree, Operation, Schedule, Tiling, walk,
@@ -121,19 +121,43 @@ impl Chooser<'_> {
         best.0
     }
 
-    /// Around the blocks of a product, a vector is one register: each lane is a run of memory to follow.
+    /// Around the blocks of a product, each lane is a run of memory to follow. So a vector is one
+    /// register, or two if it can be: a chain waits for each of its steps.
     fn most_lanes(&self, outer: &Loop) -> usize {
-        let (schedule, mut lanes) = (self.schedule, self.machine.lanes);
+        let (schedule, mut lanes) = (self.schedule, None::<usize>);
         walk(&outer.body, &mut |item| {
             let Item::Feed { into, position, .. } = item else { return };
             let (inst, is_side) = (&schedule.insts[*into], |var| schedule.side(var).is_some());
             let is_block = matches!(inst.op, Operation::Chain { .. } | Operation::Fill { .. })
                 && (position.vars() - outer.var).iter().any(is_side);
             if is_block && !outer.is_innermost() {
-                lanes = lanes.min(self.machine.registers(inst.dtype, 1).lanes);
+                let one = self.machine.registers(inst.dtype, 1).lanes;
+                let is_chain = matches!(inst.op, Operation::Chain { .. });
+                let own = if is_chain && self.can_follow(outer, 2 * one) { 2 * one } else { one };
+                lanes = Some(own.min(lanes.unwrap_or(own)));
             }
         });
-        lanes
+        lanes.unwrap_or(self.machine.lanes)
+    }
+
+    /// Whether the loop reads one operand's rows, of which the first cache holds so many at once.
+    fn can_follow(&self, outer: &Loop, rows: usize) -> bool {
+        let mut strides = Vec::new();
+        walk(&outer.body, &mut |item| {
+            if let Item::Compute(id) = item
+                && let inst = &self.schedule.insts[*id]
+                && let Operation::Load(_, offset) = &inst.op
+                && offset.vars().contains(outer.var)
+                && !offset.stride(outer.var).is_some_and(|stride| stride.is(1))
+            {
+                let stride = offset.stride(outer.var).and_then(|stride| stride.as_constant());
+                strides
+                    .push(stride.map(|stride| stride.unsigned_abs() as usize * inst.dtype.bytes()));
+            }
+        });
+        let [stride] = strides[..] else { return false };
+        let is_spread = stride.is_some_and(|bytes| !bytes.is_multiple_of(CROWDED_BYTES));
+        !self.machine.has_line_registers() && (rows <= WAYS || is_spread)
     }
 
     fn as_vectors(&self, inner: &Loop, lanes: usize) -> f64 {

@@ -78,7 +78,17 @@ impl LoopTree {
         };
         let (body, free) = (builder.block(VarSet::default(), goals), builder.free);
         let (streams, transposes_rows, in_place) = Default::default();
-        LoopTree { schedule, free, distribution, body, streams, transposes_rows, in_place }
+        let shuffles_across = machine.dice.choose(machine.has_line_registers(), 4);
+        LoopTree {
+            schedule,
+            free,
+            distribution,
+            body,
+            streams,
+            transposes_rows,
+            shuffles_across,
+            in_place,
+        }
     }
 }
 

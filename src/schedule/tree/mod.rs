@@ -34,6 +34,8 @@ pub(crate) struct LoopTree {
     pub streams: Option<Dim>,
     /// Whether vector loops transpose their [`Span`]s.
     pub transposes_rows: bool,
+    /// Whether shuffles are as quick across a whole register as within 16 bytes of it.
+    pub shuffles_across: bool,
     /// The inputs that share a buffer with an output, each with that output.
     pub in_place: Vec<(ValueId, ValueId)>,
 }
