@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar, overload
 
 from . import _core, _tree
 from ._arguments import Arguments, parameters
+from ._capture.live_run import Once
 from ._capture.nodes import Wrapper
 from ._capture.substitutes import substitute
 from ._capture.traces import Traces
@@ -57,16 +58,12 @@ class Function(Wrapper, Generic[R]):
             locate(error, self._function)
             raise
 
-    def _executable(self, args: Any, kwargs: Any) -> tuple[Executable, dict[str, int]]:
+    def _executable(self, args: Any, kwargs: Any) -> tuple[Executable, dict[str, int], Traced]:
         traced, slots = self._find(Arguments(args, kwargs))
         traced.cancel()
         if traced.executable is None:
             raise UnsupportedError("the function computes no array, so it has no graph")
-        return traced.executable, traced.sizes(slots)
-
-    def _plan(self, args: Any, kwargs: Any) -> _core.Plan:
-        executable, sizes = self._executable(args, kwargs)
-        return executable.plan(sizes)
+        return traced.executable, traced.sizes(slots), traced
 
     def graph(self, /, *args: Any, **kwargs: Any) -> str:
         """The graph for these arguments, in the `.kf` language."""
@@ -74,11 +71,16 @@ class Function(Wrapper, Generic[R]):
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The OpenCL C for these arguments."""
-        return self._plan(args, kwargs).source
+        executable, sizes, _ = self._executable(args, kwargs)
+        return executable.plan(sizes).source
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """What is fused for these arguments, and for each cut why and at what cost."""
-        return self._plan(args, kwargs).explanation
+        executable, sizes, traced = self._executable(args, kwargs)
+        text = executable.plan(sizes).explanation
+        if isinstance(traced, Once):
+            text += f"\nThe function's Python code runs at each call, as {traced.cause}.\n"
+        return text
 
     @property
     def traces(self) -> int:

@@ -9,6 +9,7 @@ import os
 import pickle
 import queue
 import random
+import sys
 import threading
 import time
 import types
@@ -382,3 +383,43 @@ def test_those_sizes_are_freed():
     rng = np.random.default_rng()
     compiled = interpreted(lambda x: (x[1:] - x[:-1]).sum() * rng.normal(size=len(x)))
     assert len({compiled.graph(sample(n)) for n in range(20, 100, 7)}) == 2
+
+
+def test_explain_says_why_the_code_runs_at_each_call():
+    box = types.SimpleNamespace(last=0)
+
+    def keeps(x):
+        box.last = x + 1
+        return x * 2
+
+    for function, cause in [
+        (lambda x: x + np.random.rand(), "it can reach numpy.random"),
+        (keeps, "it changes `box.last`"),
+        (lambda x: (x + 1, types.SimpleNamespace()), "it returns an object of its own making"),
+    ]:
+        assert f"runs at each call, as {cause}" in interpreted(function).explain(X)
+    assert "each call" not in interpreted(lambda x: x + 1).explain(X)
+
+
+def test_an_assert_that_pytest_has_rewritten_is_traced_once():
+    def function(x):
+        assert x.ndim == 1
+        return x + 1
+
+    compiled = interpreted(function)
+    assert_same_bits(compiled(X), X + 1)
+    assert compiled.traces == 1
+
+
+def test_of_all_modules_only_those_that_the_code_names_are_followed(monkeypatch):
+    stranger = types.ModuleType("stranger")
+    exec("def f():\n try: pass\n except FloatingPointError: pass", vars(stranger))
+    monkeypatch.setitem(sys.modules, "stranger", stranger)
+    monkeypatch.setattr(sys.modules[__name__], "kept", None, raising=False)
+
+    def function(x):
+        sys.modules[__name__].kept = x + 1
+        return x * ("f" in sys.modules)
+
+    assert_same_bits(interpreted(function)(X), X * False)
+    assert_same_bits(sys.modules[__name__].kept, X + 1)

@@ -79,7 +79,7 @@ def test_an_int_is_a_constant_until_it_changes():
     compiled = interpreted(function)
     for t in [*range(1, 30), 2**70, -3, -4]:
         check(function, sample((3, 4)), t, t % 2, compiled=compiled)
-    assert compiled.traces <= 7
+    assert 2 <= compiled.traces <= 7
 
 
 def test_numbers_keep_pythons_arithmetic():

@@ -20,14 +20,15 @@ import numpy as np
 from .._objects import CONTAINERS
 from .._tree import Extras
 
-# Their results depend only on their arguments. `logging` and `warnings` give none.
+# Their results depend only on their arguments. `logging` and `warnings` give none, and pytest
+# makes each `assert` call `_pytest.assertion`.
 _PURE = frozenset(
     """
     abc _abc argparse bisect _bisect builtins cmath collections _collections contextlib copy
     dataclasses enum fractions functools _functools heapq _heapq itertools kfuse logging math
     ml_dtypes numbers numpy operator _operator re reprlib scipy.constants scipy.fft
     scipy.integrate scipy.interpolate scipy.linalg scipy.ndimage scipy.signal scipy.special
-    statistics string textwrap types typing warnings _warnings
+    statistics string textwrap types typing warnings _warnings _pytest.assertion
     """.split()
 )
 _IMPURE = frozenset(

@@ -56,6 +56,17 @@ class LiveRun:
         return not (self._writes or self._makes_objects)
 
     @property
+    def cause(self) -> str:
+        """Why no trace serves later calls."""
+        if self._survey.volatile:
+            return f"it can reach {', '.join(sorted(self._survey.volatile)[:3])}"
+        if self._writes:
+            return f"it changes `{self._writes[0].path}`"
+        if self._makes_objects:
+            return "it returns an object of its own making"
+        return "what it captures can be neither compared nor made an input"
+
+    @property
     def logs(self) -> frozenset[str]:
         """The paths of the lists that it appended to."""
         appends = (write for write in self._writes if write.is_append)
@@ -187,6 +198,7 @@ class Once(Traced):
         self._live = live
         with live.undoing():
             super().__init__(live, call, {}, programs, set())
+        self.cause = live.cause
         live.hide()
 
     def run(self, call: Arguments, slots: list[Any], out: Any) -> Any:

@@ -4,6 +4,7 @@ Any attribute that any of that code names is followed on every object, which fin
 never too little. The walk also writes a `Reader`, which repeats it quickly.
 """
 
+import builtins
 import enum
 import functools
 import importlib.util
@@ -165,6 +166,8 @@ class Survey:
             self._slot(node, CELL, node.path)
         elif (name := library.name_of(value)) is not None:
             self._library(node, name)
+        elif value is sys.modules or value is vars(builtins):
+            self._directory(node)
         else:
             self._instance(node)
 
@@ -174,6 +177,12 @@ class Survey:
         # What the code takes from a module is among its names already.
         if any(type(holder.value) is not types.ModuleType for holder in node.holders):
             self.words.functions.add(name.rpartition(".")[2])
+
+    def _directory(self, node: Node) -> None:
+        """All of the program lies behind it, so only the entries that the code names are followed."""
+        self.volatile.add("sys.modules" if node.value is sys.modules else "builtins")
+        for key in sorted(self.words.names.intersection(node.value)):
+            self._reach(node, f"{node.variable}[{key!r}]", node.value[key], key)
 
     def _parts(self, node: Node, names: Iterable[str]) -> None:
         value, kind = node.value, type(node.value)
@@ -227,6 +236,8 @@ class Survey:
         words.identified |= found.identified
         words.traits.update(trait for trait, has in vars(found).items() if has is True)
         space = globals_of(function)
+        if "__name__" in found.globals and "modules" in found.attributes:
+            words.names.add(str(space.get("__name__")))
         source = "{}.__globals__" if space is function.__globals__ else "globals_of({})"
         self.reader.add(f"{scope} = {source.format(node.variable)}")
         for name in sorted(found.globals):

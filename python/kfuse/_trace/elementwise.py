@@ -32,12 +32,16 @@ def _chosen(number: int, dtype: Any) -> Any:
     return np.where(True, number, dtype.type(0))[()]
 
 
+def _selected(number: int, dtype: Any) -> Any:
+    return np.select([np.True_], [number], dtype.type(0))[()]
+
+
 @validated(np.select)
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Tracer:
     dtype = result_type(*choicelist, default)
-    result = stored(default, dtype, _chosen)
+    result = stored(default, dtype, _selected)
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        result = _where(condition, stored(choice, dtype, _chosen), result)
+        result = _where(condition, stored(choice, dtype, _selected), result)
     return result
 
 

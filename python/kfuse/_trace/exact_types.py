@@ -21,6 +21,7 @@ from .number import Number
 from .tracer import Tracer
 
 _TESTS = ("IS_OP", "COMPARE_OP", "CONTAINS_OP", "BINARY_SUBSCR", "BINARY_OP", "CALL")
+_STORE_AND_LOAD = "STORE_FAST_LOAD_FAST"
 _Steps = Sequence[dis.Instruction]
 
 
@@ -109,7 +110,7 @@ def _sites(code: CodeType) -> dict[int | None, list[_Site]]:
         uses = [end]
         if steps[end + 1].opname.startswith("STORE_FAST"):
             name = _names(steps[end + 1])[0]
-            uses = [j for j in range(end + 2, len(steps)) if name in _loaded(steps[j])]
+            uses = [j for j in range(end + 1, len(steps)) if name in _loaded(steps[j])]
         argument = [x for x in steps[i + 1 : end] if x.opname != "PRECALL"]
         for use in uses:
             if (user := _user(steps, use)) is not None:
@@ -129,10 +130,10 @@ def _is_inside(inner: dis.Instruction, outer: dis.Instruction) -> bool:
 
 def _user(steps: _Steps, i: int) -> int | None:
     """The nearest comparison, subscript or call around an instruction."""
-    later = range(i + 1, len(steps))
-    return next(
-        (j for j in later if steps[j].opname in _TESTS and _is_inside(steps[i], steps[j])), None
-    )
+    # A load that Python has merged with a store has the store's position.
+    is_merged = steps[i].opname == _STORE_AND_LOAD
+    later = (j for j in range(i + 1, len(steps)) if steps[j].opname in _TESTS)
+    return next((j for j in later if is_merged or _is_inside(steps[i], steps[j])), None)
 
 
 def _names(step: dis.Instruction) -> tuple[str, ...]:
@@ -141,7 +142,7 @@ def _names(step: dis.Instruction) -> tuple[str, ...]:
 
 def _loaded(step: dis.Instruction) -> tuple[str, ...]:
     is_load = any(f"LOAD_{place}" in step.opname for place in ("FAST", "DEREF", "GLOBAL"))
-    return _names(step) if is_load else ()
+    return _names(step)[step.opname == _STORE_AND_LOAD :] if is_load else ()
 
 
 def _values(steps: _Steps, frame: FrameType) -> list[Any]:
@@ -150,7 +151,7 @@ def _values(steps: _Steps, frame: FrameType) -> list[Any]:
     for step in steps:
         for name in _loaded(step):
             values.append(next((scope[name] for scope in scopes if name in scope), None))
-        if step.opname == "LOAD_CONST":
+        if step.opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
             values.append(step.argval)
         elif step.opname == "LOAD_ATTR" and values and type(values[-1]) not in (Tracer, Number):
             values.append(inspect.getattr_static(values.pop(), step.argval, None))

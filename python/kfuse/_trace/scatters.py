@@ -1,5 +1,6 @@
 """The functions that write where the data says, and the ufuncs' methods that combine in order."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from .._errors import UnsupportedError
 from .assignment import assigned, deliver, writable
 from .context import implements
 from .indexing import combined, positions
-from .tracer import Tracer, array, fitted, op
+from .tracer import Tracer, array, fitted, is_weak, op, result_type
 from .validation import dummy, hints, validated
 
 _COMBINES: dict[np.ufunc, str] = {
@@ -71,6 +72,14 @@ def _bitwise(combine: str) -> _Rule:
     return rule
 
 
+@functools.cache
+def _has_weak_numbers() -> bool:
+    """Whether this NumPy's `at` rounds a Python number to the target's type, as later ones do."""
+    total = np.float16([2048])
+    np.add.at(total, [0], 1.0004)
+    return bool(total[0] == 2048)
+
+
 def _at(ufunc: np.ufunc, rule: _Rule) -> None:
     @implements(ufunc.at)
     def at(a: Any, indices: Any, b: Any) -> None:
@@ -78,7 +87,10 @@ def _at(ufunc: np.ufunc, rule: _Rule) -> None:
         # A number that the target's floats hold gives the same bits with no wider ones.
         with np.errstate(all="ignore"):
             is_exact = type(b) in (int, float) and x.dtype in FLOATS and float(x.dtype.type(b)) == b
-        values = array(b, x.dtype if is_exact else None)
+        if _has_weak_numbers() and is_weak(b):
+            values = array(b, result_type(x, b))
+        else:
+            values = array(b, x.dtype if is_exact else None)
         with np.errstate(all="ignore"):
             ufunc.at(np.ones(1, x.dtype), [0], np.ones(1, values.dtype))
         is_logical = ufunc.__name__.startswith("logical")
