@@ -1,5 +1,7 @@
 # The Python package in python/, which is a Cargo workspace of its own.
 
+# Another PYTHON needs an environment of its own.
+PYTHON = python3
 PYTHON_ENV = target/python
 PYTHON_WHEELS = $(PYTHON_ENV)/wheels
 PYTHON_SNAPSHOT = $(abspath $(PYTHON_ENV))/snapshot.git
@@ -83,8 +85,8 @@ python-wheel:
 		$(PYTHON_ENV)/bin/pip wheel --quiet --no-deps --no-cache-dir --wheel-dir $(PYTHON_WHEELS) "$(PYTHON_FROM)"
 
 $(PYTHON_ENV)/bin/uv:
-	@python3 -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages.sh python3-venv
-	python3 -m venv $(PYTHON_ENV)
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/ensure-packages.sh python3-venv
+	$(PYTHON) -m venv $(PYTHON_ENV)
 	$(PYTHON_ENV)/bin/pip install --quiet uv
 
 # Triton is a gigabyte that only PyTorch's own GPU kernels need. The import writes the bytecode

@@ -370,6 +370,8 @@ def test_a_found_length_beside_a_write_and_on_the_device():
 
 
 @pytest.mark.parametrize("ufunc", ["add", "subtract", "multiply"])
-@pytest.mark.parametrize("values", ["y.astype(np.float64) / 3", "0.1", "0.5", "2049", "i * 12345679"])
+@pytest.mark.parametrize(
+    "values", ["y.astype(np.float64) / 3", "0.1", "0.5", "2049", "i * 12345679"]
+)
 def test_at_rounds_each_step_from_the_wider_type(ufunc, values):
     check(f"np.{ufunc}.at(y, j, {values}) then y", FLOATS, (12, 200))

@@ -1,5 +1,7 @@
 """Plain Python loops become loops of the graph, whose size does not grow with their trips."""
 
+import warnings
+
 import numpy as np
 import pytest
 from support import assert_close, assert_same_bits, interpreted, sample
@@ -242,6 +244,7 @@ def test_rolling_up_changes_no_bit(case, monkeypatch):
     rolled, unrolled, plain = X.copy(), X.copy(), X.copy()
     got = interpreted(fixed(case, 240))(rolled), rolled
     monkeypatch.setattr("kfuse._rolling.search._FEWEST_TRIPS", 10**9)
+    monkeypatch.setattr("kfuse._rolling.rewrite._MANY_UPDATES", 10**9)
     want = interpreted(fixed(case, 240))(unrolled), unrolled
     arrays = slice(case is writes_its_argument, None)
     assert_same_bits(got[arrays], want[arrays])
@@ -361,3 +364,29 @@ def test_a_loop_whose_trips_differ_is_named():
     line = wanders.__code__.co_firstlineno + 1
     with pytest.raises(kfuse.UnsupportedError, match=f"line {line} of wanders.*kfuse.fori_loop"):
         interpreted(wanders)(X[0])
+
+
+def test_a_loop_that_leaves_many_assignments_unrolled_warns():
+    def strided(x, count):
+        y = x.copy()
+        for step in range(2, count):
+            y[step::step] += 1
+        return y
+
+    def even(x):
+        y = x.copy()
+        for start in range(2, 300):
+            y[start::2] += 1
+        return y
+
+    def rewritten(x):
+        at = np.arange(x.size)
+        return kfuse.fori_loop(2, 300, lambda step, y: y + ((at % step == 0) & (at > 0)), x)
+
+    x = np.zeros(600)
+    with pytest.warns(RuntimeWarning, match=r"line \d+ of strided.*298 assignments.*fori_loop"):
+        assert_same_bits(interpreted(strided)(x, 300), strided(x, 300))
+    with warnings.catch_warnings(action="error"):
+        assert_same_bits(interpreted(strided)(x, 50), strided(x, 50))
+        assert_same_bits(interpreted(even)(x), even(x))
+        assert_same_bits(interpreted(rewritten)(x), strided(x, 300))

@@ -88,6 +88,19 @@ fn products_without_tiles_equal_the_interpreter() {
     }
 }
 
+/// The widths of registers differ in how many columns one row takes, in how many rows of a matrix
+/// they follow, and in their shuffles.
+#[test]
+fn products_with_a_vector_equal_the_interpreter_at_each_width() {
+    let text = "input x: f32[n]; input a: f32[n, 333]; input b: f32[n, 512]; input d: f64[n, 201]
+        output y = x @ a; output z = stack([x, -x]) @ b
+        output u = a @ a[0]; output v = b @ b[0]; output w = d @ d[0]";
+    let graph = Graph::parse(text).unwrap();
+    for lanes in [4, 8, 16] {
+        check(&graph, 1101, &options(Target::Cpu).knobs(&format!("lanes={lanes}")));
+    }
+}
+
 #[test]
 fn a_long_product_is_about_as_accurate_as_a_sum() {
     let text = "ones_ = ones([20_000_000]); tenths = full([3, 1_000_000], 0.1)

@@ -179,7 +179,7 @@ class Survey:
             self.words.functions.add(name.rpartition(".")[2])
 
     def _directory(self, node: Node) -> None:
-        """All of the program lies behind it, so only the entries that the code names are followed."""
+        """The whole program lies behind it, so only entries that the code names are followed."""
         self.volatile.add("sys.modules" if node.value is sys.modules else "builtins")
         for key in sorted(self.words.names.intersection(node.value)):
             self._reach(node, f"{node.variable}[{key!r}]", node.value[key], key)

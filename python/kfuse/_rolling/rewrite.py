@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,8 @@ from .watch import WAY_OUT, Loop, TooLarge
 
 # A loop that leaves more operations than this unrolled would take minutes to build.
 _MOST_UNROLLED = 20_000
+# Each assignment that stays unrolled may be a kernel, and so many take seconds.
+_MANY_UPDATES = 200
 # What only moves elements, and so keeps the pattern of a NaN unless it is in a loop.
 _MOVES = frozenset(
     """[] []= at broadcast_to compress concat flip pad put_along_axis repeat reshape roll
@@ -57,16 +60,30 @@ def roll(trace: Trace, results: Sequence[Value], loops: Sequence[Loop]) -> None:
             if not _roll_repeats(trace, results, rows, turn):
                 break
     live = set(ancestry(results)) if long else live
-    for loop, own in long:
-        if (count := len(live.intersection(own))) > _MOST_UNROLLED:
-            raise TooLarge(
-                f"the trips of {loop} differ in more than offsets, numbers and lengths that change "
-                f"evenly, so they cannot share kernels, and have {count:,} operations; {WAY_OUT}"
-            )
+    _report([(loop, live.intersection(own)) for loop, own in long])
 
 
 def _is_long(loop: Loop) -> bool:
-    return loop.marks[-1] - loop.marks[0] > _MOST_UNROLLED
+    return loop.marks[-1] - loop.marks[0] >= _MANY_UPDATES
+
+
+def _report(unrolled: Sequence[tuple[Loop, set[Value]]]) -> None:
+    """Tells of the first loop that would be slow to build, from the values that each has left."""
+
+    def message(loop: Loop, cost: str) -> str:
+        return (
+            f"the trips of {loop} differ in more than offsets, numbers and lengths that change "
+            f"evenly, so they cannot share kernels, and have {cost}; {WAY_OUT}"
+        )
+
+    for loop, values in unrolled:
+        if len(values) > _MOST_UNROLLED:
+            raise TooLarge(message(loop, f"{len(values):,} operations"))
+    for loop, values in unrolled:
+        count = sum(x.call is not None and x.call.function == "[]=" for x in values)
+        if count >= _MANY_UPDATES:
+            text = message(loop, f"{count:,} assignments, which will be slow to build")
+            return warnings.warn(text, RuntimeWarning, stacklevel=1)
 
 
 def _calls(trace: Trace, results: Sequence[Value], values: Sequence[Value]) -> Calls:

@@ -75,7 +75,7 @@ def _bitwise(combine: str) -> _Rule:
 @functools.cache
 def _has_weak_numbers() -> bool:
     """Whether this NumPy's `at` rounds a Python number to the target's type, as later ones do."""
-    total = np.float16([2048])
+    total = np.full(1, 2048, np.float16)
     np.add.at(total, [0], 1.0004)
     return bool(total[0] == 2048)
 
