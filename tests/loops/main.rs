@@ -74,6 +74,21 @@ fn the_host_runs_trips_that_have_work_for_every_core() {
     check(&Graph::parse(HEAT).unwrap(), 2048, &options(Target::Cpu));
 }
 
+#[test]
+fn a_wide_product_stays_in_one_kernel_until_it_is_worth_launches() {
+    let is_hosted = |rows: usize| {
+        let text = format!(
+            "input data: f64[{rows}, 500]; cov = zeros([500, 500], f64)
+            for i in range(500):
+                cov[i, i:] = data[:, i] @ data[:, i:]
+            end
+            output cov"
+        );
+        plan(&text, &[]).explain().to_string().contains("the host repeats")
+    };
+    assert_eq!([600, 6000].map(is_hosted), [false, true]);
+}
+
 /// With a sort in it, the host makes the trips.
 fn counting(body: &str) -> Graph {
     let text = format!("input x: f32[4]; y = x\nwhile y[0] != 0:\n y = {body}\nend\noutput y");

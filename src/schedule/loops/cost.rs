@@ -14,6 +14,8 @@ const TRIP: f64 = 20_000.0;
 const LAUNCH: f64 = 6_000.0;
 /// A step of a product waits for the one before, which takes as long as so many additions.
 const CHAINED: f64 = 3.0;
+/// From this length on, several vectors of a product's row take their steps together, and wait less.
+const JAMMED_ROW: f64 = 64.0;
 /// The trips that a loop without a range is taken to make.
 const USUAL_TRIPS: f64 = 32.0;
 /// From this length on, a row is worth vectors of its own.
@@ -72,8 +74,9 @@ pub(super) fn elements(inner: &Loop, axes: &Axes, bounds: &Bounds) -> Work {
             own.filter(|(axis, length)| !length.is(1) && axes.get(over, *axis).is_none())
                 .map(|axis| axis.1),
         );
-        let all = each * bounds.elements(own.iter().copied()) * bounds.typical(&depth(body, node));
         let row = own.last().map_or(1.0, |length| bounds.typical(length));
+        let each = if node.op == Op::Matmul && row >= JAMMED_ROW { each / 2.0 } else { each };
+        let all = each * bounds.elements(own.iter().copied()) * bounds.typical(&depth(body, node));
         work.all += all;
         work.scalars += if own.is_empty() && node.op != Op::Matmul { all } else { 0.0 };
         work.in_long_rows += if row >= LONG_ROW { all } else { 0.0 };
