@@ -1,5 +1,6 @@
 """Streams over Dask arrays, against one whole run."""
 
+import collections
 import itertools
 import pickle
 
@@ -295,10 +296,15 @@ def test_a_cluster_of_any_size_gives_the_bits_of_a_whole_run(workers, rows):
     )
     with cluster, Client(cluster) as client:
         # Neighbours on different workers, so that partial results and rows beside cuts must travel.
-        places = zip(chunks, itertools.cycle(client.nthreads()))
+        names = list(client.nthreads())
+        places = zip(chunks, itertools.cycle(names))
         held = [(client.scatter(chunk, workers=name), chunk.shape) for chunk, name in places]
         lazy = da.concatenate([da.from_delayed(*pair, "f4") for pair in held])
-        (got,) = dask.compute(stream.run_dask(lazy, key), scheduler=client)
+        # Left to itself, the scheduler may give every block to one worker.
+        turns = collections.defaultdict(lambda: itertools.cycle(names))
+        with dask.annotate(workers=lambda task: [next(turns[dask.utils.key_split(task)])]):
+            results = stream.run_dask(lazy, key)
+        (got,) = dask.compute(results, scheduler=client, optimize_graph=False)
         logs = client.run(lambda dask_worker: list(dask_worker.state.log))
     assert_same_bits(got, interpreted(statistics)(x, key))
     ran = [[str(entry[0]) for entry in log if "executing" in entry] for log in logs.values()]
